@@ -1,0 +1,56 @@
+"""A progress line that shows only on long work, and leaves nothing behind."""
+
+import shutil
+import sys
+import time
+from collections.abc import Callable
+from typing import Any, Self
+
+from tqdm import tqdm
+
+from perflab.core.notebook import in_kernel
+
+_DELAY_S = 1.5
+_REFRESH_S = 0.5
+_LAYOUT = "{desc} {percentage:3.0f}%|{bar:20}| {elapsed}"
+
+
+class Progress:
+    """Draws only when `show` is called: a live tqdm bar has a thread, which would disturb a measurement."""
+
+    def __init__(self, title: str, clock: Callable[[], float] = time.monotonic) -> None:
+        self._title = title
+        self._clock = clock
+        self._started = clock()
+        self._due = self._started + _DELAY_S
+        self._drawn = False
+        self._handle: Any = None
+
+    def show(self, done: float, doing: str) -> None:
+        """Say what is going on, and which share of the work is `done`."""
+        now = self._clock()
+        if now < self._due:
+            return
+        self._due = now + _REFRESH_S
+        self._drawn = True
+        prefix = f"perflab {self._title}: {doing}"
+        self._draw(tqdm.format_meter(min(done, 1), 1, now - self._started, prefix=prefix, bar_format=_LAYOUT))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._drawn:
+            self._draw("")
+
+    def _draw(self, line: str) -> None:
+        if in_kernel():
+            from IPython.display import display
+
+            if self._handle is None:
+                self._handle = display({"text/plain": line}, raw=True, display_id=True)
+            else:
+                self._handle.update({"text/plain": line} if line else {}, raw=True)
+        elif sys.stderr is not None and sys.stderr.isatty():
+            width = shutil.get_terminal_size().columns - 1
+            print(f"\r{line[:width]:<{width}}\r", end="", file=sys.stderr, flush=True)

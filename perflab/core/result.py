@@ -1,0 +1,58 @@
+"""The one type that every measuring command returns."""
+
+from __future__ import annotations
+
+import os
+import uuid
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+
+@dataclass(eq=False, repr=False)
+class Result:
+    """Tables, plus what is needed to read them.
+
+    `tables` holds every table by name, the main one (`frame`) first. `meta` holds the options, versions
+    and machine as plain JSON values. `findings` are short sentences on what to look at or try.
+    """
+
+    kind: str
+    name: str
+    tables: dict[str, pd.DataFrame]
+    meta: dict[str, Any] = field(default_factory=dict)
+    findings: list[str] = field(default_factory=list)
+    id: str = field(default_factory=lambda: uuid.uuid4().hex[:12])
+    created: datetime = field(default_factory=lambda: datetime.now(UTC))
+
+    @property
+    def frame(self) -> pd.DataFrame:
+        """The main table."""
+        return next(iter(self.tables.values()))
+
+    def plot(self) -> Figure:
+        """Draw the result. The figure shows itself in a notebook, and `savefig` writes it to a file."""
+        from perflab.render.plots import plot
+
+        return plot(self)
+
+    def export(self, path: str | os.PathLike[str]) -> Path:
+        """Write a report of this result, in the format that the file's name implies."""
+        from perflab.reports.export import export
+
+        return export(path, [self])
+
+    def __repr__(self) -> str:
+        from perflab.render.text import to_text
+
+        return to_text(self)
+
+    def _repr_html_(self) -> str:
+        from perflab.render.html import to_html
+
+        return to_html(self)

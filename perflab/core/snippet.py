@@ -1,0 +1,58 @@
+"""Code from a notebook, with the variables that it sees."""
+
+import ast
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from perflab.core.errors import PerflabError
+
+
+@dataclass(frozen=True)
+class Snippet:
+    """Plain Python (magics already translated), as the magics hand it to commands in place of a callable.
+
+    `filename` is the name under which IPython can show the source in a traceback. `show` receives the
+    value of a closing expression, where the snippet is a cell that would have displayed it.
+    """
+
+    source: str
+    filename: str
+    variables: dict[str, Any]
+    title: str
+    show: Callable[[Any], object] | None = None
+
+    def parse(self) -> list[ast.stmt]:
+        return ast.parse(self.source, self.filename).body
+
+
+def awaits(source: str) -> bool:
+    """Whether `source` uses `await`, `async for` or `async with` outside any function."""
+    try:
+        code = compile(source, "<cell>", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
+    except (SyntaxError, ValueError):
+        return False
+    return bool(code.co_flags & inspect.CO_COROUTINE)
+
+
+def require_callable(function: object, role: str) -> None:
+    if not callable(function):
+        raise PerflabError(
+            f"{role} must be a function that takes no arguments, such as lambda: f(x), not {type(function).__name__}."
+        )
+
+
+def title_of(code: object) -> str:
+    """A default name for the result of running a snippet or a callable."""
+    if isinstance(code, Snippet):
+        return code.title
+    function = getattr(code, "func", code)
+    return str(getattr(function, "__name__", type(function).__name__)).strip("<>")
+
+
+def headline(source: str) -> str:
+    """The first line of code, cut to the length of a name."""
+    lines = (line.strip() for line in source.splitlines())
+    first = next((line for line in lines if line and not line.startswith("#")), "cell")
+    return first if len(first) <= 48 else first[:47] + "…"
