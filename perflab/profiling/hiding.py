@@ -1,0 +1,100 @@
+"""Taking the kernel's and perflab's own frames and threads out of a recording."""
+
+import sys
+from enum import Enum, auto
+
+from perflab.profiling.launch import launch, launch_awaitable
+from perflab.profiling.record import Node, Site, ThreadRecord
+
+AWAITING = Site("<awaiting>", "")
+UNATTRIBUTED = Site("<unattributed>", "")
+
+_HOSTS = frozenset(
+    {"IPython", "ipykernel", "jupyter_client", "comm", "zmq", "traitlets", "prompt_toolkit", "debugpy"}
+    | {"pydevd", "_pydevd_bundle", "perflab"}
+)
+_LAUNCHERS = (launch.__code__, launch_awaitable.__code__)
+# What runs a cell's statements, and what runs asyncio's tasks.
+_RUNNERS = (("IPython", "run_code"), ("asyncio", "_run"))
+
+
+class _State(Enum):
+    OUTSIDE = auto()  # The user's code is not on the stack.
+    SHOWN = auto()
+    HOSTED = auto()  # The user's code has called the kernel: to print, say, or to run a magic.
+
+
+def users_part(thread: ThreadRecord) -> Node | None:
+    """The thread's tree with only the user's frames, or None if the thread is the kernel's."""
+    if not thread.owner and _is_kernels(thread):
+        return None
+    root = Node(thread.root.site)
+    # A loop and a list, since a recursion thousands deep must not need one here.
+    work: list[tuple[Node, Site | None, _State, Node]]
+    work = [(node, None, _State.OUTSIDE, root) for node in list(thread.root.children.values())]
+    while work:
+        node, caller, state, place = work.pop()
+        state = _next_state(state, node.site, caller, thread.owner)
+        if state is _State.SHOWN:
+            place = place.child(id(node.site.code) if node.site.code else node.site.name, node.site)
+            place.calls += node.calls
+        if state is not _State.OUTSIDE:
+            place.self_s += node.self_s
+            place.late_s += node.late_s
+        elif thread.owner:
+            _credit_outside(root, node, caller)
+        caller = node.site if node.site.code else caller
+        work.extend((child, caller, state, place) for child in list(node.children.values()))
+    return root
+
+
+def _next_state(state: _State, site: Site, caller: Site | None, owner: bool) -> _State:
+    if _package(site) in _HOSTS:
+        return _State.OUTSIDE if state is _State.OUTSIDE else _State.HOSTED
+    if state is _State.SHOWN:
+        return state
+    if caller is not None and caller.code in _LAUNCHERS:
+        return _State.SHOWN if site.name != "eval" else state
+    if state is _State.HOSTED:
+        return state if _is_standard(site) else _State.SHOWN
+    if not owner:
+        return state if _package(site) == "threading" or site.code is None else _State.SHOWN
+    if _is_standard(site) or _package(site) == "tornado":
+        return state
+    # What the kernel calls for itself, to format a traceback for one, is not the user's.
+    started = caller is None or (_package(caller), caller.name) in _RUNNERS
+    return _State.SHOWN if started else state
+
+
+def _credit_outside(root: Node, node: Node, caller: Site | None) -> None:
+    """Time with none of the user's code on the stack is the kernel's own, and dropped, with two exceptions."""
+    if {node.site.module, caller and caller.module} & {"selectors", "asyncio.windows_events"}:
+        root.child(AWAITING, AWAITING).self_s += node.self_s
+    elif unseen := node.self_s if node.site.code in _LAUNCHERS else node.late_s:
+        # An operator that held the GIL until the user's frame had gone, or a builtin that was passed in.
+        lost = root.child(UNATTRIBUTED, UNATTRIBUTED)
+        lost.self_s += unseen
+        lost.late_s += node.late_s
+
+
+def _is_kernels(thread: ThreadRecord) -> bool:
+    """A thread is the kernel's if its class or the function that it was given is."""
+    if thread.kind.partition(".")[0] in _HOSTS:
+        return True
+    nodes = list(thread.root.children.values())
+    while nodes:
+        node = nodes.pop()
+        # Some versions of ipykernel wrap every thread's `run` in `run_closure`.
+        if _package(node.site) == "threading" or node.site.name == "run_closure":
+            nodes.extend(node.children.values())
+        elif _package(node.site) in _HOSTS:
+            return True
+    return False
+
+
+def _package(site: Site) -> str:
+    return site.module.partition(".")[0]
+
+
+def _is_standard(site: Site) -> bool:
+    return site.code is None or _package(site) in sys.stdlib_module_names
