@@ -1,0 +1,1 @@
+"""Timing rivals against each other, and judging the outcome."""

@@ -1,0 +1,93 @@
+"""Findings on a race: what weakens its figures, and what to do about it."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import pandas as pd
+
+from perflab.core import units
+from perflab.timing import patterns
+from perflab.timing.intervals import Estimate
+from perflab.timing.ledger import Ledger
+from perflab.timing.verdicts import reach
+
+_BUSY_SHARE = 0.2
+_LONGEST_SENSIBLE_FACTOR = 100
+
+
+def race_findings(ledger: Ledger, tables: dict[str, pd.DataFrame], budget: float, margin: float) -> list[str]:
+    summary, samples = tables["summary"], tables["samples"]
+    findings = [f"{name!r} failed: {failure.cause}" for name, failure in ledger.failures.items()]
+    if ledger.ended == "interrupt":
+        findings.append("Interrupted: the figures rest on the samples taken so far.")
+    elif ledger.spent_s > 1.5 * budget and ledger.spent_s > 0.5:
+        findings.append(
+            f"Measuring took {units.seconds(ledger.spent_s, 2)}, past the budget, "
+            "because an interval needs three samples of each variant."
+        )
+    if ledger.variants[0] in ledger.failures:
+        if ledger.running:
+            findings.append("The baseline failed, so there are no ratios. Mend it, or put another variant first.")
+    else:
+        unclear = summary[summary["verdict"] == "unclear"]
+        findings += [_unclear(row, max(budget, ledger.spent_s), margin) for row in unclear.itertuples()]
+    return findings + list(_shapes(samples[~samples["warmup"]], ledger.running))
+
+
+def busy_machine(foreign_cores: float, cores: int) -> list[str]:
+    if foreign_cores < _BUSY_SHARE * cores:
+        return []
+    return [
+        f"The machine was busy: other processes used {foreign_cores:.1f} of {units.counted(cores, 'core')}. "
+        "Ratios allow for that, but the times themselves may be high; measure again when it is idle."
+    ]
+
+
+def too_many_threads(who: str, threads: int, cores: float, remedy: str) -> list[str]:
+    if threads <= max(1.0, cores):
+        return []
+    return [
+        f"{who} ran {threads} threads on the {cores:g} core{'' if cores == 1 else 's'} that this process may "
+        f"use, so they wait for each other. {remedy.format(max(1, math.floor(cores)))}"
+    ]
+
+
+def _unclear(row: Any, spent_s: float, margin: float) -> str:
+    lead = f"{row.variant!r} is unclear"
+    doubt = reach(Estimate(row.ratio, row.ratio_low, row.ratio_high))
+    if not math.isfinite(doubt):
+        return f"{lead}: there are too few samples for an interval. Let it run longer."
+    effect = abs(math.log(row.ratio))
+    # The interval must come to exclude 1, or to fit inside the margin. It narrows with the root of the time.
+    needed = effect if effect > margin else max(margin - effect, margin / 4)
+    factor = max(2.0, 1.5 * (doubt / needed) ** 2) if needed else math.inf
+    wider = f"--margin {units.percent(1.3 * max(row.ratio_high - 1, 1 - row.ratio_low))}"
+    if factor > _LONGEST_SENSIBLE_FACTOR:
+        return f"{lead}, and deciding would take over {_LONGEST_SENSIBLE_FACTOR} times as long. Try {wider}."
+    longer = units.significant(spent_s * factor, 2)
+    return (
+        f"{lead}. About {units.significant(factor, 2)} times as long should decide it: --budget {longer}. "
+        f"If a difference this small doesn't matter, use {wider}."
+    )
+
+
+def _shapes(samples: pd.DataFrame, names: list[str]) -> Iterator[str]:
+    drifted, humped = [], []
+    for name in names:
+        times = samples.loc[samples["variant"] == name, "time_s"].to_numpy()
+        if change := patterns.drift(times):
+            drifted.append(f"{name!r} by {change - 1:+.0%}")
+        elif found := patterns.humps(times):
+            quick, slow = units.seconds(found.quick_s, 2), units.seconds(found.slow_s, 2)
+            humped.append(f"{name!r} near {quick} and, {found.slow_share:.0%} of the time, near {slow}")
+    if drifted:
+        yield (
+            f"Times drifted during the run: {', '.join(drifted)}. If all variants moved alike, the machine "
+            "changed pace and the ratios hold; if not, look for state that builds up from call to call."
+        )
+    if humped:
+        yield (
+            f"Timings have two humps: {'; '.join(humped)}. The median shows only one, so read p95 and "
+            "throughput too, and look for a cache, garbage collection or another process; plot() shows both."
+        )

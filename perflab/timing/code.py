@@ -1,0 +1,83 @@
+"""`time` and `compare`: pieces of code raced in this process, and reported."""
+
+from collections.abc import Callable, Mapping
+
+from perflab.core import checks
+from perflab.core.errors import PerflabError
+from perflab.core.machine import cpu_by_thread, usable_cores
+from perflab.core.progress import Progress
+from perflab.core.result import Result
+from perflab.core.snippet import Snippet, require_callable
+from perflab.timing.advice import too_many_threads
+from perflab.timing.blocks import split_blocks
+from perflab.timing.contenders import Contender, FunctionContender, from_blocks
+from perflab.timing.devices import Sync
+from perflab.timing.outcome import Outcome
+from perflab.timing.rounds import CodeRace
+from perflab.timing.verdicts import checked_margin
+
+# A few turns of an empty loop: below this the loop that repeats the code is a real part of its time.
+_LOOP_MATTERS_S = 4e-8
+_BUSY_THREAD_SHARE = 0.05
+
+
+async def race_code(
+    kind: str,
+    code: Snippet | Mapping[str, Callable[[], object]],
+    budget: float,
+    margin: float,
+    sync: Sync | None,
+    deliver: Callable[[Result], object],
+) -> None:
+    """Hand the result to `deliver`: when the race ends, or with what there is when it is interrupted."""
+    budget, margin = checks.positive("budget", budget), checked_margin(margin)
+    if sync is not None:
+        require_callable(sync, "sync")
+    contenders = await _contenders(kind, code)
+
+    def finish() -> None:
+        threads = _busy_threads(cpu_before, race.ledger.spent_s)
+        result = outcome.result(kind, " vs ".join(contenders))
+        remedy = "Limit its thread pools to {}, for example with OMP_NUM_THREADS."
+        result.findings[:0] = race.value_findings
+        result.findings += too_many_threads("The code", threads, usable_cores(), remedy)
+        if (result.frame["median_s"] < _LOOP_MATTERS_S).any():
+            result.findings.append("Times this short include some nanoseconds for the loop that repeats the code.")
+        deliver(result)
+
+    with Progress(kind) as progress:
+        race = CodeRace(contenders, budget, margin, sync, progress.show)
+        outcome = Outcome(race.ledger, budget, margin)
+        cpu_before = cpu_by_thread()
+        with outcome.watch(finish):
+            await race.run()
+
+
+async def _contenders(kind: str, code: Snippet | Mapping[str, Callable[[], object]]) -> dict[str, Contender]:
+    if isinstance(code, Snippet):
+        setup, blocks = split_blocks(code.source)
+        _check_count(kind, len(blocks), "blocks, each under a line such as `# --- name`")
+        return await from_blocks(code, setup, blocks)
+    if not isinstance(code, Mapping):
+        raise PerflabError('`compare` takes a dict of functions by name, such as {"a": f, "b": g}.')
+    _check_count(kind, len(code), "functions")
+    contenders: dict[str, Contender] = {}
+    for name, function in code.items():
+        require_callable(function, "What is timed" if kind == "time" else repr(name))
+        if str(name) in contenders:
+            raise PerflabError(f"Two functions are called {str(name)!r}. Give each its own name.")
+        contenders[str(name)] = FunctionContender(function)
+    return contenders
+
+
+def _check_count(kind: str, count: int, things: str) -> None:
+    if kind == "compare" and count < 2:
+        raise PerflabError(f"`compare` needs two or more {things}, and got {count}. For one, use `time`.")
+    if kind == "time" and count != 1:
+        raise PerflabError(f"`time` takes one block besides the set-up, and got {count}. For more, use `compare`.")
+
+
+def _busy_threads(before: dict[int | None, float], elapsed: float) -> int:
+    """Threads that worked during the race, the pools of native libraries included."""
+    least = max(0.03, _BUSY_THREAD_SHARE * elapsed)
+    return sum(cpu - before.get(thread, 0) > least for thread, cpu in cpu_by_thread().items())

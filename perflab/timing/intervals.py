@@ -1,0 +1,45 @@
+"""Confidence intervals on the centre of a few or many values."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A value and its interval. The ends are NaN where there is too little data for one."""
+
+    value: float = math.nan
+    low: float = math.nan
+    high: float = math.nan
+
+    def exp(self) -> "Estimate":
+        with np.errstate(over="ignore"):
+            return Estimate(*np.exp([self.value, self.low, self.high]).tolist())
+
+
+def mean_interval(values: Sequence[float], alpha: float) -> Estimate:
+    """Student's interval, which misses the mean with probability `alpha`."""
+    if len(values) < 2:
+        return Estimate(*values)
+    mean = float(np.mean(values))
+    error = float(np.std(values, ddof=1)) / math.sqrt(len(values))
+    reach = float(special.stdtrit(len(values) - 1, 1 - alpha / 2)) * error
+    return Estimate(mean, mean - reach, mean + reach)
+
+
+def median_interval(values: Sequence[float], alpha: float) -> Estimate:
+    """The sign test's interval, which misses the median with probability `alpha` at most, whatever the noise.
+
+    Below some count (six, at 5%) no such interval exists, and Student's stands in.
+    """
+    count = len(values)
+    tails = special.bdtr(np.arange(count // 2), count, 0.5)
+    beyond = int(np.searchsorted(tails, alpha / 2, side="right"))
+    if beyond == 0:
+        return mean_interval(values, alpha)
+    ordered = np.sort(values)
+    return Estimate(float(np.median(ordered)), float(ordered[beyond - 1]), float(ordered[-beyond]))

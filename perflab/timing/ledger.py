@@ -1,0 +1,115 @@
+"""The raw record of a race, and the estimates that follow from it. Code and models share this."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from statistics import median
+from typing import NamedTuple
+
+import numpy as np
+
+from perflab.timing.intervals import Estimate, mean_interval, median_interval
+from perflab.timing.verdicts import FINAL_ALPHA, is_settled, reach
+from perflab.timing.warmup import warmup_length
+
+_STRETCHES = 8
+_TICK_S = 1e-12  # Stands in for a time too short for the clock, whose logarithm would not exist.
+
+
+class Turn(NamedTuple):
+    """One variant's part in one round. Each of `times` is seconds a call, averaged over `batch` calls."""
+
+    variant: str
+    heat: int
+    round: int
+    start_s: float
+    times: Sequence[float]
+    batch: int
+    cpu_s: float
+
+
+class Failure(NamedTuple):
+    cause: str
+    detail: str = ""
+
+
+@dataclass
+class Ledger:
+    """The first of `variants` is the baseline.
+
+    With `by_process`, each heat ran in fresh processes, and intervals are taken over heats, not rounds.
+    `alpha` is the error rate left for the final intervals, over all comparisons together.
+    """
+
+    variants: list[str]
+    by_process: bool
+    turns: list[Turn] = field(default_factory=list)
+    failures: dict[str, Failure] = field(default_factory=dict)
+    first_s: dict[str, float] = field(default_factory=dict)
+    alpha: float = FINAL_ALPHA
+    spent_s: float = 0.0
+    ended: str = "budget"
+
+    @property
+    def running(self) -> list[str]:
+        return [name for name in self.variants if name not in self.failures]
+
+    def steady(self) -> "Steady":
+        """The turns after warm-up. Rounds go whole, so that what is left is still paired."""
+        series: dict[tuple[int, str], list[Turn]] = defaultdict(list)
+        for turn in self.turns:
+            if turn.variant not in self.failures:
+                series[turn.heat, turn.variant].append(turn)
+        cold: set[int] = set()
+        for turns in series.values():
+            cold.update(turn.round for turn in turns[: warmup_length([median(t.times) for t in turns])])
+        logs: dict[str, dict[int, dict[int, float]]] = {name: {} for name in self.variants}
+        for (heat, name), turns in series.items():
+            warm = {t.round: math.log(max(median(t.times), _TICK_S)) for t in turns if t.round not in cold}
+            if warm:
+                logs[name][heat] = warm
+        return Steady(self, cold, logs)
+
+    def stop_if_settled(self, alpha: float, margin: float) -> bool:
+        """Take an early look at error rate `alpha`. If it ends the race, the intervals keep that rate."""
+        steady = self.steady()
+        baseline, *rivals = self.variants
+        if rivals and baseline not in self.failures and len(self.running) > 1:
+            settled = all(is_settled(steady.ratio(name, alpha), margin) for name in self.running[1:])
+        else:
+            settled = all(reach(steady.centre(name, alpha)) <= margin for name in self.running)
+        if settled:
+            self.alpha, self.ended = alpha, "clear"
+        return settled
+
+
+@dataclass(frozen=True)
+class Steady:
+    """`logs` holds the logarithm of each warm turn's time, by variant, heat and round."""
+
+    ledger: Ledger
+    cold_rounds: set[int]
+    logs: dict[str, dict[int, dict[int, float]]]
+
+    def ratio(self, name: str, alpha: float) -> Estimate:
+        """The variant's time over the baseline's. `alpha` is shared out among all the comparisons."""
+        alpha /= len(self.ledger.variants) - 1
+        base, own = self.logs[self.ledger.variants[0]], self.logs[name]
+        heats = [_log_ratios(base[heat], own[heat]) for heat in own if heat in base]
+        if self.ledger.by_process:
+            return mean_interval([median(heat) for heat in heats], alpha).exp()
+        return median_interval([value for heat in heats for value in heat], alpha).exp()
+
+    def centre(self, name: str, alpha: float) -> Estimate:
+        """The variant's typical time, with an interval over heats or stretches, so that it carries drift."""
+        groups = [list(heat.values()) for heat in self.logs[name].values()]
+        if groups and not self.ledger.by_process:
+            groups = [part.tolist() for part in np.array_split(groups[0], min(_STRETCHES, len(groups[0])))]
+        return mean_interval([median(group) for group in groups], alpha).exp()
+
+
+def _log_ratios(base: dict[int, float], own: dict[int, float]) -> list[float]:
+    paired = [own[round] - base[round] for round in own if round in base]
+    # Variants that had to take turns in memory share no round.
+    return paired or [median(own.values()) - median(base.values())]

@@ -1,0 +1,46 @@
+"""Watching over a race, and making its Result, whether it ends or is interrupted."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+from perflab.core.machine import CpuReading, allowed_cores
+from perflab.core.result import Result
+from perflab.timing.advice import busy_machine, race_findings
+from perflab.timing.ledger import Ledger
+from perflab.timing.tables import race_tables
+
+
+@dataclass
+class Outcome:
+    """Only what `watch` wraps counts towards the finding on a busy machine."""
+
+    ledger: Ledger
+    budget: float
+    margin: float
+    _conditions: list[str] = field(default_factory=list)
+
+    @contextlib.contextmanager
+    def watch(self, finish: Callable[[], object]) -> Iterator[None]:
+        """Call `finish` after the race, and also after an interrupt that left samples, which then goes on."""
+        before = CpuReading.take()
+        try:
+            yield
+        except (KeyboardInterrupt, asyncio.CancelledError):
+            self.ledger.ended = "interrupt"
+            if self.ledger.turns:
+                finish()
+            raise
+        self._conditions = busy_machine(CpuReading.take().foreign_cores(before), len(allowed_cores()))
+        finish()
+
+    def result(self, kind: str, name: str) -> Result:
+        tables = race_tables(self.ledger, self.margin)
+        findings = race_findings(self.ledger, tables, self.budget, self.margin) + self._conditions
+        meta = {
+            "options": {"budget": self.budget, "margin": self.margin},
+            "measured_s": self.ledger.spent_s,
+            "ended": self.ledger.ended,
+        }
+        return Result(kind, name, tables, meta, findings)

@@ -1,0 +1,180 @@
+"""Racing code in this process: short turns, in rounds, in random order."""
+
+import random
+import time
+import traceback
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from perflab.core.awaiting import settle
+from perflab.core.errors import summarise
+from perflab.core.paths import short_path
+from perflab.timing.contenders import Contender, Loop, repeats
+from perflab.timing.devices import Sync, synchroniser
+from perflab.timing.ledger import Failure, Ledger, Turn
+from perflab.timing.values import value_findings
+from perflab.timing.verdicts import Looks
+
+# Long enough that the timer is under 0.1% of a sample; short enough that most samples are never interrupted.
+_SAMPLE_S = 5e-4
+_SAMPLE_PER_OVERHEAD = 1000
+_LONGEST_SAMPLE_S = 0.02
+_LARGEST_BATCH = 1 << 20
+_FEWEST_ROUNDS = 3
+_FEWEST_ROUNDS_TO_STOP = 12
+_FIRST_LOOK_S = 0.25
+
+
+def orders(names: list[str], rng: random.Random) -> Iterator[list[str]]:
+    """A fresh random order for each round. The second mirrors the first, so the shortest race sees both."""
+    first = rng.sample(names, len(names))
+    yield first
+    yield first[::-1]
+    while True:
+        yield rng.sample(names, len(names))
+
+
+@dataclass
+class _Runner:
+    loop: Loop
+    awaited: bool
+    batch: int = 1
+
+
+@dataclass
+class CodeRace:
+    """`ledger` fills as `run` goes, so an interrupt leaves what was measured."""
+
+    contenders: dict[str, Contender]
+    budget: float
+    margin: float
+    sync: Sync | None = None
+    report: Callable[[float, str], None] = lambda done, doing: None
+    clock: Callable[[], float] = time.perf_counter
+    cpu_clock: Callable[[], float] = time.process_time
+    rng: random.Random = field(default_factory=random.Random)
+
+    def __post_init__(self) -> None:
+        self.ledger = Ledger(list(self.contenders), by_process=False)
+        self.value_findings: list[str] = []
+        self._runners: dict[str, _Runner] = {}
+        self._wait = synchroniser(self.sync)
+
+    async def run(self) -> None:
+        values: dict[str, object] = {}
+        for name, contender in self.contenders.items():
+            self.report(0, f"first call of {name}")
+            try:
+                values[name] = await self._first_call(name, contender)
+            except (Exception, SystemExit) as error:
+                self._fail(name, error)
+        self.value_findings = value_findings(values)
+        values.clear()
+        overhead = min(self._time(_Runner(lambda items: None, False)) for _ in range(5))
+        self._sample_s = min(max(_SAMPLE_S, overhead * _SAMPLE_PER_OVERHEAD), _LONGEST_SAMPLE_S)
+        await self._size_batches()
+        await self._play()
+
+    async def _first_call(self, name: str, contender: Contender) -> object:
+        once = contender.prepare()
+        self._wait()
+        began = self.clock()
+        value = once()
+        elapsed = self.clock() - began
+        awaited = contender.needs_await(value)
+        if awaited:
+            value, waited = await settle(self._time_awaitable(value))
+            elapsed += waited
+        # The call may have been the first to use a device.
+        self._wait = synchroniser(self.sync)
+        began = self.clock()
+        self._wait()
+        self.ledger.first_s[name] = elapsed + self.clock() - began
+        self._runners[name] = _Runner(contender.loop(awaited), awaited)
+        return value
+
+    async def _size_batches(self) -> None:
+        for name in self.ledger.running:
+            # After a slow first call the rounds themselves show whether later ones are quick.
+            while self.ledger.first_s[name] < _LONGEST_SAMPLE_S and (taken := await self._take(name)):
+                if not self._grow(self._runners[name], taken[0]):
+                    break
+        # Rivals of about one speed get one size, or the cost of switching would weigh on them unequally.
+        runners = [self._runners[name] for name in self.ledger.running]
+        for runner in runners[1:]:
+            if runners[0].batch / 2 <= runner.batch <= runners[0].batch * 2:
+                runner.batch = runners[0].batch
+
+    async def _play(self) -> None:
+        ledger = self.ledger
+        looks = Looks(min(_FIRST_LOOK_S, self.budget / 4), self.budget)
+        began = self.clock()
+        for round, order in enumerate(orders(ledger.running, self.rng)):
+            for name in order:
+                start = self.clock() - began
+                if name not in ledger.failures and (taken := await self._take(name)):
+                    runner, (elapsed, cpu) = self._runners[name], taken
+                    times = (elapsed / runner.batch,)
+                    ledger.turns.append(Turn(name, 0, round, start, times, runner.batch, cpu / runner.batch))
+                    # Code that has warmed up a lot has outgrown its batch.
+                    self._grow(runner, elapsed, slack=8)
+            ledger.spent_s = self.clock() - began
+            if not ledger.running or (ledger.spent_s >= self.budget and round + 1 >= _FEWEST_ROUNDS):
+                return
+            may_stop = looks.due(ledger.spent_s) and round + 1 >= _FEWEST_ROUNDS_TO_STOP
+            if may_stop and ledger.stop_if_settled(looks.alpha, self.margin):
+                return
+            self.report(ledger.spent_s / self.budget, "measuring")
+
+    def _grow(self, runner: _Runner, elapsed: float, slack: float = 1) -> bool:
+        if elapsed * slack >= self._sample_s or runner.batch >= _LARGEST_BATCH:
+            return False
+        runner.batch *= 2
+        return True
+
+    async def _take(self, name: str) -> tuple[float, float] | None:
+        """The wall and CPU seconds of one batch, or None if it raised."""
+        runner = self._runners[name]
+        try:
+            self._wait()
+            cpu = self.cpu_clock()
+            if runner.awaited:
+                _, elapsed = await settle(self._time_awaitable(runner.loop(repeats(runner.batch))))
+            else:
+                elapsed = self._time(runner)
+            return elapsed, self.cpu_clock() - cpu
+        except (Exception, SystemExit) as error:
+            self._fail(name, error)
+            return None
+
+    def _time(self, runner: _Runner) -> float:
+        items = repeats(runner.batch)
+        began = self.clock()
+        runner.loop(items)
+        self._wait()
+        return self.clock() - began
+
+    async def _time_awaitable(self, awaitable: Any) -> tuple[object, float]:
+        began = self.clock()
+        value = await awaitable
+        self._wait()
+        return value, self.clock() - began
+
+    def _fail(self, name: str, error: BaseException) -> None:
+        self.ledger.failures[name] = Failure(summarise(error), "".join(_users_traceback(error)))
+
+
+def _users_traceback(error: BaseException) -> Iterable[str]:
+    shown = traceback.TracebackException.from_exception(error)
+    ours = [
+        str(frame.f_globals.get("__name__")).startswith(("perflab.", "asyncio."))
+        or frame.f_code.co_filename == "<perflab>"
+        for frame, _ in traceback.walk_tb(error.__traceback__)
+    ]
+    del shown.stack[: ours.index(False) if False in ours else len(ours)]
+    for frame in shown.stack:
+        frame.filename = short_path(frame.filename)
+    if isinstance(error, SyntaxError) and shown.filename:
+        shown.filename = short_path(shown.filename)
+    return shown.format(chain=False)

@@ -1,0 +1,85 @@
+"""A race's ledger as frames: the raw samples, and a row for each variant."""
+
+import math
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from perflab.timing.intervals import Estimate
+from perflab.timing.ledger import Ledger, Steady
+from perflab.timing.verdicts import FINAL_ALPHA, judge
+
+_PERCENTILES = {"median_s": 0.5, "p90_s": 0.9, "p95_s": 0.95, "p99_s": 0.99}
+
+
+def race_tables(ledger: Ledger, margin: float) -> dict[str, pd.DataFrame]:
+    steady = ledger.steady()
+    samples = _samples(ledger, steady)
+    warm = samples[~samples["warmup"]]
+    rows = [
+        _verdict(name, steady, margin) | _figures(name, steady, warm[warm["variant"] == name])
+        for name in ledger.variants
+    ]
+    first = ["variant", "median_s", "p95_s", "samples", "ratio", "ratio_low", "ratio_high", "verdict"]
+    summary = pd.DataFrame(rows).astype({"error": "str"})
+    summary = summary[first + [column for column in summary if column not in first]]
+    failures = [(name, *ledger.failures[name]) for name in ledger.variants if name in ledger.failures]
+    return {
+        "summary": summary,
+        "samples": samples,
+        "failures": pd.DataFrame(failures, columns=["variant", "error", "detail"], dtype="str"),
+    }
+
+
+def _samples(ledger: Ledger, steady: Steady) -> pd.DataFrame:
+    turns = ledger.turns
+    counts = np.array([len(turn.times) for turn in turns], dtype=int)
+    kinds = {"variant": object, "heat": int, "round": int, "start_s": float, "batch": int, "cpu_s": float}
+    table = pd.DataFrame(
+        {
+            column: np.repeat(np.array([getattr(turn, column) for turn in turns], dtype=kind), counts)
+            for column, kind in kinds.items()
+        }
+    ).astype({"variant": "str"})
+    table.insert(1, "time_s", np.array([seconds for turn in turns for seconds in turn.times], dtype=float))
+    table["warmup"] = table["round"].isin(steady.cold_rounds)
+    return table
+
+
+def _verdict(name: str, steady: Steady, margin: float) -> dict[str, Any]:
+    ledger = steady.ledger
+    failure = ledger.failures.get(name)
+    if failure:
+        ratio, verdict = Estimate(), "failed"
+    elif name == ledger.variants[0]:
+        ratio, verdict = Estimate(1.0, 1.0, 1.0), "baseline"
+    else:
+        ratio = steady.ratio(name, ledger.alpha)
+        verdict = judge(ratio, margin)
+    return {
+        "variant": name,
+        "ratio": ratio.value,
+        "ratio_low": ratio.low,
+        "ratio_high": ratio.high,
+        "verdict": verdict,
+        "error": failure.cause if failure else None,
+    }
+
+
+def _figures(name: str, steady: Steady, samples: pd.DataFrame) -> dict[str, Any]:
+    if name in steady.ledger.failures:
+        samples = samples[:0]
+    times, batches = samples["time_s"], samples["batch"]
+    figures = {column: float(times.quantile(share)) for column, share in _PERCENTILES.items()}
+    centre = steady.centre(name, FINAL_ALPHA)
+    calls, seconds = int(batches.sum()), float((times * batches).sum())
+    return figures | {
+        "median_low_s": figures["median_s"] * centre.low / centre.value,
+        "median_high_s": figures["median_s"] * centre.high / centre.value,
+        "throughput_per_s": calls / seconds if seconds else math.nan,
+        "cpu_s": float((samples["cpu_s"] * batches).sum()) / calls if calls else math.nan,
+        "first_s": steady.ledger.first_s.get(name, math.nan),
+        "samples": len(samples),
+        "calls": calls,
+    }
