@@ -1,0 +1,1 @@
+"""Inference engines, and the worker processes that they run in."""

@@ -1,0 +1,93 @@
+"""What a worker process can be asked to do."""
+
+import re
+import sys
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from perflab.engines.protocol import Engine, ExecutedGraph, InputSpec, Settings
+from perflab.timing.devices import Sync, synchroniser
+
+_TURN_S = 0.03
+_MOST_CALLS_A_TURN = 500
+# A worker wakes to cold caches and sleeping threads, which a steady stream of requests would not meet.
+_REWARM_S = 0.003
+_TOO_SLOW_TO_REWARM_S = 0.25
+
+
+@dataclass(frozen=True)
+class Loaded:
+    load_s: float
+    threads: int
+
+
+class Host:
+    """Lives in a worker, and holds its engine and at most one loaded model."""
+
+    def start(self, engine: Engine) -> str:
+        self._engine = engine
+        return engine.start()
+
+    def check(self, settings: Settings) -> None:
+        self._engine.check(settings)
+
+    def inputs(self, model: Path) -> list[InputSpec]:
+        return self._engine.inputs(model)
+
+    def inspect(self, model: Path, settings: Settings, folder: Path, thorough: bool) -> ExecutedGraph:
+        return self._engine.inspect(model, settings, folder, thorough)
+
+    def load(self, model: Path, settings: Settings) -> Loaded:
+        began = time.perf_counter()
+        self._session = self._engine.load(model, settings)
+        return Loaded(time.perf_counter() - began, self._session.threads)
+
+    def unload(self) -> None:
+        del self._session
+
+    def feed(self, inputs: Mapping[str, Any], sync: Sync | None = None) -> float:
+        """Take the inputs for all later calls, and return the seconds of a first run on them."""
+        self._inputs = inputs
+        self._wait = synchroniser(sync)
+        self._wait()
+        self._call_s = self._call()
+        return self._call_s
+
+    def outputs(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
+        return dict(zip(self._session.output_names, self._session.run(inputs), strict=True))
+
+    def turn(self) -> tuple[list[float], float]:
+        """The seconds of each of a few calls in a row, and the CPU seconds a call."""
+        warmed = 0.0 if self._call_s < _TOO_SLOW_TO_REWARM_S else _REWARM_S
+        while warmed < _REWARM_S:
+            warmed += self._call()
+        self._wait()
+        times: list[float] = []
+        spent, cpu = 0.0, time.process_time()
+        while spent < _TURN_S and len(times) < _MOST_CALLS_A_TURN:
+            self._call_s = self._call()
+            times.append(self._call_s)
+            spent += self._call_s
+        return times, (time.process_time() - cpu) / len(times)
+
+    def peak_memory(self) -> int:
+        """The most resident memory that this process has held."""
+        if sys.platform == "win32":
+            return psutil.Process().memory_info().peak_wset
+        if sys.platform == "linux":
+            # getrusage would give the parent's peak, which survives fork and exec.
+            return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text("utf-8", "replace"))[0]) * 1024
+        import resource
+
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+
+    def _call(self) -> float:
+        began = time.perf_counter()
+        self._session.run(self._inputs)
+        self._wait()
+        return time.perf_counter() - began

@@ -1,0 +1,53 @@
+"""An ONNX model's inputs."""
+
+from pathlib import Path
+
+import onnx
+
+from perflab.engines.protocol import InputSpec
+from perflab.graph.files import read_model
+
+# Operators that pass indices on unchanged, between an input and the table that it indexes.
+_CARRIERS = frozenset({"Cast", "Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose"})
+
+
+def read_inputs(model: Path) -> list[InputSpec]:
+    graph = read_model(model).graph
+    weights = {tensor.name: tuple(tensor.dims) for tensor in graph.initializer}
+    limits = _index_limits(graph, weights)
+    return [
+        InputSpec(value.name, _dtype(value.type), _shape(value.type), value.name in weights, limits.get(value.name))
+        for value in graph.input
+    ]
+
+
+def _dtype(kind: onnx.TypeProto) -> str:
+    if not kind.HasField("tensor_type"):
+        return str(kind.WhichOneof("value")).removesuffix("_type")
+    if kind.tensor_type.elem_type not in onnx.helper.get_all_tensor_dtypes():
+        return "undefined"
+    return onnx.helper.tensor_dtype_to_np_dtype(kind.tensor_type.elem_type).name
+
+
+def _shape(kind: onnx.TypeProto) -> tuple[int | str | None, ...] | None:
+    if not kind.tensor_type.HasField("shape"):
+        return None
+    return tuple(
+        dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else dim.dim_param or None
+        for dim in kind.tensor_type.shape.dim
+    )
+
+
+def _index_limits(graph: onnx.GraphProto, weights: dict[str, tuple[int, ...]]) -> dict[str, int]:
+    """For each input that indexes weights, the length of the shortest of them."""
+    origins = {value.name: value.name for value in graph.input}
+    limits: dict[str, int] = {}
+    for node in graph.node:
+        if node.op_type in _CARRIERS and node.input and node.input[0] in origins:
+            origins[node.output[0]] = origins[node.input[0]]
+        elif node.op_type == "Gather" and len(node.input) == 2 and node.input[1] in origins:
+            axis = next((attribute.i for attribute in node.attribute if attribute.name == "axis"), 0)
+            dims, name = weights.get(node.input[0], ()), origins[node.input[1]]
+            if -len(dims) <= axis < len(dims):
+                limits[name] = min(dims[axis], limits.get(name, dims[axis]))
+    return limits

@@ -1,0 +1,56 @@
+"""The main loop of a worker process: requests on standard input, replies on standard output."""
+
+import ctypes
+import faulthandler
+import os
+import pickle
+import signal
+import sys
+import traceback
+from typing import BinaryIO
+
+from perflab.core.errors import PerflabError, summarise
+
+_PR_SET_PDEATHSIG = 1
+
+
+def serve(parent: int) -> None:
+    _die_with(parent)
+    requests, replies = _take_pipes()
+    faulthandler.enable()
+    from perflab.engines.host import Host
+
+    host = Host()
+    while True:
+        try:
+            request = pickle.load(requests)
+        except EOFError:
+            os._exit(0)
+        try:
+            # Pickled twice, so that a request that can't be unpickled here leaves the stream in step.
+            method, arguments = pickle.loads(request)
+            reply = pickle.dumps(("value", method(host, *arguments)))
+        except PerflabError as error:
+            reply = pickle.dumps(("refused", str(error)))
+        except Exception as error:
+            traceback.print_exc()
+            reply = pickle.dumps(("failed", summarise(error)))
+        sys.stdout.flush()
+        replies.write(reply)
+        replies.flush()
+
+
+def _die_with(parent: int) -> None:
+    """A suspended or hung worker never sees its pipe close, so Linux is asked to kill it with its parent."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+        if os.getppid() != parent:
+            os._exit(1)
+
+
+def _take_pipes() -> tuple[BinaryIO, BinaryIO]:
+    """Move the pipes out of reach of engines that print, whose output goes to the log."""
+    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    return requests, replies

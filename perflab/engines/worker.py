@@ -1,0 +1,154 @@
+"""A worker process, as the user's process sees it. Whatever happens in there is an exception here."""
+
+import contextlib
+import json
+import os
+import pickle
+import queue
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Callable
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+
+import cloudpickle
+import psutil
+
+from perflab.core.errors import PerflabError
+from perflab.engines.host import Host
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_BOOT = (
+    "import json, sys; sys.path[:] = json.loads(sys.argv[1]); "
+    "from perflab.engines.serve import serve; serve(int(sys.argv[2]))"
+)
+_LOG_TAIL_BYTES = 4000
+_POLL_S = 0.2
+
+
+class WorkerError(PerflabError):
+    """The engine raised, crashed or hung. `log` is the end of what it printed."""
+
+    def __init__(self, message: str, log: str = "") -> None:
+        super().__init__(message)
+        self.log = log
+
+
+class Worker:
+    """Starting one returns at once, so several can import side by side.
+
+    On Linux it dies with the thread that made it, so make and close it within one call.
+    """
+
+    def __init__(self, timeout: float) -> None:
+        self._timeout = timeout
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115 - closed by close()
+        path = json.dumps([entry for entry in sys.path if isinstance(entry, str)])
+        # In a group of its own, a worker gets no Ctrl-C, and macOS hangs it up if it is orphaned while stopped.
+        group: dict[str, Any] = {"creationflags": 0x200} if os.name == "nt" else {"process_group": 0}
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-c", _BOOT, path, str(os.getpid())],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._log,
+            **group,
+        )
+        self._handle = psutil.Process(self._process.pid)
+        self._requests: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
+        self._replies: queue.SimpleQueue[tuple[str, Any]] = queue.SimpleQueue()
+        # Pipes can't be read with a time limit on every system; a queue can.
+        self._courier = threading.Thread(target=self._carry, name="perflab worker", daemon=True)
+        self._courier.start()
+
+    @property
+    def alive(self) -> bool:
+        return self._process.poll() is None
+
+    def ask(self, method: Callable[Concatenate[Host, P], T], *arguments: P.args, **unused: P.kwargs) -> T:
+        self.send(method, *arguments, **unused)
+        value: T = self.receive()
+        return value
+
+    def send(self, method: Callable[Concatenate[Host, P], object], *arguments: P.args, **unused: P.kwargs) -> None:
+        self._requests.put(cloudpickle.dumps((method, arguments)))
+
+    def receive(self) -> Any:
+        """The reply to the oldest unanswered request."""
+        status, value = self._next_reply()
+        if status == "refused":
+            raise PerflabError(value)
+        if status == "failed":
+            raise WorkerError(value, self._log_tail())
+        if status == "gone":
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self._process.wait(2)
+            self._kill()
+            raise WorkerError(_cause_of_death(self._process.returncode, self._log_tail()), self._log_tail())
+        return value
+
+    def suspend(self) -> None:
+        """Keep the worker off the CPU: an idle engine's threads spin, and would slow its rival."""
+        with contextlib.suppress(psutil.NoSuchProcess):
+            self._handle.suspend()
+
+    def resume(self) -> None:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            self._handle.resume()
+
+    def close(self) -> None:
+        self._kill()
+        self._requests.put(None)
+        self._courier.join(2)
+        self._log.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _next_reply(self) -> tuple[str, Any]:
+        # Short waits, because on Windows an interrupt can't end a long one.
+        for _ in range(max(1, round(self._timeout / _POLL_S))):
+            with contextlib.suppress(queue.Empty):
+                return self._replies.get(timeout=_POLL_S)
+            if not self.alive:
+                return "gone", None
+        self._kill()
+        return ("failed", f"The worker gave no answer in {self._timeout:g} s. Raise --timeout if it needs longer.")
+
+    def _carry(self) -> None:
+        sink, source = self._process.stdin, self._process.stdout
+        assert sink is not None
+        assert source is not None
+        with contextlib.suppress(OSError, EOFError, pickle.UnpicklingError), sink, source:
+            while (request := self._requests.get()) is not None:
+                pickle.dump(request, sink)
+                sink.flush()
+                self._replies.put(pickle.load(source))
+        self._replies.put(("gone", None))
+
+    def _kill(self) -> None:
+        if self.alive and os.name != "nt":
+            with contextlib.suppress(OSError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+        self._process.kill()
+        self._process.wait()
+
+    def _log_tail(self) -> str:
+        self._log.seek(max(0, os.fstat(self._log.fileno()).st_size - _LOG_TAIL_BYTES))
+        return self._log.read().decode(errors="replace")
+
+
+def _cause_of_death(code: int, log: str) -> str:
+    if code >= 0:
+        last_words = log.strip().rpartition("\n")[2]
+        return f"The worker exited with status {code}" + (f": {last_words}" if last_words else ".")
+    name = {each.value: each.name for each in signal.Signals}.get(-code, f"signal {-code}")
+    if name == "SIGKILL":
+        return "The worker was killed (SIGKILL), as happens when memory runs out."
+    return f"The worker crashed with {name} ({signal.strsignal(-code)})."

@@ -1,0 +1,73 @@
+"""Downloads from the Hugging Face hub, into its usual cache."""
+
+import io
+import mmap
+import posixpath
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+
+from perflab.core.errors import PerflabError, missing_extra, summarise
+from perflab.core.progress import Progress
+from perflab.graph.files import external_files, read_model
+
+
+def download(address: str, progress: Progress) -> Path:
+    """Fetch `OWNER/REPO[@REVISION]/FILE` and, for an ONNX model, the files that hold its weights."""
+    parts = address.split("/", 2)
+    if len(parts) < 3 or not all(parts):
+        raise PerflabError(f"'hf://{address}' names no file. Write it as hf://OWNER/REPO/FILE.")
+    owner, name, file = parts
+    name, _, revision = name.partition("@")
+    path = _fetch(f"{owner}/{name}", revision or None, file, progress)
+    if path.suffix.lower() == ".onnx" and _may_have_external_weights(path):
+        for location in external_files(read_model(path, need_weights=False)):
+            beside = posixpath.normpath(posixpath.join(posixpath.dirname(file), location))
+            _fetch(f"{owner}/{name}", revision or None, beside, progress)
+    return path
+
+
+def _fetch(repository: str, revision: str | None, file: str, progress: Progress) -> Path:
+    try:
+        from huggingface_hub import constants, errors, hf_hub_download
+    except ImportError:
+        raise missing_extra("An hf:// address", "hub") from None
+
+    class Bar(tqdm):  # type: ignore[type-arg]
+        """The hub's own bar is a widget, which a saved notebook can't show."""
+
+        monitor_interval = 0
+
+        def __init__(self, total: float | None = None, initial: float = 0, **unused: Any) -> None:
+            super().__init__(total=total, initial=initial, file=io.StringIO())
+
+        def display(self, msg: str | None = None, pos: int | None = None) -> None:
+            progress.show(self.n / (self.total or self.n or 1), f"downloading {file}")
+
+    telemetry_was_off, constants.HF_HUB_DISABLE_TELEMETRY = constants.HF_HUB_DISABLE_TELEMETRY, True
+    try:
+        return Path(hf_hub_download(repository, file, revision=revision, tqdm_class=Bar))
+    except errors.LocalEntryNotFoundError:
+        cause = "the hub can't be reached or refused it, and the file is not in the local cache"
+    except errors.GatedRepoError:
+        cause = "the repository is gated. Accept its terms on the hub, and set HF_TOKEN"
+    except errors.RepositoryNotFoundError:
+        cause = "there is no such repository, or it is private and HF_TOKEN is not set"
+    except errors.RevisionNotFoundError:
+        cause = f"there is no revision {revision!r}"
+    except errors.EntryNotFoundError:
+        cause = "the repository has no such file"
+    except Exception as error:
+        cause = summarise(error).rstrip(".")
+    finally:
+        constants.HF_HUB_DISABLE_TELEMETRY = telemetry_was_off
+    raise PerflabError(f"Can't download {file!r} from {repository!r}: {cause}.")
+
+
+def _may_have_external_weights(path: Path) -> bool:
+    """A search for the key that points to them, which spares most models a parse."""
+    if not path.stat().st_size:
+        return False
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        return data.find(b"\x08location") >= 0

@@ -1,0 +1,127 @@
+"""Starting, feeding and suspending the workers of one heat."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Generator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from perflab.core.errors import PerflabError
+from perflab.core.machine import free_memory
+from perflab.engines.host import Host
+from perflab.engines.worker import Worker, WorkerError
+from perflab.experiments.inputs import Feed
+from perflab.experiments.variants import Variant
+from perflab.timing.devices import Sync
+from perflab.timing.heats import Player
+from perflab.timing.ledger import Failure, Ledger
+
+_MEMORY_HEADROOM = 1.25
+
+
+@dataclass
+class Entrant:
+    """A variant that is ready to race, and what its workers reported: one figure a worker."""
+
+    variant: Variant
+    file: Path
+    feed: Feed
+    threads: int | None = None
+    max_error: float | None = None
+    load_s: list[float] = field(default_factory=list)
+    first_s: list[float] = field(default_factory=list)
+    peak_bytes: list[int] = field(default_factory=list)
+
+
+@dataclass
+class WorkerLineup:
+    """`judge` turns an entrant's outputs into its error. It is called once for each, if given."""
+
+    entrants: dict[str, Entrant]
+    ledger: Ledger
+    timeout: float
+    sync: Sync | None
+    judge: Callable[[Entrant, dict[str, Any]], float] | None
+    took_turns: bool = False
+
+    def __call__(self, names: list[str]) -> Generator[dict[str, Player], None, None]:
+        if not self.took_turns:
+            yield from self._group(names)
+        if self.took_turns:
+            for name in names:
+                if name not in self.ledger.failures:
+                    yield from self._group([name])
+
+    def _group(self, names: list[str]) -> Generator[dict[str, Player], None, None]:
+        """Yield the variants loaded together, unless memory runs short on the way."""
+        with contextlib.ExitStack() as stack:
+            workers = {name: stack.enter_context(Worker(self.timeout)) for name in names}
+            # Workers import side by side. Models load one at a time, because that is measured.
+            for name, worker in workers.items():
+                worker.send(Host.start, self.entrants[name].variant.engine)
+            for name, worker in workers.items():
+                self._attempt(name, worker.receive)
+            players: dict[str, Player] = {}
+            for name, worker in workers.items():
+                if players and free_memory() < _MEMORY_HEADROOM * self._expected_bytes(name):
+                    self.took_turns = True
+                    return
+                if name not in self.ledger.failures and self._load(self.entrants[name], worker):
+                    players[name] = functools.partial(self._turn, name, worker)
+            if players:
+                yield players
+            for name in players.keys() - self.ledger.failures.keys():
+                workers[name].resume()
+                if peak := self._attempt(name, functools.partial(workers[name].ask, Host.peak_memory)):
+                    self.entrants[name].peak_bytes[-1] = peak
+
+    def _load(self, entrant: Entrant, worker: Worker) -> bool:
+        def prepare() -> dict[str, Any]:
+            loaded = worker.ask(Host.load, entrant.file, entrant.variant.settings)
+            try:
+                entrant.first_s.append(worker.ask(Host.feed, entrant.feed.values, self.sync))
+            except WorkerError:
+                raise
+            except PerflabError as error:
+                # After a reference run, the inputs are known to be good.
+                raise PerflabError(str(error) if self.judge else entrant.feed.explain(error)) from None
+            entrant.threads = loaded.threads
+            entrant.load_s.append(loaded.load_s)
+            entrant.peak_bytes.append(worker.ask(Host.peak_memory))
+            return worker.ask(Host.outputs, entrant.feed.values) if unchecked else {}
+
+        unchecked = self.judge is not None and entrant.max_error is None
+        outputs = self._attempt(entrant.variant.name, prepare)
+        if outputs is None:
+            worker.close()
+            return False
+        worker.suspend()
+        if self.judge and unchecked:
+            entrant.max_error = self.judge(entrant, outputs)
+        return True
+
+    def _turn(self, name: str, worker: Worker) -> tuple[Sequence[float], float] | None:
+        worker.resume()
+        played: tuple[Sequence[float], float] | None = self._attempt(name, lambda: worker.ask(Host.turn))
+        worker.suspend()
+        return played
+
+    def _attempt(self, name: str, step: Callable[[], Any]) -> Any:
+        """The step's value; or None, after making its failure the variant's."""
+        try:
+            return step()
+        except PerflabError as error:
+            self.ledger.failures[name] = Failure(str(error), getattr(error, "log", ""))
+            return None
+
+    def _expected_bytes(self, name: str) -> int:
+        """The variant's own peak or, before it has been loaded once, its rivals' scaled by file size."""
+        entrant = self.entrants[name]
+        size = entrant.file.stat().st_size
+        guesses = [
+            max(other.peak_bytes) + 2 * max(0, size - other.file.stat().st_size)
+            for other in self.entrants.values()
+            if other.peak_bytes
+        ]
+        return max(entrant.peak_bytes or guesses)

@@ -1,0 +1,96 @@
+"""What a race of models adds to the figures and findings that any race has."""
+
+import math
+from collections.abc import Iterator, Sequence
+from statistics import median
+
+import numpy as np
+import pandas as pd
+
+from perflab.core.machine import usable_cores
+from perflab.core.result import Result
+from perflab.experiments.effects import Effect, changes_table
+from perflab.experiments.lineup import Entrant, WorkerLineup
+from perflab.experiments.reference import NO_CHECK, Reference
+from perflab.experiments.shapes import show_shape
+from perflab.experiments.sources import label
+from perflab.timing.advice import too_many_threads
+
+
+def add_model_figures(
+    result: Result, lineup: WorkerLineup, effects: list[Effect], reference: Reference | None, tolerance: float
+) -> None:
+    entrants = list(lineup.entrants.values())
+    frame = result.frame
+    frame["max_error"] = np.array([each.max_error for each in entrants], dtype=float)
+    frame["load_s"] = [_typical(each.load_s) for each in entrants]
+    frame["first_s"] = [_typical(each.first_s) for each in entrants]
+    frame["peak_rss_bytes"] = [_typical(each.peak_bytes) for each in entrants]
+    frame["threads"] = [math.nan if each.threads is None else each.threads for each in entrants]
+    heats = result.tables["samples"].groupby("variant")["heat"].nunique()
+    frame["workers"] = [int(heats.get(name, 0)) for name in frame["variant"]]
+    wrong = (frame["max_error"] > tolerance) & (frame["verdict"] != "failed")
+    frame.loc[wrong, "verdict"] = "wrong"
+    result.tables |= {"changes": changes_table(effects), "inputs": _inputs_table(entrants)}
+    result.meta["variants"] = {
+        each.variant.name: {"model": label(each.variant.model), **each.variant.describe()} for each in entrants
+    }
+    result.meta["took_turns"] = lineup.took_turns
+    faults = [_wrong(lineup.entrants[name], entrants[0], tolerance) for name in frame.loc[wrong, "variant"]]
+    result.findings[:] = [
+        *faults,
+        *(effect.finding() for effect in effects),
+        *result.findings,
+        *_conditions(entrants, lineup.took_turns, reference),
+    ]
+
+
+def _typical(values: Sequence[float]) -> float:
+    return float(median(values)) if values else math.nan
+
+
+def _inputs_table(entrants: list[Entrant]) -> pd.DataFrame:
+    rows = [
+        (
+            label(entrant.variant.model),
+            name,
+            show_shape(getattr(value, "shape", None)),
+            str(getattr(value, "dtype", type(value).__name__)),
+            name in entrant.feed.generated,
+        )
+        for entrant in entrants
+        for name, value in entrant.feed.values.items()
+    ]
+    return pd.DataFrame(list(dict.fromkeys(rows)), columns=["model", "input", "shape", "dtype", "generated"])
+
+
+def _wrong(entrant: Entrant, baseline: Entrant, tolerance: float) -> str:
+    how = (
+        "in shape, or in where they are NaN or infinite"
+        if entrant.max_error == math.inf
+        else f"by {entrant.max_error:.2g}, over the tolerance of {tolerance:g}"
+    )
+    other = f", or if it is meant to be a different model, {NO_CHECK}" if entrant.file != baseline.file else ""
+    return (
+        f"{entrant.variant.name!r} is wrong: its outputs differ from the unoptimised model's {how}. "
+        f"If that is acceptable, raise --tolerance{other}."
+    )
+
+
+def _conditions(entrants: list[Entrant], took_turns: bool, reference: Reference | None) -> Iterator[str]:
+    for entrant in entrants:
+        yield from too_many_threads(
+            repr(entrant.variant.name), entrant.threads or 1, usable_cores(), "Try --threads {}."
+        )
+    if took_turns:
+        yield (
+            "The variants don't fit in memory together, so they took turns, one loaded at a time. "
+            "Drift weighs more that way, and the intervals are wider."
+        )
+    if reference is None:
+        yield "Outputs were not checked."
+    elif not reference.finite:
+        yield "The reference outputs hold NaN or infinity, so the check proves little. Pass real data with --inputs."
+    if assumed := {name: size for entrant in entrants for name, size in entrant.feed.assumed.items()}:
+        sizes = ", ".join(f"{name} = {size}" for name, size in assumed.items())
+        yield f"Assumed {sizes}. Set other sizes with --shape."

@@ -1,0 +1,67 @@
+"""The outputs that variants are held to: those of the model as given, with optimisation off."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from perflab.core.agreement import max_error
+from perflab.core.errors import PerflabError
+from perflab.engines.host import Host
+from perflab.engines.worker import WorkerError
+from perflab.experiments.inputs import Feed, make_feed
+from perflab.experiments.variants import Variant
+from perflab.experiments.workshop import Workshop
+
+NO_CHECK = "pass --no-check (check=False)"
+
+
+@dataclass(frozen=True)
+class Reference:
+    feed: Feed
+    outputs: dict[str, Any]
+
+    @property
+    def finite(self) -> bool:
+        arrays = [each for each in self.outputs.values() if isinstance(each, np.ndarray)]
+        return all(np.isfinite(array).all() for array in arrays if array.dtype.kind == "f")
+
+    def error(self, outputs: dict[str, Any]) -> float:
+        return max_error(list(self.outputs.values()), self._in_order(outputs))
+
+    def same_shapes(self, outputs: dict[str, Any]) -> bool:
+        ours, theirs = self.outputs.values(), self._in_order(outputs)
+        return [getattr(each, "shape", None) for each in ours] == [getattr(each, "shape", None) for each in theirs]
+
+    def _in_order(self, outputs: dict[str, Any]) -> list[Any]:
+        """By name where the names agree, and otherwise by position, since converters rename outputs."""
+        return [outputs[name] for name in (self.outputs if outputs.keys() == self.outputs.keys() else outputs)]
+
+
+def take_reference(shop: Workshop, model: Variant, inputs: object, shapes: object, tolerance: float) -> Reference:
+    engine, file = model.engine, shop.file(model)
+    specs = shop.ask(engine, Host.inputs, file)
+
+    def run(feed: Feed) -> Reference:
+        try:
+            return Reference(feed, shop.ask(engine, Host.outputs, feed.values))
+        except WorkerError:
+            raise
+        except PerflabError as error:
+            raise PerflabError(feed.explain(error)) from None
+
+    feed = make_feed(specs, inputs, shapes)
+    shop.progress.show(0, "running the reference")
+    try:
+        shop.ask(engine, Host.load, file, engine.unoptimised)
+        reference = run(feed)
+        if feed.generated and not reference.finite:
+            # A logarithm or a root may have met a negative number.
+            reference = run(make_feed(specs, inputs, shapes, positive=True))
+        again = run(reference.feed)
+    except WorkerError as error:
+        raise PerflabError(f"The model failed with optimisation off, so there is no reference. {error}") from None
+    shop.ask(engine, Host.unload)
+    if not reference.error(again.outputs) <= tolerance:
+        raise PerflabError(f"The model's outputs are random: two runs on one input differ. To time it, {NO_CHECK}.")
+    return reference

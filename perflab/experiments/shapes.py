@@ -1,0 +1,108 @@
+"""Sizes for a model's dynamic dimensions: those that were asked for, and those that must be assumed."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+from perflab.core import checks
+from perflab.core.errors import PerflabError, suggest
+from perflab.engines.protocol import InputSpec
+
+Shape = tuple[int, ...]
+
+
+def show_shape(shape: Sequence[object] | None) -> str:
+    if shape is None:
+        return "any shape"
+    sizes = ["?" if size is None else str(size) for size in shape]
+    return ("x" if all(size.isdigit() for size in sizes) else " x ").join(sizes) or "a scalar"
+
+
+def check_shape(spec: InputSpec, shape: Shape) -> None:
+    if spec.shape is not None and (
+        len(shape) != len(spec.shape)
+        or any(isinstance(fixed, int) and fixed != size for fixed, size in zip(spec.shape, shape, strict=True))
+    ):
+        raise PerflabError(f"The input {spec.name!r} must be {show_shape(spec.shape)}, not {show_shape(shape)}.")
+
+
+def dimension_names(specs: list[InputSpec]) -> list[str]:
+    return list(dict.fromkeys(dim for spec in specs for dim in spec.shape or () if isinstance(dim, str)))
+
+
+def read_shapes(given: object, specs: list[InputSpec]) -> tuple[dict[str, Shape], dict[str, int]]:
+    """Split `given` into whole shapes by input, and sizes by dimension. An empty key is the first input."""
+    if not isinstance(given, Mapping | None):
+        raise PerflabError("Shapes are a dict by input name, such as {'x': (1, 3, 224, 224)}.")
+    by_name, dimensions = {spec.name: spec for spec in specs}, dimension_names(specs)
+    shapes, sizes = {}, {}
+    for key, value in (given or {}).items():
+        name = key or next(iter(by_name), "")
+        shape = _parse(value, name)
+        if name in by_name:
+            check_shape(by_name[name], shape)
+            shapes[name] = shape
+        elif name not in dimensions:
+            hint = suggest(str(name), [*by_name, *dimensions])
+            raise PerflabError(f"The model has no input or dimension {name!r}. {hint}")
+        elif len(shape) == 1:
+            sizes[name] = shape[0]
+        else:
+            raise PerflabError(f"{name!r} is one dimension, so it takes one size, not {show_shape(shape)}.")
+    return shapes, sizes
+
+
+def complete_shapes(
+    specs: list[InputSpec], shapes: dict[str, Shape], sizes: dict[str, int]
+) -> tuple[dict[str, Shape], dict[str, int]]:
+    """A shape for every input that needs one, and the sizes that had to be assumed, by dimension."""
+    sizes = dict(sizes)
+    known = [spec for spec in specs if spec.name in shapes and spec.shape is not None]
+    for spec in known:
+        for dim, size in zip(spec.shape or (), shapes[spec.name], strict=True):
+            if isinstance(dim, str):
+                sizes.setdefault(dim, size)
+    complete, assumed = dict(shapes), {}
+    for spec in specs:
+        if spec.name in shapes or spec.optional:
+            continue
+        if spec.shape is None:
+            raise PerflabError(f"The model doesn't say what shape {spec.name!r} has. Pass --shape or --inputs.")
+        # A mask follows its ids even where the exporter gave their dimensions different names.
+        twin = next((shapes[other.name] for other in known if _outline(other) == _outline(spec)), None)
+        shape = []
+        for axis, dim in enumerate(spec.shape):
+            if not isinstance(dim, int):
+                key = dim or f"{spec.name}[{axis}]"
+                if key not in sizes and twin:
+                    sizes[key] = twin[axis]
+                elif key not in sizes:
+                    sizes[key] = assumed[key] = _usual_size(dim or "", axis, len(spec.shape))
+                dim = sizes[key]
+            shape.append(dim)
+        complete[spec.name] = tuple(shape)
+    return complete, assumed
+
+
+def _outline(spec: InputSpec) -> tuple[int | None, ...]:
+    return tuple(dim if isinstance(dim, int) else None for dim in spec.shape or ())
+
+
+def _usual_size(name: str, axis: int, rank: int) -> int:
+    name = name.lower()
+    if "batch" in name or axis == 0:
+        return 1
+    if "past" in name and "+" not in name:
+        return 0
+    if rank == 4 and not re.search("seq|len", name):
+        return 3 if "chan" in name or (axis == 1 and not name.startswith("h")) else 224
+    return 128
+
+
+def _parse(value: object, name: str) -> Shape:
+    if isinstance(value, str):
+        words = re.split(r"[xX*,\u00d7]", value.strip("()[], "))
+        if not all(word.strip().isdecimal() for word in words):
+            raise PerflabError(f"Can't read the shape {value!r} of {name!r}. Write sizes as in 1x3x224x224.")
+        return tuple(map(int, words))
+    items = value if isinstance(value, Sequence) else [value]
+    return tuple(checks.whole(f"size in the shape of {name!r}", size, least=0) for size in items)

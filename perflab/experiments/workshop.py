@@ -1,0 +1,82 @@
+"""The untimed work around a race: staging models, and asking an engine about them in a spare worker."""
+
+import contextlib
+import os
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Concatenate, ParamSpec, TypeVar
+
+from perflab.core import checks
+from perflab.core.progress import Progress
+from perflab.engines.host import Host
+from perflab.engines.protocol import Engine, ExecutedGraph, Settings
+from perflab.engines.worker import Worker
+from perflab.experiments.sources import locate
+from perflab.experiments.variants import Variant
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class Workshop:
+    def __init__(self, folder: Path, timeout: float, progress: Progress) -> None:
+        self.folder = folder
+        self.timeout = timeout
+        self.progress = progress
+        self.versions: dict[str, str] = {}
+        self._workers: dict[str, Worker] = {}
+        self._files: dict[object, Path] = {}
+        self._graphs: dict[str, ExecutedGraph] = {}
+
+    def file(self, variant: Variant) -> Path:
+        """The variant's model as a file that workers can load. Variants of one model get the same one."""
+        model = variant.model
+        key = variant.engine.name, os.fspath(model) if isinstance(model, str | os.PathLike) else id(model)
+        if key not in self._files:
+            self._files[key] = variant.engine.stage(locate(model, "model", self.progress), self.folder)
+        return self._files[key]
+
+    def ask(self, engine: Engine, method: Callable[Concatenate[Host, P], T], *args: P.args, **unused: P.kwargs) -> T:
+        """Ask the engine's spare worker, which is replaced if an earlier question killed it."""
+        worker = self._workers.get(engine.name)
+        if worker is None or not worker.alive:
+            if worker:
+                worker.close()
+            worker = self._workers[engine.name] = Worker(self.timeout)
+            self.versions[engine.name] = worker.ask(Host.start, engine)
+        return worker.ask(method, *args, **unused)
+
+    def graph(self, variant: Variant, thorough: bool = False) -> ExecutedGraph:
+        """What the engine would execute for this variant."""
+        key = repr((graph_key(variant, self.file(variant)), thorough))
+        if key not in self._graphs:
+            self.progress.show(0, f"reading the graph of {variant.name}")
+            arguments = self.file(variant), variant.settings, self.folder, thorough
+            self._graphs[key] = self.ask(variant.engine, Host.inspect, *arguments)
+        return self._graphs[key]
+
+    def dismiss(self) -> None:
+        """End the spare workers, so that they hold no memory or CPU during a race."""
+        while self._workers:
+            self._workers.popitem()[1].close()
+
+
+def graph_key(variant: Variant, file: Path) -> tuple[str, Path, Settings]:
+    """All that can shape the executed graph: everything but the thread count."""
+    given = variant.settings
+    return variant.engine.name, file, Settings(given.on, given.off, None, given.level, given.options)
+
+
+@contextlib.contextmanager
+def open_workshop(title: str, timeout: float) -> Iterator[Workshop]:
+    timeout = checks.positive("timeout", timeout)
+    with (
+        tempfile.TemporaryDirectory(prefix="perflab-", ignore_cleanup_errors=True) as folder,
+        Progress(title) as progress,
+    ):
+        workshop = Workshop(Path(folder), timeout, progress)
+        try:
+            yield workshop
+        finally:
+            workshop.dismiss()
