@@ -1,0 +1,1 @@
+"""Drawing results: one view for each kind, and HTML, text and Markdown for any view."""

@@ -1,0 +1,150 @@
+"""Figures for results. They are made without pyplot, so the user's backend and settings stay as they are."""
+
+import io
+import textwrap
+from collections.abc import Callable
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+
+from perflab.core import units
+from perflab.core.errors import PerflabError
+from perflab.core.result import Result
+from perflab.render.profile_view import HOT_SPOTS, label
+from perflab.render.race_view import TONES
+
+# From Okabe and Ito's palette, which colour-blind readers can tell apart.
+_BLUE = "#0072B2"
+_TONE_COLOURS = {"good": "#009E73", "bad": "#D55E00", "doubt": "#E69F00", "plain": "#777777"}
+_LOG_SCALE_BEYOND = 8
+_MOST_DOTS = 400
+
+
+class Picture(Figure):
+    """A figure that shows in a notebook even where pyplot was never imported."""
+
+    def _repr_png_(self) -> bytes:
+        return to_png(self)
+
+
+def plot(result: Result) -> Figure:
+    draw = _PLOTS.get(result.kind)
+    if draw is None:
+        raise PerflabError(f"There is no plot for a {result.kind!r} result.")
+    return draw(result)
+
+
+def to_png(figure: Figure) -> bytes:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png", dpi=100, metadata={"Software": None})
+    return buffer.getvalue()
+
+
+def _race(result: Result) -> Figure:
+    frame = result.frame
+    figure = _figure(len(frame), 0.6)
+    panels = figure.subplots(1, min(2, len(frame)), sharey=True, squeeze=False)[0]
+    _distributions(panels[0], result)
+    if len(frame) > 1:
+        _ratios(panels[1], result)
+    _name_rows(panels[0], list(frame["variant"]))
+    return figure
+
+
+def _distributions(axes: Axes, result: Result) -> None:
+    samples = result.tables["samples"]
+    rng = np.random.default_rng(0)
+    lows, highs = [], []
+    for position, row in enumerate(result.frame.itertuples()):
+        times = samples.loc[(samples["variant"] == row.variant) & ~samples["warmup"], "time_s"].to_numpy()
+        if not row.samples:
+            continue
+        dots = rng.permutation(times)[:_MOST_DOTS]
+        heights = position + rng.uniform(-0.25, 0.25, len(dots))
+        axes.scatter(dots, heights, s=8, color=_BLUE, alpha=0.35 if len(dots) > 30 else 0.8, linewidths=0)
+        axes.vlines(row.median_s, position - 0.36, position + 0.36, color="black", linewidth=1.5)
+        lows.append(times.min())
+        highs.append(row.p99_s)
+    if lows and min(lows) > 0:
+        low, high = min(lows), max(highs)
+        _scale(axes, low, high, _time_tick)
+    axes.set_xlabel("time a call, up to p99; the bar is the median")
+    _tidy(axes)
+
+
+def _ratios(axes: Axes, result: Result) -> None:
+    frame, margin = result.frame, result.meta["options"]["margin"]
+    axes.axvspan(1 - margin, 1 + margin, color="0.88")
+    axes.axvline(1, color="0.5", linewidth=0.8)
+    for position, row in enumerate(frame.itertuples()):
+        colour = _TONE_COLOURS[TONES.get(row.verdict, "plain")]
+        axes.plot([row.ratio_low, row.ratio_high], [position, position], color=colour, linewidth=2.5)
+        axes.plot(row.ratio, position, "o", color=colour)
+        axes.text(1.02, position, row.verdict, transform=axes.get_yaxis_transform(), va="center")
+    ends = np.append(frame[["ratio", "ratio_low", "ratio_high"]].to_numpy().ravel(), [1 - margin, 1 + margin])
+    ends = ends[np.isfinite(ends) & (ends > 0)]
+    _scale(axes, ends.min(), ends.max(), lambda value: f"{value:g}")
+    axes.set_xlabel("ratio, 95% interval; the band is the margin")
+    _tidy(axes)
+
+
+def _time_tick(value: float) -> str:
+    scale, unit = units.time_unit(value * 1.0001)
+    return f"{value / scale:g} {unit}" if value else "0"
+
+
+def _scale(axes: Axes, low: float, high: float, show: Callable[[float], str]) -> None:
+    if high > low * _LOG_SCALE_BEYOND:
+        axes.set_xscale("log")
+        axes.set_xlim(low / 1.4, high * 1.4)
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 3) if high < low * 200 else (1,), numticks=7))
+        axes.xaxis.set_minor_formatter(NullFormatter())
+    else:
+        pad = max(high - low, high * 1e-3) * 0.08
+        axes.set_xlim(max(0, low - pad), high + pad)
+        axes.locator_params(axis="x", nbins=5)
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: show(value)))
+
+
+def _profile(result: Result) -> Figure:
+    top = result.frame[:HOT_SPOTS]
+    return _bars([label(row) for row in top.itertuples()], list(top["self_s"]), "own time")
+
+
+def _passes(result: Result) -> Figure:
+    top = result.frame.dropna(subset="seconds").nlargest(HOT_SPOTS, "seconds")
+    return _bars(list(top["pass"]), list(top["seconds"]), "time in the pass")
+
+
+def _bars(names: list[str], seconds: list[float], title: str) -> Figure:
+    figure = _figure(len(names), 0.32)
+    axes = figure.subplots()
+    scale, unit = units.time_unit(max(seconds, default=1))
+    axes.barh(range(len(names)), [value / scale for value in seconds], color=_BLUE)
+    axes.set_xlabel(f"{title} ({unit})")
+    _name_rows(axes, names, lines=1)
+    _tidy(axes)
+    return figure
+
+
+def _figure(rows: int, row_inches: float) -> Figure:
+    return Picture(figsize=(9.6, 1 + row_inches * max(rows, 1)), layout="constrained")
+
+
+def _name_rows(axes: Axes, names: list[str], lines: int = 2) -> None:
+    width = 60 // lines
+    labels = [name if len(name) <= 60 else name[:59] + "…" for name in names]
+    axes.set_yticks(range(len(names)), [textwrap.fill(name, width) for name in labels], parse_math=False)
+    axes.set_ylim(max(len(names), 1) - 0.5, -0.5)
+
+
+def _tidy(axes: Axes) -> None:
+    axes.spines[["top", "right", "left"]].set_visible(False)
+    axes.tick_params(axis="y", length=0)
+    axes.grid(axis="x", color="0.92")
+    axes.set_axisbelow(True)
+
+
+_PLOTS = {"time": _race, "compare": _race, "run": _race, "profile": _profile, "passes": _passes}

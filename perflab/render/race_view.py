@@ -1,0 +1,131 @@
+"""The view of a `time`, `compare` or `run` result."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import pandas as pd
+
+from perflab.core import units
+from perflab.core.result import Result
+from perflab.render.view import Block, Cell, Column, Layout, Listing, Table, Tone
+
+TONES: dict[str, Tone] = {"faster": "good", "slower": "bad", "wrong": "bad", "failed": "bad", "unclear": "doubt"}
+# A percentile is shown only where about one sample lies beyond it.
+_TAILS = {"p90": 10, "p95": 20, "p99": 100}
+
+
+def race_view(result: Result) -> Layout:
+    frame, is_model = result.frame, result.kind == "run"
+    rows = list(frame.itertuples())
+
+    def column(title: str, show: Callable[[Any], str]) -> Column:
+        return Column.of(title, [show(row) for row in rows])
+
+    def tail(name: str) -> Column:
+        return column(name, lambda row: _time(row, getattr(row, f"{name}_s")) if row.samples >= _TAILS[name] else "")
+
+    names = Column.of("variant", list(frame["variant"]), numeric=False)
+    slowest = frame["median_s"].max()
+    medians = [Cell(_time(row, row.median_s), bar=row.median_s / slowest if row.median_s > 0 else 0) for row in rows]
+    main = [names, Column("median", medians), tail("p95")]
+    if len(rows) > 1:
+        main += [column("ratio", lambda row: _ratio(row)[0]), column("95% interval", lambda row: _ratio(row)[1])]
+    if len(rows) > 1 or rows[0].verdict != "baseline":
+        main.append(Column("verdict", [Cell(row.verdict, TONES.get(row.verdict, "plain")) for row in rows], False))
+    more = [
+        names,
+        tail("p90"),
+        tail("p99"),
+        column("calls/s", lambda row: units.rate(row.throughput_per_s, _digits(row))),
+        column("CPU time", lambda row: units.seconds(row.cpu_s, 2)),
+        column("first call", lambda row: units.seconds(row.first_s, 2)),
+        column("samples", lambda row: f"{row.samples:,}"),
+    ]
+    if is_model:
+        main += [
+            column("max error", lambda row: "" if math.isnan(row.max_error) else f"{row.max_error:.2g}"),
+            column("threads", lambda row: "" if math.isnan(row.threads) else f"{row.threads:.0f}"),
+            column("peak memory", lambda row: units.size(row.peak_rss_bytes)),
+        ]
+        more += [
+            column("load", lambda row: units.seconds(row.load_s, 2)),
+            column("workers", lambda row: str(row.workers)),
+        ]
+    else:
+        more.append(column("calls", lambda row: f"{row.calls:,}"))
+    batched = (frame["calls"] > frame["samples"]).any()
+    note = "Quick code is timed in batches, so its percentiles are those of batch means." if batched else ""
+    blocks: list[Block] = [Table(main), Table(more, "More figures", note)]
+    if is_model:
+        blocks += changes_block(result.tables["changes"])
+    for failure in result.tables["failures"].itertuples():
+        if failure.detail.strip():
+            blocks.append(Listing(f"How {failure.variant!r} failed", failure.detail.strip()))
+    return Layout(_context(result), " ".join(filter(None, (_sentence(row, rows, result) for row in rows))), blocks)
+
+
+def changes_block(changes: pd.DataFrame) -> list[Block]:
+    columns = [Column.of(name, list(map(str, changes[name])), name in ("before", "after")) for name in changes]
+    return [Table(columns, "Changes in the executed graph")] if len(changes) else []
+
+
+def _context(result: Result) -> list[str]:
+    context = []
+    if result.kind == "run":
+        engines = dict.fromkeys(variant["engine"] for variant in result.meta["variants"].values())
+        context += [f"{engine} {result.meta['versions'][engine]}" for engine in engines]
+        inputs = result.tables["inputs"].drop_duplicates(["input", "shape"])
+        shown = [
+            f"{', '.join(group['input'][:3])}{', …' * (len(group) > 3)} {shape}"
+            for shape, group in inputs.groupby("shape", sort=False)
+        ]
+        context += ["; ".join(shown) + (" (generated)" if inputs["generated"].all() else "")] if shown else []
+    early = ", stopped early" if result.meta["ended"] == "clear" else ""
+    return [*context, f"measured for {units.seconds(result.meta['measured_s'], 2)}{early}"]
+
+
+def _digits(row: Any) -> int:
+    return units.supported_digits(row.median_s, row.median_low_s, row.median_high_s)
+
+
+def _time(row: Any, value: float) -> str:
+    return units.seconds(value, _digits(row))
+
+
+def _ratio(row: Any) -> tuple[str, str]:
+    """The ratio and its interval, to the same decimal place. The ends are rounded outwards."""
+    if math.isnan(row.ratio):
+        return "", ""
+    if row.Index == 0:
+        return "1", ""
+    digits = units.supported_digits(row.ratio, row.ratio_low, row.ratio_high)
+    if row.verdict in ("faster", "slower") and float(units.significant(row.ratio, digits)) == 1:
+        digits += 1
+    text = units.significant(row.ratio, digits)
+    if not math.isfinite(row.ratio_high):
+        return text, ""
+    places = len(text.partition(".")[2])
+    low, high = math.floor(row.ratio_low * 10**places), math.ceil(row.ratio_high * 10**places)
+    return text, f"{low / 10**places:.{places}f} to {high / 10**places:.{places}f}"
+
+
+def _sentence(row: Any, rows: list[Any], result: Result) -> str:
+    name, baseline = repr(row.variant), repr(rows[0].variant)
+    if row.verdict in ("faster", "slower"):
+        # Worked out from the printed ratio, so that the sentence claims no digit that the table doesn't.
+        shown = float(_ratio(row)[0])
+        factor = max(shown, 1 / shown)
+        if factor >= 2:
+            than = "as fast as" if row.verdict == "faster" else "as slow as"
+            return f"{name} is {units.significant(factor, 2)} times {than} {baseline}."
+        change = "less" if row.verdict == "faster" else "more"
+        return f"{name} takes {round(abs(shown - 1) * 100, 1):g}% {change} time than {baseline}."
+    if row.verdict == "baseline":
+        return f"{name} takes {_time(row, row.median_s)}." if len(rows) == 1 and row.samples else ""
+    return {
+        "same": f"{name} is within {units.percent(result.meta['options']['margin'])} of {baseline}.",
+        "unclear": f"The data can't tell {name} from {baseline}.",
+        "wrong": f"{name} gives wrong outputs.",
+        "failed": f"{name} failed.",
+    }[row.verdict]

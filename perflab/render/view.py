@@ -1,0 +1,90 @@
+"""A result laid out for reading, with every number already a string. Each output format draws this."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+Tone = Literal["good", "bad", "doubt", "plain"]
+
+
+@dataclass(frozen=True)
+class Cell:
+    """`bar` is a share from 0 to 1, drawn beside the text where the format can."""
+
+    text: str
+    tone: Tone | None = None
+    bar: float | None = None
+
+
+@dataclass(frozen=True)
+class Column:
+    title: str
+    cells: list[Cell]
+    numeric: bool = True
+    code: bool = False
+
+    @staticmethod
+    def of(title: str, texts: list[str], numeric: bool = True, code: bool = False) -> "Column":
+        return Column(title, [Cell(text) for text in texts], numeric, code)
+
+
+@dataclass(frozen=True)
+class Table:
+    """A table with a `title` is folded away under it, where the format can."""
+
+    columns: list[Column]
+    title: str = ""
+    note: str = ""
+
+    @property
+    def rows(self) -> list[tuple[Cell, ...]]:
+        return list(zip(*(column.cells for column in self.columns), strict=True))
+
+
+@dataclass(frozen=True)
+class Box:
+    """One frame of a flame graph. `start` and `width` are shares of the whole."""
+
+    depth: int
+    start: float
+    width: float
+    label: str
+    place: str
+    time: str
+    own_code: bool
+
+
+@dataclass(frozen=True)
+class Flame:
+    """Each box is followed by those below it."""
+
+    title: str
+    boxes: list[Box]
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Listing:
+    title: str
+    text: str
+
+
+Block = Table | Flame | Listing
+
+
+class Layout(NamedTuple):
+    """The part of a view that depends on the result's kind."""
+
+    context: list[str]
+    lead: str
+    blocks: list[Block]
+
+
+@dataclass(frozen=True)
+class View:
+    """`lead` is the conclusion. The first of `blocks` is the main table; findings stand under it."""
+
+    title: str
+    context: str
+    lead: str
+    findings: list[str]
+    blocks: list[Block]

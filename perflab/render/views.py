@@ -1,0 +1,31 @@
+"""Choosing the view for a result."""
+
+from collections.abc import Callable
+
+from perflab.core.result import Result
+from perflab.render.passes_view import passes_view
+from perflab.render.profile_view import profile_view
+from perflab.render.race_view import race_view
+from perflab.render.view import Column, Layout, Table, View
+
+_LAYOUTS: dict[str, Callable[[Result], Layout]] = {
+    "profile": profile_view,
+    "time": race_view,
+    "compare": race_view,
+    "run": race_view,
+    "passes": passes_view,
+}
+_MOST_PLAIN_ROWS = 50
+
+
+def view_of(result: Result) -> View:
+    context, lead, blocks = _LAYOUTS.get(result.kind, _plain_view)(result)
+    context = [*context, f"id {result.id}"]
+    return View(f"{result.kind}: {result.name}", " · ".join(context), lead, result.findings, blocks)
+
+
+def _plain_view(result: Result) -> Layout:
+    """For a kind that a later version or an extension stored."""
+    frame = result.frame.head(_MOST_PLAIN_ROWS)
+    columns = [Column.of(str(name), [str(value) for value in frame[name]]) for name in frame]
+    return Layout([], "", [Table(columns)])
