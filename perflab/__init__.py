@@ -1,0 +1,70 @@
+"""perflab: a performance lab inside Jupyter. Start with `%load_ext perflab`, then `%perflab`."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from perflab.core.version import VERSION as __version__
+
+if TYPE_CHECKING:
+    from perflab.commands.compare import compare
+    from perflab.commands.delete import delete
+    from perflab.commands.example import example
+    from perflab.commands.export import export
+    from perflab.commands.last import last
+    from perflab.commands.load import load
+    from perflab.commands.passes import passes
+    from perflab.commands.profile import Profiler, profile
+    from perflab.commands.run import run
+    from perflab.commands.runs import runs
+    from perflab.commands.time import time
+    from perflab.core.errors import PerflabError, PerflabWarning
+    from perflab.core.result import Result
+
+__all__ = [
+    "PerflabError",
+    "PerflabWarning",
+    "Profiler",
+    "Result",
+    "__version__",
+    "compare",
+    "delete",
+    "example",
+    "export",
+    "last",
+    "load",
+    "passes",
+    "profile",
+    "run",
+    "runs",
+    "time",
+]
+
+# Names are imported on first use. A command lives in the module of its own name; these don't.
+_HOMES = {
+    "PerflabError": "core.errors",
+    "PerflabWarning": "core.errors",
+    "Profiler": "commands.profile",
+    "Result": "core.result",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'perflab' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"perflab.{_HOMES.get(name, f'commands.{name}')}"), name)
+
+
+def __dir__() -> list[str]:
+    return list(__all__)
+
+
+def load_ipython_extension(shell: Any) -> None:
+    from perflab.magics import install
+
+    install(shell)
+
+
+def unload_ipython_extension(shell: Any) -> None:
+    from perflab.magics import uninstall
+
+    uninstall(shell)

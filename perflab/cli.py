@@ -1,0 +1,87 @@
+"""The `perflab` program."""
+
+import importlib.util
+import io
+import os
+import shlex
+import sys
+import types
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from perflab.commands import find_command
+from perflab.commands.help import command_help, overview
+from perflab.commands.keeping import showing_partial_results
+from perflab.commands.parsing import parse
+from perflab.commands.words import Word
+from perflab.core.awaiting import drive
+from perflab.core.errors import PerflabError, PerflabWarning
+from perflab.core.snippet import Snippet, headline
+from perflab.core.version import VERSION
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """The exit status is 0; 2 for an error that the user can mend; or 130 after an interrupt."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("always", PerflabWarning)
+            _run(list(sys.argv[1:] if arguments is None else arguments))
+        sys.stdout.flush()
+    except PerflabError as error:
+        print(f"perflab: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        # The reader has had enough, as `head` does. Python would complain again at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    return 0
+
+
+def _run(arguments: list[str]) -> None:
+    if arguments[:1] in ([], ["--help"], ["-h"], ["help"]):
+        return print(overview(in_shell=True))
+    if arguments == ["--version"]:
+        return print(f"perflab {VERSION}")
+    command = find_command(arguments[0])
+    # The shell has removed the quotes. Putting them back tells a value with spaces from an option.
+    words = iter([Word(text, shlex.quote(text.partition("=")[0])) for text in arguments[1:]])
+    invocation = parse(command, words, {})
+    if invocation.help:
+        return print(command_help(command, in_shell=True))
+    if command.code:
+        if invocation.code is None:
+            raise PerflabError(f"`{command.name}` needs a script or a statement.")
+        invocation.values[command.code.name] = _snippet([invocation.code.text, *(word.text for word in words)])
+    with showing_partial_results(_show):
+        _show(drive(command.call(invocation.values)))
+
+
+def _snippet(words: list[str]) -> Snippet:
+    """A script with its arguments, set up as `python script.py` would, or else a statement."""
+    module = sys.modules["__main__"] = types.ModuleType("__main__")
+    if not os.path.isfile(words[0]) and not words[0].lower().endswith(".py"):
+        source = " ".join(words)
+        sys.path.insert(0, "")
+        return Snippet(source, "<command line>", vars(module), headline(source))
+    path = Path(words[0]).absolute()
+    try:
+        source = importlib.util.decode_source(path.read_bytes())
+    except (OSError, SyntaxError, UnicodeDecodeError) as error:
+        raise PerflabError(f"Can't read the script {words[0]!r}: {getattr(error, 'strerror', error)}.") from None
+    module.__file__ = str(path)
+    sys.argv[:] = words
+    sys.path.insert(0, str(path.parent))
+    return Snippet(source, str(path), vars(module), path.name)
+
+
+def _show(outcome: Any) -> None:
+    if hasattr(outcome, "to_string"):
+        print(outcome.to_string(index=False) if len(outcome) else "No results.")
+    else:
+        print("\n".join(outcome) if isinstance(outcome, list) else outcome)

@@ -1,0 +1,18 @@
+"""The commands. Each is one function, whose signature is all that the three doors know of it.
+
+These modules import what they measure with only when called, so that help is instant, and so that a
+profile of `import pandas` sees that import.
+"""
+
+import importlib
+
+from perflab.commands.definition import Command, definition_of
+from perflab.core.errors import PerflabError, suggest
+
+NAMES = ("profile", "time", "compare", "run", "passes", "runs", "load", "last", "delete", "export", "example")
+
+
+def find_command(name: str) -> Command:
+    if name not in NAMES:
+        raise PerflabError(f"No command {name!r}. {suggest(name, NAMES)}")
+    return definition_of(getattr(importlib.import_module(f"{__name__}.{name}"), name))

@@ -1,0 +1,109 @@
+"""How a function becomes a command: a decorator, and an `Option` in each parameter's annotation."""
+
+import functools
+import inspect
+from collections.abc import Callable, Coroutine, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, ParamSpec, TypeVar
+
+from perflab.core.awaiting import drive
+
+P = ParamSpec("P")
+T = TypeVar("T")
+Variables = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Option:
+    """How a parameter is written on a command line.
+
+    `form` is one of: `option` (--flag VALUE), `switch` (--flag, which turns a default of True off),
+    `word` (by position), `words` (all the remaining ones), `code` (the rest of the line, or the cell).
+    `read` turns a word into the value, and may look it up among a notebook's variables.
+    The values of a repeated option are gathered into a list or a dict, as `gather` says.
+    `inner` names the parameters that the option's value holds, written as a command line of their own.
+    """
+
+    help: str
+    metavar: str = ""
+    form: Literal["option", "switch", "word", "words", "code"] = "option"
+    flag: str = ""
+    read: Callable[[str, Variables], Any] = lambda word, variables: word
+    gather: Literal["list", "dict"] | None = None
+    choices: Callable[[], Iterable[str]] = tuple
+    inner: tuple[str, ...] = ()
+    # Filled in from the signature.
+    name: str = ""
+    default: Any = None
+    required: bool = False
+
+
+@dataclass(frozen=True)
+class Command:
+    """`function` is a coroutine function where the command runs code that may await.
+
+    `recorder`, where there is one, takes the same options and records while IPython itself runs a cell.
+    """
+
+    function: Callable[..., Any]
+    examples: tuple[str, ...]
+    recorder: Callable[..., Any] | None = None
+    options: tuple[Option, ...] = field(default=())
+
+    @property
+    def name(self) -> str:
+        return self.function.__name__
+
+    @property
+    def description(self) -> str:
+        return inspect.getdoc(self.function) or ""
+
+    @property
+    def code(self) -> Option | None:
+        return next((option for option in self.options if option.form == "code"), None)
+
+    async def call(self, values: Mapping[str, Any]) -> Any:
+        outcome = self.function(**values)
+        return await outcome if inspect.iscoroutinefunction(self.function) else outcome
+
+
+def command(*examples: str) -> Callable[[Callable[P, T]], Callable[P, T]]:
+    """Examples are magics, each with its `%` or `%%`. The first is the one in the list of commands."""
+
+    def define(function: Callable[P, T]) -> Callable[P, T]:
+        vars(function)["perflab_command"] = Command(function, examples, None, _options(function))
+        return function
+
+    return define
+
+
+def code_command(
+    *examples: str, recorder: Callable[..., Any] | None = None
+) -> Callable[[Callable[P, Coroutine[Any, Any, T]]], Callable[P, T]]:
+    """As `command`, for a coroutine function. Python callers get a plain function."""
+
+    def define(function: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, T]:
+        @functools.wraps(function)
+        def plain(*arguments: P.args, **keywords: P.kwargs) -> T:
+            return drive(function(*arguments, **keywords))
+
+        vars(plain)["perflab_command"] = Command(function, examples, recorder, _options(function))
+        return plain
+
+    return define
+
+
+def definition_of(function: Callable[..., Any]) -> Command:
+    found: Command = vars(function)["perflab_command"]
+    return found
+
+
+def _options(function: Callable[..., Any]) -> tuple[Option, ...]:
+    options = []
+    for name, parameter in inspect.signature(function).parameters.items():
+        option: Option = parameter.annotation.__metadata__[0]
+        flag = option.flag or (f"--{name.replace('_', '-')}" if option.form == "option" else "")
+        required = parameter.default is parameter.empty
+        default = None if required else parameter.default
+        options.append(replace(option, name=name, flag=flag, default=default, required=required))
+    return tuple(options)

@@ -1,0 +1,42 @@
+from collections.abc import Iterable
+from typing import Annotated
+
+from perflab.commands import readers
+from perflab.commands.choosing import each_choice
+from perflab.commands.definition import Option, command
+from perflab.core.errors import PerflabError
+from perflab.core.result import Result
+
+
+@command("%perflab delete 3f2a9c")
+def delete(
+    results: Annotated[
+        Result | str | Iterable[Result | str] | None,
+        Option(
+            "results, ids, or names that one result has",
+            "RESULT ...",
+            "words",
+            read=readers.result_or_name,
+            gather="list",
+        ),
+    ] = None,
+    *,
+    name: Annotated[str | None, Option("delete every result with this name", "NAME")] = None,
+) -> list[str]:
+    """Delete stored results, and give their ids. If one can't be found, none is deleted."""
+    from perflab.store.history import history
+
+    ids = []
+    for choice in each_choice(results):
+        entry = history.find(choice.id if isinstance(choice, Result) else choice)
+        if choice == entry.name and (count := len(history.entries(entry.name))) > 1:
+            raise PerflabError(f"{count} results are called {choice!r}. Give an id, or use --name to delete them all.")
+        ids.append(entry.id)
+    if name is not None:
+        history.find(name)
+        ids += [entry.id for entry in history.entries(name)]
+    if not ids:
+        raise PerflabError("`delete` needs a result, an id or a name. `runs` lists the stored results.")
+    ids = list(dict.fromkeys(ids))
+    history.delete(ids)
+    return ids

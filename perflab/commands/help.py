@@ -1,0 +1,57 @@
+"""Help texts, written from the commands' definitions."""
+
+import textwrap
+from collections.abc import Iterable
+
+from perflab.commands import NAMES, find_command
+from perflab.commands.definition import Command, Option
+
+_WIDTH = 100
+
+
+def overview(in_shell: bool) -> str:
+    lines = ["perflab: profile code, race models, keep the evidence.", ""]
+    for command in map(find_command, NAMES):
+        example = _examples(command, in_shell)[0]
+        lines += [f"{command.name:<9}{command.description.splitlines()[0]}", textwrap.indent(example, " " * 13)]
+    return "\n".join([*lines, "", f"{_door(in_shell)} COMMAND --help gives a command's options."])
+
+
+def command_help(command: Command, in_shell: bool, extra: Iterable[Option] = ()) -> str:
+    options = [*command.options, *extra]
+    placed = [option for option in options if option.form in ("word", "words", "code")]
+    usage = [option.metavar if option.required else f"[{option.metavar}]" for option in placed]
+    usage.insert(0 if command.code else len(usage), "[OPTIONS]")
+    rows = [(_spelling(option), _explanation(option)) for option in sorted(options, key=lambda o: o not in placed)]
+    indent = max(len(spelling) for spelling, _ in rows) + 4
+    table = [
+        textwrap.fill(text, _WIDTH, initial_indent=f"  {spelling}".ljust(indent), subsequent_indent=" " * indent)
+        for spelling, text in rows
+    ]
+    examples = textwrap.indent("\n".join(_examples(command, in_shell)), "  ")
+    head = f"{_door(in_shell)} {command.name} {' '.join(usage)}"
+    return "\n\n".join([head, command.description, "\n".join(table), f"Examples:\n{examples}"])
+
+
+def _door(in_shell: bool) -> str:
+    return "perflab" if in_shell else "%perflab"
+
+
+def _examples(command: Command, in_shell: bool) -> list[str]:
+    """An example with no % is for the shell alone. A line magic suits the shell too, unless it takes code."""
+    magics = [example for example in command.examples if example.startswith("%")]
+    own = [example for example in command.examples if example not in magics]
+    return (own or [example.removeprefix("%") for example in magics]) if in_shell else magics
+
+
+def _spelling(option: Option) -> str:
+    return f"{option.flag} {option.metavar}".strip() if option.form in ("option", "switch") else option.metavar
+
+
+def _explanation(option: Option) -> str:
+    notes = ["may be repeated"] if option.form == "option" and (option.gather or option.inner) else []
+    if option.form == "option" and option.default:
+        notes.append(
+            f"default {option.default:g}" if isinstance(option.default, float) else f"default {option.default}"
+        )
+    return option.help + (f" ({'; '.join(notes)})" if notes else "")

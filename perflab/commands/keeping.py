@@ -1,0 +1,45 @@
+"""The last step of every measuring command: name the result, note where it was made, and store it."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from datetime import UTC, datetime
+
+from perflab.core.result import Result
+
+
+def keep(result: Result, name: str | None) -> Result:
+    from perflab.core.environment import describe_machine, describe_versions
+    from perflab.store.history import history
+
+    # A name read from a file name or a terminal may hold bytes that are not text, which no store takes.
+    result.name = str(name or result.name).encode(errors="replace").decode()
+    result.meta["versions"] = describe_versions() | result.meta.get("versions", {})
+    result.meta["machine"] = describe_machine()
+    history.add(result)
+    return result
+
+
+class Keeper:
+    """Given to a race, which calls it with the result, even when an interrupt stops it from returning one."""
+
+    result: Result
+
+    def __init__(self, name: str | None) -> None:
+        self._name = name
+
+    def __call__(self, result: Result) -> None:
+        self.result = keep(result, self._name)
+
+
+@contextlib.contextmanager
+def showing_partial_results(show: Callable[[Result], object]) -> Iterator[None]:
+    """If a command keeps a result and then raises, show that result before the exception goes on."""
+    began = datetime.now(UTC)
+    try:
+        yield
+    except BaseException:
+        from perflab.store.history import history
+
+        if history.latest and history.latest.created >= began:
+            show(history.latest)
+        raise

@@ -1,0 +1,73 @@
+"""Parameters that several commands share, so that they are spelt and explained alike."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Annotated, Any
+
+from perflab.commands import readers
+from perflab.commands.definition import Option
+from perflab.engines.registry import engine_names, find_engine
+
+
+def _pass_names() -> Iterable[str]:
+    return (name for engine in engine_names() for name in find_engine(engine).pass_names())
+
+
+def _levels() -> Iterable[str]:
+    return (level for engine in engine_names() for level in find_engine(engine).levels)
+
+
+Name = Annotated[str | None, Option("a name for the result", "NAME")]
+Budget = Annotated[float, Option("the most seconds of measuring, set-up not counted", "SECONDS", read=readers.seconds)]
+Margin = Annotated[
+    float, Option("the difference that still counts as the same, such as 1%", "SHARE", read=readers.share)
+]
+Sync = Annotated[
+    Callable[[], object] | None,
+    Option("a function that waits for a device, called around each sample", "FUNCTION", read=readers.expression),
+]
+Model = Annotated[
+    Any,
+    Option(
+        "a path, a variable that holds a ModelProto, or hf://OWNER/REPO/FILE",
+        "MODEL",
+        form="word",
+        flag="--model",
+        read=readers.variable_or_path,
+    ),
+]
+Inputs = Annotated[
+    Any,
+    Option(
+        "a variable (dict, tuple or array) or a .npz, .npy or .json file; generated if not given",
+        "INPUTS",
+        read=readers.variable_or_path,
+    ),
+]
+Shapes = Annotated[
+    Mapping[str, Any] | None,
+    Option(
+        "an input's shape (input_ids=1x128) or a dimension's size (batch=8)",
+        "NAME=SIZES",
+        flag="--shape",
+        read=readers.shape,
+        gather="dict",
+    ),
+]
+Engine = Annotated[str | None, Option("the inference engine; onnxruntime if not given", "ENGINE", choices=engine_names)]
+On = Annotated[Sequence[str], Option("passes to switch on", "PASS[,PASS]", gather="list", choices=_pass_names)]
+Off = Annotated[Sequence[str], Option("passes to switch off", "PASS[,PASS]", gather="list", choices=_pass_names)]
+Threads = Annotated[
+    int | None, Option("threads for each call; the engine's default if not given", "N", read=readers.whole)
+]
+Level = Annotated[
+    str | int | None,
+    Option("the engine's optimisation level: none, basic, extended, layout or all", "LEVEL", choices=_levels),
+]
+EngineOptions = Annotated[
+    Mapping[str, Any] | None,
+    Option("one of the engine's own settings", "KEY=VALUE", flag="--option", read=readers.setting, gather="dict"),
+]
+Tolerance = Annotated[float, Option("the largest relative error that is not wrong", "SHARE", read=readers.share)]
+Timeout = Annotated[
+    float, Option("seconds after which a silent worker counts as hung", "SECONDS", read=readers.seconds)
+]

@@ -1,0 +1,112 @@
+"""From the words of a command line to a command's arguments."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from perflab.commands.definition import Command, Option, Variables
+from perflab.commands.words import Word, split_words
+from perflab.core.errors import PerflabError, suggest
+
+
+@dataclass
+class Invocation:
+    """`code` is the first word of the code, if any came. `literal` says that `--` stood before it."""
+
+    values: dict[str, Any] = field(default_factory=dict)
+    code: Word | None = None
+    literal: bool = False
+    help: bool = False
+
+
+def parse(
+    command: Command, words: Iterable[Word], variables: Variables | None, extra: Iterable[Option] = ()
+) -> Invocation:
+    """`extra` holds the options that a door adds. With no `variables`, values are left as words."""
+    invocation = _parse(command.name, (*command.options, *extra), iter(words), variables)
+    for option in command.options:
+        if option.required and option.form == "word" and option.name not in invocation.values and not invocation.help:
+            raise PerflabError(f"`{command.name}` needs {option.metavar}, as in: {command.examples[0].lstrip('%')}")
+    return invocation
+
+
+def inner_options(options: Iterable[Option], outer: Option) -> tuple[Option, ...]:
+    """The options that may stand inside the value of `outer`, each with a flag."""
+    chosen = (option for option in options if option.name in outer.inner)
+    return tuple(replace(option, form="option", flag=option.flag or f"--{option.name}") for option in chosen)
+
+
+def _parse(title: str, options: tuple[Option, ...], words: Iterator[Word], variables: Variables | None) -> Invocation:
+    invocation = Invocation()
+    flags = {option.flag: option for option in options if option.flag}
+    for word in words:
+        if not invocation.literal and word.text in ("--help", "-h"):
+            invocation.help = True
+            break
+        if not invocation.literal and word.text == "--":
+            invocation.literal = True
+        elif not invocation.literal and word.text.startswith("--") and word.rest.startswith("--"):
+            flag, equals, text = word.text.partition("=")
+            if flag not in flags:
+                raise PerflabError(f"`{title}` has no option {flag!r}. {suggest(flag, flags)}")
+            option = flags[flag]
+            if option.form == "switch":
+                if equals:
+                    raise PerflabError(f"{flag} takes no value.")
+                invocation.values[option.name] = not option.default
+            elif option.inner:
+                _add_row(invocation.values, option, options, text if equals else _value(option, words), variables)
+            else:
+                _store(invocation.values, option, text if equals else _value(option, words), variables)
+        elif any(option.form == "code" for option in options):
+            invocation.code = word
+            break
+        else:
+            _store(invocation.values, _place_for(title, word, options, invocation.values), word.text, variables)
+    return invocation
+
+
+def _value(option: Option, words: Iterator[Word]) -> str:
+    word = next(words, None)
+    if word is None or (word.rest.startswith("--") and not option.inner):
+        raise PerflabError(f"{option.flag} needs a value: {option.flag} {option.metavar}")
+    return word.text
+
+
+def _place_for(title: str, word: Word, options: tuple[Option, ...], values: dict[str, Any]) -> Option:
+    for option in options:
+        if option.form == "words" or (option.form == "word" and option.name not in values):
+            return option
+    raise PerflabError(f"`{title}` has no use for {word.text!r}. Put quotes around a value that holds spaces.")
+
+
+def _store(values: dict[str, Any], option: Option, text: str, variables: Variables | None) -> None:
+    if variables is None:
+        values[option.name] = text
+        return
+    try:
+        value = option.read(text, variables)
+    except ValueError as error:
+        raise PerflabError(f"{option.flag or option.metavar} takes {error}, not {text!r}.") from None
+    if option.gather == "list":
+        values.setdefault(option.name, []).append(value)
+    elif option.gather == "dict":
+        values.setdefault(option.name, {}).update(value)
+    else:
+        values[option.name] = value
+
+
+def _add_row(
+    values: dict[str, Any], option: Option, options: tuple[Option, ...], text: str, variables: Variables | None
+) -> None:
+    """A --vs: one more named row, after the unnamed one that the top-level options define."""
+    inner = inner_options(options, option)
+    if text.strip() in (each.flag for each in inner):
+        raise PerflabError(f'Put quotes around what follows {option.flag}, as in: {option.flag} "{text} ..."')
+    row = _parse(option.flag, inner, split_words(text), variables).values
+    # Without its dashes a name reads better, and no spreadsheet takes it for a formula.
+    name = row.pop("name", None) or " ".join(text.split()).removeprefix("--").replace(" --", ", ") or "again"
+    rows = values.setdefault(option.name, {"": {}})
+    if name in rows:
+        raise PerflabError(f"Two variants are called {name!r}. Add --name NAME inside one of them.")
+    rows[name] = row

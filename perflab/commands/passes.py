@@ -1,0 +1,31 @@
+from perflab.commands import options as shared
+from perflab.commands.definition import command
+from perflab.commands.keeping import keep
+from perflab.core.result import Result
+
+
+@command("%perflab passes model.onnx", "%perflab passes model.onnx --off ReshapeFusion")
+def passes(
+    model: shared.Model,
+    engine: shared.Engine = "onnxruntime",
+    *,
+    on: shared.On = (),
+    off: shared.Off = (),
+    level: shared.Level = None,
+    options: shared.EngineOptions = None,
+    timeout: shared.Timeout = 600.0,
+    name: shared.Name = None,
+) -> Result:
+    """List an engine's graph passes, and which of them fire on a model.
+
+    With toggles, the result also says how the executed graph differs from the default one.
+    """
+    from perflab.experiments.pass_listing import list_passes
+    from perflab.experiments.variants import resolve_variants
+    from perflab.experiments.workshop import open_workshop
+
+    settings = {"model": model, "engine": engine, "on": on, "off": off, "level": level, "options": options}
+    (variant,) = resolve_variants(settings, {"this set-up": {}})
+    with open_workshop("passes", timeout) as shop:
+        result = list_passes(variant, shop)
+    return keep(result, name)

@@ -1,0 +1,72 @@
+"""From a word on a command line to a value. A ValueError says what was expected."""
+
+import ast
+import os
+from typing import Any
+
+from perflab.commands.definition import Variables
+from perflab.core.errors import PerflabError, summarise
+
+_TIME_UNITS = {"ms": 1e-3, "s": 1.0, "min": 60.0, "m": 60.0, "": 1.0}
+
+
+def whole(word: str, variables: Variables) -> int:
+    try:
+        return int(word)
+    except ValueError:
+        raise ValueError("a whole number") from None
+
+
+def seconds(word: str, variables: Variables) -> float:
+    unit = next(unit for unit in _TIME_UNITS if word.endswith(unit))
+    return _number(word.removesuffix(unit), "seconds, such as 5 or 200ms") * _TIME_UNITS[unit]
+
+
+def share(word: str, variables: Variables) -> float:
+    return _number(word.removesuffix("%"), "a share, such as 0.02 or 2%") / (100 if word.endswith("%") else 1)
+
+
+def variable_or_path(word: str, variables: Variables) -> Any:
+    if word in variables:
+        return variables[word]
+    if variables and word.isidentifier() and not os.path.exists(word):
+        raise PerflabError(f"There is no variable or file called {word!r}.")
+    return word
+
+
+def result_or_name(word: str, variables: Variables) -> Any:
+    """A variable counts only if it holds results, so that a result may share its name with other data."""
+    from perflab.core.result import Result
+
+    value = variables.get(word)
+    items = value if isinstance(value, list | tuple) and value else [value]
+    return value if all(isinstance(item, Result) for item in items) else word
+
+
+def expression(word: str, variables: Variables) -> Any:
+    try:
+        return eval(word, dict(variables))
+    except Exception as error:
+        raise PerflabError(f"Can't evaluate {word!r}: {summarise(error)}") from None
+
+
+def shape(word: str, variables: Variables) -> dict[str, str]:
+    name, _, sizes = word.rpartition("=")
+    return {name: sizes}
+
+
+def setting(word: str, variables: Variables) -> dict[str, Any]:
+    key, equals, text = word.partition("=")
+    if not key or not equals:
+        raise ValueError("KEY=VALUE")
+    try:
+        return {key: ast.literal_eval(text.capitalize() if text.lower() in ("true", "false") else text)}
+    except (ValueError, SyntaxError):
+        return {key: text}
+
+
+def _number(word: str, expected: str) -> float:
+    try:
+        return float(word)
+    except ValueError:
+        raise ValueError(expected) from None

@@ -1,0 +1,36 @@
+from collections.abc import Callable
+from typing import Annotated
+
+from perflab.commands.definition import Option, code_command
+from perflab.commands.keeping import Keeper
+from perflab.commands.options import Budget, Margin, Name, Sync
+from perflab.core.result import Result
+from perflab.core.snippet import Snippet, title_of
+
+
+@code_command(
+    "%perflab time sorted(words)",
+    "%%perflab time --budget 5\n# --- setup\nxs = list(range(1000))\n# --- total\nsum(xs)",
+    "perflab time 'sum(range(1000))'",
+)
+async def time(
+    fn: Annotated[
+        Callable[[], object] | Snippet,
+        Option("a statement; `cell` or `cell 7` for an earlier cell; in a shell, a script", "CODE", "code"),
+    ],
+    budget: Budget = 1.0,
+    *,
+    margin: Margin = 0.005,
+    sync: Sync = None,
+    name: Name = None,
+) -> Result:
+    """Time a piece of code.
+
+    The code runs many times, and what it assigns is not kept. The first call is reported apart, and warm-up
+    is left out. Measuring stops early once the median is known to within the margin.
+    """
+    from perflab.timing.code import race_code
+
+    keeper = Keeper(name)
+    await race_code("time", fn if isinstance(fn, Snippet) else {title_of(fn): fn}, budget, margin, sync, keeper)
+    return keeper.result

@@ -1,0 +1,63 @@
+"""The `%perflab` and `%%perflab` magics. Loading them imports nothing that measures or draws."""
+
+from typing import Any
+
+from IPython.core.completer import CompletionContext, SimpleMatcherResult, context_matcher
+from IPython.core.magic import Magics, line_cell_magic, magics_class, needs_local_scope, no_var_expand
+
+
+@magics_class
+class PerflabMagics(Magics):
+    @no_var_expand
+    @needs_local_scope
+    @line_cell_magic
+    def perflab(self, line: str, cell: str | None = None, local_ns: dict[str, Any] | None = None) -> Any:
+        """Profile code, race models and keep the results. `%perflab` alone lists the commands."""
+        from perflab.core.awaiting import drive
+        from perflab.magics.dispatch import dispatch
+
+        return drive(dispatch(self.shell, line, cell, local_ns))
+
+    async def awaited(self, line: str, cell: str | None, local_ns: dict[str, Any]) -> Any:
+        """What a magic is rewritten to when its code awaits, so that it runs on the kernel's own loop."""
+        from perflab.magics.dispatch import dispatch
+
+        return await dispatch(self.shell, line, cell, local_ns)
+
+    def record(self, line: str, title: str) -> None:
+        """What the first line of `%%perflab profile` is rewritten to, so that IPython runs the rest itself."""
+        from perflab.magics.recording import record_this_cell
+
+        record_this_cell(self.shell, line, title)
+
+    def rewrite(self, lines: list[str]) -> list[str]:
+        if not any("_magic('perflab'" in line for line in lines):
+            return lines
+        from perflab.magics.rewriting import rewrite
+
+        return rewrite(self.shell, lines)
+
+    @context_matcher(identifier="perflab", priority=100)  # type: ignore[untyped-decorator]
+    def complete(self, context: CompletionContext) -> SimpleMatcherResult:
+        if "%perflab " not in context.text_until_cursor:
+            return {"completions": []}
+        from perflab.magics.completion import complete
+
+        return complete(context)
+
+
+def install(shell: Any) -> None:
+    uninstall(shell)
+    magics = PerflabMagics(shell)
+    shell.register_magics(magics)
+    shell.input_transformers_post.append(magics.rewrite)
+    shell.Completer.custom_matchers.append(magics.complete)
+
+
+def uninstall(shell: Any) -> None:
+    magics = shell.magics_manager.registry.pop(PerflabMagics.__name__, None)
+    if magics is not None:
+        shell.input_transformers_post.remove(magics.rewrite)
+        shell.Completer.custom_matchers.remove(magics.complete)
+        for table in shell.magics_manager.magics.values():
+            table.pop("perflab", None)

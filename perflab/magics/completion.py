@@ -1,0 +1,74 @@
+"""Tab completion of commands, options and their values, from the commands' definitions."""
+
+import re
+from collections.abc import Iterable
+
+from IPython.core.completer import CompletionContext, SimpleCompletion, SimpleMatcherResult
+
+from perflab.commands import NAMES, find_command
+from perflab.commands.definition import Option
+from perflab.commands.parsing import inner_options
+from perflab.commands.words import split_words
+from perflab.core.errors import PerflabError
+from perflab.magics.request import OUT
+
+_MAGIC = re.compile(r"\s*(?:[\w.]+\s*=\s*)?%{1,2}perflab\s(.*)")
+_OPEN_QUOTE = re.compile(r"""((?:[^"']|"[^"]*"|'[^']*')*)["']([^"']*)""")
+
+
+def complete(context: CompletionContext) -> SimpleMatcherResult:
+    """Where there is nothing of ours to offer, in code or in a path, IPython's own matchers are left to it."""
+    magic = _MAGIC.fullmatch(context.text_until_cursor)
+    try:
+        offer = _offer(magic[1]) if magic else None
+    except PerflabError:
+        offer = None
+    if offer is None:
+        return {"completions": []}
+    typed, candidates = offer
+    matches = [text for text in dict.fromkeys(candidates) if text.lower().startswith(typed.lower())]
+    completions = [SimpleCompletion(text, type="param") for text in matches]
+    return {"completions": completions, "suppress": True, "matched_fragment": typed}
+
+
+def _offer(line: str) -> tuple[str, Iterable[str]] | None:
+    """What has been typed of the current word, and the words that may stand there."""
+    quoted = _OPEN_QUOTE.fullmatch(line)
+    done, typed = _split(quoted[1] if quoted else line)
+    if not done:
+        return typed, NAMES
+    command = find_command(done[0])
+    options, done = (*command.options, OUT), done[1:]
+    if quoted:
+        outer = next((each for each in options if each.inner and each.flag in (typed.rstrip("="), *done[-1:])), None)
+        if outer is None:
+            return None
+        options, (done, typed) = inner_options(options, outer), _split(quoted[2])
+    return _offer_among(options, done, typed, nested=bool(quoted))
+
+
+def _offer_among(
+    options: tuple[Option, ...], done: list[str], typed: str, nested: bool
+) -> tuple[str, Iterable[str]] | None:
+    flags = {option.flag: option for option in options if option.flag}
+    pending = None
+    for word in done:
+        if pending:
+            pending = None
+        elif word in flags:
+            pending = flags[word] if flags[word].form != "switch" else None
+        elif any(option.form == "code" for option in options) and (word == "--" or not word.startswith("--")):
+            return None
+    if not pending and typed.partition("=")[0] in flags and "=" in typed:
+        pending, typed = flags[typed.partition("=")[0]], typed.partition("=")[2]
+    if pending:
+        choices = list(pending.choices())
+        return (typed.rpartition(",")[2], choices) if choices else None
+    if typed.startswith("-") or (nested and not typed):
+        return typed, [*flags] if nested else [*flags, "--help"]
+    return None
+
+
+def _split(line: str) -> tuple[list[str], str]:
+    words = [word.text for word in split_words(line)]
+    return (words, "") if not words or line[-1].isspace() else (words[:-1], words[-1])

@@ -1,0 +1,55 @@
+"""Carrying out a magic."""
+
+import re
+from typing import Any
+
+from IPython.display import display
+
+from perflab.commands.help import command_help, overview
+from perflab.commands.keeping import showing_partial_results
+from perflab.core.errors import PerflabError
+from perflab.core.snippet import Snippet, headline
+from perflab.magics.request import OUT, Code, find_code, read_request, translate
+
+
+async def dispatch(shell: Any, line: str, cell: str | None, local_ns: dict[str, Any] | None) -> Any:
+    """A line magic returns what its command returns. A cell magic displays it, and returns nothing."""
+    if line.strip() in ("", "--help", "-h", "help"):
+        if cell is not None:
+            raise PerflabError("%%perflab needs a command, as in: %%perflab profile")
+        return print(overview(in_shell=False))
+    at_top_level = local_ns is None or local_ns is shell.user_ns
+    variables = shell.user_ns if at_top_level else shell.user_ns | local_ns
+    request = read_request(line, variables)
+    command, values = request.command, request.invocation.values
+    if request.invocation.help:
+        return print(command_help(command, in_shell=False, extra=[OUT]))
+    if command.code:
+        code = find_code(shell, request, cell)
+        values[command.code.name] = _snippet(shell, code, variables, whole_cell=bool(cell or code.earlier))
+    elif cell is not None:
+        raise PerflabError(f"`{command.name}` takes no cell. Write it with one percent sign: %perflab {line}")
+
+    def bind(result: object) -> None:
+        if request.out:
+            shell.user_ns[request.out] = result
+
+    def present(result: object) -> None:
+        bind(result)
+        display(result)
+
+    with showing_partial_results(present):
+        outcome = await command.call(values)
+    if cell is not None:
+        return present(outcome)
+    bind(outcome)
+    return outcome
+
+
+def _snippet(shell: Any, code: Code, variables: dict[str, Any], whole_cell: bool) -> Snippet:
+    source = translate(shell, code.text)
+    # IPython counts the running cell as soon as it starts.
+    number = code.earlier or shell.execution_count - 1
+    filename = shell.compile.cache(source, number, raw_code=code.text)
+    show = display if whole_cell and not re.search(r";\s*(#.*)?\Z", source.rstrip()) else None
+    return Snippet(source, filename, variables, headline(code.text), show)
