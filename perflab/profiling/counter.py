@@ -38,6 +38,9 @@ class CallCounter:
         sys.setprofile(None)
         self._stopping = True
         threading.setprofile(self._thread_hook)
+        roots = self._threads[0].root.children
+        for key in [key for key, node in roots.items() if not node.self_s and not node.children]:
+            del roots[key]
         return Recording(list(self._threads))
 
     def _adopt_thread(self, frame: FrameType, event: str, argument: Any) -> None:

@@ -70,7 +70,7 @@ def _credit_outside(root: Node, node: Node, caller: Site | None) -> None:
     """Time with none of the user's code on the stack is the kernel's own, and dropped, with two exceptions."""
     if {node.site.module, caller and caller.module} & {"selectors", "asyncio.windows_events"}:
         root.child(AWAITING, AWAITING).self_s += node.self_s
-    elif unseen := node.self_s if node.site.code in _LAUNCHERS else node.late_s:
+    elif unseen := node.self_s if node.site.code in _LAUNCHERS and not node.calls else node.late_s:
         # An operator that held the GIL until the user's frame had gone, or a builtin that was passed in.
         lost = root.child(UNATTRIBUTED, UNATTRIBUTED)
         lost.self_s += unseen

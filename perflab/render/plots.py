@@ -14,6 +14,7 @@ from perflab.core.errors import PerflabError
 from perflab.core.result import Result
 from perflab.render.profile_view import HOT_SPOTS, label
 from perflab.render.race_view import TONES
+from perflab.render.text import printable
 
 # From Okabe and Ito's palette, which colour-blind readers can tell apart.
 _BLUE = "#0072B2"
@@ -135,7 +136,7 @@ def _figure(rows: int, row_inches: float) -> Figure:
 
 def _name_rows(axes: Axes, names: list[str], lines: int = 2) -> None:
     width = 60 // lines
-    labels = [name if len(name) <= 60 else name[:59] + "…" for name in names]
+    labels = [name if len(name) <= 60 else name[:59] + "…" for name in map(printable, names)]
     axes.set_yticks(range(len(names)), [textwrap.fill(name, width) for name in labels], parse_math=False)
     axes.set_ylim(max(len(names), 1) - 0.5, -0.5)
 

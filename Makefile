@@ -1,0 +1,39 @@
+PYTHON ?= python3
+BIN := $(if $(filter Windows_NT,$(OS)),Scripts,bin)
+# Each target makes its own environment, .venv-EXTRA, with no more in it than the target needs.
+env = .venv-$(1)/$(BIN)
+
+.PHONY: demo test lab lint test-system bench tutorials
+.PRECIOUS: .venv-%/ready
+
+demo: export PERFLAB_HOME = build/demo/store
+demo: .venv-demo/ready
+	$(call env,demo)/perflab example build/demo/transformer.onnx
+	$(call env,demo)/perflab run build/demo/transformer.onnx --budget 3 \
+		--vs "--off ReshapeFusion" --vs "--level none" --vs "--threads 1"
+	$(call env,demo)/perflab export build/demo/report.html
+
+test: .venv-test/ready
+	$(call env,test)/python -m pytest $(ARGS)
+
+lab: .venv-all/ready
+	$(call env,all)/python -m jupyterlab notebooks/01-first-look.ipynb
+
+lint: .venv-ci/ready
+	$(call env,ci)/ruff check .
+	$(call env,ci)/ruff format --check .
+	$(call env,ci)/mypy
+
+test-system: .venv-ci/ready
+	$(call env,ci)/python -m pytest -m system $(ARGS)
+
+bench: .venv-bench/ready
+	$(call env,bench)/python -m benchmarks $(ARGS)
+
+tutorials: .venv-test/ready
+	$(call env,test)/python -m tests.support.tutorials
+
+.venv-%/ready: pyproject.toml
+	$(PYTHON) -m venv .venv-$*
+	$(call env,$*)/python -m pip install --quiet --editable ".$(if $(filter demo,$*),,[$*])"
+	touch $@

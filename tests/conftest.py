@@ -1,0 +1,32 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+import perflab
+from perflab.store.history import history
+from tests.support.kernel import Kernel
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def fresh_folder(tmp_path, monkeypatch):
+    """Each test has its own working folder, and so its own store and an empty history."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("PERFLAB_HOME", raising=False)
+    history.__init__()
+
+
+@pytest.fixture(scope="session")
+def transformer(tmp_path_factory):
+    return perflab.example(tmp_path_factory.mktemp("models") / "transformer.onnx")
+
+
+@pytest.fixture(scope="module")
+def kernel(tmp_path_factory):
+    with Kernel(tmp_path_factory.mktemp("kernel")) as started:
+        started.run("%load_ext perflab\nimport asyncio, threading, time\nimport perflab")
+        yield started

@@ -1,0 +1,53 @@
+import os
+import subprocess
+import sys
+
+import numpy as np
+import psutil
+import pytest
+
+from perflab.engines.host import Host
+from perflab.engines.registry import find_engine
+from perflab.engines.worker import Worker, WorkerError
+
+
+def test_an_exception_leaves_the_worker_usable():
+    with Worker(60) as worker:
+        with pytest.raises(WorkerError, match="ZeroDivisionError") as caught:
+            worker.ask(lambda host: 1 / 0)
+        assert "Traceback" in caught.value.log
+        assert worker.ask(lambda host: os.getpid()) != os.getpid()
+
+
+def test_telemetry_is_switched_off_in_the_worker(monkeypatch):
+    monkeypatch.delenv("ORT_DISABLE_TELEMETRY")
+    with Worker(60) as worker:
+        worker.ask(Host.start, find_engine())
+        assert worker.ask(lambda host: os.environ["ORT_DISABLE_TELEMETRY"]) == "1"
+    assert "ORT_DISABLE_TELEMETRY" not in os.environ
+
+
+def test_peak_memory_is_the_workers_own():
+    ballast = np.ones(50_000_000)
+    with Worker(60) as worker:
+        before = worker.ask(Host.peak_memory)
+        worker.ask(lambda host: len(b"x" * 100_000_000))
+        assert before < ballast.nbytes / 2
+        assert worker.ask(Host.peak_memory) - before == pytest.approx(100_000_000, rel=0.1)
+
+
+def test_a_suspended_worker_dies_with_a_parent_that_is_killed():
+    script = (
+        "import os; from perflab.engines.worker import Worker\n"
+        "worker = Worker(60); pid = worker.ask(lambda host: os.getpid()); worker.suspend()\n"
+        "print(pid, flush=True); input()"
+    )
+    with subprocess.Popen([sys.executable, "-c", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as parent:
+        worker = psutil.Process(int(parent.stdout.readline()))
+        parent.kill()
+    # Where nothing reaps orphans, the dead worker stays listed as a zombie.
+    for _ in range(300):
+        if not psutil.wait_procs([worker], 0.1)[1] or worker.status() == psutil.STATUS_ZOMBIE:
+            return
+    worker.kill()
+    pytest.fail("The worker outlived its parent.")

@@ -1,0 +1,73 @@
+"""hf:// addresses, through the real client, against a hub of one repository on loopback."""
+
+import hashlib
+import http.server
+import os
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import onnx
+import pytest
+
+import perflab
+
+
+class Hub(http.server.BaseHTTPRequestHandler):
+    def do_HEAD(self):
+        self.server.agents.add(self.headers["User-Agent"])
+        file = Path("served", self.path.partition("/resolve/")[2].partition("/")[2])
+        self.body = file.read_bytes() if file.is_file() else b""
+        self.send_response(200 if self.body else 404)
+        self.send_header("X-Repo-Commit", "c" * 40)
+        self.send_header(
+            "ETag" if self.body else "X-Error-Code",
+            hashlib.sha256(self.body).hexdigest() if self.body else "EntryNotFound",
+        )
+        self.send_header("Content-Length", str(len(self.body)))
+        self.end_headers()
+
+    def do_GET(self):
+        self.do_HEAD()
+        self.wfile.write(self.body)
+
+    def log_message(self, *arguments):
+        pass
+
+
+@pytest.fixture
+def hub():
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
+        server.agents = set()
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def program(hub, *arguments):
+    settings = {"HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}", "HF_HOME": "cache", "no_proxy": "127.0.0.1"}
+    environment = {key: value for key, value in os.environ.items() if not key.startswith("HF_")} | settings
+    return subprocess.run(
+        [sys.executable, "-m", "perflab", *arguments], env=environment, capture_output=True, text=True
+    )
+
+
+def test_a_model_comes_with_its_external_weights(hub, transformer):
+    Path("served/onnx").mkdir(parents=True)
+    onnx.save(onnx.load(transformer), "served/onnx/model.onnx", save_as_external_data=True, location="model.onnx_data")
+    done = program(hub, "run", "hf://owner/tiny/onnx/model.onnx", "--budget", "0.01")
+    assert (done.returncode, done.stderr) == (0, "")
+    assert (perflab.last().name, perflab.last().frame["verdict"][0]) == ("tiny", "baseline")
+    assert not any("torch" in agent for agent in hub.agents)
+
+
+def test_a_missing_file_is_named(hub):
+    done = program(hub, "run", "hf://owner/tiny/absent.onnx")
+    assert done.stderr == "perflab: Can't download 'absent.onnx' from 'owner/tiny': the repository has no such file.\n"
+
+
+def test_a_missing_extra_gives_the_install_command(monkeypatch):
+    monkeypatch.setitem(sys.modules, "huggingface_hub", None)
+    with pytest.raises(perflab.PerflabError, match=r'pip install "\.\[hub\]"'):
+        perflab.run("hf://owner/tiny/model.onnx")

@@ -1,0 +1,122 @@
+"""Every spelling of `profile`, in a real kernel."""
+
+import pytest
+
+from tests.support.kernel import Kernel
+
+HEADS = pytest.mark.parametrize(
+    "head", ["%%perflab profile", "%%perflab profile cell", "\n%%perflab profile --mode calls"]
+)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def nap(kernel):
+    return kernel.run("def nap():\n    time.sleep(0.15)").count
+
+
+def rows(kernel, column="function"):
+    return set(kernel.value(f"perflab.last().frame[{column!r}].tolist()"))
+
+
+@HEADS
+def test_the_cell_behaves_as_it_would_without_the_magic(kernel, head, nap):
+    body = "a = 1\ns = '''x\n  {a} $a\n%pwd\n'''\nhere = %pwd\nawait asyncio.sleep(0.1)\nnap()\nprint('out')\na + 41"
+    reply = kernel.run(f"{head}\n{body}")
+    assert (reply.value["text/plain"], reply.printed) == ("42", "out\n")
+    assert kernel.value(f"(s, here, Out[{reply.count}])") == ("x\n  {a} $a\n%pwd\n", str(kernel.folder), 42)
+    (shown,) = reply.displays
+    assert "Flame graph" in shown["text/html"]
+    assert f"Cell {nap}:1" in shown["text/plain"]
+    assert {"nap", "<awaiting>"} <= rows(kernel)
+    assert f"Cell {reply.count}" in rows(kernel, "file")
+
+
+@HEADS
+def test_the_kernels_frames_and_threads_are_hidden(kernel, head):
+    kernel.run(
+        f"{head}\nt = threading.Thread(target=nap, name='mine'); t.start()\nfor _ in range(3000): print()\nnap()"
+    )
+    assert kernel.value("perflab.last().tables['threads']['thread'].tolist()") == ["MainThread", "mine"]
+    assert not [file for file in rows(kernel, "file") if file.startswith(("ipy", "IPy", "zmq", "perflab", "tornado"))]
+
+
+@HEADS
+def test_an_exception_fails_the_cell_and_keeps_the_profile(kernel, head):
+    reply = kernel.attempt(f"{head}\n\nnap()\nbefore = 1\n1 / 0\nafter = 1")
+    assert reply.error == "ZeroDivisionError"
+    assert "line 5" in "".join(reply.traceback)
+    assert kernel.value("('before' in globals(), 'after' in globals())") == (True, False)
+    assert "nap" in reply.displays[0]["text/plain"]
+    assert {file.split()[0] for file in rows(kernel, "file") if file} <= {"Cell", "<built-in"}
+
+
+@pytest.mark.parametrize("wait", ["time.sleep(100)", "while True: await asyncio.sleep(0.01)"])
+def test_an_interrupt_fails_the_cell_and_keeps_the_profile(kernel, wait):
+    reply = kernel.attempt(f"%%perflab profile\nnap()\nprint('now', flush=True)\n{wait}", interrupt_on="now")
+    assert reply.error in ("KeyboardInterrupt", "CancelledError")
+    assert "nap" in rows(kernel)
+    assert kernel.value("[t.name for t in threading.enumerate() if 'perflab' in t.name]") == []
+
+
+def test_out_binds_the_result_and_a_semicolon_hides_the_value(kernel):
+    assert kernel.run("%%perflab profile --out p --name 'my cell'\nnap()\n7;").value is None
+    assert kernel.value("(p.name, p is perflab.last())") == ("my cell", True)
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "%%perflab profile\n%%capture\nnap()",
+        "%%capture\n%%perflab profile\nnap()",
+        "%%perflab profile\nget_ipython().run_cell('1')\nnap()",
+        "%%perflab profile\n%time nap()",
+        "get_ipython().run_cell_magic('perflab', 'profile', 'nap()')",
+        "x = 1\nget_ipython().run_cell_magic('perflab', 'profile', 'nap()')",
+    ],
+)
+def test_with_other_magics(kernel, cell):
+    before = kernel.value("len(perflab.runs())")
+    kernel.run(cell)
+    assert kernel.value("len(perflab.runs())") == before + 1
+    assert "nap" in rows(kernel)
+
+
+def test_a_statement(kernel):
+    kernel.run("x = 5\nr = %perflab profile --name s y = {'k': max(x, -1)}; nap()")
+    assert kernel.value("(y, r.name, r.kind)") == ({"k": 5}, "s", "profile")
+    kernel.run("def f(local):\n    %perflab profile seen.append([local for _ in 'a'])\nseen = []\nf(3)")
+    assert kernel.value("seen") == [[3]]
+    reply = kernel.attempt("%perflab profile nap(); 1 / 0")
+    assert (reply.error, "nap" in reply.displays[0]["text/plain"]) == ("ZeroDivisionError", True)
+
+
+def test_a_statement_awaits_on_the_kernels_loop(kernel):
+    kernel.run("loop = asyncio.get_running_loop()\nasync def here():\n    nap()\n    return asyncio.get_running_loop()")
+    kernel.run("é = 1\nré = %perflab profile used = await here()")
+    assert kernel.value("(used is loop, 'nap' in set(ré.frame['function']))") == (True, True)
+
+
+def test_an_earlier_cell(kernel):
+    kernel.run("count = 0")
+    first = kernel.run("count += 1\nawait asyncio.sleep(0)\nnap()\ncount * 100").count
+    again = kernel.run("%perflab profile cell")
+    assert again.displays[0]["text/plain"] == "200"
+    assert f"Cell {first}:3" in again.value["text/plain"]
+    kernel.run("%perflab profile cell")
+    kernel.run("other = 1")
+    kernel.run(f"%perflab profile --mode calls cell {first}")
+    assert kernel.value("count") == 4
+    assert "no In[9999]" in kernel.attempt("%perflab profile cell 9999").traceback[0]
+
+
+def test_a_bad_option_stops_the_cell_before_it_runs(kernel):
+    reply = kernel.attempt("%%perflab profile --mode exact\nran = True")
+    assert reply.traceback == ["PerflabError: No profiling mode 'exact'. Choose from: sample, calls."]
+    assert kernel.value("'ran' in globals()") is False
+
+
+def test_the_first_profile_of_a_kernel_sees_heavy_imports(tmp_path):
+    with Kernel(tmp_path) as fresh:
+        fresh.run("%load_ext perflab")
+        fresh.run("%%perflab profile --out p\nimport pandas")
+        assert "pandas/__init__.py" in fresh.value("p.frame['file'].tolist()")

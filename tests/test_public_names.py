@@ -1,0 +1,51 @@
+"""Programs are written against these. A name or a parameter may be added here, never changed or removed."""
+
+import inspect
+
+import pytest
+
+import perflab
+from perflab.commands import NAMES, find_command
+
+SIGNATURES = {
+    "profile": "fn, mode='sample', *, name=None",
+    "Profiler": "mode='sample', *, name=None",
+    "time": "fn, budget=1.0, *, margin=0.005, sync=None, name=None",
+    "compare": "variants, budget=1.0, *, margin=0.005, sync=None, name=None",
+    "run": "model, variants=None, inputs=None, shapes=None, budget=5.0, tolerance=0.0001, *, engine=None, on=(), "
+    "off=(), threads=None, level=None, options=None, margin=0.02, check=True, sync=None, timeout=600.0, name=None",
+    "passes": "model, engine='onnxruntime', *, on=(), off=(), level=None, options=None, timeout=600.0, name=None",
+    "runs": "*, name=None",
+    "load": "name_or_id_or_file=None, *, name=None",
+    "last": "*, name=None",
+    "delete": "results=None, *, name=None",
+    "export": "path, results=None, *, name=None",
+    "example": "path='example.onnx', *, name='transformer'",
+}
+
+
+def test_the_public_names_are_exactly_these():
+    assert set(perflab.__all__) == {*SIGNATURES, "Result", "PerflabError", "PerflabWarning", "__version__"}
+    assert all(getattr(perflab, name) for name in dir(perflab))
+    assert set(NAMES) == set(SIGNATURES) - {"Profiler"}
+
+
+@pytest.mark.parametrize("name", SIGNATURES)
+def test_signature(name):
+    parameters = inspect.signature(getattr(perflab, name)).parameters.values()
+    bare = inspect.Signature([parameter.replace(annotation=parameter.empty) for parameter in parameters])
+    assert str(bare) == f"({SIGNATURES[name]})"
+
+
+def test_the_flags_of_run():
+    flags = (
+        "model vs inputs shape budget tolerance engine on off threads level option margin no-check sync timeout name"
+    )
+    assert [option.flag for option in find_command("run").options] == [f"--{flag}" for flag in flags.split()]
+
+
+def test_a_result_has_its_parts():
+    result = perflab.profile(lambda: None, "calls")
+    for part in ("id", "name", "kind", "created", "frame", "tables", "meta", "findings", "plot", "export"):
+        assert hasattr(result, part)
+    assert {"options", "versions", "machine"} <= result.meta.keys()
