@@ -49,6 +49,8 @@ def users_part(thread: ThreadRecord) -> Node | None:
 
 
 def _next_state(state: _State, site: Site, caller: Site | None, owner: bool) -> _State:
+    if site.module == "IPython.core.displayhook":
+        return _State.OUTSIDE  # Showing a cell's last value is no part of computing it.
     if _package(site) in _HOSTS:
         return _State.OUTSIDE if state is _State.OUTSIDE else _State.HOSTED
     if state is _State.SHOWN:

@@ -4,7 +4,8 @@ import random
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterable
 from types import FrameType
 
 from perflab.core.machine import cpu_by_thread
@@ -18,6 +19,7 @@ _SWITCH_INTERVAL_S = 5e-5
 _LATE_AFTER_S = 5e-3
 # With deep stacks or many threads a sample is dear, and they are taken less often to match.
 _PAUSE_PER_COST = 20
+_LONGEST_PAUSE_S = 0.02
 
 
 class Sampler:
@@ -44,12 +46,18 @@ class Sampler:
 
     def stop(self) -> Recording:
         self._stopping = True
+        now = self._clock()
         try:
             self._thread.join()
         finally:
             # The interval is kept in whole microseconds, rounded down: half of one undoes the float error.
             sys.setswitchinterval(self._switch_interval + 5e-7)
             self._open.clear()
+        if now - self._due > _LATE_AFTER_S:
+            # The code ended in a stretch that no sample saw. Its stack is gone, but its time must still show.
+            tail = self._record(self._owner, threading.current_thread()).root.enter(sys._getframe())
+            tail.self_s += now - self._seen
+            tail.late_s += now - self._seen
         cpu = cpu_by_thread()
         idle = {
             thread
@@ -64,16 +72,16 @@ class Sampler:
         ask_for_short_slices()
         # Jitter keeps the samples from falling in step with a loop. The user's own generator is left alone.
         jitter = random.Random()
-        cost = 0.0
+        costs = deque([0.0], maxlen=3)
         while True:
-            pause = max(INTERVAL_S, _PAUSE_PER_COST * cost) * jitter.uniform(0.5, 1.5)
+            pause = pause_after(costs) * jitter.uniform(0.5, 1.5)
             self._due = self._clock() + pause
             time.sleep(pause)
             if self._stopping:
                 return
             began = time.thread_time()
             self._sample()
-            cost = time.thread_time() - began
+            costs.append(time.thread_time() - began)
 
     def _sample(self) -> None:
         frames = sys._current_frames()
@@ -104,6 +112,11 @@ class Sampler:
         for frame in reversed(stack):
             node = node.enter(frame)
         return node
+
+
+def pause_after(costs: Iterable[float]) -> float:
+    """The least of the recent costs counts, since any one sample may have set off the garbage collector."""
+    return min(max(INTERVAL_S, _PAUSE_PER_COST * min(costs)), _LONGEST_PAUSE_S)
 
 
 def _never_moved(thread: ThreadRecord) -> bool:

@@ -62,7 +62,10 @@ def race_view(result: Result) -> Layout:
     for failure in result.tables["failures"].itertuples():
         if failure.detail.strip():
             blocks.append(Listing(f"How {failure.variant!r} failed", failure.detail.strip()))
-    return Layout(_context(result), " ".join(filter(None, (_sentence(row, rows, result) for row in rows))), blocks)
+    sentences = [_sentence(row, rows, result) for row in rows if row.verdict != "unclear"]
+    if unclear := [repr(row.variant) for row in rows if row.verdict == "unclear"]:
+        sentences.append(f"The data can't tell {' or '.join(unclear)} from {rows[0].variant!r}.")
+    return Layout(_context(result), " ".join(filter(None, sentences)), blocks)
 
 
 def changes_block(changes: pd.DataFrame) -> list[Block]:
@@ -125,7 +128,6 @@ def _sentence(row: Any, rows: list[Any], result: Result) -> str:
         return f"{name} takes {_time(row, row.median_s)}." if len(rows) == 1 and row.samples else ""
     return {
         "same": f"{name} is within {units.percent(result.meta['options']['margin'])} of {baseline}.",
-        "unclear": f"The data can't tell {name} from {baseline}.",
         "wrong": f"{name} gives wrong outputs.",
         "failed": f"{name} failed.",
     }[row.verdict]

@@ -14,6 +14,7 @@ from perflab.timing.verdicts import reach
 
 _BUSY_SHARE = 0.2
 _LONGEST_SENSIBLE_FACTOR = 100
+_WIDEST_SENSIBLE_MARGIN = 0.1
 
 
 def race_findings(ledger: Ledger, tables: dict[str, pd.DataFrame], budget: float, margin: float) -> list[str]:
@@ -62,14 +63,15 @@ def _unclear(row: Any, spent_s: float, margin: float) -> str:
     # The interval must come to exclude 1, or to fit inside the margin. It narrows with the root of the time.
     needed = effect if effect > margin else max(margin - effect, margin / 4)
     factor = max(2.0, 1.5 * (doubt / needed) ** 2) if needed else math.inf
-    wider = f"--margin {units.percent(1.3 * max(row.ratio_high - 1, 1 - row.ratio_low))}"
     if factor > _LONGEST_SENSIBLE_FACTOR:
-        return f"{lead}, and deciding would take over {_LONGEST_SENSIBLE_FACTOR} times as long. Try {wider}."
-    longer = units.significant(spent_s * factor, 2)
-    return (
-        f"{lead}. About {units.significant(factor, 2)} times as long should decide it: --budget {longer}. "
-        f"If a difference this small doesn't matter, use {wider}."
-    )
+        advice = f"{lead}, and deciding would take over {_LONGEST_SENSIBLE_FACTOR} times as long."
+    else:
+        times, longer = units.significant(factor, 2), units.significant(spent_s * factor, 2)
+        advice = f"{lead}. About {times} times as long should decide it: --budget {longer}."
+    wider = 1.3 * max(row.ratio_high - 1, 1 - row.ratio_low)
+    if wider > _WIDEST_SENSIBLE_MARGIN:
+        return advice
+    return f"{advice} If a difference this small doesn't matter, use --margin {units.percent(wider)}."
 
 
 def _shapes(samples: pd.DataFrame, names: list[str]) -> Iterator[str]:
@@ -89,5 +91,6 @@ def _shapes(samples: pd.DataFrame, names: list[str]) -> Iterator[str]:
     if humped:
         yield (
             f"Timings have two humps: {'; '.join(humped)}. The median shows only one, so read p95 and "
-            "throughput too, and look for a cache, garbage collection or another process; plot() shows both."
+            "throughput too. Humps that all variants share are the machine's; in one alone, look for a cache "
+            "or garbage collection."
         )

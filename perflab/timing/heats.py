@@ -12,7 +12,7 @@ from perflab.timing.rounds import orders
 from perflab.timing.verdicts import Looks
 
 FEWEST_HEATS = 3
-_BUDGET_PER_HEAT_S = 2.0
+_BUDGET_PER_HEAT_S = 1.5
 
 # Plays one turn, and gives each call's seconds and the CPU seconds a call; or None, having recorded a failure.
 Player = Callable[[], tuple[Sequence[float], float] | None]

@@ -5,7 +5,7 @@ import threading
 import pytest
 
 from perflab.profiling.launch import launch
-from perflab.profiling.sampler import Sampler
+from perflab.profiling.sampler import Sampler, pause_after
 from perflab.profiling.summary import summarise
 from tests.support.simulation import Clock
 
@@ -70,3 +70,17 @@ def test_too_brief_a_run_names_the_mode_to_use():
 
 def test_time_that_no_sample_saw_is_reported():
     assert "For 40% of the time" in profile(lambda sampler: sampler.spend(1, late=0.4)).findings[0]
+
+
+def test_a_last_stretch_with_no_sample_is_unattributed_not_lost():
+    def work(sampler):
+        sampler.spend(0.25)
+        sampler.clock.now += 0.75
+
+    assert profile(work).frame.set_index("function").loc["<unattributed>", "share"] == 0.75
+
+
+def test_one_dear_sample_does_not_silence_the_sampler():
+    assert pause_after([1e-5, 1e-5, 0.05]) == 1e-3
+    assert pause_after([2e-4] * 3) == pytest.approx(4e-3)
+    assert pause_after([1.0] * 3) == 0.02

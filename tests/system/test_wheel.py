@@ -30,6 +30,7 @@ def test_the_main_job_from_a_wheel(tmp_path, browser):
         assert (package / "py.typed").exists()
         assert kernel.value("r.frame['variant'].tolist()") == ["default", "off ReshapeFusion", "threads 1"]
         assert max(kernel.value("r.frame['max_error'].tolist()")) < 1e-4
+        assert "too briefly" not in kernel.value("repr(perflab.last())")
         assert kernel.value("len(slow)") == 2_000_000
     page, requests, problems = browser.new_page(), [], []
     page.on("request", lambda request: requests.append(request.url))

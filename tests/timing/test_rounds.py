@@ -70,7 +70,7 @@ def test_a_clear_answer_stops_early_and_a_doubtful_one_uses_the_budget():
 
 def test_processes_get_fresh_heats_within_the_budget():
     ledger = race_processes({"a": 0.01, "b": 0.01}, simulation.steady, lambda rng: rng.gauss(0, 0.05), 0, budget=10)
-    assert {turn.heat for turn in ledger.turns} == set(range(8))
+    assert {turn.heat for turn in ledger.turns} == set(range(10))
     assert 10 <= ledger.spent_s < 10.05
 
 
