@@ -1,5 +1,7 @@
 """The `perflab` program."""
 
+import ast
+import contextlib
 import importlib.util
 import io
 import os
@@ -75,6 +77,8 @@ def _snippet(words: list[str]) -> Snippet:
     except (OSError, SyntaxError, UnicodeDecodeError) as error:
         raise PerflabError(f"Can't read the script {words[0]!r}: {getattr(error, 'strerror', error)}.") from None
     module.__file__ = str(path)
+    with contextlib.suppress(SyntaxError, ValueError):
+        module.__doc__ = ast.get_docstring(ast.parse(source), clean=False)
     sys.argv[:] = words
     sys.path.insert(0, str(path.parent))
     return Snippet(source, str(path), vars(module), path.name)

@@ -23,7 +23,7 @@ Margin = Annotated[
 ]
 Sync = Annotated[
     Callable[[], object] | None,
-    Option("a function that waits for a device, called around each sample", "FUNCTION", read=readers.expression),
+    Option("a function that waits for a device, called around each sample", "FUNCTION", read=readers.function),
 ]
 Model = Annotated[
     Any,

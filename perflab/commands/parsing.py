@@ -40,13 +40,15 @@ def _parse(title: str, options: tuple[Option, ...], words: Iterator[Word], varia
     invocation = Invocation()
     flags = {option.flag: option for option in options if option.flag}
     for word in words:
+        if word.rest.startswith("#"):
+            break
         if not invocation.literal and word.text in ("--help", "-h"):
             invocation.help = True
             break
         if not invocation.literal and word.text == "--":
             invocation.literal = True
         elif not invocation.literal and word.text.startswith("--") and word.rest.startswith("--"):
-            flag, equals, text = word.text.partition("=")
+            flag, equals, text = word.value.partition("=")
             if flag not in flags:
                 raise PerflabError(f"`{title}` has no option {flag!r}. {suggest(flag, flags)}")
             option = flags[flag]
@@ -62,7 +64,7 @@ def _parse(title: str, options: tuple[Option, ...], words: Iterator[Word], varia
             invocation.code = word
             break
         else:
-            _store(invocation.values, _place_for(title, word, options, invocation.values), word.text, variables)
+            _store(invocation.values, _place_for(title, word, options, invocation.values), word.value, variables)
     return invocation
 
 
@@ -70,7 +72,7 @@ def _value(option: Option, words: Iterator[Word]) -> str:
     word = next(words, None)
     if word is None or (word.rest.startswith("--") and not option.inner):
         raise PerflabError(f"{option.flag} needs a value: {option.flag} {option.metavar}")
-    return word.text
+    return word.value
 
 
 def _place_for(title: str, word: Word, options: tuple[Option, ...], values: dict[str, Any]) -> Option:

@@ -43,11 +43,14 @@ def result_or_name(word: str, variables: Variables) -> Any:
     return value if all(isinstance(item, Result) for item in items) else word
 
 
-def expression(word: str, variables: Variables) -> Any:
+def function(word: str, variables: Variables) -> Any:
     try:
-        return eval(word, dict(variables))
+        value = eval(word, dict(variables))
     except Exception as error:
         raise PerflabError(f"Can't evaluate {word!r}: {summarise(error)}") from None
+    if not callable(value):
+        raise ValueError("a function, with no parentheses after it")
+    return value
 
 
 def shape(word: str, variables: Variables) -> dict[str, str]:

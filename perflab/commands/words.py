@@ -12,20 +12,27 @@ _PIECE = re.compile(r"""(?<![^\s=])(?:"([^"]*)"|'([^']*)'|(["']))|(\S)""")
 
 
 class Word(NamedTuple):
-    """`rest` is the line from this word on, exactly as it was typed."""
+    """`rest` is the line from this word on, exactly as it was typed. `closed` is false if a quote is left open."""
 
     text: str
     rest: str
+    closed: bool = True
+
+    @property
+    def value(self) -> str:
+        """The text, for a word that is not code."""
+        if not self.closed:
+            raise PerflabError(f"A quote is not closed in: {self.rest}")
+        return self.text
 
 
 def split_words(line: str) -> Iterator[Word]:
     """Words are made as they are asked for, so code at the end of a line need not split well."""
     position = 0
     while (position := len(line) - len(line[position:].lstrip())) < len(line):
-        start, text = position, ""
+        start, text, closed = position, "", True
         while piece := _PIECE.match(line, position):
-            if piece[3]:
-                raise PerflabError(f"A quote is not closed in: {line[start:]}")
+            closed = closed and not piece[3]
             text += piece[piece.lastindex or 0]
             position = piece.end()
-        yield Word(text, line[start:])
+        yield Word(text, line[start:], closed)

@@ -46,6 +46,10 @@ def drive(coroutine: Coroutine[Any, Any, T]) -> T:
     except StopIteration as end:
         result: T = end.value
         return result
+    except RuntimeError as error:
+        if as_raised(error) is error:
+            raise
+        raise as_raised(error) from None
     else:
         coroutine.close()
         raise RuntimeError("A driven coroutine awaited something outside settle().")
@@ -58,11 +62,19 @@ async def settle(awaitable: Awaitable[T]) -> T:
     loop = _private.get()
     if loop:
         return loop.run(awaitable)
-    # An interrupt reaches an awaited cell through the loop, so the loop must get a turn now and then.
-    try:
-        return await awaitable
-    finally:
+    return await awaitable
+
+
+async def allow_interrupt() -> None:
+    """An interrupt reaches an awaited cell through the kernel's loop, so that must get a turn now and then."""
+    if _private.get() is None:
         await asyncio.sleep(0)
+
+
+def as_raised(error: BaseException) -> BaseException:
+    """The user's own exception. A coroutine turns a StopIteration that passes through it into a RuntimeError."""
+    disguised = isinstance(error.__cause__, StopIteration) and str(error) == "coroutine raised StopIteration"
+    return error.__cause__ if disguised and error.__cause__ else error
 
 
 @contextlib.contextmanager

@@ -16,7 +16,7 @@ _LAYOUT = "{desc} {percentage:3.0f}%|{bar:20}| {elapsed}"
 
 
 class Progress:
-    """Draws only when `show` is called: a live tqdm bar has a thread, which would disturb a measurement."""
+    """Draws only when it is called: a live tqdm bar has a thread, which would disturb a measurement."""
 
     def __init__(self, title: str, clock: Callable[[], float] = time.monotonic) -> None:
         self._title = title
@@ -24,17 +24,23 @@ class Progress:
         self._started = clock()
         self._due = self._started + _DELAY_S
         self._drawn = False
+        self._done, self._doing = 0.0, "starting"
         self._handle: Any = None
 
     def show(self, done: float, doing: str) -> None:
         """Say what is going on, and which share of the work is `done`."""
+        self._done, self._doing = done, doing
+        self.tick()
+
+    def tick(self) -> None:
+        """Draw, if it is time to. Whoever waits for long calls this meanwhile."""
         now = self._clock()
         if now < self._due:
             return
         self._due = now + _REFRESH_S
         self._drawn = True
-        prefix = f"perflab {self._title}: {doing}"
-        self._draw(tqdm.format_meter(min(done, 1), 1, now - self._started, prefix=prefix, bar_format=_LAYOUT))
+        prefix = f"perflab {self._title}: {self._doing}"
+        self._draw(tqdm.format_meter(min(self._done, 1), 1, now - self._started, prefix=prefix, bar_format=_LAYOUT))
 
     def __enter__(self) -> Self:
         return self

@@ -1,9 +1,13 @@
 """Code from a notebook, with the variables that it sees."""
 
+import __future__
+
 import ast
 import inspect
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from types import CodeType
 from typing import Any
 
 from perflab.core.errors import PerflabError
@@ -14,7 +18,8 @@ class Snippet:
     """Plain Python (magics already translated), as the magics hand it to commands in place of a callable.
 
     `filename` is the name under which IPython can show the source in a traceback. `show` receives the
-    value of a closing expression, where the snippet is a cell that would have displayed it.
+    value of a closing expression, where the snippet is a cell that would have displayed it. `flags` holds the
+    `__future__` imports of earlier cells.
     """
 
     source: str
@@ -22,9 +27,19 @@ class Snippet:
     variables: dict[str, Any]
     title: str
     show: Callable[[Any], object] | None = None
+    flags: int = 0
 
     def parse(self) -> list[ast.stmt]:
         return ast.parse(self.source, self.filename).body
+
+    def compile(self, part: str | ast.Module | ast.Expression) -> CodeType:
+        """Compile a part of the snippet as if it stood in the whole, where `await` is allowed."""
+        features = " ".join(re.findall(r"^from __future__ import (.*)", self.source, re.MULTILINE))
+        flags = self.flags | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+        flags |= __future__.annotations.compiler_flag if "annotations" in features else 0
+        mode = "eval" if isinstance(part, ast.Expression) else "exec"
+        code: CodeType = compile(part, self.filename, mode, flags, dont_inherit=True)
+        return code
 
 
 def awaits(source: str) -> bool:

@@ -6,8 +6,11 @@ import os
 import pickle
 import signal
 import sys
+import threading
 import traceback
 from typing import BinaryIO
+
+import psutil
 
 from perflab.core.errors import PerflabError, summarise
 
@@ -46,6 +49,13 @@ def _die_with(parent: int) -> None:
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
         if os.getppid() != parent:
             os._exit(1)
+    else:
+        threading.Thread(target=_exit_after, args=(parent,), daemon=True).start()
+
+
+def _exit_after(parent: int) -> None:
+    psutil.Process(parent).wait()
+    os._exit(1)
 
 
 def _take_pipes() -> tuple[BinaryIO, BinaryIO]:

@@ -26,6 +26,8 @@ _BOOT = (
     "import json, sys; sys.path[:] = json.loads(sys.argv[1]); "
     "from perflab.engines.serve import serve; serve(int(sys.argv[2]))"
 )
+# In a virtual environment on Windows, sys.executable only launches the process that would have to be suspended.
+_PYTHON = getattr(sys, "_base_executable", sys.executable) if os.name == "nt" else sys.executable
 _LOG_TAIL_BYTES = 4000
 _POLL_S = 0.2
 
@@ -44,14 +46,15 @@ class Worker:
     On Linux it dies with the thread that made it, so make and close it within one call.
     """
 
-    def __init__(self, timeout: float) -> None:
+    def __init__(self, timeout: float, while_waiting: Callable[[], None] = lambda: None) -> None:
         self._timeout = timeout
+        self._while_waiting = while_waiting
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 - closed by close()
         path = json.dumps([entry for entry in sys.path if isinstance(entry, str)])
         # In a group of its own, a worker gets no Ctrl-C, and macOS hangs it up if it is orphaned while stopped.
         group: dict[str, Any] = {"creationflags": 0x200} if os.name == "nt" else {"process_group": 0}
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-c", _BOOT, path, str(os.getpid())],
+            [_PYTHON, "-P", "-c", _BOOT, path, str(os.getpid())],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,
@@ -74,7 +77,10 @@ class Worker:
         return value
 
     def send(self, method: Callable[Concatenate[Host, P], object], *arguments: P.args, **unused: P.kwargs) -> None:
-        self._requests.put(cloudpickle.dumps((method, arguments)))
+        try:
+            self._requests.put(cloudpickle.dumps((method, arguments)))
+        except (TypeError, ValueError, pickle.PicklingError) as error:
+            raise PerflabError(f"A function or an input can't be sent to the worker process: {error}.") from None
 
     def receive(self) -> Any:
         """The reply to the oldest unanswered request."""
@@ -118,6 +124,7 @@ class Worker:
                 return self._replies.get(timeout=_POLL_S)
             if not self.alive:
                 return "gone", None
+            self._while_waiting()
         self._kill()
         return ("failed", f"The worker gave no answer in {self._timeout:g} s. Raise --timeout if it needs longer.")
 

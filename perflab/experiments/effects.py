@@ -29,6 +29,8 @@ class Effect:
     def finding(self) -> str:
         lead = f"Against {self.base.name!r}, {self.variant.name!r}"
         if self.graph.fingerprint == self.base_graph.fingerprint:
+            if self.variant.model is not self.base.model:
+                return f"{lead} has an executed graph of the same structure; the weights may differ."
             return f"{lead} changed nothing in the executed graph{self._why_nothing()}."
         if not self.changes:
             return f"{lead} changed the executed graph's wiring or constants, but no operator count."

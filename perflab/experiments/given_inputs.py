@@ -67,7 +67,10 @@ def _as_input(value: Any, spec: InputSpec) -> Any:
     if spec.dtype in NOT_TENSORS:
         return value
     if hasattr(value, "detach") and hasattr(value, "cpu"):
-        value = value.detach().cpu().numpy()
+        try:
+            value = value.detach().cpu().numpy()
+        except TypeError:
+            raise PerflabError(f"The input {spec.name!r} must be {spec.dtype}, not {value.dtype}.") from None
     array = np.asarray(value) if hasattr(value, "dtype") else _from_plain(value, spec)
     if spec.dtype == "object" and array.dtype.kind == "U":
         array = array.astype(object)

@@ -40,7 +40,7 @@ class WorkerLineup:
 
     entrants: dict[str, Entrant]
     ledger: Ledger
-    timeout: float
+    hire: Callable[[], Worker]
     sync: Sync | None
     judge: Callable[[Entrant, dict[str, Any]], float] | None
     took_turns: bool = False
@@ -56,7 +56,7 @@ class WorkerLineup:
     def _group(self, names: list[str]) -> Generator[dict[str, Player], None, None]:
         """Yield the variants loaded together, unless memory runs short on the way."""
         with contextlib.ExitStack() as stack:
-            workers = {name: stack.enter_context(Worker(self.timeout)) for name in names}
+            workers = {name: stack.enter_context(self.hire()) for name in names}
             # Workers import side by side. Models load one at a time, because that is measured.
             for name, worker in workers.items():
                 worker.send(Host.start, self.entrants[name].variant.engine)

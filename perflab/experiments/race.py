@@ -62,14 +62,15 @@ def race_models(plan: RacePlan, shop: Workshop, deliver: Callable[[Result], obje
         return reference.error(outputs)
 
     def finish() -> None:
-        result = outcome.result("run", short_label(plan.model))
         tolerance = math.nan if plan.tolerance is None else plan.tolerance
+        wrong = [name for name, entrant in entrants.items() if (entrant.max_error or 0) > tolerance]
+        result = outcome.result("run", short_label(plan.model), wrong)
         add_model_figures(result, lineup, effects, reference, tolerance)
         result.meta |= {"model": label(plan.model), "versions": shop.versions}
         result.meta["options"] |= {"tolerance": plan.tolerance, "check": reference is not None}
         deliver(result)
 
-    lineup = WorkerLineup(entrants, ledger, shop.timeout, plan.sync, judge if reference else None)
+    lineup = WorkerLineup(entrants, ledger, shop.hire, plan.sync, judge if reference else None)
     outcome = Outcome(ledger, plan.budget, plan.margin)
     with outcome.watch(finish):
         ProcessRace(ledger, lineup, plan.budget, plan.margin, shop.progress.show).run()

@@ -29,8 +29,7 @@ def add_model_figures(
     frame["threads"] = [math.nan if each.threads is None else each.threads for each in entrants]
     heats = result.tables["samples"].groupby("variant")["heat"].nunique()
     frame["workers"] = [int(heats.get(name, 0)) for name in frame["variant"]]
-    wrong = (frame["max_error"] > tolerance) & (frame["verdict"] != "failed")
-    frame.loc[wrong, "verdict"] = "wrong"
+    wrong = frame["verdict"] == "wrong"
     result.tables |= {"changes": changes_table(effects), "inputs": _inputs_table(entrants)}
     result.meta["variants"] = {
         each.variant.name: {"model": label(each.variant.model), **each.variant.describe()} for each in entrants

@@ -76,7 +76,7 @@ def complete_shapes(
                 if key not in sizes and twin:
                     sizes[key] = twin[axis]
                 elif key not in sizes:
-                    sizes[key] = assumed[key] = _usual_size(dim or "", axis, len(spec.shape))
+                    sizes[key] = assumed[key] = _usual_size(dim or "", axis, spec.shape)
                 dim = sizes[key]
             shape.append(dim)
         complete[spec.name] = tuple(shape)
@@ -87,14 +87,15 @@ def _outline(spec: InputSpec) -> tuple[int | None, ...]:
     return tuple(dim if isinstance(dim, int) else None for dim in spec.shape or ())
 
 
-def _usual_size(name: str, axis: int, rank: int) -> int:
+def _usual_size(name: str, axis: int, shape: tuple[int | str | None, ...]) -> int:
     name = name.lower()
     if "batch" in name or axis == 0:
         return 1
     if "past" in name and "+" not in name:
         return 0
-    if rank == 4 and not re.search("seq|len", name):
-        return 3 if "chan" in name or (axis == 1 and not name.startswith("h")) else 224
+    if len(shape) == 4 and not re.search("seq|len", name):
+        channels_first = shape[-1] not in (1, 3, 4) and not name.startswith("h")
+        return 3 if "chan" in name or (axis == 1 and channels_first) else 224
     return 128
 
 

@@ -43,9 +43,13 @@ class Workshop:
         if worker is None or not worker.alive:
             if worker:
                 worker.close()
-            worker = self._workers[engine.name] = Worker(self.timeout)
+            worker = self._workers[engine.name] = self.hire()
             self.versions[engine.name] = worker.ask(Host.start, engine)
         return worker.ask(method, *args, **unused)
+
+    def hire(self) -> Worker:
+        """A fresh worker, for the caller to close."""
+        return Worker(self.timeout, self.progress.tick)
 
     def graph(self, variant: Variant, thorough: bool = False) -> ExecutedGraph:
         """What the engine would execute for this variant."""

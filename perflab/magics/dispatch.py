@@ -52,4 +52,4 @@ def _snippet(shell: Any, code: Code, variables: dict[str, Any], whole_cell: bool
     number = code.earlier or shell.execution_count - 1
     filename = shell.compile.cache(source, number, raw_code=code.text)
     show = display if whole_cell and not re.search(r";\s*(#.*)?\Z", source.rstrip()) else None
-    return Snippet(source, filename, variables, headline(code.text), show)
+    return Snippet(source, filename, variables, headline(code.text), show, shell.compile.flags)

@@ -1,5 +1,9 @@
 """Recording a cell while IPython runs it, so that it behaves exactly as it would with no magic."""
 
+import sys
+import traceback
+from collections.abc import Iterator
+from types import FrameType
 from typing import Any
 
 from IPython.display import display
@@ -12,17 +16,17 @@ def record_this_cell(shell: Any, line: str, title: str) -> None:
     request = read_request(line, shell.user_ns)
     assert request.command.recorder is not None
     recorder = request.command.recorder(**{"name": title, **request.invocation.values})
-    depth = 0
+    cell, visitors = next(_running_cells(), None), 0
 
+    # The two events also come for a cell inside the cell, as under %%capture, and for widget messages while it awaits.
     def deepen() -> None:
-        # Magics such as %%capture run a cell inside the cell, and its end is not ours.
-        nonlocal depth
-        depth += 1
+        nonlocal visitors
+        visitors += cell not in _running_cells()
 
     def finish() -> None:
-        nonlocal depth
-        depth -= 1
-        if depth >= 0:
+        nonlocal visitors
+        visitors -= cell not in _running_cells()
+        if visitors >= 0:
             return
         shell.events.unregister("pre_execute", deepen)
         shell.events.unregister("post_execute", finish)
@@ -34,3 +38,8 @@ def record_this_cell(shell: Any, line: str, title: str) -> None:
     recorder.__enter__()
     shell.events.register("pre_execute", deepen)
     shell.events.register("post_execute", finish)
+
+
+def _running_cells() -> Iterator[FrameType]:
+    """The frames in which IPython is running a cell, innermost first."""
+    return (frame for frame, _ in traceback.walk_stack(sys._getframe()) if frame.f_code.co_name == "run_cell_async")

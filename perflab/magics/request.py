@@ -1,5 +1,6 @@
 """Reading a magic's line: which command, with which options, on which code."""
 
+import ast
 import re
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +12,7 @@ from perflab.commands.words import split_words
 from perflab.core.errors import PerflabError
 
 EARLIER_CELL = re.compile(r"cell(?:\s+(\d+))?\s*(?:#.*)?")
-_RERUNS_A_CELL = re.compile(r"^[^#\n]*(?<!%)%perflab\s.*\scell(\s+\d+)?\s*(#.*)?$", re.MULTILINE)
+_RERUNS_A_CELL = re.compile(r"^[^#\n]*(?<!%)%perflab\s.*\scell(\s+\d+)?\s*((#|--).*)?$", re.MULTILINE)
 
 
 def _variable_name(word: str, variables: Variables) -> str:
@@ -52,15 +53,27 @@ def find_code(shell: Any, request: Request, cell: str | None) -> Code:
     text = invocation.code.rest.strip() if invocation.code else ""
     earlier = None if invocation.literal else EARLIER_CELL.fullmatch(text)
     if cell is not None:
-        if text and not text.startswith("#") and not (earlier and earlier[1] is None):
+        if text and not (earlier and earlier[1] is None):
             raise PerflabError(f"With %%perflab {name}, code goes below the first line, not on it: {text}")
         # The blank line stands for the magic's own, so that line numbers are the editor's.
         return Code("\n" + cell)
     if earlier:
         return _earlier_cell(shell, int(earlier[1]) if earlier[1] else None)
-    if not text or text.startswith("#"):
+    if not text:
         raise PerflabError(f"`{name}` needs code: a statement, `cell` for the previous cell, or %%perflab {name}.")
+    flags = {option.flag for option in (*request.command.options, OUT) if option.flag}
+    late = [word.text for word in split_words(text) if word.rest.startswith("--")]
+    if (flag := next((each for each in late if each.partition("=")[0] in flags), None)) and not _is_python(shell, text):
+        raise PerflabError(f"Options come before the code: %perflab {name} {flag} ... CODE")
     return Code(text)
+
+
+def _is_python(shell: Any, text: str) -> bool:
+    try:
+        ast.parse(translate(shell, text))
+    except (SyntaxError, ValueError):
+        return False
+    return True
 
 
 def translate(shell: Any, text: str) -> str:

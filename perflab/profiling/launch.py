@@ -42,12 +42,7 @@ async def _call(function: Callable[[], object]) -> object:
 
 def _compile(snippet: Snippet) -> list[CodeType]:
     """One code object a statement, as IPython makes them, so that each gets its own row."""
-    steps = []
-    for statement in snippet.parse():
-        tree: ast.Expression | ast.Module
-        if isinstance(statement, ast.Expr):
-            tree, mode = ast.Expression(statement.value), "eval"
-        else:
-            tree, mode = ast.Module([statement], []), "exec"
-        steps.append(compile(tree, snippet.filename, mode, ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True))
-    return steps
+    return [
+        snippet.compile(ast.Expression(each.value) if isinstance(each, ast.Expr) else ast.Module([each], []))
+        for each in snippet.parse()
+    ]

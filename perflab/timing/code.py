@@ -1,5 +1,6 @@
 """`time` and `compare`: pieces of code raced in this process, and reported."""
 
+import time
 from collections.abc import Callable, Mapping
 
 from perflab.core import checks
@@ -19,6 +20,7 @@ from perflab.timing.verdicts import checked_margin
 # A few turns of an empty loop: below this the loop that repeats the code is a real part of its time.
 _LOOP_MATTERS_S = 4e-8
 _BUSY_THREAD_SHARE = 0.05
+_QUIET_S = 0.01
 
 
 async def race_code(
@@ -36,6 +38,7 @@ async def race_code(
     contenders = await _contenders(kind, code)
 
     def finish() -> None:
+        spinning = len(race.ledger.running) > 1 and _threads_still_spin()
         threads = _busy_threads(cpu_before, race.ledger.spent_s)
         result = outcome.result(kind, " vs ".join(contenders))
         remedy = "Limit its thread pools to {}, for example with OMP_NUM_THREADS."
@@ -43,6 +46,11 @@ async def race_code(
         result.findings += too_many_threads("The code", threads, usable_cores(), remedy)
         if (result.frame["median_s"] < _LOOP_MATTERS_S).any():
             result.findings.append("Times this short include some nanoseconds for the loop that repeats the code.")
+        if spinning:
+            result.findings.append(
+                "Threads were still spinning after the last call, and may have slowed whichever variant came next. "
+                "Race models with `run`, which keeps rivals apart, or limit the thread pools to one."
+            )
         deliver(result)
 
     with Progress(kind) as progress:
@@ -81,3 +89,10 @@ def _busy_threads(before: dict[int | None, float], elapsed: float) -> int:
     """Threads that worked during the race, the pools of native libraries included."""
     least = max(0.03, _BUSY_THREAD_SHARE * elapsed)
     return sum(cpu - before.get(thread, 0) > least for thread, cpu in cpu_by_thread().items())
+
+
+def _threads_still_spin() -> bool:
+    """Thread pools wait for their next job by spinning: onnxruntime's do for about 60 ms."""
+    before = time.process_time()
+    time.sleep(_QUIET_S)
+    return time.process_time() - before > _QUIET_S / 3

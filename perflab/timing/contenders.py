@@ -1,6 +1,7 @@
 """Callables and blocks of a cell, made into loops that can be timed."""
 
 import ast
+import copy
 import inspect
 import itertools
 from collections.abc import Awaitable, Callable, Iterable
@@ -37,61 +38,82 @@ class FunctionContender:
     def loop(self, awaited: bool) -> Loop:
         # Python tunes a loop to the function that it calls, so rivals must not share one.
         call = ast.parse("await function()" if awaited else "function()").body
-        return _define(_repeated(call), awaited, "<perflab>", {"function": self._function})
+        return _define(_repeated(call), awaited, Snippet("", "<perflab>", {}, ""), {"function": self._function})
 
 
 class BlockContender:
-    """The block runs as the body of a function, so what it assigns stays its own."""
+    """The block runs as the body of a function, on its own copy of the variables, so what it assigns stays its own."""
 
-    def __init__(self, block: Block, filename: str, variables: dict[str, Any]) -> None:
+    def __init__(self, block: Block, snippet: Snippet, variables: dict[str, Any]) -> None:
         self._source = block.source
-        self._filename = filename
-        self._variables = dict(variables)
+        self._snippet = snippet
+        self._variables = {**variables, "_perflab_none": NO_VALUE}
         self._awaited = awaits(block.source)
 
     def prepare(self) -> Callable[[], Any]:
         # Inside a function `return` and `break` would be accepted, so first compile the block as it stands.
-        compile(self._source, self._filename, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
-        *body, last = self._body()
+        self._snippet.compile(self._source)
+        self._body = self._as_function_body(ast.parse(self._source).body)
+        *body, last = self._body
         if isinstance(last, ast.Expr):
             body.append(ast.copy_location(ast.Return(last.value), last))
         else:
-            named = isinstance(last, ast.Assign) and isinstance(last.targets[0], ast.Name)
-            result = ast.unparse(last.targets[0]) if named and isinstance(last, ast.Assign) else "_perflab_none"
+            target = last.targets[0] if isinstance(last, ast.Assign) else None
+            result = target.id if isinstance(target, ast.Name) else "_perflab_none"
             body += [last, ast.Return(ast.Name(result, ast.Load()))]
-        self._variables["_perflab_none"] = NO_VALUE
-        once = _define(body, self._awaited, self._filename, self._variables)
+        once = _define(body, self._awaited, self._snippet, self._variables)
         return lambda: once(())
 
     def needs_await(self, outcome: object) -> bool:
         return self._awaited
 
     def loop(self, awaited: bool) -> Loop:
-        return _define(_repeated(self._body()), awaited, self._filename, self._variables)
+        return _define(_repeated(self._body), awaited, self._snippet, self._variables)
 
-    def _body(self) -> list[ast.stmt]:
-        """The block, after statements that give each name that it rebinds the notebook's value again."""
-        body = ast.parse(self._source, self._filename).body or [ast.Pass()]
-        code = _define(body, self._awaited, self._filename, {}).__code__
+    def _as_function_body(self, statements: list[ast.stmt]) -> list[ast.stmt]:
+        """The block, after statements that give each name that it rebinds its starting value again."""
+        variables = self._variables
+        imports = list(filter(_is_module_level_import, statements))
+        exec(self._snippet.compile(ast.Module(imports, [])), variables)
+        body = [statement for statement in statements if statement not in imports] or [ast.Pass()]
         nodes = [node for statement in body for node in ast.walk(statement)]
+        if shared := {name for node in nodes if isinstance(node, ast.Global) for name in node.names}:
+            body.insert(0, ast.Global(sorted(shared)))
+        updated = {ast.unparse(node.target) for node in nodes if isinstance(node, ast.AugAssign)}
+        for name in updated & variables.keys():
+            variables[name] = _private_copy(variables[name])
         read = {node.id for node in nodes if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Store)}
-        read |= {ast.unparse(node.target) for node in nodes if isinstance(node, ast.AugAssign)}
+        code = _define(body, self._awaited, self._snippet, {}).__code__
         resets = []
-        for name in sorted(read & {*code.co_varnames, *code.co_cellvars} & self._variables.keys()):
-            self._variables[f"_perflab_start_{name}"] = self._variables[name]
+        for name in sorted((read | updated) & {*code.co_varnames, *code.co_cellvars} & variables.keys()):
+            variables[f"_perflab_start_{name}"] = variables[name]
             resets += ast.parse(f"{name} = _perflab_start_{name}").body
         return resets + body
+
+
+def _is_module_level_import(statement: ast.stmt) -> bool:
+    """A function can't hold these, so they run once, untimed."""
+    if not isinstance(statement, ast.ImportFrom):
+        return False
+    return statement.module == "__future__" or statement.names[0].name == "*"
+
+
+def _private_copy(value: Any) -> Any:
+    """`xs += ...` changes a list or an array in place, which would reach the notebook and the other blocks."""
+    if not any(hasattr(value, method) for method in ("__iadd__", "__ior__", "__imul__")):
+        return value
+    # A tensor's shallow copy shares its memory.
+    return value.clone() if hasattr(value, "clone") else copy.copy(value)
 
 
 async def from_blocks(snippet: Snippet, setup: list[Block], blocks: list[Block]) -> dict[str, Contender]:
     """Run the set-up, once and on a copy of the snippet's variables, and return the blocks by name."""
     variables = dict(snippet.variables)
     for block in setup:
-        code = compile(block.source, snippet.filename, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
-        pending: Awaitable[object] | None = eval(code, variables)
+        pending: Awaitable[object] | None = eval(snippet.compile(block.source), variables)
         if pending is not None:
             await settle(pending)
-    return {block.name or snippet.title: BlockContender(block, snippet.filename, variables) for block in blocks}
+    return {block.name or snippet.title: BlockContender(block, snippet, variables) for block in blocks}
 
 
 def repeats(count: int) -> Iterable[None]:
@@ -105,11 +127,11 @@ def _repeated(body: list[ast.stmt]) -> list[ast.stmt]:
     return [loop]
 
 
-def _define(body: list[ast.stmt], awaited: bool, filename: str, variables: dict[str, Any]) -> Loop:
+def _define(body: list[ast.stmt], awaited: bool, snippet: Snippet, variables: dict[str, Any]) -> Loop:
     tree = ast.parse(f"{'async ' if awaited else ''}def block(_perflab_repeats): pass")
     (function,) = tree.body
     assert isinstance(function, ast.FunctionDef | ast.AsyncFunctionDef)
     function.name, function.body = "<block>", body
     made: dict[str, Loop] = {}
-    exec(compile(ast.fix_missing_locations(tree), filename, "exec", dont_inherit=True), variables, made)
+    exec(snippet.compile(ast.fix_missing_locations(tree)), variables, made)
     return made["<block>"]

@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from perflab.core.machine import CpuReading, allowed_cores
@@ -35,8 +35,10 @@ class Outcome:
         self._conditions = busy_machine(CpuReading.take().foreign_cores(before), len(allowed_cores()))
         finish()
 
-    def result(self, kind: str, name: str) -> Result:
+    def result(self, kind: str, name: str, wrong: Sequence[str] = ()) -> Result:
         tables = race_tables(self.ledger, self.margin)
+        summary = tables["summary"]
+        summary.loc[summary["variant"].isin(wrong) & (summary["verdict"] != "failed"), "verdict"] = "wrong"
         findings = race_findings(self.ledger, tables, self.budget, self.margin) + self._conditions
         meta = {
             "options": {"budget": self.budget, "margin": self.margin},

@@ -1,5 +1,6 @@
 """Racing code in this process: short turns, in rounds, in random order."""
 
+import asyncio
 import random
 import time
 import traceback
@@ -7,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from perflab.core.awaiting import settle
+from perflab.core.awaiting import allow_interrupt, as_raised, settle
 from perflab.core.errors import summarise
 from perflab.core.paths import short_path
 from perflab.timing.contenders import Contender, Loop, repeats
@@ -71,6 +72,8 @@ class CodeRace:
                 self._fail(name, error)
         self.value_findings = value_findings(values)
         values.clear()
+        if not self.ledger.running:
+            return
         overhead = min(self._time(_Runner(lambda items: None, False)) for _ in range(5))
         self._sample_s = min(max(_SAMPLE_S, overhead * _SAMPLE_PER_OVERHEAD), _LONGEST_SAMPLE_S)
         await self._size_batches()
@@ -83,6 +86,10 @@ class CodeRace:
         value = once()
         elapsed = self.clock() - began
         awaited = contender.needs_await(value)
+        if awaited and asyncio.isfuture(value):
+            # Such as asyncio.gather's. It is bound to whichever loop was current, so the call is made again in ours.
+            value.cancel()
+            value, elapsed = _call_and_await(once), 0.0
         if awaited:
             value, waited = await settle(self._time_awaitable(value))
             elapsed += waited
@@ -112,6 +119,7 @@ class CodeRace:
         began = self.clock()
         for round, order in enumerate(orders(ledger.running, self.rng)):
             for name in order:
+                self.report((self.clock() - began) / self.budget, "measuring")
                 start = self.clock() - began
                 if name not in ledger.failures and (taken := await self._take(name)):
                     runner, (elapsed, cpu) = self._runners[name], taken
@@ -125,7 +133,7 @@ class CodeRace:
             may_stop = looks.due(ledger.spent_s) and round + 1 >= _FEWEST_ROUNDS_TO_STOP
             if may_stop and ledger.stop_if_settled(looks.alpha, self.margin):
                 return
-            self.report(ledger.spent_s / self.budget, "measuring")
+            await allow_interrupt()
 
     def _grow(self, runner: _Runner, elapsed: float, slack: float = 1) -> bool:
         if elapsed * slack >= self._sample_s or runner.batch >= _LARGEST_BATCH:
@@ -162,7 +170,12 @@ class CodeRace:
         return value, self.clock() - began
 
     def _fail(self, name: str, error: BaseException) -> None:
+        error = as_raised(error)
         self.ledger.failures[name] = Failure(summarise(error), "".join(_users_traceback(error)))
+
+
+async def _call_and_await(function: Callable[[], Any]) -> object:
+    return await function()
 
 
 def _users_traceback(error: BaseException) -> Iterable[str]:

@@ -1,7 +1,7 @@
 """Whether rival pieces of code gave the same answer."""
 
 import reprlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Awaitable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -14,9 +14,9 @@ _TOLERANCE = 1e-4
 
 def value_findings(values: dict[str, object]) -> list[str]:
     findings = [
-        f"{name!r} returns an iterator, whose work is not timed unless the code consumes it."
+        f"{name!r} returns an iterator or awaitable, whose work is not timed unless the code consumes it."
         for name, value in values.items()
-        if isinstance(value, Iterator)
+        if isinstance(value, Iterator | Awaitable)
     ]
     given = [(name, value) for name, value in values.items() if value is not NO_VALUE]
     for name, value in given[1:]:

@@ -34,10 +34,16 @@ def test_a_line_becomes_the_functions_arguments():
     }
 
 
-@pytest.mark.parametrize("code", ["f(x, -1)", "-x", "f('a  b', \"it's\") # --name z", "{a: 1}", "'--name'", "x --help"])
+@pytest.mark.parametrize(
+    "code", ["f(x, -1)", "-x", "f('a  b', \"it's\") # --name z", "{a: 1}", "'--name'", "x --help", "line.split('=')"]
+)
 def test_code_is_the_rest_of_the_line_untouched(code):
     invocation = parsed(f"time --name n {code}")
     assert (invocation.values, invocation.code.rest) == ({"name": "n"}, code)
+
+
+def test_a_comment_ends_the_line():
+    assert parsed("export r.html '#1'  # it's for later").values == {"path": "r.html", "results": ["#1"]}
 
 
 def test_two_dashes_end_the_options():
@@ -49,6 +55,7 @@ def test_two_dashes_end_the_options():
     [
         ("rnu m", "No command 'rnu'. Did you mean 'run'"),
         ("run", "needs MODEL"),
+        ("time --sync int() f()", "no parentheses"),
         ("run m.onnx --thread 1", "Did you mean '--threads'"),
         ("run m.onnx --threads", "needs a value"),
         ("run m.onnx --off --threads 1", "--off needs a value"),

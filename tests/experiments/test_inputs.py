@@ -133,3 +133,7 @@ def test_a_bad_input_file_is_named(name, content, message):
 def test_what_cannot_be_generated_asks_for_inputs(spec):
     with pytest.raises(PerflabError, match="--inputs"):
         make_feed([spec], None, None)
+
+
+def test_an_image_may_have_its_channels_last():
+    assert shapes_of(make_feed([InputSpec("x", "uint8", ("a", "b", "c", 3))], None, None)) == [(1, 224, 224, 3)]

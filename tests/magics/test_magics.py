@@ -92,7 +92,10 @@ def test_timed_code_awaits_on_the_kernels_loop(kernel, cell):
     assert kernel.value("(loops == {asyncio.get_running_loop()}, bool(r.frame['samples'].all()))") == (True, True)
 
 
-@pytest.mark.parametrize("pause", ["time.sleep(0.001)", "await asyncio.sleep(0.001)"])
+@pytest.mark.parametrize(
+    "pause",
+    ["time.sleep(0.001)", "await asyncio.sleep(0.001)", "await asyncio.sleep(0)\n# --- after an awaited set-up"],
+)
 def test_an_interrupt_shows_the_samples_so_far(kernel, pause):
     body = f"{pause}\ncalls.append(1)\nif len(calls) == 20: print('now', flush=True)"
     kernel.run("calls = []")

@@ -69,6 +69,7 @@ def test_out_binds_the_result_and_a_semicolon_hides_the_value(kernel):
         "%%perflab profile\n%%capture\nnap()",
         "%%capture\n%%perflab profile\nnap()",
         "%%perflab profile\nget_ipython().run_cell('1')\nnap()",
+        "%%perflab profile\nget_ipython().run_cell('')\nnap()",
         "%%perflab profile\n%time nap()",
         "get_ipython().run_cell_magic('perflab', 'profile', 'nap()')",
         "x = 1\nget_ipython().run_cell_magic('perflab', 'profile', 'nap()')",
@@ -120,3 +121,14 @@ def test_the_first_profile_of_a_kernel_sees_heavy_imports(tmp_path):
         fresh.run("%load_ext perflab")
         fresh.run("%%perflab profile --out p\nimport pandas")
         assert "pandas/__init__.py" in fresh.value("p.frame['file'].tolist()")
+
+
+def test_an_option_after_the_code_is_named_and_the_retry_finds_the_cell(kernel):
+    kernel.run("from __future__ import annotations\ndef later(x: Undefined): pass\nlater(1)")
+    assert "Options come before" in kernel.attempt("%perflab profile cell --mode calls").traceback[0]
+    kernel.run("%perflab profile --mode calls cell")
+    assert "later" in rows(kernel)
+
+
+def test_stop_iteration_stays_itself(kernel):
+    assert kernel.attempt("%perflab profile next(iter([]))").error == "StopIteration"

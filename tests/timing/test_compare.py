@@ -181,3 +181,33 @@ def test_a_device_is_waited_for_around_each_sample(hook, tmp_path, monkeypatch):
 def test_misuse_is_named(call, message):
     with pytest.raises(PerflabError, match=message):
         call()
+
+
+def test_a_function_that_returns_a_future():
+    result = perflab.time(lambda: asyncio.gather(asyncio.sleep(0), asyncio.sleep(0)), BRIEF)
+    assert result.frame["verdict"][0] == "baseline"
+
+
+def test_an_update_in_place_reaches_neither_the_notebook_nor_a_rival():
+    snippet = cell("# --- a\nxs += [1]\n# --- b\nassert xs == [0]", xs=[0])
+    assert "failed" not in set(perflab.compare(snippet, BRIEF).frame["verdict"])
+    assert snippet.variables["xs"] == [0]
+
+
+def test_a_block_may_hold_what_only_a_module_can():
+    source = """from __future__ import annotations
+from math import *
+n = 0
+def bump(by: Undefined):
+    global n
+    n += by
+bump(pi)
+assert n == pi"""
+    assert perflab.time(cell(source), BRIEF).frame["verdict"][0] == "baseline"
+
+
+def test_threads_that_spin_between_calls_are_reported(monkeypatch):
+    monkeypatch.setattr("time.process_time", itertools.count().__next__)
+    assert "still spinning" in " ".join(perflab.compare({"a": int, "b": int}, BRIEF).findings)
+    monkeypatch.setattr("time.process_time", float)
+    assert "still spinning" not in " ".join(perflab.compare({"a": int, "b": int}, BRIEF).findings)
