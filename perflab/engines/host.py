@@ -48,7 +48,7 @@ class Host:
         return Loaded(time.perf_counter() - began, self._session.threads)
 
     def unload(self) -> None:
-        del self._session
+        vars(self).pop("_session", None)
 
     def feed(self, inputs: Mapping[str, Any], sync: Sync | None = None) -> float:
         """Take the inputs for all later calls, and return the seconds of a first run on them."""

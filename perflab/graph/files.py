@@ -51,8 +51,7 @@ def read_model(path: Path, *, need_weights: bool = True) -> "onnx.ModelProto":
     model = onnx.ModelProto()
     try:
         with path.open("rb") as file:
-            head = file.read(32)
-            data = head + file.read() if path.stat().st_size <= _LARGEST_MESSAGE else b""
+            data = file.read(-1 if path.stat().st_size <= _LARGEST_MESSAGE else 32)
     except OSError as error:
         raise PerflabError(f"Can't read {path.name!r}: {error.strerror}.") from None
     try:
@@ -60,8 +59,8 @@ def read_model(path: Path, *, need_weights: bool = True) -> "onnx.ModelProto":
     except Exception:
         model.Clear()
     if not model.HasField("graph") or not model.opset_import:
-        kind = next((text for start, text in _LOOKALIKES.items() if head.startswith(start)), None)
-        raise PerflabError(f"{path.name!r} {kind or ('is not an ONNX model.' if head else 'is empty.')}")
+        kind = next((text for start, text in _LOOKALIKES.items() if data.startswith(start)), None)
+        raise PerflabError(f"{path.name!r} {kind or ('is not an ONNX model.' if data else 'is empty.')}")
     for location in external_files(model):
         if Path(location).anchor or ".." in Path(location).parts:
             raise PerflabError(f"{path.name!r} keeps weights outside its own folder, in {location!r}.")
@@ -81,3 +80,8 @@ def external_files(model: "onnx.ModelProto") -> list[str]:
             if tensor.data_location == tensor.EXTERNAL:
                 locations |= {entry.value for entry in tensor.external_data if entry.key == "location"}
     return sorted(locations)
+
+
+def weights_name(model_name: str) -> str:
+    """The file beside a model that perflab writes, for weights that are kept apart."""
+    return f"{model_name}.data"

@@ -15,8 +15,6 @@ CONSTANTS = """<float[1,1,1,1] w = {2}, float[1] one = {1}, float[1] two = {2}, 
     float[2,2] m = {1,2,3,4}, float[2] v = {1,2}, float low = {0}, float high = {6}, float step = {0.02},
     uint8 zero = {0}, int64[1] start = {0}, int64[1] end = {9223372036854775807}, int64[2] dims = {2,2},
     int64[8] pads = {0,0,1,1,0,0,1,1}>"""
-# UnsqueezeElimination knows only the Unsqueeze of before opset 13.
-HEADER = '<ir_version: 8, opset_import: ["" : 12, "ai.onnx.ml" : 4]>'
 ENCODE = "ai.onnx.ml.LabelEncoder <keys_int64s = [1], values_int64s = [2], default_int64 = 0>"
 # For each rewrite rule, a graph on which it fires, from the matrices x and z or the image p to `a`.
 RULE_GRAPHS = {
@@ -47,7 +45,9 @@ RULE_GRAPHS = {
 
 def graph(body):
     inputs = "float[2,2] x, float[2,2] z, float[1,1,4,4] p"
-    return saved(f"{HEADER} g ({inputs}) => (float y) {CONSTANTS} {{ {body} y = ReduceMax <keepdims = 0> (a) }}")
+    # UnsqueezeElimination knows only the Unsqueeze of before opset 13.
+    header = f'<ir_version: 8, opset_import: ["" : {12 if "Unsqueeze" in body else 18}, "ai.onnx.ml" : 4]>'
+    return saved(f"{header} g ({inputs}) => (float y) {CONSTANTS} {{ {body} y = ReduceMax <keepdims = 0> (a) }}")
 
 
 def fired(path, folder, **settings):

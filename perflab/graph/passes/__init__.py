@@ -1,0 +1,1 @@
+"""Graph passes. Each follows onnx-ir's pass protocol, and `catalogue` names them."""

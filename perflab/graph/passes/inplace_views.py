@@ -1,0 +1,63 @@
+"""`inplace_views` on ONNX: a plan, and no rewrite, since ONNX has no in-place operators."""
+
+import dataclasses
+import math
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+
+import onnx_ir as ir
+
+from perflab.graph.dataflow import Dataflow, Decision, Step, decide_views
+from perflab.graph.nodes import VIEWS, all_nodes, bodies, op_of
+from perflab.graph.passes.base import Counted
+from perflab.graph.shapes.inference import Inference
+from perflab.graph.shapes.symbols import Fact, is_static
+
+
+@dataclasses.dataclass
+class Planned(Counted):
+    """`flow` is the main graph. `decisions` covers its views first, and then those of control-flow bodies."""
+
+    flow: Dataflow
+    decisions: list[Decision]
+
+
+class InplaceViews(ir.passes.InPlacePass):
+    """`shapes` gives the inputs' shapes, from which the bytes follow. The decisions don't depend on them."""
+
+    def __init__(self, shapes: Mapping[str, tuple[int, ...]] | None = None) -> None:
+        self._shapes = shapes
+
+    def call(self, model: ir.Model) -> Planned:
+        facts = Inference(model, self._shapes)
+        flows = [_dataflow(graph, facts) for graph in model.graphs()]
+        decisions = [decision for flow in flows for decision in decide_views(flow)]
+        return Planned(model, False, sum(decision.inplace for decision in decisions), flows[0], decisions)
+
+
+def _dataflow(graph: ir.Graph, facts: Inference) -> Dataflow:
+    steps, seen = [], set(graph.inputs)
+    for node in graph:
+        inputs, outputs = ([value for value in side if value and value.name] for side in (node.inputs, node.outputs))
+        seen.update(inputs, outputs)
+        name = node.name or (outputs[0].name if outputs else "") or node.op_type
+        captured = _names(_captured(node))
+        steps.append(Step(name, node.op_type, _names(inputs), _names(outputs), op_of(node) in VIEWS, captured))
+    weights = {value.name for value in seen if value.is_initializer() or op_of(value.producer()) == "Constant"}
+    sizes: dict[Hashable, int] = {value.name: size for value in seen if (size := _bytes(facts[value])) is not None}
+    return Dataflow(tuple(steps), set(_names(graph.inputs)) - weights, weights, set(_names(graph.outputs)), sizes)
+
+
+def _captured(node: ir.Node) -> Iterator[ir.Value]:
+    for body in bodies(node):
+        for inner in all_nodes(body):
+            yield from (value for value in inner.inputs if value is not None and value.graph is node.graph)
+
+
+def _names(values: Iterable[ir.Value]) -> tuple[Hashable, ...]:
+    return tuple(value.name for value in values)
+
+
+def _bytes(fact: Fact) -> int | None:
+    if fact.dtype in (None, ir.DataType.STRING) or fact.dims is None or not is_static(fact.dims):
+        return None
+    return math.ceil(math.prod(fact.dims) * fact.dtype.itemsize)  # type: ignore[arg-type]

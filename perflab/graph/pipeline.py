@@ -1,0 +1,108 @@
+"""Running passes in order, and keeping account of what each one did."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import onnx_ir as ir
+
+from perflab.core.errors import PerflabError, summarise
+from perflab.graph.difference import excerpt, snapshot
+from perflab.graph.nodes import all_nodes
+from perflab.graph.passes.base import Counted
+from perflab.graph.passes.catalogue import PLAN, PassSpec
+from perflab.graph.passes.functions import FunctionPass
+from perflab.graph.passes.inplace_views import InplaceViews, Planned
+from perflab.graph.report import PassAccount, PipelineReport, Plan
+
+# One pass opens the way for another, so the standard ones repeat until none has work left.
+_MOST_ROUNDS = 5
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    """`shapes` gives the inputs' shapes for the memory plan. `announce` is told each pass's name in turn."""
+
+    specs: Sequence[PassSpec]
+    shapes: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
+    announce: Callable[[str], object] = lambda name: None
+    clock: Callable[[], float] = time.perf_counter
+
+    def __call__(self, model: ir.Model) -> tuple[ir.Model, PipelineReport]:
+        before, job = _operators(model), _Job(self, model)
+        repeated = [spec for spec in self.specs if spec.standard and spec.name != PLAN]
+        idle = 0
+        for spec in repeated * _MOST_ROUNDS:
+            idle = 0 if job.run(spec) else idle + 1
+            if idle == len(repeated):
+                break
+        for spec in self.specs:
+            if spec not in repeated:
+                job.run(spec)
+        self.announce("")
+        return job.model, PipelineReport(job.accounts, before, _operators(job.model), job.plan)
+
+
+class _Job:
+    """A model on its way through a pipeline."""
+
+    def __init__(self, pipeline: Pipeline, model: ir.Model) -> None:
+        self.model = model
+        self.plan: Plan | None = None
+        self.accounts = {spec.name: PassAccount() for spec in pipeline.specs}
+        self._pipeline = pipeline
+        self._interface, self._state = _interface(model), snapshot(model)
+        self._declared = [(value.type, value.shape) for value in model.graph.outputs]
+        self._nodes = len(all_nodes(model.graph))
+
+    def run(self, spec: PassSpec) -> bool:
+        """Whether the pass changed the model."""
+        self._pipeline.announce(spec.name)
+        account = self.accounts[spec.name]
+        weights = _weights(self.model)
+        try:
+            run = self._instance(spec)
+            began = self._pipeline.clock()
+            result = run(self.model)
+            account.seconds += self._pipeline.clock() - began
+        except Exception as error:
+            raise PerflabError(f"The pass {spec.name!r} failed: {summarise(error)}") from error
+        self.model = result.model
+        if isinstance(result, Planned):
+            self.plan, account.rewrites = Plan(result.flow, result.decisions), result.rewrites
+        if spec.standard and not result.modified:
+            return False
+        for value, (kind, shape) in zip(self.model.graph.outputs, self._declared, strict=False):
+            # An inner value that has become an output may have had no type noted.
+            if value.type is None:
+                value.type, value.shape = kind, shape
+        if _interface(self.model) != self._interface:
+            raise PerflabError(f"The pass {spec.name!r} changed the names, order or types of the inputs or outputs.")
+        earlier, self._state = self._state, snapshot(self.model)
+        gone = len(earlier.keys() - self._state.keys()) or len(self._state.keys() - earlier.keys())
+        rewrites = result.rewrites if isinstance(result, Counted) else gone or abs(weights - _weights(self.model))
+        account.rewrites += rewrites
+        nodes, self._nodes = self._nodes, len(all_nodes(self.model.graph))
+        account.nodes_removed += nodes - self._nodes
+        account.picture = account.picture or excerpt(earlier, self._state)
+        return rewrites > 0
+
+    def _instance(self, spec: PassSpec) -> Any:
+        if spec.name == PLAN:
+            return InplaceViews(self._pipeline.shapes)
+        code = spec.load()
+        return code() if isinstance(code, type) else FunctionPass(code)
+
+
+def _interface(model: ir.Model) -> list[list[tuple[str | None, str]]]:
+    return [[(value.name, str(value.type)) for value in side] for side in (model.graph.inputs, model.graph.outputs)]
+
+
+def _operators(model: ir.Model) -> dict[str, int]:
+    return dict(Counter(node.op_type for node in all_nodes(model.graph)))
+
+
+def _weights(model: ir.Model) -> int:
+    return len(model.graph.initializers)

@@ -1,0 +1,120 @@
+"""From a model file, through a pipeline, to another file that keeps the first one's interface and metadata."""
+
+import gc
+import logging
+from pathlib import Path
+
+import onnx
+import onnx_ir as ir
+
+from perflab.core.errors import PerflabError, summarise
+from perflab.graph.files import external_files, read_model, weights_name
+from perflab.graph.pipeline import Pipeline
+from perflab.graph.report import PipelineReport
+
+_LARGEST_INLINE_BYTES = 1_900_000_000
+# Engines need the small tensors that shapes are made of in the graph itself.
+_SMALLEST_EXTERNAL_BYTES = 1024
+_WORTH_COLLECTING_BYTES = 10_000_000
+_KEPT_FIELDS = ("producer_name", "producer_version", "domain", "model_version", "doc_string")
+
+
+def transform(source: Path, pipeline: Pipeline, target: Path | None) -> PipelineReport:
+    """Weights go to a file beside `target` if the source had them apart, or if they wouldn't fit in it."""
+    collecting = gc.isenabled()
+    # Each full collection would walk the whole graph and free nothing. The libraries log what they skip.
+    gc.disable()
+    logging.disable(logging.WARNING)
+    try:
+        proto, report = _rewrite(source, pipeline, target)
+        if target is not None and proto is not None:
+            # The original's weights go before the file's bytes are made, which would be a third copy.
+            if source.stat().st_size > _WORTH_COLLECTING_BYTES:
+                gc.collect()
+            target.write_bytes(proto.SerializeToString())
+    except OSError as error:
+        raise PerflabError(f"Can't rewrite {source.name!r}: {error.strerror or error}.") from error
+    finally:
+        logging.disable(logging.NOTSET)
+        if collecting:
+            gc.enable()
+    return report
+
+
+def _rewrite(source: Path, pipeline: Pipeline, target: Path | None) -> tuple[onnx.ModelProto | None, PipelineReport]:
+    original = read_model(source)
+    model, report = pipeline(_open(original, source))
+    return None if target is None else _serialise(model, original, target), report
+
+
+def _open(original: onnx.ModelProto, source: Path) -> ir.Model:
+    try:
+        model = ir.serde.deserialize_model(original)
+        if not _in_order(model.graph):
+            model.graph.sort()
+    except Exception as error:
+        raise PerflabError(
+            f"{source.name!r} is not a valid ONNX graph: {summarise(error.__cause__ or error)}"
+        ) from error
+    ir.external_data.set_base_dir(model.graph, source.parent)
+    if source.is_symlink():
+        _follow_links(model, source)
+    if model.ir_version < 4:
+        # Such a model must list every weight as an input, though none can be overridden.
+        true_inputs = [value for value in model.graph.inputs if not value.is_initializer()]
+        model.graph.inputs.clear()
+        model.graph.inputs.extend(true_inputs)
+    return model
+
+
+def _in_order(graph: ir.Graph) -> bool:
+    seen: set[ir.Node | None] = {None}
+    for node in graph:
+        if any(value is not None and value.producer() not in seen for value in node.inputs):
+            return False
+        seen.add(node)
+    return True
+
+
+def _follow_links(model: ir.Model, source: Path) -> None:
+    """In the hub's cache a model and its weights are both links into one folder, which onnx-ir won't follow."""
+    folder = source.resolve().parent
+    for graph in model.graphs():
+        for value in graph.initializers.values():
+            tensor = value.const_value
+            if isinstance(tensor, ir.ExternalTensor) and (real := Path(tensor.path).resolve()).parent == folder:
+                place = (real.name, tensor.offset, tensor.length, tensor.dtype)
+                value.const_value = ir.ExternalTensor(*place, shape=tensor.shape, name=tensor.name, base_dir=folder)
+
+
+def _serialise(model: ir.Model, original: onnx.ModelProto, target: Path) -> onnx.ModelProto:
+    weights = [value.const_value for graph in model.graphs() for value in graph.initializers.values()]
+    inline = sum(each.nbytes for each in weights if each is not None and each.dtype != ir.DataType.STRING)
+    if external_files(original) or inline > _LARGEST_INLINE_BYTES:
+        ir.external_data.unload_from_model(
+            model, target.parent, weights_name(target.name), size_threshold_bytes=_SMALLEST_EXTERNAL_BYTES
+        )
+    proto = ir.serde.serialize_model(model)
+    _restore(proto, original)
+    return proto
+
+
+def _restore(proto: onnx.ModelProto, original: onnx.ModelProto) -> None:
+    """Whatever a pass noted on the inputs and outputs, they are declared as they were."""
+    declared = {value.name: value for value in (*original.graph.output, *original.graph.input)}
+    for value in proto.graph.input:
+        value.CopyFrom(declared[value.name])
+    for value, was in zip(proto.graph.output, original.graph.output, strict=True):
+        value.CopyFrom(was)
+    if proto.ir_version < 4:
+        describe = onnx.helper.make_tensor_value_info
+        proto.graph.input.extend(describe(each.name, each.data_type, each.dims) for each in proto.graph.initializer)
+    for name in _KEPT_FIELDS:
+        if original.HasField(name):
+            setattr(proto, name, getattr(original, name))
+        else:
+            proto.ClearField(name)
+    proto.graph.name, proto.graph.doc_string = original.graph.name, original.graph.doc_string
+    del proto.metadata_props[:], proto.graph.sparse_initializer[:]
+    proto.metadata_props.extend(original.metadata_props)
+    proto.graph.sparse_initializer.extend(original.graph.sparse_initializer)
