@@ -10,8 +10,10 @@ if TYPE_CHECKING:
     from perflab.commands.delete import delete
     from perflab.commands.example import example
     from perflab.commands.export import export
+    from perflab.commands.graph_pass import graph_pass
     from perflab.commands.last import last
     from perflab.commands.load import load
+    from perflab.commands.optimize import optimize
     from perflab.commands.passes import passes
     from perflab.commands.profile import Profiler, profile
     from perflab.commands.run import run
@@ -30,8 +32,10 @@ __all__ = [
     "delete",
     "example",
     "export",
+    "graph_pass",
     "last",
     "load",
+    "optimize",
     "passes",
     "profile",
     "run",

@@ -15,6 +15,9 @@ SIGNATURES = {
     "run": "model, variants=None, inputs=None, shapes=None, budget=5.0, tolerance=0.0001, *, engine=None, on=(), "
     "off=(), threads=None, level=None, options=None, margin=0.02, check=True, sync=None, timeout=600.0, name=None",
     "passes": "model, engine='onnxruntime', *, on=(), off=(), level=None, options=None, timeout=600.0, name=None",
+    "optimize": "model, on=(), off=(), only=None, output=None, inputs=None, shapes=None, verify=True, *, "
+    "tolerance=None, timeout=600.0, name=None",
+    "graph_pass": "function=None, *, name=None",
     "runs": "*, name=None",
     "load": "name_or_id_or_file=None, *, name=None",
     "last": "*, name=None",
@@ -27,7 +30,7 @@ SIGNATURES = {
 def test_the_public_names_are_exactly_these():
     assert set(perflab.__all__) == {*SIGNATURES, "Result", "PerflabError", "PerflabWarning", "__version__"}
     assert all(getattr(perflab, name) for name in dir(perflab))
-    assert set(NAMES) == set(SIGNATURES) - {"Profiler"}
+    assert set(NAMES) == set(SIGNATURES) - {"Profiler", "graph_pass"}
 
 
 @pytest.mark.parametrize("name", SIGNATURES)

@@ -9,7 +9,20 @@ import importlib
 from perflab.commands.definition import Command, definition_of
 from perflab.core.errors import PerflabError, suggest
 
-NAMES = ("profile", "time", "compare", "run", "passes", "runs", "load", "last", "delete", "export", "example")
+NAMES = (
+    "profile",
+    "time",
+    "compare",
+    "run",
+    "passes",
+    "optimize",
+    "runs",
+    "load",
+    "last",
+    "delete",
+    "export",
+    "example",
+)
 
 
 def find_command(name: str) -> Command:

@@ -6,10 +6,11 @@ from typing import Annotated, Any
 from perflab.commands import readers
 from perflab.commands.definition import Option
 from perflab.engines.registry import engine_names, find_engine
+from perflab.graph.passes.catalogue import catalogue
 
 
 def _pass_names() -> Iterable[str]:
-    return (name for engine in engine_names() for name in find_engine(engine).pass_names())
+    return [*catalogue(), *(name for engine in engine_names() for name in find_engine(engine).pass_names())]
 
 
 def _levels() -> Iterable[str]:

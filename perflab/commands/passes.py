@@ -16,8 +16,9 @@ def passes(
     timeout: shared.Timeout = 600.0,
     name: shared.Name = None,
 ) -> Result:
-    """List an engine's graph passes, and which of them fire on a model.
+    """List the graph passes, perflab's and the engine's, and which of them fire on a model.
 
+    perflab's are off, as in `run`, and the list says what each would do in `optimize`.
     With toggles, the result also says how the executed graph differs from the default one.
     """
     from perflab.experiments.pass_listing import list_passes

@@ -35,11 +35,14 @@ class Result:
         """The main table."""
         return next(iter(self.tables.values()))
 
-    def plot(self) -> Figure:
-        """Draw the result. The figure shows itself in a notebook, and `savefig` writes it to a file."""
+    def plot(self, part: str | None = None) -> Figure:
+        """Draw the result. The figure shows itself in a notebook, and `savefig` writes it to a file.
+
+        For graph passes, `part` is "memory", "operators", or a pass's name for a picture of what it changed.
+        """
         from perflab.render.plots import plot
 
-        return plot(self)
+        return plot(self, part)
 
     def export(self, path: str | os.PathLike[str]) -> Path:
         """Write a report of this result, in the format that the file's name implies."""

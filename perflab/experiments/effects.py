@@ -42,7 +42,7 @@ class Effect:
     def _why_nothing(self) -> str:
         before = {report.name: report for report in self.base_graph.passes}
         settings, base = self.variant.settings, self.base.settings
-        reasons = []
+        reasons = ["the engine reaches the same graph by itself"] if self.variant.passes != self.base.passes else []
         for name in (name for name in settings.off if name not in base.off and name in before):
             if not before[name].enabled:
                 reasons.append(f"{name} was not running anyway")

@@ -33,7 +33,7 @@ class Feed:
         return f"{cause}{advice if self.generated else ''}"
 
 
-def make_feed(specs: list[InputSpec], inputs: object, shapes: object, positive: bool = False) -> Feed:
+def make_feed(specs: list[InputSpec], inputs: object, shapes: object, positive: bool = False, seed: int = 0) -> Feed:
     """With `inputs`, only those that `shapes` names are generated. `positive` keeps floats above zero."""
     wanted, sizes = read_shapes(shapes, specs)
     given = {} if inputs is None else read_inputs(inputs, specs)
@@ -55,15 +55,17 @@ def make_feed(specs: list[InputSpec], inputs: object, shapes: object, positive: 
     complete, assumed = complete_shapes(lacking, wanted, sizes)
     lengths = [np.shape(value)[-1] for value in given.values() if getattr(value, "ndim", 0) > 1]
     lengths += [shape[-1] for shape in complete.values() if len(shape) > 1]
-    made = {spec.name: _generate(spec, complete[spec.name], min(lengths, default=1), positive) for spec in lacking}
+    made = {
+        spec.name: _generate(spec, complete[spec.name], min(lengths, default=1), positive, seed) for spec in lacking
+    }
     return Feed(given | made, tuple(made), assumed)
 
 
-def _generate(spec: InputSpec, shape: Shape, length: int, positive: bool) -> Any:
+def _generate(spec: InputSpec, shape: Shape, length: int, positive: bool, seed: int) -> Any:
     if (needed := math.prod(shape) * 8) > free_memory() / 4:
         raise PerflabError(f"{spec.name!r} at {show_shape(shape)} needs {units.size(needed)}, too much to generate.")
     # Seeded by name, so that an input is the same whichever others are generated.
-    rng = np.random.default_rng(zlib.crc32(spec.name.encode()))
+    rng = np.random.default_rng(zlib.crc32(spec.name.encode()) + seed)
     name, kind = spec.name.lower(), np.dtype(spec.dtype).kind
     values: Any
     if "mask" in name:

@@ -69,7 +69,11 @@ def _wrong(entrant: Entrant, baseline: Entrant, tolerance: float) -> str:
         if entrant.max_error == math.inf
         else f"by {entrant.max_error:.2g}, over the tolerance of {tolerance:g}"
     )
-    other = f", or if it is meant to be a different model, {NO_CHECK}" if entrant.file != baseline.file else ""
+    other = (
+        f", or if it is meant to be a different model, {NO_CHECK}"
+        if entrant.variant.model is not baseline.variant.model
+        else ""
+    )
     return (
         f"{entrant.variant.name!r} is wrong: its outputs differ from the unoptimised model's {how}. "
         f"If that is acceptable, raise --tolerance{other}."

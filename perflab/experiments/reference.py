@@ -23,8 +23,7 @@ class Reference:
 
     @property
     def finite(self) -> bool:
-        arrays = [each for each in self.outputs.values() if isinstance(each, np.ndarray)]
-        return all(np.isfinite(array).all() for array in arrays if array.dtype.kind == "f")
+        return all_finite(self.outputs)
 
     def error(self, outputs: dict[str, Any]) -> float:
         return max_error(list(self.outputs.values()), self._in_order(outputs))
@@ -36,6 +35,11 @@ class Reference:
     def _in_order(self, outputs: dict[str, Any]) -> list[Any]:
         """By name where the names agree, and otherwise by position, since converters rename outputs."""
         return [outputs[name] for name in (self.outputs if outputs.keys() == self.outputs.keys() else outputs)]
+
+
+def all_finite(outputs: dict[str, Any]) -> bool:
+    arrays = [each for each in outputs.values() if isinstance(each, np.ndarray)]
+    return all(np.isfinite(array).all() for array in arrays if array.dtype.kind == "f")
 
 
 def take_reference(shop: Workshop, model: Variant, inputs: object, shapes: object, tolerance: float) -> Reference:

@@ -1,7 +1,7 @@
 """Variants as users write them, checked and made uniform."""
 
 import dataclasses
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +9,7 @@ from perflab.core import checks
 from perflab.core.errors import PerflabError, suggest
 from perflab.engines.protocol import Engine, Settings
 from perflab.engines.registry import find_engine
+from perflab.experiments.pass_choice import pass_names, split_by_owner
 
 _KEYS = ("engine", "model", "on", "off", "threads", "level", "options")
 _MOST_THREADS = 4096
@@ -16,17 +17,19 @@ _MOST_THREADS = 4096
 
 @dataclass(frozen=True)
 class Variant:
-    """`model` is as the user gave it."""
+    """`model` is as the user gave it. `passes` are perflab's, and run on it before the engine sees it."""
 
     name: str
     engine: Engine
     model: object
     settings: Settings
+    passes: tuple[str, ...] = ()
+    passes_off: tuple[str, ...] = ()
 
     def describe(self) -> dict[str, Any]:
         """The engine and the settings, as JSON values."""
         settings = self.settings
-        lists = {"on": list(settings.on), "off": list(settings.off), "options": dict(settings.options)}
+        lists = {"on": [*self.passes, *settings.on], "off": list(settings.off), "options": dict(settings.options)}
         return {"engine": self.engine.name, **dataclasses.asdict(settings), **lists}
 
 
@@ -53,7 +56,7 @@ def _resolve(name: str, common: Mapping[str, Any], own: object) -> Variant:
         if key not in _KEYS:
             raise PerflabError(f"The variant {name!r} has an unknown key {key!r}. {suggest(str(key), _KEYS)}")
     merged = {**common, **own}
-    on, off = _names(merged.get("on")), _names(merged.get("off"))
+    on, off = pass_names(merged.get("on")), pass_names(merged.get("off"))
     if "on" in own and "off" not in own:
         off = tuple(each for each in off if each not in on)
     if "off" in own and "on" not in own:
@@ -64,16 +67,9 @@ def _resolve(name: str, common: Mapping[str, Any], own: object) -> Variant:
     if threads is not None and (threads := checks.whole("number of threads", threads)) > _MOST_THREADS:
         raise PerflabError(f"The number of threads can be at most {_MOST_THREADS}, not {threads}.")
     engine = find_engine(merged.get("engine"))
+    (ours_on, on), (ours_off, off) = (split_by_owner(names, engine.pass_names()) for names in (on, off))
     settings = Settings(on, off, threads, _level(merged.get("level"), engine), _options(merged.get("options")))
-    return Variant(name, engine, merged["model"], settings)
-
-
-def _names(given: object) -> tuple[str, ...]:
-    items = [given] if isinstance(given, str) else [] if given is None else given
-    if not isinstance(items, Iterable):
-        raise PerflabError(f"Passes are named in a list, such as ['ConstantFolding'], not by {given!r}.")
-    names = (name.strip() for item in items for name in str(item).split(","))
-    return tuple(dict.fromkeys(filter(None, names)))
+    return Variant(name, engine, merged["model"], settings, ours_on, ours_off)
 
 
 def _level(given: object, engine: Engine) -> str | None:

@@ -12,8 +12,11 @@ from perflab.core.progress import Progress
 from perflab.engines.host import Host
 from perflab.engines.protocol import Engine, ExecutedGraph, Settings
 from perflab.engines.worker import Worker
+from perflab.experiments.rewriting import open_rewriter
 from perflab.experiments.sources import locate
 from perflab.experiments.variants import Variant
+from perflab.graph.passes.catalogue import PLAN, catalogue
+from perflab.graph.report import PipelineReport
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -27,9 +30,24 @@ class Workshop:
         self.versions: dict[str, str] = {}
         self._workers: dict[str, Worker] = {}
         self._files: dict[object, Path] = {}
+        self._rewritten: dict[tuple[Path, tuple[str, ...]], tuple[Path, PipelineReport]] = {}
         self._graphs: dict[str, ExecutedGraph] = {}
 
     def file(self, variant: Variant) -> Path:
+        """What the engine is to load: the variant's model, after those of perflab's passes that it has on."""
+        rewrites = any(name != PLAN for name in variant.passes)
+        return self.rewritten(variant)[0] if rewrites else self.source(variant)
+
+    def rewritten(self, variant: Variant) -> tuple[Path, PipelineReport]:
+        key = self.source(variant), variant.passes
+        if key not in self._rewritten:
+            self.progress.show(0, f"running the passes of {variant.name}")
+            target, specs = Path(tempfile.mkdtemp(dir=self.folder), "model.onnx"), catalogue()
+            with open_rewriter(self.hire()) as rewriter:
+                self._rewritten[key] = target, rewriter.rewrite(key[0], [specs[name] for name in key[1]], target, {})
+        return self._rewritten[key]
+
+    def source(self, variant: Variant) -> Path:
         """The variant's model as a file that workers can load. Variants of one model get the same one."""
         model = variant.model
         key = variant.engine.name, os.fspath(model) if isinstance(model, str | os.PathLike) else id(model)

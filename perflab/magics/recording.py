@@ -40,6 +40,6 @@ def record_this_cell(shell: Any, line: str, title: str) -> None:
     shell.events.register("post_execute", finish)
 
 
-def _running_cells() -> Iterator[FrameType]:
+def _running_cells() -> Iterator[FrameType | None]:
     """The frames in which IPython is running a cell, innermost first."""
     return (frame for frame, _ in traceback.walk_stack(sys._getframe()) if frame.f_code.co_name == "run_cell_async")

@@ -1,7 +1,5 @@
-"""Figures for results. They are made without pyplot, so the user's backend and settings stay as they are."""
+"""The figure for each kind of result."""
 
-import io
-import textwrap
 from collections.abc import Callable
 
 import numpy as np
@@ -12,45 +10,32 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 from perflab.core import units
 from perflab.core.errors import PerflabError
 from perflab.core.result import Result
+from perflab.render.figures import BLUE, TONE_COLOURS, name_rows, new_figure, tidy
+from perflab.render.graph_plots import graph_parts, graph_plot
 from perflab.render.profile_view import HOT_SPOTS, label
 from perflab.render.race_view import TONES
-from perflab.render.text import printable
 
-# From Okabe and Ito's palette, which colour-blind readers can tell apart.
-_BLUE = "#0072B2"
-_TONE_COLOURS = {"good": "#009E73", "bad": "#D55E00", "doubt": "#E69F00", "plain": "#777777"}
 _LOG_SCALE_BEYOND = 8
 _MOST_DOTS = 400
 
 
-class Picture(Figure):
-    """A figure that shows in a notebook even where pyplot was never imported."""
-
-    def _repr_png_(self) -> bytes:
-        return to_png(self)
-
-
-def plot(result: Result) -> Figure:
+def plot(result: Result, part: str | None = None) -> Figure:
+    if part is not None or result.kind == "optimize":
+        return graph_plot(result, part or graph_parts(result)[0])
     draw = _PLOTS.get(result.kind)
     if draw is None:
         raise PerflabError(f"There is no plot for a {result.kind!r} result.")
     return draw(result)
 
 
-def to_png(figure: Figure) -> bytes:
-    buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", dpi=100, metadata={"Software": None})
-    return buffer.getvalue()
-
-
 def _race(result: Result) -> Figure:
     frame = result.frame
-    figure = _figure(len(frame), 0.6)
+    figure = new_figure(len(frame), 0.6)
     panels = figure.subplots(1, min(2, len(frame)), sharey=True, squeeze=False)[0]
     _distributions(panels[0], result)
     if len(frame) > 1:
         _ratios(panels[1], result)
-    _name_rows(panels[0], list(frame["variant"]))
+    name_rows(panels[0], list(frame["variant"]))
     return figure
 
 
@@ -64,7 +49,7 @@ def _distributions(axes: Axes, result: Result) -> None:
             continue
         dots = rng.permutation(times)[:_MOST_DOTS]
         heights = position + rng.uniform(-0.25, 0.25, len(dots))
-        axes.scatter(dots, heights, s=8, color=_BLUE, alpha=0.35 if len(dots) > 30 else 0.8, linewidths=0)
+        axes.scatter(dots, heights, s=8, color=BLUE, alpha=0.35 if len(dots) > 30 else 0.8, linewidths=0)
         axes.vlines(row.median_s, position - 0.36, position + 0.36, color="black", linewidth=1.5)
         lows.append(times.min())
         highs.append(row.p99_s)
@@ -72,7 +57,7 @@ def _distributions(axes: Axes, result: Result) -> None:
         low, high = min(lows), max(highs)
         _scale(axes, low, high, _time_tick)
     axes.set_xlabel("time a call, up to p99; the bar is the median")
-    _tidy(axes)
+    tidy(axes)
 
 
 def _ratios(axes: Axes, result: Result) -> None:
@@ -80,7 +65,7 @@ def _ratios(axes: Axes, result: Result) -> None:
     axes.axvspan(1 - margin, 1 + margin, color="0.88")
     axes.axvline(1, color="0.5", linewidth=0.8)
     for position, row in enumerate(frame.itertuples()):
-        colour = _TONE_COLOURS[TONES.get(row.verdict, "plain")]
+        colour = TONE_COLOURS[TONES.get(row.verdict, "plain")]
         axes.plot([row.ratio_low, row.ratio_high], [position, position], color=colour, linewidth=2.5)
         axes.plot(row.ratio, position, "o", color=colour)
         axes.text(1.02, position, row.verdict, transform=axes.get_yaxis_transform(), va="center")
@@ -88,7 +73,7 @@ def _ratios(axes: Axes, result: Result) -> None:
     ends = ends[np.isfinite(ends) & (ends > 0)]
     _scale(axes, ends.min(), ends.max(), lambda value: f"{value:g}")
     axes.set_xlabel("ratio, 95% interval; the band is the margin")
-    _tidy(axes)
+    tidy(axes)
 
 
 def _time_tick(value: float) -> str:
@@ -120,32 +105,14 @@ def _passes(result: Result) -> Figure:
 
 
 def _bars(names: list[str], seconds: list[float], title: str) -> Figure:
-    figure = _figure(len(names), 0.32)
+    figure = new_figure(len(names), 0.32)
     axes = figure.subplots()
     scale, unit = units.time_unit(max(seconds, default=1))
-    axes.barh(range(len(names)), [value / scale for value in seconds], color=_BLUE)
+    axes.barh(range(len(names)), [value / scale for value in seconds], color=BLUE)
     axes.set_xlabel(f"{title} ({unit})")
-    _name_rows(axes, names, lines=1)
-    _tidy(axes)
+    name_rows(axes, names, lines=1)
+    tidy(axes)
     return figure
-
-
-def _figure(rows: int, row_inches: float) -> Figure:
-    return Picture(figsize=(9.6, 1 + row_inches * max(rows, 1)), layout="constrained")
-
-
-def _name_rows(axes: Axes, names: list[str], lines: int = 2) -> None:
-    width = 60 // lines
-    labels = [name if len(name) <= 60 else name[:59] + "…" for name in map(printable, names)]
-    axes.set_yticks(range(len(names)), [textwrap.fill(name, width) for name in labels], parse_math=False)
-    axes.set_ylim(max(len(names), 1) - 0.5, -0.5)
-
-
-def _tidy(axes: Axes) -> None:
-    axes.spines[["top", "right", "left"]].set_visible(False)
-    axes.tick_params(axis="y", length=0)
-    axes.grid(axis="x", color="0.92")
-    axes.set_axisbelow(True)
 
 
 _PLOTS = {"time": _race, "compare": _race, "run": _race, "profile": _profile, "passes": _passes}

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from perflab.core.result import Result
+from perflab.render.optimize_view import optimize_view
 from perflab.render.passes_view import passes_view
 from perflab.render.profile_view import profile_view
 from perflab.render.race_view import race_view
@@ -14,6 +15,7 @@ _LAYOUTS: dict[str, Callable[[Result], Layout]] = {
     "compare": race_view,
     "run": race_view,
     "passes": passes_view,
+    "optimize": optimize_view,
 }
 _MOST_PLAIN_ROWS = 50
 

@@ -9,12 +9,11 @@ from perflab.render.html import templates
 from perflab.render.markdown import escape, to_markdown
 from perflab.render.views import view_of
 
-# The other kinds' tables say all that their plots would.
-_PLOTTED = ("time", "compare", "run")
-
 
 def html_report(results: list[Result], title: str) -> str:
-    sections = [{"view": view_of(each), "picture": _picture(each), "provenance": _provenance(each)} for each in results]
+    sections = [
+        {"view": view_of(each), "pictures": _pictures(each), "provenance": _provenance(each)} for each in results
+    ]
     return templates().get_template("report.html").render(title=title, sections=sections)
 
 
@@ -23,15 +22,18 @@ def markdown_report(results: list[Result], title: str) -> str:
     return "\n\n".join([f"# {escape(title)}", *sections]) + "\n"
 
 
-def _picture(result: Result) -> str:
-    if result.kind not in _PLOTTED or not result.frame["samples"].any():
-        return ""
-    from perflab.render.plots import plot, to_png
+def _pictures(result: Result) -> list[str]:
+    """As base64 PNG. For the other kinds, the tables say all that a plot would."""
+    if result.kind != "optimize" and not ("samples" in result.frame and result.frame["samples"].any()):
+        return []
+    from perflab.render.figures import to_png
+    from perflab.render.graph_plots import graph_parts
 
     with warnings.catch_warnings():
-        # The table above the picture has the names in full, whatever matplotlib's font lacks.
+        # The tables have the names in full, whatever matplotlib's font lacks.
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        return base64.b64encode(to_png(plot(result))).decode()
+        parts: list[str | None] = [*graph_parts(result)]
+        return [base64.b64encode(to_png(result.plot(part))).decode() for part in parts or [None]]
 
 
 def _provenance(result: Result) -> str:

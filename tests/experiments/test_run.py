@@ -31,9 +31,10 @@ def scaled(factor):
 def nothing_is_left_behind(tmp_path, monkeypatch):
     (tmp_path / "scratch").mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "scratch"))
-    before = psutil.Process().children(), threading.active_count()
+    children, threads = set(psutil.Process().children()), set(threading.enumerate())
     yield
-    assert (psutil.Process().children(), threading.active_count()) == before
+    assert set(psutil.Process().children()) <= children
+    assert set(threading.enumerate()) <= threads
     assert not list((tmp_path / "scratch").iterdir())
 
 

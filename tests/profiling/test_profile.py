@@ -62,6 +62,7 @@ def test_threads_are_seen_but_not_one_that_was_idle_throughout(mode):
         worker.start()
         worker.join()
     release.set()
+    idle.join()
     stacks = profiler.result.tables["stacks"]
     assert set(stacks["thread"]) == {"MainThread", "worker"}
     assert stacks[stacks["thread"] == "worker"].iloc[0]["function"] == "nap"
@@ -71,7 +72,12 @@ def test_threads_are_seen_but_not_one_that_was_idle_throughout(mode):
 def test_an_exception_goes_on_and_the_process_is_as_it_was(mode):
     def state():
         hooks = sys.getprofile(), threading.getprofile()
-        return sys.getswitchinterval(), hooks, threading.active_count(), random.getstate()
+        return (
+            sys.getswitchinterval(),
+            hooks,
+            [each for each in threading.enumerate() if "perflab" in each.name],
+            random.getstate(),
+        )
 
     before = state()
     with pytest.raises(ZeroDivisionError):

@@ -1,0 +1,62 @@
+import os
+from collections.abc import Sequence
+from typing import Annotated
+
+from perflab.commands import options as shared
+from perflab.commands import readers
+from perflab.commands.definition import Option, command
+from perflab.commands.keeping import keep
+from perflab.core import checks
+from perflab.core.result import Result
+from perflab.graph.passes.catalogue import catalogue
+
+
+def _passes(text: str) -> Option:
+    return Option(text, "PASS[,PASS]", gather="list", choices=catalogue)
+
+
+_ON = _passes("passes to add: lossy ones, other optimisers, your own")
+_OFF = _passes("passes to leave out")
+_ONLY = _passes("start from these passes, in place of all the exact ones")
+
+
+@command(
+    "%perflab optimize model.onnx --output fast.onnx",
+    "%perflab optimize model.onnx --only fuse_reshapes,inplace_views --shape input_ids=1x128",
+)
+def optimize(
+    model: shared.Model,
+    on: Annotated[Sequence[str], _ON] = (),
+    off: Annotated[Sequence[str], _OFF] = (),
+    only: Annotated[Sequence[str] | None, _ONLY] = None,
+    output: Annotated[
+        str | os.PathLike[str] | None, Option("the file to write; NAME.optimized.onnx here if not given", "FILE")
+    ] = None,
+    inputs: shared.Inputs = None,
+    shapes: shared.Shapes = None,
+    verify: Annotated[bool, Option("don't compare outputs", form="switch", flag="--no-verify")] = True,
+    *,
+    tolerance: Annotated[
+        float | None,
+        Option("the largest relative error to accept; 1e-4, or more with a lossy pass", "SHARE", read=readers.share),
+    ] = None,
+    timeout: shared.Timeout = 600.0,
+    name: shared.Name = None,
+) -> Result:
+    """Run graph passes on an ONNX model, check it, and write it.
+
+    Every exact pass is on at the start. The outputs are compared with the original's at two sizes of the dynamic
+    dimensions; if they differ, the error names the guilty pass and nothing is written.
+    """
+    from perflab.experiments.optimize import OptimizePlan, optimize_model
+    from perflab.experiments.pass_choice import choose_pipeline
+    from perflab.experiments.variants import resolve_variants
+    from perflab.experiments.workshop import open_workshop
+
+    (variant,) = resolve_variants({"model": model}, None)
+    specs = choose_pipeline(on, off, only, variant.engine.pass_names())
+    if tolerance is not None:
+        tolerance = checks.positive("tolerance", tolerance, or_zero=True)
+    with open_workshop("optimize", timeout) as shop:
+        result = optimize_model(OptimizePlan(variant, specs, output, inputs, shapes, verify, tolerance), shop)
+    return keep(result, name)
