@@ -1,6 +1,7 @@
 """The models that benchmarks run."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -26,4 +27,45 @@ def feed_forward(path: Path, blocks: int) -> Path:
     first, last = (helper.make_tensor_value_info(f"x{n}", onnx.TensorProto.FLOAT, [64, 384]) for n in (0, blocks))
     graph = helper.make_graph(nodes, "stack", [first], [last], weights)
     onnx.save(helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 18)]), path)
+    return path
+
+
+def piper() -> Path:
+    return Path(hf_hub_download("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"))
+
+
+def dinov2(path: Path) -> Path:
+    import transformers
+
+    return _exported(transformers.AutoModel.from_pretrained("facebook/dinov2-small"), path)
+
+
+def levit(path: Path) -> Path:
+    """LeViT-128S with seeded weights. Until its BatchNorms have seen data, its output ignores the input."""
+    import torch
+    import transformers
+
+    torch.manual_seed(0)
+    sizes = {"hidden_sizes": [128, 256, 384], "num_attention_heads": [4, 6, 8], "depths": [2, 3, 4]}
+    network = transformers.LevitModel(transformers.LevitConfig(**sizes)).train()
+    for module in network.modules():
+        if hasattr(module, "running_mean"):
+            module.momentum = None
+    with torch.no_grad():
+        network(torch.randn(8, 3, 224, 224))
+    return _exported(network, path)
+
+
+def _exported(network: Any, path: Path) -> Path:
+    """With a dynamic batch, and with the exporter's own optimiser off, since that is one of the peers."""
+    import torch
+
+    program = torch.onnx.export(
+        network.eval(),
+        (torch.zeros(2, 3, 224, 224),),
+        dynamic_shapes=({0: torch.export.Dim("batch")},),
+        optimize=False,
+        verbose=False,
+    )
+    program.save(path, external_data=False)
     return path
