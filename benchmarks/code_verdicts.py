@@ -39,10 +39,10 @@ def measure(scale: float) -> Iterator[Figure]:
     for condition in CONDITIONS:
         with machine(condition):
             # Two functions of one source, as in two blocks of a cell.
-            same = _trials(lambda: [functools.partial(_work(), int(steps)) for _ in "ab"], trials(200, scale), 5)
+            same = _trials(lambda: [functools.partial(_work(), int(steps)) for _ in "ab"], trials(200, scale), 10)
             # One function, with 1% more steps.
             longer = [functools.partial(probe, round(steps * factor)) for factor in (1, 1.01)]
-            changed = _trials(lambda pair=longer: pair, trials(100, scale), 2)
+            changed = _trials(lambda pair=longer: pair, trials(100, scale), 4)
         wrong = {tool: _share(answers, "faster", "slower") for tool, answers in same.items()}
         yield Figure(
             f"identical code called faster or slower, {condition}",

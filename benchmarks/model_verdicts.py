@@ -19,14 +19,18 @@ def measure(scale: float) -> Iterator[Figure]:
         for condition in CONDITIONS:
             with machine(condition):
                 rivals = {"20 blocks": {}, "21 blocks": {"model": long}}
-                changed = [perflab.run(short, rivals, budget=10, threads=1, check=False) for _ in range(count)]
+                changed = [
+                    perflab.run(short, rivals, budget=10, threads=1, check=False) for _ in range(trials(30, scale))
+                ]
                 found, measured = _tally(changed, "slower")
                 title = f"a 5% change between two models found within 10 s, one thread, {condition}"
                 yield Figure(title, measured, "at least 90%", found >= 0.9)
     for condition in CONDITIONS:
         with machine(condition):
             for threads in (1, 2):
-                same = [perflab.run(model, {"a": {}, "b": {}}, budget=2, threads=threads) for _ in range(count)]
+                same = [
+                    perflab.run(model, {"a": {}, "b": {}}, budget=1, threads=threads, check=False) for _ in range(count)
+                ]
                 wrong, measured = _tally(same, "faster", "slower")
                 title = f"identical MiniLM variants called faster or slower, {threads} thread(s), {condition}"
                 yield Figure(title, measured, "at most 5%", wrong <= 0.05)

@@ -13,11 +13,12 @@ import psutil
 from perflab.engines.protocol import Engine, ExecutedGraph, InputSpec, Settings
 from perflab.timing.devices import Sync, synchroniser
 
-_TURN_S = 0.03
+# Short turns keep the two sides of a pair close in time, and make many pairs.
+_TURN_S = 0.01
 _MOST_CALLS_A_TURN = 500
 # A worker wakes to cold caches and sleeping threads, which a steady stream of requests would not meet.
 _REWARM_S = 0.003
-_TOO_SLOW_TO_REWARM_S = 0.25
+_TOO_SLOW_TO_REWARM_S = 0.015
 
 
 @dataclass(frozen=True)
