@@ -16,6 +16,7 @@ from perflab.experiments.sources import label, short_label
 from perflab.experiments.variants import Variant
 from perflab.experiments.workshop import Workshop
 from perflab.graph.passes.catalogue import catalogue
+from perflab.graph.report import PipelineReport
 
 
 def list_passes(variant: Variant, shop: Workshop) -> Result:
@@ -57,7 +58,9 @@ def _own_passes(
         shapes, assumed = {}, {}
     shop.progress.show(0.5, "trying perflab's passes")
     with open_rewriter(shop.hire()) as rewriter:
-        chosen = rewriter.rewrite(source, [known[name] for name in variant.passes], None, shapes)
+        chosen = PipelineReport({}, {}, {}, None)
+        if variant.passes:
+            chosen = rewriter.rewrite(source, [known[name] for name in variant.passes], None, shapes)
         try:
             trial, notes = (
                 rewriter.rewrite(source, [spec for spec in known.values() if spec.standard], None, shapes),

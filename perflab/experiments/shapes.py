@@ -109,19 +109,20 @@ def _parse(value: object, name: str) -> Shape:
     return tuple(checks.whole(f"size in the shape of {name!r}", size, least=0) for size in items)
 
 
-def other_shapes(specs: list[InputSpec], shapes: dict[str, Shape]) -> dict[str, Shape]:
-    """The shapes with every dynamic dimension changed, in ways that most models accept."""
+def other_shapes(specs: list[InputSpec], shapes: dict[str, Shape], keep_channels: bool = True) -> dict[str, Shape]:
+    """The shapes with the dynamic dimensions changed as most models accept: channels only if there is no other."""
     chosen: dict[str, int] = {}
 
     def other(dim: int | str | None, size: int, axis: int, rank: int) -> int:
-        if isinstance(dim, int) or (rank == 4 and axis in (1, 3) and size in (1, 3)):
+        if isinstance(dim, int) or (keep_channels and rank == 4 and axis in (1, 3) and size in (1, 3)):
             return size
         # Images must often be a multiple of 32.
         changed = size + 1 if axis == 0 else size - 32 if size >= 64 and size % 32 == 0 else size + 3
         return chosen.setdefault(f"{dim} {size}", changed) if dim else changed
 
     declared = {spec.name: spec.shape or (None,) * len(shapes[spec.name]) for spec in specs if spec.name in shapes}
-    return {
+    others = {
         name: tuple(other(dim, shapes[name][axis], axis, len(dims)) for axis, dim in enumerate(dims))
         for name, dims in declared.items()
     }
+    return other_shapes(specs, shapes, False) if keep_channels and others == shapes else others

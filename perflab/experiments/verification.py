@@ -79,8 +79,11 @@ class Verifier:
             return None
         found, self.errors = self._compare(file, self.engine.unoptimised)
         if found is None and (found := self._compare(file, Settings())[0]):
-            if self._compare(self.source, Settings())[0]:
-                return None  # The engine's own passes spoil the original too.
+            original = self._compare(self.source, Settings())[0]
+            if original and (found.error < math.inf or original.error == math.inf):
+                finding = f"The check holds only with {self.engine.name}'s passes off: they spoil the original too."
+                self.findings += [] if finding in self.findings else [finding]
+                return None
             return Mismatch(found.error, f"with {self.engine.name}'s own passes on, {found.evidence}")
         return found
 

@@ -45,7 +45,7 @@ def excerpt(before: Snapshot, after: Snapshot) -> list[Box]:
         group = [seed]
         for line in group:
             names = _tensors(line, before.get(line) or after.get(line) or ())
-            near = dict.fromkeys(other for name in names for other in touching[name][: _MOST_NODES * 2])
+            near = dict.fromkeys(other for name in names[:_MOST_NODES] for other in touching[name][: _MOST_NODES * 2])
             group += [other for other in near if other not in group]
             if len(group) > _MOST_NODES:
                 break

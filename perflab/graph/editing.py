@@ -10,6 +10,8 @@ import onnx_ir as ir
 from perflab.graph.nodes import all_nodes, bodies, op_of, source_of
 from perflab.graph.shapes.inference import Inference
 
+_CROWD = 16
+
 
 class Editor:
     """Every edit leaves each remaining value with the contents that it had, so `facts` stays true."""
@@ -20,8 +22,19 @@ class Editor:
         self.opset = self.facts.opset
         self._model = model
         self._dropped: set[ir.Value] = set()
+        self._crowded: set[ir.Value] = set()
         self._names = {value.name for value in self.facts.values()}
         self._numbers = itertools.count()
+
+    def only_feeds(self, value: ir.Value, node: ir.Node) -> bool:
+        """Whether `node` is all that reads `value`, once, and stands in the graph that makes it."""
+        producer = value.producer()
+        if value in self._crowded or producer is None or producer.graph is not node.graph or value.is_graph_output():
+            return False
+        # Counting copies the list of readers, so a value with many is asked about only once.
+        if (readers := len(value.uses())) > _CROWD:
+            self._crowded.add(value)
+        return readers == 1
 
     def constant(self, node: ir.Node, contents: Any, dtype: Any = np.int64) -> ir.Value:
         """A new weight in the graph of `node`."""

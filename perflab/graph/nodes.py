@@ -35,9 +35,6 @@ def constant_of(value: ir.Value | None) -> ir.TensorProtocol | None:
     """The tensor that a value always holds. A weight that is also an input is only a default, so it has none."""
     if value is None or value.is_graph_input():
         return None
-    producer = value.producer()
-    if producer is not None and "sparse_value" in producer.attributes:
-        return None
     return ir.convenience.get_const_tensor(value)
 
 
@@ -57,10 +54,3 @@ def all_nodes(graph: ir.Graph) -> list[ir.Node]:
         for body in bodies(node):
             found += all_nodes(body)
     return found
-
-
-def only_feeds(value: ir.Value, node: ir.Node) -> bool:
-    """Whether `node` is all that reads `value`, once, and stands in the graph that makes it."""
-    producer = value.producer()
-    local = producer is not None and producer.graph is node.graph
-    return local and not value.is_graph_output() and len(value.uses()) == 1

@@ -9,6 +9,7 @@ from typing import Any
 import onnx_ir as ir
 
 from perflab.core.errors import PerflabError, summarise
+from perflab.graph.aftercare import aftercare
 from perflab.graph.difference import excerpt, snapshot
 from perflab.graph.nodes import all_nodes
 from perflab.graph.passes.base import Counted
@@ -55,7 +56,7 @@ class _Job:
         self._pipeline = pipeline
         self._interface, self._state = _interface(model), snapshot(model)
         self._declared = [(value.type, value.shape) for value in model.graph.outputs]
-        self._nodes = len(all_nodes(model.graph))
+        self._nodes = all_nodes(model.graph)
 
     def run(self, spec: PassSpec) -> bool:
         """Whether the pass changed the model."""
@@ -65,7 +66,8 @@ class _Job:
         try:
             run = self._instance(spec)
             began = self._pipeline.clock()
-            result = run(self.model)
+            with aftercare(self._nodes):
+                result = run(self.model)
             account.seconds += self._pipeline.clock() - began
         except Exception as error:
             raise PerflabError(f"The pass {spec.name!r} failed: {summarise(error)}") from error
@@ -84,8 +86,8 @@ class _Job:
         gone = len(earlier.keys() - self._state.keys()) or len(self._state.keys() - earlier.keys())
         rewrites = result.rewrites if isinstance(result, Counted) else gone or abs(weights - _weights(self.model))
         account.rewrites += rewrites
-        nodes, self._nodes = self._nodes, len(all_nodes(self.model.graph))
-        account.nodes_removed += nodes - self._nodes
+        nodes, self._nodes = self._nodes, all_nodes(self.model.graph)
+        account.nodes_removed += len(nodes) - len(self._nodes)
         account.picture = account.picture or excerpt(earlier, self._state)
         return rewrites > 0
 

@@ -54,13 +54,14 @@ def _open(original: onnx.ModelProto, source: Path) -> ir.Model:
             model.graph.sort()
     except Exception as error:
         raise PerflabError(
-            f"{source.name!r} is not a valid ONNX graph: {summarise(error.__cause__ or error)}"
+            f"{source.name!r} can't be read as a graph to rewrite: {summarise(error.__cause__ or error)}"
         ) from error
     ir.external_data.set_base_dir(model.graph, source.parent)
     if source.is_symlink():
         _follow_links(model, source)
     if model.ir_version < 4:
-        # Such a model must list every weight as an input, though none can be overridden.
+        # Such a model must list every weight as an input, though none can be overridden. Version 4 ended that.
+        model.ir_version = 4
         true_inputs = [value for value in model.graph.inputs if not value.is_initializer()]
         model.graph.inputs.clear()
         model.graph.inputs.extend(true_inputs)
@@ -106,9 +107,6 @@ def _restore(proto: onnx.ModelProto, original: onnx.ModelProto) -> None:
         value.CopyFrom(declared[value.name])
     for value, was in zip(proto.graph.output, original.graph.output, strict=True):
         value.CopyFrom(was)
-    if proto.ir_version < 4:
-        describe = onnx.helper.make_tensor_value_info
-        proto.graph.input.extend(describe(each.name, each.data_type, each.dims) for each in proto.graph.initializer)
     for name in _KEPT_FIELDS:
         if original.HasField(name):
             setattr(proto, name, getattr(original, name))

@@ -128,7 +128,7 @@ def test_a_model_that_lists_its_weights_as_inputs_for_lack_of_choice():
     text = """<ir_version: 3, opset_import: ["" : 9]> g (float[2] x, float[2] w) => (float[2] y) <float[2] w = {1,2}>
         { n = Neg(w) y = Add(x, n) }"""
     changed, _ = rewritten(model(text))
-    assert (ops(changed), changed.ir_version, [each.name for each in changed.graph.input]) == (["Add"], 3, ["x", "n"])
+    assert (ops(changed), changed.ir_version, [each.name for each in changed.graph.input]) == (["Add"], 4, ["x"])
 
 
 @pytest.mark.parametrize(("sizes", "folded"), [("b, t, last", True), ("b, last", False)])
@@ -142,3 +142,49 @@ def test_allowzero_beside_a_minus_one_still_runs_on_an_empty_batch(sizes, folded
 def test_an_output_that_is_merged_into_an_inner_value_keeps_its_type():
     original = model("g (float[2] x) => (float[2] y, float[2] z) { p = Neg(x) z = Abs(p) y = Neg(x) }")
     assert_same(original, rewritten(original)[0], [{"x": counting(2)}])
+
+
+BRANCH = "then_branch = t () => (float[] {0}) {{ t = Neg(w) {0} = Add(x, t) }}"
+UNTAKEN = "else_branch = e () => (float[] q) { q = Abs(big) }"
+
+
+def test_branches_on_constants_are_inlined_and_what_only_the_other_read_goes():
+    ifs = " ".join(f"{out} = If(yes) <{BRANCH.format('p')}, {UNTAKEN}>" for out in "ab")
+    original = model(f"""g (float[2] x) => (float[2] y) <bool yes = {{1}}, float[2] w = {{1,2}}>
+        {{ big = Exp(x) {ifs} y = Mul(a, b) }}""")
+    changed, _ = rewritten(original)
+    assert ops(changed) == ["Add", "Mul"]
+    assert_same(original, changed, [{"x": counting(2)}])
+
+
+def test_outputs_that_a_node_leaves_out_stay_out():
+    original = model("""<ir_version: 8, opset_import: ["" : 18, "my" : 1]> g (float[2,2] x) => (float[] y)
+        <float[2] w = {1,2}> { n = Neg(w) p, unused, q = my.Three(x) a, b, c = LayerNormalization(x, n)
+        d, e, f = LayerNormalization(x, n) y = Sum(p, q, a, c, e, f) }""")
+    original.graph.node[1].output[1] = ""
+    outputs = [list(node.output) for node in rewritten(original)[0].graph.node]
+    assert outputs == [["p", "", "q"], ["a", "", "c"], ["d", "e", "f"], ["y"]]
+
+
+@pytest.mark.parametrize(
+    ("text", "x"),
+    [
+        (
+            "g (int64[1] x) => (int64[1] y) <int64 k = {65536}> { h = Mul(x, k) d = Div(h, k) y = Neg(d) }",
+            np.array([2**50 + 3]),
+        ),
+        (
+            """<ir_version: 8, opset_import: ["" : 11]> g (float[1] x) => (float[] y) <float[1,2,2] w = {1,2,3,4}>
+            { s = Softmax <axis = 1> (w) y = Add(x, s) }""",
+            counting(1),
+        ),
+        (
+            """g (float[1] x) => (float[1] y, bool z)
+            { o = Optional <type = float[1]> () z = OptionalHasElement(o) y = Neg(x) }""",
+            counting(1),
+        ),
+    ],
+    ids=["overflow", "old softmax", "optional"],
+)
+def test_corners_of_the_standard(text, x):
+    assert_same(model(text), rewritten(model(text))[0], [{"x": x}])

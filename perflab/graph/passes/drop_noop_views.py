@@ -3,7 +3,7 @@
 import onnx_ir as ir
 
 from perflab.graph.editing import Editor
-from perflab.graph.nodes import VIEWS, attribute, only_feeds, op_of, source_of
+from perflab.graph.nodes import VIEWS, attribute, op_of, source_of
 from perflab.graph.passes.base import NodePass, become_view
 from perflab.graph.shapes.views import view_between
 
@@ -29,7 +29,7 @@ def _simplify_transpose(node: ir.Node, editor: Editor) -> bool:
     earlier, joined = source.producer(), False
     if earlier is not None and op_of(earlier) == "Transpose" and (first := _order(earlier, editor)):
         both = [first[axis] for axis in order]
-        if both == sorted(both) or only_feeds(source, node):
+        if both == sorted(both) or editor.only_feeds(source, node):
             source, order, joined = source_of(earlier), both, True
     dims = editor.facts[source].dims
     moving = [axis for axis in order if dims is None or dims[axis] != 1]

@@ -1,5 +1,6 @@
 """`fold_constants`: onnxscript's folder, held to nodes whose inputs are all constant."""
 
+import math
 import re
 from typing import Any
 
@@ -9,10 +10,10 @@ from onnx_ir.passes import common
 # The public function gives no say over which nodes are touched. If this name moves, this pass alone fails, by name.
 from onnxscript.optimizer._constant_folding import FoldConstantsPass
 
-from perflab.graph.nodes import RANDOM, all_nodes, constant_of, op_of
+from perflab.graph.nodes import RANDOM, all_nodes, bodies, constant_of, op_of
 from perflab.graph.passes.base import Counted
 
-# In elements. A larger weight is not read, and a larger result must not grow the model.
+# In elements. A larger weight is not read, and a larger result is not made.
 _SIZE_CAP = 262_144
 # ONNX's reference versions of these loop in Python, and would take minutes at the cap.
 _SLOW = re.compile("Resize|Upsample|Conv|Pool|GridSample|RoiAlign|Scatter|LRN|LSTM|GRU|RNN|DFT|STFT|Col2Im")
@@ -26,7 +27,7 @@ class FoldConstants(FoldConstantsPass):
         super().__init__(shape_inference=False, input_size_limit=_SIZE_CAP, output_size_limit=_SIZE_CAP)
 
     def call(self, model: ir.Model) -> Any:
-        self._folded = 0
+        self._folded, self._opset = 0, model.opset_imports.get("", 0)
         lifted = _lift_constants(model)
         super().call(model)
         if self._folded:
@@ -34,11 +35,12 @@ class FoldConstants(FoldConstantsPass):
         return Counted(model, bool(lifted + self._folded), lifted + self._folded)
 
     def process_node(self, node: ir.Node, is_function: bool) -> Any:
-        foldable = not is_function and op_of(node) not in ("", "Dropout", "Identity", *RANDOM)
-        tensors = [constant_of(value) for value in node.inputs if value is not None]
-        sizes = [tensor.size for tensor in tensors if tensor is not None]
-        if not foldable or len(sizes) < len(tensors) or (_SLOW.search(node.op_type) and sum(sizes) > _SLOW_SIZE_CAP):
+        if is_function or not _can_fold(node, self._opset):
             return None
+        for body in bodies(node) if node.op_type == "If" else ():
+            # The branch is about to join its graph, where another may have brought the same names.
+            for value in [*body.initializers.values(), *(value for inner in body for value in inner.outputs)]:
+                value.name = value.name and f"{node.outputs[0].name}/{value.name}"
         return super().process_node(node, is_function)
 
     def replace_node(self, node: ir.Node, replacement: Any, root: ir.Graph | ir.Function) -> None:
@@ -50,10 +52,30 @@ class FoldConstants(FoldConstantsPass):
             value.metadata_props.clear()
 
 
+def _can_fold(node: ir.Node, opset: int) -> bool:
+    op = op_of(node)
+    # The reference softmaxes have only the meaning that opset 13 gave them.
+    if op in ("", "Dropout", "Identity", *RANDOM) or (opset < 13 and op in ("Softmax", "LogSoftmax", "Hardmax")):
+        return False
+    tensors = []
+    for value in filter(None, node.inputs):
+        if (tensor := constant_of(value)) is None or tensor.size > (_SLOW_SIZE_CAP if _SLOW.search(op) else _SIZE_CAP):
+            return False
+        tensors.append(tensor)
+    # onnxscript looks at a result's size only once it has been computed.
+    if op in ("Expand", "Tile"):
+        sizes = tensors[1].numpy().tolist()
+        return bool(math.prod(sizes) * (tensors[0].size if op == "Tile" else 1) <= _SIZE_CAP)
+    if op == "Range":
+        start, limit, step = (tensor.numpy().item() for tensor in tensors)
+        return bool(abs(limit - start) <= _SIZE_CAP * abs(step))
+    return True
+
+
 def _lift_constants(model: ir.Model) -> int:
     """Constant nodes become weights, which the other passes can share and fuse."""
     constants = [node for node in all_nodes(model.graph) if op_of(node) == "Constant"]
-    if not constants or any("sparse_value" in node.attributes for node in constants):
+    if not constants:
         return 0
     common.LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0)(model)
     return sum(node.graph is None for node in constants)

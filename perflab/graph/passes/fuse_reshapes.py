@@ -3,7 +3,7 @@
 import onnx_ir as ir
 
 from perflab.graph.editing import Editor
-from perflab.graph.nodes import VIEWS, attribute, only_feeds, op_of, source_of
+from perflab.graph.nodes import VIEWS, attribute, op_of, source_of
 from perflab.graph.passes.base import NodePass, become_view
 from perflab.graph.shapes.symbols import Dims, is_positive
 from perflab.graph.shapes.views import View, view_between
@@ -22,7 +22,7 @@ class FuseReshapes(NodePass):
     def _skip_link(self, node: ir.Node, editor: Editor) -> bool:
         middle = source_of(node)
         earlier = middle.producer()
-        if earlier is None or op_of(earlier) not in (*VIEWS, "Identity") or not only_feeds(middle, node):
+        if earlier is None or op_of(earlier) not in (*VIEWS, "Identity") or not editor.only_feeds(middle, node):
             return False
         source, facts = source_of(earlier), editor.facts
         attributes = {name: each.value for name, each in node.attributes.items()}

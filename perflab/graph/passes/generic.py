@@ -10,7 +10,7 @@ from onnx_ir.passes import common
 from onnxscript import rewriter
 from onnxscript.rewriter.rules import common as rules
 
-from perflab.graph.nodes import RANDOM, all_nodes, attribute, op_of, source_of
+from perflab.graph.nodes import RANDOM, all_nodes, attribute, constant_of, op_of, source_of
 from perflab.graph.passes.base import Counted
 from perflab.graph.shapes.inference import Inference
 
@@ -18,18 +18,28 @@ _SAMPLED_ITEMS = 64
 
 
 class MergeCommonSubexpressions(ir.passes.InPlacePass):
-    """Custom and random operators may give two results for one input, so each is made unlike any other meanwhile."""
+    """Nodes that must not be merged are made unlike any other meanwhile, by an attribute in place of their own."""
 
     def call(self, model: ir.Model) -> Counted:
-        apart = [node for node in model.graph if op_of(node) in ("", *RANDOM)]
+        apart = {node: dict(node.attributes) for node in model.graph if _is_unique(node)}
         for number, node in enumerate(apart):
+            node.attributes.clear()
             node.attributes["perflab"] = ir.AttrInt64("perflab", number)
         before = list(model.graph)
         common.CommonSubexpressionEliminationPass()(model)
-        for node in apart:
-            del node.attributes["perflab"]
+        for node, attributes in apart.items():
+            node.attributes.clear()
+            node.attributes.update(attributes)
         merged = sum(node.graph is None for node in before)
         return Counted(model, bool(merged), merged)
+
+
+def _is_unique(node: ir.Node) -> bool:
+    """Custom and random operators may give two results for one input.
+
+    onnx-ir can't compare Optional's attribute, and takes no note of which outputs a node leaves out.
+    """
+    return op_of(node) in ("", "Optional", *RANDOM) or not all(value.name for value in node.outputs)
 
 
 class ShareWeights(ir.passes.InPlacePass):
@@ -69,8 +79,11 @@ class FuseConvBatchNorm(ir.passes.InPlacePass):
             if op_of(node) != "BatchNormalization" or len(node.outputs) > 1 or attribute(node, "training_mode"):
                 return False
             maker = source_of(node).producer()
-            whole = maker is not None and None not in maker.inputs
-            return whole and op_of(maker) in ("Conv", "ConvTranspose") and attribute(node, "spatial", 1) == 1
+            if maker is None or op_of(maker) not in ("Conv", "ConvTranspose") or attribute(node, "spatial", 1) != 1:
+                return False
+            # In float16 the fused weights would round differently.
+            types = {getattr(constant_of(value), "dtype", None) for value in (*maker.inputs[1:], *node.inputs[1:])}
+            return types in ({ir.DataType.FLOAT}, {ir.DataType.DOUBLE})
 
         return _apply(
             model, [rules.fuse_batchnorm_into_conv_rule, rules.fuse_batchnorm_into_conv_transpose_rule], suits

@@ -8,7 +8,7 @@ import numpy as np
 import onnx_ir as ir
 
 from perflab.graph.nodes import attribute
-from perflab.graph.shapes.symbols import Dim, Fact, Symbol, Unknowns, is_static, product, quotient
+from perflab.graph.shapes.symbols import Dim, Fact, Symbol, Unknowns, is_size, is_static, product, quotient
 
 MOST_ITEMS = 64
 TRACKED = (ir.DataType.INT64, ir.DataType.INT32, ir.DataType.BOOL)
@@ -109,8 +109,8 @@ def _elementwise(node: ir.Node, given: list[Fact], result: Fact, unknowns: Unkno
 def _compute(op: str, operands: tuple[Dim, ...], unknowns: Unknowns) -> Dim:
     first, last = operands[0], operands[-1]
     if op == "Mul":
-        return product(operands)
-    if op == "Div" and isinstance(last, int) and (exact := quotient(first, last)) is not None:
+        return product(operands) if is_size(product(operands)) else unknowns.named((op, operands))
+    if op == "Div" and isinstance(last, int) and is_size(first) and (exact := quotient(first, last)) is not None:
         return exact
     if is_static(operands) and not (op == "Div" and last == 0):
         return int(_ARITHMETIC[op](*operands))

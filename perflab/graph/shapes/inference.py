@@ -47,9 +47,10 @@ class Inference:
             self._facts.setdefault(value, _of_constant(value))
         for node in graph:
             for body in bodies(node):
-                for value in body.inputs:
-                    # What a Loop carries may change its size from one pass to the next. A Scan's may not.
-                    self._record(value, self._declared(value, sizes=op_of(node) == "Scan"))
+                # What a Loop carries may change its size from one pass to the next. A Scan's may not.
+                scanned = self._scanned(node) if op_of(node) == "Scan" and self.opset >= 9 else {}
+                for index, value in enumerate(body.inputs):
+                    self._record(value, scanned.get(index) or self._declared(value, sizes=False))
                 self._walk(body)
             given = [self[value] for value in node.inputs]
             for value, fact in zip(node.outputs, self._infer(node, given), strict=True):
@@ -64,7 +65,7 @@ class Inference:
             items = contents_of(node, given, fact, self._unknowns) if node and given and op_of(node) else None
             if items is None and fact.dtype == ir.DataType.INT64:
                 items = np.empty(dims, dtype=object)
-                items.flat[:] = [self._unknowns.fresh() for _ in range(items.size)]
+                items.flat[:] = [self._unknowns.opaque() for _ in range(items.size)]
             fact = Fact(fact.dtype, dims, items)
         self._facts[value] = fact
 
@@ -93,6 +94,17 @@ class Inference:
             return [Fact(facts[0].dtype, tuple(given[0].items.flat))]
         if op == "Expand" and given[1].items is not None and given[0].dims is not None:
             return [Fact(given[0].dtype, self._broadcast(given[0].dims, tuple(given[1].items.flat)))]
+        return facts
+
+    def _scanned(self, node: ir.Node) -> dict[int, Fact]:
+        """A Scan body's inputs by position: the states as they come, and the sequences without their scanned axis."""
+        count = attribute(node, "num_scan_inputs")
+        axes = [None] * (len(node.inputs) - count) + list(attribute(node, "scan_input_axes", [0] * count))
+        facts = {}
+        for index, (value, axis) in enumerate(zip(node.inputs, axes, strict=False)):
+            if (dims := self[value].dims) is not None:
+                kept = (dim for place, dim in enumerate(dims) if axis not in (place, place - len(dims)))
+                facts[index] = Fact(self[value].dtype, tuple(kept))
         return facts
 
     def _broadcast(self, one: Dims, other: Dims) -> Dims:

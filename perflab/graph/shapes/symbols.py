@@ -46,14 +46,23 @@ class Unknowns:
     def fresh(self) -> Symbol:
         return Symbol((next(self._count),))
 
+    def opaque(self) -> Symbol:
+        """A number that is no tensor's size, so that arithmetic on it may overflow."""
+        return Symbol((~next(self._count),))
+
     def named(self, expression: Hashable) -> Symbol:
         if expression not in self._named:
-            self._named[expression] = self.fresh()
+            self._named[expression] = self.opaque()
         return self._named[expression]
 
 
 def is_static(dims: Iterable[Dim | None]) -> bool:
     return all(isinstance(dim, int) for dim in dims)
+
+
+def is_size(dim: Dim) -> bool:
+    """Whether it is a modest product of tensors' sizes, which can be multiplied and divided without overflow."""
+    return isinstance(dim, int) or (dim.unknowns[0] >= 0 and len(dim.unknowns) <= 8 and abs(dim.factor) < 2**24)
 
 
 def is_positive(dim: Dim | None) -> bool:
