@@ -61,7 +61,7 @@ def optimize_model(plan: OptimizePlan, shop: Workshop) -> Result:
                 raise _blame(plan.specs, mismatch, verifier)
         shop.dismiss()
         _publish(draft, target, source)
-    checks = [(case.label, error) for case, error in zip(verifier.cases, verifier.errors, strict=True)]
+    checks = [(case.label, error) for case, error in zip(verifier.cases, verifier.errors, strict=True) if case.outputs]
     tables = pipeline_tables(report)
     tables["checks"] = pd.DataFrame(checks, columns=["inputs", "max_error"]).astype(
         {"inputs": "str", "max_error": float}
@@ -75,7 +75,7 @@ def optimize_model(plan: OptimizePlan, shop: Workshop) -> Result:
         "model": label(plan.model.model),
         "output": label(target),
         "options": {"passes": [spec.name for spec in plan.specs], "verify": plan.verify, "tolerance": tolerance},
-        "max_error": max(verifier.errors, default=None),
+        "max_error": max((error for _, error in checks), default=None),
         "versions": shop.versions,
         **plan_meta(tables),
     }

@@ -81,7 +81,10 @@ class Verifier:
         if found is None and (found := self._compare(file, Settings())[0]):
             original = self._compare(self.source, Settings())[0]
             if original and (found.error < math.inf or original.error == math.inf):
-                finding = f"The check holds only with {self.engine.name}'s passes off: they spoil the original too."
+                finding = (
+                    f"The check holds only with {self.engine.name}'s passes off. With them on the original fails it "
+                    f"too: {original.evidence}"
+                )
                 self.findings += [] if finding in self.findings else [finding]
                 return None
             return Mismatch(found.error, f"with {self.engine.name}'s own passes on, {found.evidence}")

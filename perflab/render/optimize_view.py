@@ -21,7 +21,8 @@ def optimize_view(result: Result) -> Layout:
         lead += f" Outputs checked at {units.counted(len(checks), 'size')}; max error {checks['max_error'].max():.2g}."
     if "memory" in result.tables:
         peak, unshared = (units.size(result.meta[key]) for key in ("peak_bytes", "peak_unshared_bytes"))
-        lead += f" Activations peak at {peak} with views in place, and {unshared} without."
+        floor = " or more" if result.tables["buffers"]["bytes"].isna().any() else ""
+        lead += f" Activations peak at {peak}{floor} with views in place, and {unshared}{floor} without."
     ran = frame[frame["enabled"]]
     most = max([1, *ran["rewrites"]])
     passes = [
@@ -31,8 +32,9 @@ def optimize_view(result: Result) -> Layout:
         Column.of("time", [units.seconds(value, 2) for value in ran["seconds"]]),
         Column.of("what it does", list(ran["description"]), numeric=False),
     ]
-    pictured = list(dict.fromkeys(result.tables["pictures"]["pass"]))
-    note = f"plot({pictured[-1]!r}) draws what a pass changed, before and after." if pictured else ""
+    pictured = ran[ran["pass"].isin(result.tables["pictures"]["pass"])]
+    best = max(pictured.itertuples(index=False), key=lambda row: row.nodes_before - row.nodes_after, default=None)
+    note = f"plot({best[0]!r}) draws what a pass changed, before and after." if best else ""
     counts = [Column.of(name, list(map(str, operators[name])), name != "op") for name in operators]
     blocks: list[Block] = [Table(passes, note=note), Table(counts, "Operators before and after"), *plan_blocks(result)]
     if len(checks):

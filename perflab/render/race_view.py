@@ -103,12 +103,12 @@ def _ratio(row: Any) -> tuple[str, str]:
     if row.Index == 0:
         return "1", ""
     digits = units.supported_digits(row.ratio, row.ratio_low, row.ratio_high)
-    if row.verdict in ("faster", "slower") and float(units.significant(row.ratio, digits)) == 1:
-        digits += 1
-    text = units.significant(row.ratio, digits)
+    places = max(0, digits - 1 - math.floor(math.log10(row.ratio)))
+    if row.verdict in ("faster", "slower") and round(row.ratio, places) == 1:
+        places += 1
+    text = f"{row.ratio:.{places}f}"
     if not math.isfinite(row.ratio_high):
         return text, ""
-    places = len(text.partition(".")[2])
     low, high = math.floor(row.ratio_low * 10**places), math.ceil(row.ratio_high * 10**places)
     return text, f"{low / 10**places:.{places}f} to {high / 10**places:.{places}f}"
 

@@ -15,6 +15,7 @@ from perflab.graph.example import example_transformer
 from perflab.graph.memory import live_bytes, plan_buffers
 from tests.graph.test_traps import trap
 from tests.support.graphs import rewritten, session
+from tests.support.models import model as text_model
 from tests.support.view_graphs import view_graphs
 
 
@@ -125,3 +126,15 @@ def test_random_graphs_run_in_their_plans():
     check()
     assert seen["ran"] > 60
     assert seen["saved"] > 20
+
+
+@pytest.mark.parametrize(
+    ("split", "sizes"),
+    [("<axis = 1> (x, sizes)", [40, 32]), ("<axis = -1> (x, two)", [40, 8]), ("<keepdims = 0> (x)", [40, 20])],
+)
+def test_sizes_are_followed_through_a_sequence(split, sizes):
+    original = text_model(f"""g (float[N,5] x) => (float[] y) <int64[2] sizes = {{1,4}}, int64 two = {{2}},
+        int64 last = {{-1}}> {{ s = SplitToSequence {split} y = SequenceAt(s, last) }}""")
+    feed = {"x": np.ones((2, 5), np.float32)}
+    known = plan_of(original, feed).flow.sizes
+    assert [known["s"], known["y"]] == sizes == [40, session(original).run(None, feed)[0].nbytes]

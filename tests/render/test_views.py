@@ -33,6 +33,12 @@ def test_only_supported_digits_are_printed(interval, ratio, shown, sentence):
     assert sentence in repr(result)
 
 
+def test_a_ratio_that_rounds_up_to_one_keeps_its_decimals():
+    result = raced({"a": 1e-3, "b": 2e-3})
+    result.frame.loc[1, ["ratio", "ratio_low", "ratio_high", "verdict"]] = [0.999, 0.987, 1.011, "same"]
+    assert row_of(result, "b")[3:5] == ["1.00", "0.98 to 1.02"]
+
+
 def test_a_tail_that_the_samples_cannot_show_is_left_blank():
     result = raced({"a": 10.0, "b": 1.0})
     assert not math.isnan(result.frame["p95_s"][0])

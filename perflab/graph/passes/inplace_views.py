@@ -58,6 +58,9 @@ def _names(values: Iterable[ir.Value]) -> tuple[Hashable, ...]:
 
 
 def _bytes(fact: Fact) -> int | None:
+    if fact.parts:
+        sizes = list(map(_bytes, fact.parts))
+        return None if None in sizes else sum(filter(None, sizes))
     if fact.dtype in (None, ir.DataType.STRING) or fact.dims is None or not is_static(fact.dims):
         return None
     return math.ceil(math.prod(fact.dims) * fact.dtype.itemsize)  # type: ignore[arg-type]

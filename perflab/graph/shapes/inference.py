@@ -11,6 +11,7 @@ import numpy as np
 import onnx_ir as ir
 
 from perflab.graph.nodes import attribute, bodies, constant_of, op_of
+from perflab.graph.shapes import sequences
 from perflab.graph.shapes.contents import MOST_ITEMS, TRACKED, contents_of, integers
 from perflab.graph.shapes.standard import StandardInference
 from perflab.graph.shapes.symbols import Dim, Dims, Fact, Unknowns, is_static, product
@@ -54,7 +55,9 @@ class Inference:
                 self._walk(body)
             given = [self[value] for value in node.inputs]
             for value, fact in zip(node.outputs, self._infer(node, given), strict=True):
-                self._record(value, fact if fact.dtype else self._declared(value, sizes=False), node, given)
+                self._record(
+                    value, fact if fact.dtype or fact.parts else self._declared(value, sizes=False), node, given
+                )
 
     def _record(
         self, value: ir.Value, fact: Fact, node: ir.Node | None = None, given: list[Fact] | None = None
@@ -73,6 +76,8 @@ class Inference:
         op = op_of(node)
         if op == "Constant":
             return [_of_constant(node.outputs[0])]
+        if op in sequences.RULES:
+            return [sequences.RULES[op](node, given)]
         if op == "If":
             return self._branches(node, given[0])
         if not op or any(bodies(node)):

@@ -23,11 +23,15 @@ Dims = tuple[Dim, ...]
 
 @dataclass(frozen=True, slots=True)
 class Fact:
-    """None means unknown. `items` is an object array of Dim, for a small tensor of whole numbers or booleans."""
+    """None means unknown. `items` is an object array of Dim, for a small tensor of whole numbers or booleans.
+
+    A sequence has no type or shape of its own, only `parts`.
+    """
 
     dtype: ir.DataType | None = None
     dims: Dims | None = None
     items: Any = None
+    parts: tuple["Fact", ...] = ()
 
     @property
     def numbers(self) -> list[int] | None:
