@@ -23,6 +23,7 @@ from perflab.core.progress import Progress
 from perflab.timing.intervals import median_interval
 
 # The first two calls of each stretch are dropped, so that the rest are those of a loop that never paused.
+# A stretch is a length of time, not a count: in a loop that runs on, quick spells hold more calls than slow ones.
 _BARE_LOOP = """
 import sys, time, numpy, onnxruntime
 options = onnxruntime.SessionOptions()
@@ -31,7 +32,7 @@ session = onnxruntime.InferenceSession(sys.argv[1], options, providers=["CPUExec
 inputs = dict(numpy.load(sys.argv[2]))
 for _ in sys.stdin:
     times = []
-    for _ in range(4):
+    while sum(times[2:]) < 0.03:
         began = time.perf_counter()
         session.run(None, inputs)
         times.append(time.perf_counter() - began)
@@ -41,7 +42,7 @@ for _ in sys.stdin:
 
 def measure(scale: float) -> Iterator[Figure]:
     for condition in CONDITIONS:
-        # perflab warms a worker up again before a quick call, and not before a slow one.
+        # One call fills a worker's turn in the first case, and several do in the second.
         for tokens, threads in ((128, 1), (32, 2)):
             ids = np.random.default_rng(0).integers(0, 1000, (1, tokens))
             with tempfile.TemporaryDirectory() as folder, machine(condition):

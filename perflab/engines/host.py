@@ -18,7 +18,7 @@ _TURN_S = 0.01
 _MOST_CALLS_A_TURN = 500
 # A worker wakes to cold caches and sleeping threads, which a steady stream of requests would not meet.
 _REWARM_S = 0.003
-_TOO_SLOW_TO_REWARM_S = 0.015
+_TOO_SLOW_TO_REWARM_S = 0.25
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from statistics import median
+from statistics import median, median_low
 from typing import NamedTuple
 
 import numpy as np
@@ -62,8 +62,11 @@ class Ledger:
             if turn.variant not in self.failures:
                 series[turn.heat, turn.variant].append(turn)
         cold: set[int] = set()
-        for turns in series.values():
-            cold.update(turn.round for turn in turns[: warmup_length([median(t.times) for t in turns])])
+        for variant in {name for _, name in series}:
+            heats = [turns for (_, name), turns in series.items() if name == variant]
+            # True warm-up recurs in every heat. Dropping each heat's slow start would drop noise, and flatter the time.
+            length = median_low(warmup_length([median(turn.times) for turn in turns]) for turns in heats)
+            cold.update(turn.round for turns in heats for turn in turns[: min(length, len(turns) - 1)])
         logs: dict[str, dict[int, dict[int, float]]] = {name: {} for name in self.variants}
         for (heat, name), turns in series.items():
             warm = {t.round: math.log(max(median(t.times), _TICK_S)) for t in turns if t.round not in cold}

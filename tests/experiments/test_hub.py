@@ -16,7 +16,6 @@ import perflab
 
 class Hub(http.server.BaseHTTPRequestHandler):
     def do_HEAD(self):
-        self.server.agents.add(self.headers["User-Agent"])
         file = Path("served", self.path.partition("/resolve/")[2].partition("/")[2])
         self.body = file.read_bytes() if file.is_file() else b""
         self.send_response(200 if self.body else 404)
@@ -39,7 +38,6 @@ class Hub(http.server.BaseHTTPRequestHandler):
 @pytest.fixture
 def hub():
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
-        server.agents = set()
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield server
         server.shutdown()
@@ -59,7 +57,6 @@ def test_a_model_comes_with_its_external_weights(hub, transformer):
     done = program(hub, "run", "hf://owner/tiny/onnx/model.onnx", "--budget", "0.01")
     assert (done.returncode, done.stderr) == (0, "")
     assert (perflab.last().name, perflab.last().frame["verdict"][0]) == ("tiny", "baseline")
-    assert not any("torch" in agent for agent in hub.agents)
 
 
 def test_a_missing_file_is_named(hub):
@@ -71,3 +68,17 @@ def test_a_missing_extra_gives_the_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "huggingface_hub", None)
     with pytest.raises(perflab.PerflabError, match=r'pip install "\.\[hub\]"'):
         perflab.run("hf://owner/tiny/model.onnx")
+
+
+def test_the_hubs_telemetry_is_off_for_the_download_alone(monkeypatch):
+    import huggingface_hub
+    from huggingface_hub import constants
+
+    def report(*arguments, **keywords):
+        raise RuntimeError(f"telemetry off: {constants.HF_HUB_DISABLE_TELEMETRY}")
+
+    monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", False)
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", report)
+    with pytest.raises(perflab.PerflabError, match="telemetry off: True"):
+        perflab.run("hf://owner/tiny/model.onnx")
+    assert constants.HF_HUB_DISABLE_TELEMETRY is False

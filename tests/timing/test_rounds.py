@@ -5,6 +5,7 @@ import math
 import pytest
 
 from perflab.timing.intervals import Estimate
+from perflab.timing.ledger import Ledger, Turn
 from perflab.timing.tables import race_tables
 from perflab.timing.verdicts import judge
 from tests.support import simulation
@@ -77,3 +78,11 @@ def test_processes_get_fresh_heats_within_the_budget():
 def test_percentiles_are_those_of_the_samples():
     row = tables({"a": lambda calls: 1e-3 * (1 + calls % 100 / 100)}, budget=3, margin=0)["summary"].iloc[0]
     assert list(row[["median_s", "p90_s", "p95_s", "p99_s"]]) == pytest.approx([1.5e-3, 1.9e-3, 1.95e-3, 1.99e-3], 0.01)
+
+
+@pytest.mark.parametrize(("slow_starts", "cold"), [((3, 3, 4), 9), ((0, 5, 0), 0)])
+def test_a_models_warm_up_is_what_recurs_in_its_heats(slow_starts, cold):
+    ledger = Ledger(["a"], by_process=True)
+    for heat, slow in enumerate(slow_starts):
+        ledger.turns += [Turn("a", heat, heat * 20 + n, 0, [2 if n < slow else 1], 1, 0) for n in range(20)]
+    assert len(ledger.steady().cold_rounds) == cold
