@@ -17,7 +17,7 @@ from perflab.timing.devices import Sync, synchroniser
 _TURN_S = 0.01
 _MOST_CALLS_A_TURN = 500
 # A worker wakes to cold caches and sleeping threads, which a steady stream of requests would not meet.
-_REWARM_S = 0.003
+_REWARM_S = 0.008
 _TOO_SLOW_TO_REWARM_S = 0.25
 
 
