@@ -17,6 +17,7 @@ from perflab.engines.protocol import InputSpec
 from perflab.experiments.inputs import Feed, make_feed
 from perflab.experiments.pipeline_report import pipeline_findings, pipeline_tables, plan_meta
 from perflab.experiments.rewriting import open_rewriter
+from perflab.experiments.shapes import shapes_of
 from perflab.experiments.sources import label, locate, short_label
 from perflab.experiments.variants import Variant
 from perflab.experiments.verification import Mismatch, Verifier
@@ -48,9 +49,7 @@ def optimize_model(plan: OptimizePlan, shop: Workshop) -> Result:
         with open_rewriter(shop.hire()) as rewriter:
             specs = rewriter.inputs(engine, source)
             feed, findings = _feed(specs, locate(plan.inputs, "inputs", shop.progress), plan)
-            sizes = (
-                {name: value.shape for name, value in feed.values.items() if hasattr(value, "shape")} if feed else {}
-            )
+            sizes = shapes_of(feed.values) if feed else {}
             shop.progress.show(0.1, "running the passes")
             report = rewriter.rewrite(source, plan.specs, draft, sizes)
         verifier = Verifier(shop, engine, source, specs, tolerance)

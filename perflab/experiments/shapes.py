@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from perflab.core import checks
 from perflab.core.errors import PerflabError, suggest
@@ -15,6 +16,11 @@ def show_shape(shape: Sequence[object] | None) -> str:
         return "any shape"
     sizes = ["?" if size is None else str(size) for size in shape]
     return ("x" if all(size.isdigit() for size in sizes) else " x ").join(sizes) or "a scalar"
+
+
+def shapes_of(values: Mapping[str, Any]) -> dict[str, Shape]:
+    """The shapes of those values that are tensors."""
+    return {name: value.shape for name, value in values.items() if hasattr(value, "shape")}
 
 
 def check_shape(spec: InputSpec, shape: Shape) -> None:

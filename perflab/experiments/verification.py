@@ -11,7 +11,7 @@ from perflab.engines.host import Host
 from perflab.engines.protocol import Engine, InputSpec, Settings
 from perflab.experiments.inputs import Feed, make_feed
 from perflab.experiments.reference import all_finite
-from perflab.experiments.shapes import other_shapes, show_shape
+from perflab.experiments.shapes import other_shapes, shapes_of, show_shape
 from perflab.experiments.workshop import Workshop
 
 
@@ -60,7 +60,7 @@ class Verifier:
         positive = first is not None and not given and not all_finite(first.outputs)
         if positive:
             first = self._case(make_feed(self.specs, None, shapes, positive).values)
-        sizes = {name: value.shape for name, value in feed.values.items() if hasattr(value, "shape")}
+        sizes = shapes_of(feed.values)
         others = other_shapes(self.specs, sizes)
         # What the user gave for an input of fixed size is often a setting, and is kept.
         kept = {name: value for name, value in given.items() if others.get(name) == sizes.get(name)}
@@ -138,7 +138,7 @@ class Verifier:
         """Say so if the outputs would agree whatever the passes did."""
         if not all_finite(case.outputs):
             self.findings.append("The check proves little: the original's outputs hold NaN or infinity. Pass --inputs.")
-        sizes = {name: value.shape for name, value in case.values.items() if hasattr(value, "shape")}
+        sizes = shapes_of(case.values)
         other = self._generated({}, sizes, positive, quiet=True)
         if other is None or max_error(case.values, other.values) == 0:
             return
