@@ -3,7 +3,7 @@ BIN := $(if $(filter Windows_NT,$(OS)),Scripts,bin)
 # Each target makes its own environment, .venv-EXTRA, with no more in it than the target needs.
 env = .venv-$(1)/$(BIN)
 
-.PHONY: demo test lab lint test-system bench tutorials
+.PHONY: demo test lab lint test-system test-frameworks bench tutorials
 .PRECIOUS: .venv-%/ready
 
 demo: export PERFLAB_HOME = build/demo/store
@@ -16,8 +16,8 @@ demo: .venv-demo/ready
 test: .venv-test/ready
 	$(call env,test)/python -m pytest $(ARGS)
 
-lab: .venv-all/ready
-	$(call env,all)/python -m jupyterlab notebooks/01-first-look.ipynb
+lab: .venv-lab/ready
+	$(call env,lab)/python -m jupyterlab notebooks/01-first-look.ipynb
 
 lint: .venv-ci/ready
 	$(call env,ci)/ruff check .
@@ -26,6 +26,10 @@ lint: .venv-ci/ready
 
 test-system: .venv-ci/ready
 	$(call env,ci)/python -m pytest -m system $(ARGS)
+
+test-frameworks: .venv-ci/ready
+	$(call env,ci)/python -m pip install --quiet --no-deps paddle2onnx==2.1.0
+	$(call env,ci)/python -m pytest -m frameworks tests/extensions tests/test_tutorials.py $(ARGS)
 
 bench: .venv-bench/ready
 	$(call env,bench)/python -m benchmarks $(ARGS)

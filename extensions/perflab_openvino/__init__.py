@@ -1,0 +1,1 @@
+"""OpenVINO for perflab. Importing this package doesn't import OpenVINO."""

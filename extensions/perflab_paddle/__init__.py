@@ -1,0 +1,1 @@
+"""Paddle for perflab. Importing this package doesn't import Paddle."""

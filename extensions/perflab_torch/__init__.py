@@ -1,0 +1,1 @@
+"""PyTorch for perflab. Importing this package doesn't import PyTorch."""
