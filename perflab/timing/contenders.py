@@ -10,6 +10,7 @@ from typing import Any, Protocol
 from perflab.core.awaiting import settle
 from perflab.core.snippet import Snippet, awaits
 from perflab.timing.blocks import Block
+from perflab.timing.copies import fresh_copy
 
 NO_VALUE = object()
 Loop = Callable[[Iterable[None]], Any]
@@ -20,7 +21,7 @@ class Contender(Protocol):
         """A function that runs the code once and gives its value, or NO_VALUE, or an awaitable for either."""
 
     def loop(self, awaited: bool) -> Loop:
-        """A function that runs the code once for each item of its argument; a coroutine one if `awaited`."""
+        """A function that runs a new copy of the code once for each item of its argument; a coroutine if `awaited`."""
 
     def needs_await(self, outcome: object) -> bool: ...
 
@@ -38,7 +39,8 @@ class FunctionContender:
     def loop(self, awaited: bool) -> Loop:
         # Python tunes a loop to the function that it calls, so rivals must not share one.
         call = ast.parse("await function()" if awaited else "function()").body
-        return _define(_repeated(call), awaited, Snippet("", "<perflab>", {}, ""), {"function": self._function})
+        variables = {"function": fresh_copy(self._function)}
+        return _define(_repeated(call), awaited, Snippet("", "<perflab>", {}, ""), variables)
 
 
 class BlockContender:
@@ -68,7 +70,10 @@ class BlockContender:
         return self._awaited
 
     def loop(self, awaited: bool) -> Loop:
-        return _define(_repeated(self._body), awaited, self._snippet, self._variables)
+        variables = self._variables
+        if callees := {name: fresh_copy(variables[name]) for name in _only_called(self._body) & variables.keys()}:
+            variables = variables | callees
+        return _define(_repeated(self._body), awaited, self._snippet, variables)
 
     def _as_function_body(self, statements: list[ast.stmt]) -> list[ast.stmt]:
         """The block, after statements that give each name that it rebinds its starting value again."""
@@ -89,6 +94,16 @@ class BlockContender:
             variables[f"_perflab_start_{name}"] = variables[name]
             resets += ast.parse(f"{name} = _perflab_start_{name}").body
         return resets + body
+
+
+def _only_called(body: list[ast.stmt]) -> set[str]:
+    """Names that are called and used in no other way, so that a copy can stand in. None if the block writes globals."""
+    nodes = [node for statement in body for node in ast.walk(statement)]
+    if any(isinstance(node, ast.Global) for node in nodes):
+        return set()
+    called = {node.func for node in nodes if isinstance(node, ast.Call)}
+    names = [node for node in nodes if isinstance(node, ast.Name)]
+    return {node.id for node in names} - {node.id for node in names if node not in called}
 
 
 def _is_module_level_import(statement: ast.stmt) -> bool:

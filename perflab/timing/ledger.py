@@ -14,6 +14,7 @@ from perflab.timing.verdicts import FINAL_ALPHA, is_settled, reach
 from perflab.timing.warmup import warmup_length
 
 _STRETCHES = 8
+_FEWEST_IN_A_SPELL = 20
 _TICK_S = 1e-12  # Stands in for a time too short for the clock, whose logarithm would not exist.
 
 
@@ -68,11 +69,12 @@ class Ledger:
             length = median_low(warmup_length([median(turn.times) for turn in turns]) for turns in heats)
             cold.update(turn.round for turns in heats for turn in turns[: min(length, len(turns) - 1)])
         logs: dict[str, dict[int, dict[int, float]]] = {name: {} for name in self.variants}
+        cold_logs: dict[str, dict[int, float]] = {name: {} for name in self.variants}
         for (heat, name), turns in series.items():
-            warm = {t.round: math.log(max(median(t.times), _TICK_S)) for t in turns if t.round not in cold}
-            if warm:
-                logs[name][heat] = warm
-        return Steady(self, cold, logs)
+            for turn in turns:
+                kept = cold_logs[name] if turn.round in cold else logs[name].setdefault(heat, {})
+                kept[turn.round] = math.log(max(median(turn.times), _TICK_S))
+        return Steady(self, cold, logs, cold_logs)
 
     def stop_if_settled(self, alpha: float, margin: float) -> bool:
         """Take an early look at error rate `alpha`. If it ends the race, the intervals keep that rate."""
@@ -89,11 +91,12 @@ class Ledger:
 
 @dataclass(frozen=True)
 class Steady:
-    """`logs` holds the logarithm of each warm turn's time, by variant, heat and round."""
+    """`logs` holds the logarithm of each warm turn's time, by variant, heat and round; `cold_logs`, the others'."""
 
     ledger: Ledger
     cold_rounds: set[int]
     logs: dict[str, dict[int, dict[int, float]]]
+    cold_logs: dict[str, dict[int, float]]
 
     def ratio(self, name: str, alpha: float) -> Estimate:
         """The variant's time over the baseline's. `alpha` is shared out among all the comparisons."""
@@ -102,7 +105,17 @@ class Steady:
         heats = [_log_ratios(base[heat], own[heat]) for heat in own if heat in base]
         if self.ledger.by_process:
             return mean_interval([median(heat) for heat in heats], alpha).exp()
-        return median_interval([value for heat in heats for value in heat], alpha).exp()
+        warm = [value for heat in heats for value in heat]
+        return median_interval(self._fair_cold_pairs(name, warm) + warm, alpha).exp()
+
+    def _fair_cold_pairs(self, name: str, warm: list[float]) -> list[float]:
+        """A slow spell of the machine looks like warm-up, but hits both sides alike, so its pairs still count."""
+        base, own = self.cold_logs[self.ledger.variants[0]], self.cold_logs[name]
+        if min(len(base), len(own), len(warm)) < _FEWEST_IN_A_SPELL:
+            return []
+        cold = _log_ratios(base, own)
+        early, late = median_interval(cold, FINAL_ALPHA), median_interval(warm, FINAL_ALPHA)
+        return cold if early.low <= late.high and late.low <= early.high else []
 
     def centre(self, name: str, alpha: float) -> Estimate:
         """The variant's typical time, with an interval over heats or stretches, so that it carries drift."""

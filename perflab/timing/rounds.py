@@ -1,6 +1,7 @@
 """Racing code in this process: short turns, in rounds, in random order."""
 
 import asyncio
+import itertools
 import random
 import time
 import traceback
@@ -22,6 +23,7 @@ _SAMPLE_S = 5e-4
 _SAMPLE_PER_OVERHEAD = 1000
 _LONGEST_SAMPLE_S = 0.02
 _LARGEST_BATCH = 1 << 20
+_COPIES = 64
 _FEWEST_ROUNDS = 3
 _FEWEST_ROUNDS_TO_STOP = 12
 _FIRST_LOOK_S = 0.25
@@ -38,7 +40,7 @@ def orders(names: list[str], rng: random.Random) -> Iterator[list[str]]:
 
 @dataclass
 class _Runner:
-    loop: Loop
+    loops: Iterator[Loop]
     awaited: bool
     batch: int = 1
 
@@ -74,7 +76,7 @@ class CodeRace:
         values.clear()
         if not self.ledger.running:
             return
-        overhead = min(self._time(_Runner(lambda items: None, False)) for _ in range(5))
+        overhead = min(self._time(lambda items: None, 1) for _ in range(5))
         self._sample_s = min(max(_SAMPLE_S, overhead * _SAMPLE_PER_OVERHEAD), _LONGEST_SAMPLE_S)
         await self._size_batches()
         await self._play()
@@ -98,7 +100,8 @@ class CodeRace:
         began = self.clock()
         self._wait()
         self.ledger.first_s[name] = elapsed + self.clock() - began
-        self._runners[name] = _Runner(contender.loop(awaited), awaited)
+        copies = itertools.cycle(contender.loop(awaited) for _ in range(_COPIES))
+        self._runners[name] = _Runner(copies, awaited)
         return value
 
     async def _size_batches(self) -> None:
@@ -145,21 +148,22 @@ class CodeRace:
         """The wall and CPU seconds of one batch, or None if it raised."""
         runner = self._runners[name]
         try:
+            loop = next(runner.loops)
             self._wait()
             cpu = self.cpu_clock()
             if runner.awaited:
-                _, elapsed = await settle(self._time_awaitable(runner.loop(repeats(runner.batch))))
+                _, elapsed = await settle(self._time_awaitable(loop(repeats(runner.batch))))
             else:
-                elapsed = self._time(runner)
+                elapsed = self._time(loop, runner.batch)
             return elapsed, self.cpu_clock() - cpu
         except (Exception, SystemExit) as error:
             self._fail(name, error)
             return None
 
-    def _time(self, runner: _Runner) -> float:
-        items = repeats(runner.batch)
+    def _time(self, loop: Loop, batch: int) -> float:
+        items = repeats(batch)
         began = self.clock()
-        runner.loop(items)
+        loop(items)
         self._wait()
         return self.clock() - began
 

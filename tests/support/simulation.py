@@ -51,10 +51,10 @@ NOISES = [steady, drift, bursts, heavy_tails, every_other_call]
 
 
 class Simulated:
-    """A contender that only moves the clock, by `cost(calls so far)` a call."""
+    """A contender that only moves the clock, by `cost(calls so far)` a call. Each copy has its own `luck()` for life."""
 
-    def __init__(self, clock, cost, noise=lambda now: 1):
-        self.clock, self.noise, self.calls = clock, noise, 0
+    def __init__(self, clock, cost, noise=lambda now: 1, luck=lambda: 1):
+        self.clock, self.noise, self.luck, self.calls = clock, noise, luck, 0
         self.cost = cost if callable(cost) else lambda calls: cost
 
     def prepare(self):
@@ -64,18 +64,20 @@ class Simulated:
         return False
 
     def loop(self, awaited):
+        luck = self.luck()
+
         def run(items):
             count = sum(1 for _ in items)
-            self.clock.now += count * self.cost(self.calls) * self.noise(self.clock.now)
+            self.clock.now += count * self.cost(self.calls) * self.noise(self.clock.now) * luck
             self.calls += count
 
         return run
 
 
-def race_code(costs, noise=None, seed=0, budget=1.0, margin=0.005):
+def race_code(costs, noise=None, seed=0, budget=1.0, margin=0.005, luck=lambda rng: 1):
     clock, rng = Clock(), random.Random(seed)
     machine = noise(rng) if noise else lambda now: 1
-    contenders = {name: Simulated(clock, cost, machine) for name, cost in costs.items()}
+    contenders = {name: Simulated(clock, cost, machine, lambda: luck(rng)) for name, cost in costs.items()}
     race = CodeRace(contenders, budget, margin, clock=clock, cpu_clock=clock, rng=rng)
     drive(race.run())
     return race.ledger

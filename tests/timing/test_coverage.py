@@ -64,6 +64,17 @@ def test_process_intervals_cover_the_truth(noise, luck, together):
     assert misses(ledgers, 1.1) <= MOST_MISSES
 
 
+def test_the_luck_of_one_copy_of_the_code_is_not_called_a_difference(monkeypatch):
+    def differences():
+        luck = {"luck": lambda rng: math.exp(rng.gauss(0, 0.01))}
+        ledgers = [race_code({"a": 2e-3, "b": 2e-3}, simulation.steady, seed, **luck) for seed in range(TRIALS)]
+        return sum(judge(ratios(ledger)[0], 0.005) in ("faster", "slower") for ledger in ledgers)
+
+    assert differences() <= MOST_MISSES
+    monkeypatch.setattr("perflab.timing.rounds._COPIES", 1)
+    assert differences() > 3 * MOST_MISSES
+
+
 def test_an_interval_over_rounds_would_not_cover_processes():
     ledgers = [race_processes({"a": 0.04, "b": 0.04}, simulation.steady, normal_luck, seed) for seed in range(TRIALS)]
     for ledger in ledgers:

@@ -51,6 +51,17 @@ def test_the_first_call_and_warm_up_are_kept_apart():
     assert set(samples.loc[samples["warmup"], "round"]) == set(range(30))
 
 
+@pytest.mark.parametrize(("slow_start", "low"), [({"a": 2, "b": 2}, 0.96), ({"a": 2, "b": 1}, 0.9)])
+def test_cold_rounds_count_towards_the_ratio_only_if_they_hit_both_sides_alike(slow_start, low):
+    ledger = Ledger(["a", "b"], by_process=False)
+    for n in range(100):
+        noise = {"a": 1, "b": (1 + (n % 2 * 2 - 1) * (0.04 if n < 70 else 0.1))}
+        ledger.turns += [Turn(v, 0, n, 0, [noise[v] * (slow_start[v] if n < 70 else 1)], 1, 0) for v in "ab"]
+    steady = ledger.steady()
+    assert len(steady.cold_rounds) == 70
+    assert steady.ratio("b", 0.05).low == pytest.approx(low)
+
+
 def test_code_that_warms_up_a_lot_gets_a_larger_batch():
     samples = tables({"a": lambda calls: 1e-2 if calls < 4 else 1e-6})["samples"]
     assert samples["batch"].iloc[-1] * 1e-6 > 5e-5
