@@ -1,8 +1,12 @@
 """Arguments that name one result or several."""
 
+import glob
+import os
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 from perflab.core.errors import PerflabError
+from perflab.core.files import as_path
 from perflab.core.result import Result
 
 
@@ -15,3 +19,55 @@ def each_choice(given: object) -> Iterator[Result | str]:
             yield from each_choice(item)
     elif given is not None:
         raise PerflabError(f"Expected a Result, a name or an id, not {type(given).__name__}.")
+
+
+def open_result(given: object, name: str | None = None) -> Result:
+    """The result that `given` is or names, or the one read from the file or files that it names."""
+    from perflab.store.history import history
+
+    if isinstance(given, Result):
+        return given
+    words = list(given) if isinstance(given, Iterable) and not isinstance(given, str | bytes) else [given]
+    if not words:
+        raise PerflabError("The list of files is empty.")
+    if len(words) > 1 or isinstance(words[0], os.PathLike):
+        return _read(words, name)
+    key = str(words[0])
+    named = bool(key) and bool(history.entries(key))
+    if key and (as_path(key, "file").is_file() or (not named and _is_path(key))):
+        from perflab.reports.loading import UnknownFormatError
+
+        try:
+            return _read([key], name)
+        except UnknownFormatError:
+            # The profile of a script has the script's name.
+            if not named:
+                raise
+    if name is not None:
+        raise PerflabError("`load` needs one name or id, not two. `runs` lists the stored results.")
+    return history.load(history.find(key).id)
+
+
+def _is_path(word: str) -> bool:
+    return os.path.isdir(word) or bool(glob.glob(os.path.expanduser(word))) or Path(word).suffix[1:].isalpha()
+
+
+def _read(words: list[object], name: str | None) -> Result:
+    from perflab.reports.loading import load_files
+    from perflab.store.history import history
+
+    result = load_files([path for word in words for path in _expand(as_path(word, "file to load"))])
+    result.name = str(name or result.name).encode(errors="replace").decode()
+    # Not `keep`: this machine and its versions say nothing of where the file was made.
+    history.add(result)
+    return result
+
+
+def _expand(path: Path) -> list[Path]:
+    """A notebook has no shell to expand a pattern."""
+    if path.is_dir():
+        raise PerflabError(f"{str(path)!r} is a folder. Name the files in it, as in: {path / '*'}")
+    found = [path] if path.exists() else [Path(each) for each in sorted(glob.glob(str(path))) if os.path.isfile(each)]
+    if not found:
+        raise PerflabError(f"There is no file or stored result called {str(path)!r}.")
+    return found

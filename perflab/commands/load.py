@@ -1,21 +1,35 @@
+import os
+from collections.abc import Iterable
 from typing import Annotated
 
+from perflab.commands.choosing import open_result
 from perflab.commands.definition import Option, command
 from perflab.core.errors import PerflabError
 from perflab.core.result import Result
 
 
-@command("%perflab load baseline")
+@command("%perflab load baseline", "%perflab load run.prof", "%perflab load worker-*.prof --name workers")
 def load(
     name_or_id_or_file: Annotated[
-        str | None, Option("a name, an id, or the first four or more characters of an id", "RESULT", "word")
+        str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None,
+        Option(
+            "a name, an id, or the first four or more characters of an id; or a file, or several to merge",
+            "RESULT_OR_FILE ...",
+            "words",
+            gather="list",
+        ),
     ] = None,
     *,
-    name: Annotated[str | None, Option("another way to give the result's name", "NAME")] = None,
+    name: Annotated[str | None, Option("the stored result's name; with a file, a name to give it", "NAME")] = None,
 ) -> Result:
-    """Bring back a stored result. Of several with one name, it is the latest."""
+    """Bring back a stored result, or open a profiler's file.
+
+    Of several results with one name, it is the latest. A file is known by its content, and is stored as a new result.
+    """
     from perflab.store.history import history
 
-    if (name_or_id_or_file is None) == (name is None):
-        raise PerflabError("`load` needs one name or id. `runs` lists the stored results.")
-    return history.load(history.find(str(name_or_id_or_file if name is None else name)).id)
+    if name_or_id_or_file is not None:
+        return open_result(name_or_id_or_file, name)
+    if name is None:
+        raise PerflabError("`load` needs one name or id, or a file. `runs` lists the stored results.")
+    return history.load(history.find(str(name)).id)

@@ -4,7 +4,7 @@ import re
 
 from perflab.core.result import Result
 from perflab.render.text import flame_lines, printable
-from perflab.render.view import Block, Listing, Table
+from perflab.render.view import Image, Listing, Still, Table, still
 from perflab.render.views import view_of
 
 # An underscore inside a word is no markup, and names are full of them.
@@ -13,7 +13,7 @@ _MARKUP = re.compile(r"[\\`*\[\]<>|~&$#!]|(?<![^\W_])_|_(?![^\W_])|^[-+]")
 
 def to_markdown(result: Result) -> str:
     view = view_of(result)
-    blocks = [_block(block) for block in view.blocks]
+    blocks = [_block(still(block)) for block in view.blocks]
     findings = "\n".join(f"- {escape(finding)}" for finding in view.findings)
     parts = [f"## {escape(view.title)}", escape(view.context), escape(view.lead), *blocks[:1], findings, *blocks[1:]]
     return "\n\n".join(filter(None, parts))
@@ -24,7 +24,9 @@ def escape(text: str) -> str:
     return _MARKUP.sub(lambda found: entities.get(found[0], "\\" + found[0]), printable(text))
 
 
-def _block(block: Block) -> str:
+def _block(block: Still) -> str:
+    if isinstance(block, Image):
+        return escape(block.note)
     title = f"### {escape(block.title)}" if block.title else ""
     if isinstance(block, Listing):
         parts = [_fenced(block.text)]

@@ -14,6 +14,7 @@ from perflab.render.figures import BLUE, TONE_COLOURS, name_rows, new_figure, ti
 from perflab.render.graph_plots import graph_parts, graph_plot
 from perflab.render.profile_view import HOT_SPOTS, label
 from perflab.render.race_view import TONES
+from perflab.render.view import topic
 
 _LOG_SCALE_BEYOND = 8
 _MOST_DOTS = 400
@@ -22,7 +23,7 @@ _MOST_DOTS = 400
 def plot(result: Result, part: str | None = None) -> Figure:
     if part is not None or result.kind == "optimize":
         return graph_plot(result, part or graph_parts(result)[0])
-    draw = _PLOTS.get(result.kind)
+    draw = _PLOTS.get(topic(result))
     if draw is None:
         raise PerflabError(f"There is no plot for a {result.kind!r} result.")
     return draw(result)

@@ -6,7 +6,7 @@ import unicodedata
 
 from perflab.core import units
 from perflab.core.result import Result
-from perflab.render.view import Block, Flame, Listing, Table
+from perflab.render.view import Flame, Image, Listing, Still, Table, still
 from perflab.render.views import view_of
 
 _WIDTH = 110
@@ -16,7 +16,7 @@ _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 def to_text(result: Result) -> str:
     view = view_of(result)
-    blocks = [_block(block) for block in view.blocks]
+    blocks = [_block(still(block)) for block in view.blocks]
     findings = "\n".join(_wrap(finding, "* ") for finding in view.findings)
     head = f"{printable(view.title)}\n{printable(view.context)}"
     return "\n\n".join(filter(None, [head, _wrap(view.lead), *blocks[:1], findings, *blocks[1:]]))
@@ -36,7 +36,9 @@ def flame_lines(flame: Flame) -> list[str]:
     ]
 
 
-def _block(block: Block) -> str:
+def _block(block: Still) -> str:
+    if isinstance(block, Image):
+        return _wrap(block.note)
     if isinstance(block, Listing):
         lines = [printable(line) for line in block.text.splitlines()]
     else:

@@ -1,7 +1,10 @@
 """A result laid out for reading, with every number already a string. Each output format draws this."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
+
+from perflab.core.result import Result
 
 Tone = Literal["good", "bad", "doubt", "plain"]
 
@@ -68,7 +71,41 @@ class Listing:
     text: str
 
 
-Block = Table | Flame | Listing
+@dataclass(frozen=True)
+class Image:
+    """`draw` is called only by formats that show pictures. The others show `note` alone."""
+
+    title: str
+    draw: Callable[[], bytes]
+    media_type: str = "image/png"
+    note: str = ""
+
+
+Still = Table | Flame | Listing | Image
+
+
+@dataclass(frozen=True)
+class Interactive:
+    """A page with scripts (see `pages.page`), `height` pixels tall, in a frame of its own.
+
+    `fallback` stands in its place in text, on paper, and wherever scripts or frames are stripped.
+    """
+
+    page: Callable[[], str]
+    height: int
+    fallback: Still
+
+
+Block = Still | Interactive
+
+
+def still(block: Block) -> Still:
+    return block.fallback if isinstance(block, Interactive) else block
+
+
+def topic(result: Result) -> str:
+    """What picks a result's view and plot: its kind or, for a diff, the likes of `diff of profile`."""
+    return f"diff of {result.meta.get('of')}" if result.kind == "diff" else result.kind
 
 
 class Layout(NamedTuple):

@@ -5,8 +5,8 @@ import warnings
 
 from perflab.core import units
 from perflab.core.result import Result
-from perflab.render.html import templates
 from perflab.render.markdown import escape, to_markdown
+from perflab.render.templating import templates
 from perflab.render.views import view_of
 
 
@@ -37,7 +37,8 @@ def _pictures(result: Result) -> list[str]:
 
 
 def _provenance(result: Result) -> str:
-    parts = [f"Measured {result.created:%Y-%m-%d %H:%M} UTC"]
+    verb = f"Read from {', '.join(result.meta['files'])} at" if "files" in result.meta else "Measured"
+    parts = [f"{verb} {result.created:%Y-%m-%d %H:%M} UTC"]
     if machine := result.meta.get("machine"):
         memory = units.size(machine["memory_bytes"])
         parts.append(f"on {machine['processor']} ({machine['cores']:g} usable cores, {memory}), {machine['system']}")

@@ -1,0 +1,53 @@
+"""Reading other programs' files as results. A file's content tells its format, whatever its name."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from perflab.core.document import Document
+from perflab.core.errors import PerflabError
+from perflab.core.result import Result
+
+
+@dataclass(frozen=True)
+class Reader:
+    """`recognises` should be cheap. `read` is given one document or, only if it `merges`, several."""
+
+    title: str
+    recognises: Callable[[Document], bool]
+    read: Callable[[list[Document]], Result]
+    merges: bool = False
+
+
+class UnknownFormatError(PerflabError):
+    """No reader recognises the file."""
+
+
+# The first that recognises a file reads it.
+_READERS: list[Reader] = []
+
+
+def load_files(paths: list[Path]) -> Result:
+    documents = [Document.read(path) for path in paths]
+    first, *others = (_reader_of(document) for document in documents)
+    for document, reader in zip(documents[1:], others, strict=True):
+        if reader.read is not first.read:
+            raise PerflabError(
+                f"Can't merge {documents[0].name!r} ({first.title}) and {document.name!r} ({reader.title})."
+            )
+        if not reader.merges:
+            raise PerflabError(f"Files of this format ({reader.title}) can't be merged. Load them one at a time.")
+    result = first.read(documents)
+    result.name = documents[0].name + (f" and {len(others)} more" if others else "")
+    result.meta["files"] = [document.name for document in documents]
+    return result
+
+
+def _reader_of(document: Document) -> Reader:
+    if not document.data:
+        raise UnknownFormatError(f"{document.name!r} is empty.")
+    for reader in _READERS:
+        if reader.recognises(document):
+            return reader
+    titles = ", ".join(reader.title for reader in _READERS)
+    raise UnknownFormatError(f"{document.name!r} is in none of the formats that `load` opens: {titles}.")
