@@ -7,6 +7,7 @@ from perflab.core.version import VERSION as __version__
 
 if TYPE_CHECKING:
     from perflab.commands.compare import compare
+    from perflab.commands.convert import convert
     from perflab.commands.delete import delete
     from perflab.commands.example import example
     from perflab.commands.export import export
@@ -29,6 +30,7 @@ __all__ = [
     "Result",
     "__version__",
     "compare",
+    "convert",
     "delete",
     "example",
     "export",

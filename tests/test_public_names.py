@@ -14,7 +14,11 @@ SIGNATURES = {
     "compare": "variants, budget=1.0, *, margin=0.005, sync=None, name=None",
     "run": "model, variants=None, inputs=None, shapes=None, budget=5.0, tolerance=0.0001, *, engine=None, on=(), "
     "off=(), threads=None, level=None, options=None, margin=0.02, check=True, sync=None, timeout=600.0, name=None",
-    "passes": "model, engine='onnxruntime', *, on=(), off=(), level=None, options=None, timeout=600.0, name=None",
+    "passes": "model, engine=None, *, on=(), off=(), level=None, options=None, inputs=None, shapes=None, "
+    "timeout=600.0, name=None",
+    "convert": "model=None, to='onnx', inputs=None, output=None, *, shapes=None, dynamic=None, opset=None, "
+    "input_names=(), output_names=(), sot=False, scratch=None, profile=False, check=True, tolerance=0.0001, "
+    "timeout=600.0, name=None",
     "optimize": "model, on=(), off=(), only=None, output=None, inputs=None, shapes=None, verify=True, *, "
     "tolerance=None, timeout=600.0, name=None",
     "graph_pass": "function=None, *, name=None",

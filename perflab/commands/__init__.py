@@ -13,6 +13,7 @@ NAMES = (
     "profile",
     "time",
     "compare",
+    "convert",
     "run",
     "passes",
     "optimize",

@@ -43,6 +43,7 @@ class Command:
     """`function` is a coroutine function where the command runs code that may await.
 
     `recorder`, where there is one, takes the same options and records while IPython itself runs a cell.
+    A command may have one and no `code`: it then takes a cell, but no statement.
     """
 
     function: Callable[..., Any]
@@ -67,11 +68,11 @@ class Command:
         return await outcome if inspect.iscoroutinefunction(self.function) else outcome
 
 
-def command(*examples: str) -> Callable[[Callable[P, T]], Callable[P, T]]:
+def command(*examples: str, recorder: Callable[..., Any] | None = None) -> Callable[[Callable[P, T]], Callable[P, T]]:
     """Examples are magics, each with its `%` or `%%`. The first is the one in the list of commands."""
 
     def define(function: Callable[P, T]) -> Callable[P, T]:
-        vars(function)["perflab_command"] = Command(function, examples, None, _options(function))
+        vars(function)["perflab_command"] = Command(function, examples, recorder, _options(function))
         return function
 
     return define

@@ -30,7 +30,8 @@ def optimize(
     off: Annotated[Sequence[str], _OFF] = (),
     only: Annotated[Sequence[str] | None, _ONLY] = None,
     output: Annotated[
-        str | os.PathLike[str] | None, Option("the file to write; NAME.optimized.onnx here if not given", "FILE")
+        str | os.PathLike[str] | None,
+        Option("the file to write; NAME.optimized.onnx or .json here if not given", "FILE"),
     ] = None,
     inputs: shared.Inputs = None,
     shapes: shared.Shapes = None,
@@ -43,13 +44,13 @@ def optimize(
     timeout: shared.Timeout = 600.0,
     name: shared.Name = None,
 ) -> Result:
-    """Run graph passes on an ONNX model, check it, and write it.
+    """Run graph passes on an ONNX or Paddle model, check it, and write it.
 
     Every exact pass is on at the start. The outputs are compared with the original's at two sizes of the dynamic
     dimensions; if they differ, the error names the guilty pass and nothing is written.
     """
     from perflab.experiments.optimize import OptimizePlan, optimize_model
-    from perflab.experiments.pass_choice import choose_pipeline
+    from perflab.experiments.pass_choice import choose_pipeline, pass_names
     from perflab.experiments.variants import resolve_variants
     from perflab.experiments.workshop import open_workshop
 
@@ -58,5 +59,6 @@ def optimize(
     if tolerance is not None:
         tolerance = checks.positive("tolerance", tolerance, or_zero=True)
     with open_workshop("optimize", timeout) as shop:
-        result = optimize_model(OptimizePlan(variant, specs, output, inputs, shapes, verify, tolerance), shop)
+        named = (*pass_names(on), *pass_names(only))
+        result = optimize_model(OptimizePlan(variant, specs, named, output, inputs, shapes, verify, tolerance), shop)
     return keep(result, name)

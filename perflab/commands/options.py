@@ -29,7 +29,7 @@ Sync = Annotated[
 Model = Annotated[
     Any,
     Option(
-        "a path, a variable that holds a ModelProto, or hf://OWNER/REPO/FILE",
+        "a path, hf://OWNER/REPO/FILE, or a variable: a ModelProto, a torch module or a Paddle layer",
         "MODEL",
         form="word",
         flag="--model",
@@ -54,7 +54,9 @@ Shapes = Annotated[
         gather="dict",
     ),
 ]
-Engine = Annotated[str | None, Option("the inference engine; onnxruntime if not given", "ENGINE", choices=engine_names)]
+Engine = Annotated[
+    str | None, Option("the inference engine; the model's own if not given", "ENGINE", choices=engine_names)
+]
 On = Annotated[Sequence[str], Option("passes to switch on", "PASS[,PASS]", gather="list", choices=_pass_names)]
 Off = Annotated[Sequence[str], Option("passes to switch off", "PASS[,PASS]", gather="list", choices=_pass_names)]
 Threads = Annotated[
@@ -62,7 +64,11 @@ Threads = Annotated[
 ]
 Level = Annotated[
     str | int | None,
-    Option("the engine's optimisation level: none, basic, extended, layout or all", "LEVEL", choices=_levels),
+    Option(
+        "the engine's optimisation level, from none to all; for torch, eager, exported or compile",
+        "LEVEL",
+        choices=_levels,
+    ),
 ]
 EngineOptions = Annotated[
     Mapping[str, Any] | None,

@@ -7,12 +7,14 @@ from perflab.core.result import Result
 @command("%perflab passes model.onnx", "%perflab passes model.onnx --off ReshapeFusion")
 def passes(
     model: shared.Model,
-    engine: shared.Engine = "onnxruntime",
+    engine: shared.Engine = None,
     *,
     on: shared.On = (),
     off: shared.Off = (),
     level: shared.Level = None,
     options: shared.EngineOptions = None,
+    inputs: shared.Inputs = None,
+    shapes: shared.Shapes = None,
     timeout: shared.Timeout = 600.0,
     name: shared.Name = None,
 ) -> Result:
@@ -28,5 +30,5 @@ def passes(
     settings = {"model": model, "engine": engine, "on": on, "off": off, "level": level, "options": options}
     (variant,) = resolve_variants(settings, {"this set-up": {}})
     with open_workshop("passes", timeout) as shop:
-        result = list_passes(variant, shop)
+        result = list_passes(variant, inputs, shapes, shop)
     return keep(result, name)

@@ -3,6 +3,8 @@
 import difflib
 from collections.abc import Iterable
 
+_LONGEST_CAUSE = 400
+
 
 class PerflabError(Exception):
     """A problem that the user can mend. The message is one line: the thing, the cause, the next step."""
@@ -30,6 +32,12 @@ def suggest(name: str, known: Iterable[str], otherwise: str | None = None) -> st
 
 def missing_extra(need: str, extra: str) -> PerflabError:
     return PerflabError(f'{need} needs the {extra!r} extra. In the perflab folder, run: pip install ".[{extra}]"')
+
+
+def in_brief(cause: str) -> str:
+    """Another library's message as one sentence of bounded length."""
+    text = " ".join(cause.split())
+    return text.rstrip(". ") + "." if len(text) <= _LONGEST_CAUSE else text[:_LONGEST_CAUSE] + "…"
 
 
 def summarise(error: BaseException) -> str:

@@ -1,5 +1,6 @@
 """What a worker process can be asked to do."""
 
+import importlib.util
 import re
 import sys
 import time
@@ -10,6 +11,7 @@ from typing import Any
 
 import psutil
 
+from perflab.core.errors import missing_extra
 from perflab.engines.protocol import Engine, ExecutedGraph, InputSpec, Settings
 from perflab.timing.devices import Sync, synchroniser
 
@@ -25,17 +27,20 @@ _TOO_SLOW_TO_REWARM_S = 0.25
 class Loaded:
     load_s: float
     threads: int
+    notes: tuple[str, ...]
 
 
 class Host:
     """Lives in a worker, and holds its engine and at most one loaded model."""
 
     def start(self, engine: Engine) -> str:
+        if engine.extra and importlib.util.find_spec(engine.package) is None:
+            raise missing_extra(f"The engine {engine.name!r}", engine.extra)
         self._engine = engine
         return engine.start()
 
-    def check(self, settings: Settings) -> None:
-        self._engine.check(settings)
+    def check(self, settings: Settings, model: Path) -> None:
+        self._engine.check(settings, model)
 
     def inputs(self, model: Path) -> list[InputSpec]:
         return self._engine.inputs(model)
@@ -46,21 +51,26 @@ class Host:
     def load(self, model: Path, settings: Settings) -> Loaded:
         began = time.perf_counter()
         self._session = self._engine.load(model, settings)
-        return Loaded(time.perf_counter() - began, self._session.threads)
+        return Loaded(time.perf_counter() - began, self._session.threads, tuple(self._session.notes))
 
     def unload(self) -> None:
         vars(self).pop("_session", None)
+        vars(self).pop("_run", None)
 
     def feed(self, inputs: Mapping[str, Any], sync: Sync | None = None) -> float:
         """Take the inputs for all later calls, and return the seconds of a first run on them."""
-        self._inputs = inputs
+        self._run = self._session.bind(inputs)
         self._wait = synchroniser(sync)
         self._wait()
         self._call_s = self._call()
         return self._call_s
 
     def outputs(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
-        return dict(zip(self._session.output_names, self._session.run(inputs), strict=True))
+        values = self._session.run(inputs)
+        return dict(zip(self._session.output_names, values, strict=True))
+
+    def figures(self) -> dict[str, float]:
+        return self._session.figures()
 
     def turn(self) -> tuple[list[float], float]:
         """The seconds of each of a few calls in a row, and the CPU seconds a call."""
@@ -89,6 +99,6 @@ class Host:
 
     def _call(self) -> float:
         began = time.perf_counter()
-        self._session.run(self._inputs)
+        self._run()
         self._wait()
         return time.perf_counter() - began

@@ -1,20 +1,28 @@
-"""What perflab needs from an engine."""
+"""What perflab needs from an engine. Extensions are written against this module."""
 
-from collections.abc import Mapping
+import abc
+import functools
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple
+
+from perflab.graph.passes.catalogue import PassSpec
+from perflab.graph.report import PipelineReport
+
+Shapes = Mapping[str, tuple[int, ...]]
 
 
 @dataclass(frozen=True)
 class Settings:
-    """How to load a model. None means the engine's default."""
+    """How to load a model. None means the engine's default. `shapes` are those of the inputs that it will get."""
 
     on: tuple[str, ...] = ()
     off: tuple[str, ...] = ()
     threads: int | None = None
     level: str | None = None
     options: Mapping[str, Any] = field(default_factory=dict)
+    shapes: Shapes = field(default_factory=dict, compare=False)
 
 
 @dataclass(frozen=True)
@@ -55,41 +63,94 @@ class ExecutedGraph:
     passes: tuple[PassReport, ...]
 
 
-class Session(Protocol):
-    @property
-    def threads(self) -> int: ...
+class Found(NamedTuple):
+    """A model that an engine knows: the object or its one main file, and the name of its format."""
 
-    @property
-    def output_names(self) -> list[str]: ...
-
-    def run(self, inputs: Mapping[str, Any]) -> list[Any]: ...
+    model: Any
+    format: str
 
 
-class Engine(Protocol):
+@dataclass(frozen=True)
+class Rewriting:
+    """How perflab's passes apply to a model. `passes` is None for all of them.
+
+    `run` takes the source, the passes, the file to write (or None), the inputs' shapes, and a function to tell each
+    pass's name to. It is called in a worker. `in_place` says that inplace_views changes the file, and is no mere plan.
+    """
+
+    run: Callable[[Path, Sequence[PassSpec], Path | None, Shapes, Callable[[str], object]], PipelineReport]
+    suffix: str
+    passes: Collection[str] | None = None
+    in_place: bool = False
+
+
+class Session(abc.ABC):
+    """A loaded model. `notes` become findings."""
+
+    threads: int
+    output_names: Sequence[str]
+    notes: Sequence[str] = ()
+
+    @abc.abstractmethod
+    def run(self, inputs: Mapping[str, Any]) -> list[Any]:
+        """From NumPy arrays by name to NumPy arrays in order."""
+
+    def bind(self, inputs: Mapping[str, Any]) -> Callable[[], object]:
+        """The call that is timed. Whatever is done to the inputs here is left out of it."""
+        return functools.partial(self.run, inputs)
+
+    def figures(self) -> dict[str, float]:
+        """More columns for the variant's row, each with its unit in its name. It is called after the timing."""
+        return {}
+
+
+class Engine(abc.ABC):
     """Registered in the `perflab.engines` entry point group, as a class whose module is cheap to import.
 
-    `pass_names`, `levels` and `stage` are used in the user's process, and must not import the engine.
+    `find`, `stage`, `pass_names` and `rewriting` are called in the user's process, and must not import the engine.
     The rest is called in workers. Each raises PerflabError for what the user can mend.
     """
 
     name: str
-    levels: tuple[str, ...]
-    unoptimised: Settings
+    # The module to import, and the extra of perflab that installs it, if one does.
+    package: str
+    extra: str | None = None
+    # What it loads. A model in another format is converted to the nearest of these.
+    formats: tuple[str, ...]
+    # From least to most optimised.
+    levels: tuple[str, ...] = ()
+    unoptimised = Settings()
+    # By the suffix of a model's file, that of the file beside it that holds its weights.
+    weight_suffixes: Mapping[str, str] = {}
 
-    def pass_names(self) -> list[str]: ...
+    @abc.abstractmethod
+    def find(self, model: object) -> Found | None:
+        """The model, if this is the engine to run it when none is named. A Path may not exist yet."""
 
+    @abc.abstractmethod
     def stage(self, model: object, folder: Path) -> Path:
-        """A file that workers can load: the model's own, or a new one in `folder`."""
+        """A file that workers can load: the model's own, or a new one in `folder`. A callable comes as a `Bound`."""
 
+    def pass_names(self) -> list[str]:
+        return []
+
+    def rewriting(self, model: Path) -> Rewriting | None:
+        return None
+
+    @abc.abstractmethod
     def start(self) -> str:
         """Import the engine, with its telemetry off, and return its version."""
 
-    def check(self, settings: Settings) -> None:
+    @abc.abstractmethod
+    def check(self, settings: Settings, model: Path) -> None:
         """Refuse whatever the engine would ignore."""
 
+    @abc.abstractmethod
     def inputs(self, model: Path) -> list[InputSpec]: ...
 
+    @abc.abstractmethod
     def load(self, model: Path, settings: Settings) -> Session: ...
 
+    @abc.abstractmethod
     def inspect(self, model: Path, settings: Settings, folder: Path, thorough: bool) -> ExecutedGraph:
         """With `thorough`, take the time to learn what the passes that keep no log did."""

@@ -17,6 +17,7 @@ import cloudpickle
 import psutil
 
 from perflab.core.errors import PerflabError
+from perflab.engines.capture import as_text
 from perflab.engines.host import Host
 
 P = ParamSpec("P")
@@ -29,6 +30,7 @@ _BOOT = (
 # In a virtual environment on Windows, sys.executable only launches the process that would have to be suspended.
 _PYTHON = getattr(sys, "_base_executable", sys.executable) if os.name == "nt" else sys.executable
 _LOG_TAIL_BYTES = 4000
+_LOG_BYTES = 64_000
 _POLL_S = 0.2
 
 
@@ -96,6 +98,11 @@ class Worker:
             raise WorkerError(_cause_of_death(self._process.returncode, self._log_tail()), self._log_tail())
         return value
 
+    def log(self, most: int = _LOG_BYTES) -> str:
+        """The end of what the worker has printed."""
+        self._log.seek(max(0, os.fstat(self._log.fileno()).st_size - most))
+        return as_text(self._log.read())
+
     def suspend(self) -> None:
         """Keep the worker off the CPU: an idle engine's threads spin, and would slow its rival."""
         with contextlib.suppress(psutil.NoSuchProcess):
@@ -147,8 +154,7 @@ class Worker:
         self._process.wait()
 
     def _log_tail(self) -> str:
-        self._log.seek(max(0, os.fstat(self._log.fileno()).st_size - _LOG_TAIL_BYTES))
-        return self._log.read().decode(errors="replace")
+        return self.log(_LOG_TAIL_BYTES)
 
 
 def _cause_of_death(code: int, log: str) -> str:

@@ -19,14 +19,14 @@ NOT_TENSORS = ("sequence", "map", "optional", "sparse_tensor")
 def read_inputs(given: object, specs: list[InputSpec]) -> dict[str, Any]:
     """The given inputs by name, each checked against the model."""
     by_name = {spec.name: spec for spec in specs}
-    named = _by_name(_read_file(given) if isinstance(given, Path) else given, specs)
+    named = _by_name(read_file(given) if isinstance(given, Path) else given, specs)
     for name in named:
         if name not in by_name:
             raise PerflabError(f"The model has no input {name!r}. {suggest(str(name), by_name)}")
     return {name: _as_input(value, by_name[name]) for name, value in named.items()}
 
 
-def _read_file(path: Path) -> object:
+def read_file(path: Path) -> object:
     if path.suffix.lower() not in (".npz", ".npy", ".json"):
         raise PerflabError(f"Inputs come from .npz, .npy or .json files, not from {path.name!r}.")
     try:

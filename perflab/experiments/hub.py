@@ -1,5 +1,6 @@
 """Downloads from the Hugging Face hub, into its usual cache."""
 
+import contextlib
 import io
 import mmap
 import posixpath
@@ -10,11 +11,12 @@ from tqdm import tqdm
 
 from perflab.core.errors import PerflabError, missing_extra, summarise
 from perflab.core.progress import Progress
+from perflab.engines.registry import own_engine
 from perflab.graph.files import external_files, read_model
 
 
 def download(address: str, progress: Progress) -> Path:
-    """Fetch `OWNER/REPO[@REVISION]/FILE` and, for an ONNX model, the files that hold its weights."""
+    """Fetch `OWNER/REPO[@REVISION]/FILE` and the files that hold its weights."""
     parts = address.split("/", 2)
     if len(parts) < 3 or not all(parts):
         raise PerflabError(f"'hf://{address}' names no file. Write it as hf://OWNER/REPO/FILE.")
@@ -25,6 +27,10 @@ def download(address: str, progress: Progress) -> Path:
         for location in external_files(read_model(path, need_weights=False)):
             beside = posixpath.normpath(posixpath.join(posixpath.dirname(file), location))
             _fetch(f"{owner}/{name}", revision or None, beside, progress)
+    elif (engine := own_engine(path)) and (suffix := engine.weight_suffixes.get(path.suffix.lower())):
+        # A model may have no weights. If it needs them, its engine says so.
+        with contextlib.suppress(PerflabError):
+            _fetch(f"{owner}/{name}", revision or None, file.removesuffix(path.suffix) + suffix, progress)
     return path
 
 

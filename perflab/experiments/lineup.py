@@ -32,6 +32,9 @@ class Entrant:
     load_s: list[float] = field(default_factory=list)
     first_s: list[float] = field(default_factory=list)
     peak_bytes: list[int] = field(default_factory=list)
+    figures: list[dict[str, float]] = field(default_factory=list)
+    notes: Sequence[str] = ()
+    log: str = ""
 
 
 @dataclass
@@ -75,6 +78,8 @@ class WorkerLineup:
                 workers[name].resume()
                 if peak := self._attempt(name, functools.partial(workers[name].ask, Host.peak_memory)):
                     self.entrants[name].peak_bytes[-1] = peak
+                    if figures := self._attempt(name, functools.partial(workers[name].ask, Host.figures)):
+                        self.entrants[name].figures.append(figures)
 
     def _load(self, entrant: Entrant, worker: Worker) -> bool:
         def prepare() -> dict[str, Any]:
@@ -86,13 +91,14 @@ class WorkerLineup:
             except PerflabError as error:
                 # After a reference run, the inputs are known to be good.
                 raise PerflabError(str(error) if self.judge else entrant.feed.explain(error)) from None
-            entrant.threads = loaded.threads
+            entrant.threads, entrant.notes = loaded.threads, loaded.notes
             entrant.load_s.append(loaded.load_s)
             entrant.peak_bytes.append(worker.ask(Host.peak_memory))
             return worker.ask(Host.outputs, entrant.feed.values) if unchecked else {}
 
         unchecked = self.judge is not None and entrant.max_error is None
         outputs = self._attempt(entrant.variant.name, prepare)
+        entrant.log = worker.log()
         if outputs is None:
             worker.close()
             return False

@@ -9,29 +9,31 @@ from perflab.core.result import Result
 from perflab.engines.host import Host
 from perflab.engines.protocol import InputSpec, Settings
 from perflab.experiments.effects import Effect, changes_table
+from perflab.experiments.inputs import make_feed
 from perflab.experiments.pipeline_report import passes_table, pipeline_findings, pipeline_tables, plan_meta
-from perflab.experiments.rewriting import open_rewriter
-from perflab.experiments.shapes import complete_shapes
+from perflab.experiments.rewriting import Rewriter, own_passes
+from perflab.experiments.shapes import complete_shapes, read_shapes, shapes_of
 from perflab.experiments.sources import label, short_label
 from perflab.experiments.variants import Variant
 from perflab.experiments.workshop import Workshop
-from perflab.graph.passes.catalogue import catalogue
 from perflab.graph.report import PipelineReport
 
 
-def list_passes(variant: Variant, shop: Workshop) -> Result:
+def list_passes(variant: Variant, inputs: object, shapes: object, shop: Workshop) -> Result:
+    inputs = shop.staging.offer(variant.model, inputs, shapes)
     engine, file = variant.engine, shop.source(variant)
-    shop.ask(engine, Host.check, variant.settings)
+    shop.check(variant)
     # Reading the inputs names the fault in a bad file better than the engine does.
-    specs = shop.ask(engine, Host.inputs, file)
+    sizes, assumed = _sizes(shop.ask(engine, Host.inputs, file), inputs, shapes)
+    variant = variant.at_shapes(sizes)
     graph = shop.graph(variant, thorough=True)
     frame = pd.DataFrame([dataclasses.asdict(report) for report in graph.passes]).rename(columns={"name": "pass"})
-    frame = frame.astype({"seconds": "float64"}).assign(owner=engine.name, fired=frame["rewrites"] > 0)
+    frame = frame.astype({"seconds": "float64"}).assign(owner=engine.name, fired=frame["rewrites"].astype(float) > 0)
     columns = ["pass", "owner", "enabled", "fired", "rewrites", "seconds", "level", "switchable", "description"]
     fired = frame.loc[frame["fired"] & frame["switchable"], "pass"]
     effects, findings = [], []
     if variant.settings != Settings() or variant.passes:
-        defaults = dataclasses.replace(variant, name=f"{engine.name}'s defaults", settings=Settings(), passes=())
+        defaults = variant.with_defaults()
         try:
             effects.append(Effect(variant, graph, defaults, shop.graph(defaults)))
             findings.append(effects[0].finding())
@@ -40,37 +42,46 @@ def list_passes(variant: Variant, shop: Workshop) -> Result:
     if len(fired):
         findings.append(f'To see what a pass is worth, race it: run MODEL --vs "--off {fired.iloc[-1]}".')
     operators = pd.DataFrame(sorted(graph.operators.items(), key=lambda row: -row[1]), columns=["op", "nodes"])
-    ours, extra, notes = _own_passes(variant, specs, shop)
-    frame, findings = pd.concat([frame, ours], ignore_index=True), findings + notes
+    if not frame["switchable"].any():
+        findings.append(f"{engine.name} has no switch for any of its passes. Its options are what can be raced.")
+    extra: dict[str, pd.DataFrame] = {}
+    if own_passes(engine, file):
+        ours, extra, notes = _own_passes(variant, assumed, shop)
+        frame, findings = pd.concat([frame, ours], ignore_index=True), findings + notes
     tables = {"passes": frame[columns], "operators": operators, "changes": changes_table(effects), **extra}
     meta = {"model": label(variant.model), "options": variant.describe(), "versions": shop.versions}
     return Result("passes", short_label(variant.model), tables, meta | plan_meta(tables), findings)
 
 
+def _sizes(specs: list[InputSpec], inputs: object, shapes: object) -> tuple[dict[str, tuple[int, ...]], dict[str, int]]:
+    if inputs is not None:
+        return shapes_of(make_feed(specs, inputs, shapes).values), {}
+    wanted = read_shapes(shapes, specs)
+    try:
+        return complete_shapes(specs, *wanted)
+    except PerflabError:
+        return {}, {}
+
+
 def _own_passes(
-    variant: Variant, specs: list[InputSpec], shop: Workshop
+    variant: Variant, assumed: dict[str, int], shop: Workshop
 ) -> tuple[pd.DataFrame, dict[str, pd.DataFrame], list[str]]:
     """Rows for perflab's passes: what those that are on did, and what the exact ones would do in `optimize`."""
-    known, source = catalogue(), shop.source(variant)
-    try:
-        shapes, assumed = complete_shapes(specs, {}, {})
-    except PerflabError:
-        shapes, assumed = {}, {}
+    source, shapes = shop.source(variant), variant.settings.shapes
+    known = own_passes(variant.engine, source)
     shop.progress.show(0.5, "trying perflab's passes")
-    with open_rewriter(shop.hire()) as rewriter:
+    with shop.hire() as worker:
+        rewriter = Rewriter(worker, variant.engine, source)
         chosen = PipelineReport({}, {}, {}, None)
         if variant.passes:
-            chosen = rewriter.rewrite(source, [known[name] for name in variant.passes], None, shapes)
+            chosen = rewriter.rewrite([known[name] for name in variant.passes], None, shapes)
         try:
-            trial, notes = (
-                rewriter.rewrite(source, [spec for spec in known.values() if spec.standard], None, shapes),
-                [],
-            )
+            trial, notes = rewriter.rewrite([spec for spec in known.values() if spec.standard], None, shapes), []
         except PerflabError as error:
             trial, notes = chosen, [f"perflab's own passes could not be tried. {error}"]
     rows = passes_table(dataclasses.replace(trial, accounts=trial.accounts | chosen.accounts))
     rows.loc[~rows["enabled"], "seconds"] = float("nan")
-    rows = rows.assign(enabled=rows["pass"].isin(variant.passes), switchable=True)
+    rows = rows.assign(enabled=rows["pass"].isin(variant.passes), switchable=True)[rows["pass"].isin(known)]
     extra = {name: table for name, table in pipeline_tables(chosen).items() if name not in ("passes", "operators")}
     return (
         rows.assign(fired=rows["enabled"] & (rows["rewrites"] > 0)),

@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from perflab.core import units
+from perflab.experiments.shapes import assumed_sizes
 from perflab.graph.memory import live_bytes, plan_buffers
 from perflab.graph.passes.catalogue import catalogue
 from perflab.graph.report import Box, PassAccount, PipelineReport, Plan
@@ -85,14 +86,11 @@ def plan_meta(tables: Mapping[str, pd.DataFrame]) -> dict[str, Any]:
 def pipeline_findings(report: PipelineReport, assumed: Mapping[str, int]) -> list[str]:
     if report.plan is None:
         return []
-    flow, findings = report.plan.flow, [NO_SPEED_UP]
+    flow, findings = report.plan.flow, [] if report.plan.applied else [NO_SPEED_UP]
     made = [value for step in flow.steps for value in step.outputs if value not in flow.weights]
     if unknown := sum(value not in flow.sizes for value in made):
         findings.append(
             f"The memory plan leaves out {units.counted(unknown, 'tensor')} of {len(made):,} whose size isn't known "
             "before the model runs, so its peaks are too low."
         )
-    if assumed:
-        sizes = ", ".join(f"{name} = {size}" for name, size in assumed.items())
-        findings.append(f"Assumed {sizes}. Set other sizes with --shape.")
-    return findings
+    return findings + assumed_sizes(assumed)

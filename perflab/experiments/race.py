@@ -6,19 +6,24 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import pandas as pd
+
 from perflab.core.errors import PerflabError
 from perflab.core.result import Result
 from perflab.core.units import counted
 from perflab.engines.host import Host
 from perflab.engines.protocol import Settings
+from perflab.engines.registry import own_engine
 from perflab.experiments.effects import Effect
 from perflab.experiments.inputs import Feed, make_feed
 from perflab.experiments.lineup import Entrant, WorkerLineup
-from perflab.experiments.pipeline_report import NO_SPEED_UP
+from perflab.experiments.logs import logs_table
+from perflab.experiments.pipeline_report import NO_SPEED_UP, plan_tables
 from perflab.experiments.race_report import add_model_figures
 from perflab.experiments.reference import NO_CHECK, Reference, take_reference
-from perflab.experiments.shapes import dimension_names
-from perflab.experiments.sources import label, locate, short_label
+from perflab.experiments.shapes import dimension_names, shapes_of
+from perflab.experiments.sources import label, model_of, short_label
+from perflab.experiments.staging import model_key
 from perflab.experiments.variants import Variant
 from perflab.experiments.workshop import Workshop, graph_key
 from perflab.graph.passes.catalogue import PLAN
@@ -44,24 +49,16 @@ class RacePlan:
 
 def race_models(plan: RacePlan, shop: Workshop, deliver: Callable[[Result], object]) -> None:
     """Hand the result to `deliver`: when the race ends, or with what there is when it is interrupted."""
-    original = Variant("the model", plan.variants[0].engine, plan.model, Settings())
-    for variant in (original, *plan.variants):
-        shop.source(variant)
-    inputs = locate(plan.inputs, "inputs", shop.progress)
-    for variant in plan.variants:
-        shop.ask(variant.engine, Host.check, variant.settings)
-    reference = None
-    if plan.tolerance is not None:
-        reference = take_reference(shop, original, inputs, plan.shapes, plan.tolerance)
-    entrants = _entrants(dataclasses.replace(plan, inputs=inputs), shop, original, reference)
+    plan = dataclasses.replace(plan, model=model_of(plan.model))
+    entrants, reference = enter(plan, shop)
     ledger = Ledger(list(entrants), by_process=True)
-    notes = _apply_passes(entrants, shop, ledger)
-    effects = _effects(plan.variants, shop, ledger)
+    notes, views = _apply_passes(entrants, shop, ledger)
+    effects = _effects([entrant.variant for entrant in entrants.values()], shop, ledger)
     shop.dismiss()
 
     def judge(entrant: Entrant, outputs: dict[str, Any]) -> float:
         assert reference is not None
-        if shop.source(entrant.variant) != shop.source(original) and not reference.same_shapes(outputs):
+        if _is_other(entrant.variant, plan) and not reference.same_shapes(outputs):
             raise _another_model(entrant.variant, "Its outputs differ in number or shape.")
         return reference.error(outputs)
 
@@ -70,7 +67,9 @@ def race_models(plan: RacePlan, shop: Workshop, deliver: Callable[[Result], obje
         wrong = [name for name, entrant in entrants.items() if (entrant.max_error or 0) > tolerance]
         result = outcome.result("run", short_label(plan.model), wrong)
         add_model_figures(result, lineup, effects, reference, tolerance)
-        result.findings += notes
+        result.findings += notes + shop.staging.notes
+        result.tables["logs"] = logs_table(shop.staging.logs | {name: each.log for name, each in entrants.items()})
+        result.tables |= {"views": pd.concat(views, ignore_index=True)} if views else {}
         result.meta |= {"model": label(plan.model), "versions": shop.versions}
         result.meta["options"] |= {"tolerance": plan.tolerance, "check": reference is not None}
         deliver(result)
@@ -81,13 +80,41 @@ def race_models(plan: RacePlan, shop: Workshop, deliver: Callable[[Result], obje
         ProcessRace(ledger, lineup, plan.budget, plan.margin, shop.progress.show).run()
 
 
-def _entrants(plan: RacePlan, shop: Workshop, original: Variant, reference: Reference | None) -> dict[str, Entrant]:
-    specs = shop.ask(original.engine, Host.inputs, shop.source(original)) if reference is None else []
-    feeds = {shop.source(original): reference.feed if reference else make_feed(specs, plan.inputs, plan.shapes)}
+def enter(plan: RacePlan, shop: Workshop) -> tuple[dict[str, Entrant], Reference | None]:
+    """Stage and check each variant, and give it its inputs. Its file is the one before perflab's passes."""
+    original = Variant("the model", own_engine(plan.model) or plan.variants[0].engine, plan.model, Settings())
+    plan = dataclasses.replace(plan, inputs=shop.staging.offer(plan.model, plan.inputs, plan.shapes))
+    for variant in (original, *plan.variants):
+        shop.source(variant)
     for variant in plan.variants:
-        if shop.source(variant) not in feeds:
-            feeds[shop.source(variant)] = _feed_for_other(variant, plan, shop, feeds[shop.source(original)])
-    return {each.name: Entrant(each, shop.source(each), feeds[shop.source(each)]) for each in plan.variants}
+        shop.check(variant)
+    reference = None
+    if plan.tolerance is None:
+        feed = make_feed(shop.ask(original.engine, Host.inputs, shop.source(original)), plan.inputs, plan.shapes)
+    else:
+        reference = take_reference(shop, original, plan.inputs, plan.shapes, plan.tolerance)
+        feed = reference.feed
+    feeds, entrants = {shop.source(original): feed}, {}
+    for variant in plan.variants:
+        file = shop.source(variant)
+        if file not in feeds:
+            feeds[file] = (
+                _feed_for_other(variant, plan, shop, feed)
+                if _is_other(variant, plan)
+                else _feed_for_converted(variant, shop, feed)
+            )
+        entrants[variant.name] = Entrant(variant.at_shapes(shapes_of(feeds[file].values)), file, feeds[file])
+    return entrants, reference
+
+
+def _is_other(variant: Variant, plan: RacePlan) -> bool:
+    return model_key(variant.model) != model_key(plan.model)
+
+
+def _feed_for_converted(variant: Variant, shop: Workshop, feed: Feed) -> Feed:
+    """A converter may drop an input that the model never reads."""
+    taken = {spec.name for spec in shop.ask(variant.engine, Host.inputs, shop.source(variant))}
+    return dataclasses.replace(feed, values={name: value for name, value in feed.values.items() if name in taken})
 
 
 def _feed_for_other(variant: Variant, plan: RacePlan, shop: Workshop, feed: Feed) -> Feed:
@@ -110,9 +137,9 @@ def _another_model(variant: Variant, evidence: str) -> PerflabError:
     return PerflabError(f"{variant.name!r} is a different model. {evidence} To race it all the same, {NO_CHECK}.")
 
 
-def _apply_passes(entrants: dict[str, Entrant], shop: Workshop, ledger: Ledger) -> list[str]:
-    """Give each entrant its rewritten file, and say what each of perflab's passes did."""
-    notes = []
+def _apply_passes(entrants: dict[str, Entrant], shop: Workshop, ledger: Ledger) -> tuple[list[str], list[pd.DataFrame]]:
+    """Give each entrant its rewritten file. Say what perflab's passes did, and which views they put in place."""
+    notes, views, only_planned = [], [], False
     for name, entrant in entrants.items():
         variant = entrant.variant
         if idle := [
@@ -126,19 +153,26 @@ def _apply_passes(entrants: dict[str, Entrant], shop: Workshop, ledger: Ledger) 
         except PerflabError as error:
             ledger.failures[name] = Failure(str(error))
             continue
+        applied = False
         if entrant.file != shop.source(variant):
-            accounts = shop.rewritten(variant)[1].accounts
-            counts = [f"{each} made {counted(accounts[each].rewrites, 'rewrite')}" for each in accounts if each != PLAN]
+            report = shop.rewritten(variant)[1]
+            if report.plan and (applied := report.plan.applied):
+                views.append(plan_tables(report.plan)["views"].assign(variant=name))
+            accounts = {each: account for each, account in report.accounts.items() if each != PLAN or applied}
+            counts = [f"{each} made {counted(account.rewrites, 'rewrite')}" for each, account in accounts.items()]
             notes.append(f"In {name!r}, before the engine's own passes, {', '.join(counts)}.")
-    return notes + [NO_SPEED_UP] * any(PLAN in entrant.variant.passes for entrant in entrants.values())
+        only_planned |= PLAN in variant.passes and not applied
+    return notes + [NO_SPEED_UP] * only_planned, views
 
 
 def _effects(variants: list[Variant], shop: Workshop, ledger: Ledger) -> list[Effect]:
-    """The baseline's toggles are set against the engine's defaults, and the others' against the baseline."""
-    baseline = variants[0]
-    defaults = dataclasses.replace(baseline, name=f"{baseline.engine.name}'s defaults", settings=Settings(), passes=())
+    """An engine's first variant is set against its defaults, and its later ones against that first."""
+    firsts: dict[str, Variant] = {}
     effects = []
-    for base, variant in [(defaults, baseline), *((baseline, rival) for rival in variants[1:])]:
+    for variant in variants:
+        defaults = variant.with_defaults()
+        base = firsts.get(variant.engine.name, defaults)
+        firsts.setdefault(variant.engine.name, variant)
         if {base.name, variant.name} & ledger.failures.keys():
             continue
         if graph_key(base, shop.file(base)) == graph_key(variant, shop.file(variant)):

@@ -12,7 +12,7 @@ from perflab.core.result import Result
 from perflab.experiments.effects import Effect, changes_table
 from perflab.experiments.lineup import Entrant, WorkerLineup
 from perflab.experiments.reference import NO_CHECK, Reference
-from perflab.experiments.shapes import show_shape
+from perflab.experiments.shapes import assumed_sizes, show_shape
 from perflab.experiments.sources import label
 from perflab.timing.advice import too_many_threads
 
@@ -27,6 +27,8 @@ def add_model_figures(
     frame["first_s"] = [_typical(each.first_s) for each in entrants]
     frame["peak_rss_bytes"] = [_typical(each.peak_bytes) for each in entrants]
     frame["threads"] = [math.nan if each.threads is None else each.threads for each in entrants]
+    for column in dict.fromkeys(key for each in entrants for figures in each.figures for key in figures):
+        frame[column] = [_typical([own[column] for own in each.figures if column in own]) for each in entrants]
     heats = result.tables["samples"].groupby("variant")["heat"].nunique()
     frame["workers"] = [int(heats.get(name, 0)) for name in frame["variant"]]
     wrong = frame["verdict"] == "wrong"
@@ -38,6 +40,7 @@ def add_model_figures(
     faults = [_wrong(lineup.entrants[name], entrants[0], tolerance) for name in frame.loc[wrong, "variant"]]
     result.findings[:] = [
         *faults,
+        *(f"In {each.variant.name!r}, {note}" for each in entrants for note in each.notes),
         *(effect.finding() for effect in effects),
         *result.findings,
         *_conditions(entrants, lineup.took_turns, reference),
@@ -85,6 +88,8 @@ def _conditions(entrants: list[Entrant], took_turns: bool, reference: Reference 
         yield from too_many_threads(
             repr(entrant.variant.name), entrant.threads or 1, usable_cores(), "Try --threads {}."
         )
+    if len({each.threads for each in entrants if each.threads and each.variant.settings.threads is None}) > 1:
+        yield "The engines' default thread counts differ. For a like-for-like race, pass --threads."
     if took_turns:
         yield (
             "The variants don't fit in memory together, so they took turns, one loaded at a time. "
@@ -94,6 +99,4 @@ def _conditions(entrants: list[Entrant], took_turns: bool, reference: Reference 
         yield "Outputs were not checked."
     elif not reference.finite:
         yield "The reference outputs hold NaN or infinity, so the check proves little. Pass real data with --inputs."
-    if assumed := {name: size for entrant in entrants for name, size in entrant.feed.assumed.items()}:
-        sizes = ", ".join(f"{name} = {size}" for name, size in assumed.items())
-        yield f"Assumed {sizes}. Set other sizes with --shape."
+    yield from assumed_sizes({name: size for entrant in entrants for name, size in entrant.feed.assumed.items()})

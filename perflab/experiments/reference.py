@@ -1,5 +1,6 @@
 """The outputs that variants are held to: those of the model as given, with optimisation off."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -45,27 +46,35 @@ def all_finite(outputs: dict[str, Any]) -> bool:
 def take_reference(shop: Workshop, model: Variant, inputs: object, shapes: object, tolerance: float) -> Reference:
     engine, file = model.engine, shop.file(model)
     specs = shop.ask(engine, Host.inputs, file)
+    feed = make_feed(specs, inputs, shapes)
+    shop.progress.show(0, "running the reference")
+    if shop.staging.lives(model.model) and not shop.staging.loads_as_given(engine, model.model):
+        # The file is a conversion's work, which is part of what is checked.
+        arrays = shop.staging.example(model.model).arrays
+        return take_reference_from(lambda values: shop.staging.evaluate(model.model, arrays | values), feed, tolerance)
 
-    def run(feed: Feed) -> Reference:
+    def run(values: dict[str, Any]) -> dict[str, Any]:
         try:
-            return Reference(feed, shop.ask(engine, Host.outputs, feed.values))
+            return shop.ask(engine, Host.outputs, values)
         except WorkerError:
             raise
         except PerflabError as error:
             raise PerflabError(feed.explain(error)) from None
 
-    feed = make_feed(specs, inputs, shapes)
-    shop.progress.show(0, "running the reference")
     try:
         shop.ask(engine, Host.load, file, engine.unoptimised)
-        reference = run(feed)
+        reference = take_reference_from(run, feed, tolerance)
         if feed.generated and not reference.finite:
             # A logarithm or a root may have met a negative number.
-            reference = run(make_feed(specs, inputs, shapes, positive=True))
-        again = run(reference.feed)
+            reference = take_reference_from(run, make_feed(specs, inputs, shapes, positive=True), tolerance)
     except WorkerError as error:
         raise PerflabError(f"The model failed with optimisation off, so there is no reference. {error}") from None
     shop.ask(engine, Host.unload)
-    if not reference.error(again.outputs) <= tolerance:
+    return reference
+
+
+def take_reference_from(run: Callable[[dict[str, Any]], Mapping[str, Any]], feed: Feed, tolerance: float) -> Reference:
+    reference = Reference(feed, dict(run(feed.values)))
+    if not reference.error(dict(run(feed.values))) <= tolerance:
         raise PerflabError(f"The model's outputs are random: two runs on one input differ. To time it, {NO_CHECK}.")
     return reference

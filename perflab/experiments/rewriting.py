@@ -1,43 +1,52 @@
 """Running perflab's passes on a model, in a worker: a user's pass or another optimiser may crash."""
 
-import contextlib
-import os
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from perflab.core.errors import PerflabError
 from perflab.engines.host import Host
-from perflab.engines.protocol import Engine, InputSpec
+from perflab.engines.protocol import Engine, InputSpec, Rewriting, Shapes
 from perflab.engines.worker import Worker, WorkerError
-from perflab.graph.passes.catalogue import PassSpec
+from perflab.graph.passes.catalogue import PassSpec, catalogue
 from perflab.graph.report import PipelineReport
 
-Shapes = Mapping[str, tuple[int, ...]]
+
+def own_passes(engine: Engine, source: Path) -> dict[str, PassSpec]:
+    """Those of perflab's passes that can run on this model."""
+    way = engine.rewriting(source)
+    return {name: spec for name, spec in catalogue().items() if way and (way.passes is None or name in way.passes)}
 
 
+def rewriting_of(engine: Engine, source: Path, names: Iterable[str]) -> Rewriting:
+    way, usable = engine.rewriting(source), own_passes(engine, source)
+    if way is None:
+        raise PerflabError(f"perflab's passes can't rewrite this kind of {engine.name} model.")
+    if foreign := [name for name in names if name not in usable]:
+        raise PerflabError(f"{foreign[0]!r} can't rewrite a {engine.name} model. These can: {', '.join(usable)}.")
+    return way
+
+
+@dataclass(frozen=True)
 class Rewriter:
-    def __init__(self, worker: Worker) -> None:
-        self._worker = worker
+    worker: Worker
+    engine: Engine
+    source: Path
 
-    def inputs(self, engine: Engine, source: Path) -> list[InputSpec]:
-        return self._worker.ask(_inputs, engine, source)
+    def inputs(self) -> list[InputSpec]:
+        return self.worker.ask(_inputs, self.engine, self.source)
 
-    def rewrite(self, source: Path, specs: Sequence[PassSpec], target: Path | None, shapes: Shapes) -> PipelineReport:
+    def rewrite(self, specs: Sequence[PassSpec], target: Path | None, shapes: Shapes) -> PipelineReport:
+        way = rewriting_of(self.engine, self.source, [spec.name for spec in specs])
         with tempfile.TemporaryDirectory(prefix="perflab-") as folder:
             # A worker that crashes or hangs can't say where, so it leaves a note before each pass.
             (note := Path(folder, "pass")).touch()
             try:
-                return self._worker.ask(_rewrite, source, specs, target, shapes, note)
+                return self.worker.ask(_rewrite, way, self.source, specs, target, shapes, note)
             except WorkerError as error:
                 name = note.read_text("utf-8")
                 raise PerflabError(f"{f'The pass {name!r}' if name else 'Rewriting'} failed: {error}") from None
-
-
-@contextlib.contextmanager
-def open_rewriter(worker: Worker) -> Iterator[Rewriter]:
-    with worker:
-        yield Rewriter(worker)
 
 
 def _inputs(host: Host, engine: Engine, source: Path) -> list[InputSpec]:
@@ -45,11 +54,6 @@ def _inputs(host: Host, engine: Engine, source: Path) -> list[InputSpec]:
 
 
 def _rewrite(
-    host: Host, source: Path, specs: Sequence[PassSpec], target: Path | None, shapes: Shapes, note: Path
+    host: Host, way: Rewriting, source: Path, specs: Sequence[PassSpec], target: Path | None, shapes: Shapes, note: Path
 ) -> PipelineReport:
-    # The lossy passes and other optimisers import onnxruntime themselves.
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-    from perflab.graph.pipeline import Pipeline
-    from perflab.graph.transform import transform
-
-    return transform(source, Pipeline(specs, shapes, lambda name: note.write_text(name, "utf-8")), target)
+    return way.run(source, specs, target, shapes, lambda name: note.write_text(name, "utf-8"))

@@ -18,6 +18,17 @@ def show_shape(shape: Sequence[object] | None) -> str:
     return ("x" if all(size.isdigit() for size in sizes) else " x ").join(sizes) or "a scalar"
 
 
+def show_shapes(values: Mapping[str, Any]) -> str:
+    shown = [f"{name} {show_shape(getattr(value, 'shape', None))}" for name, value in values.items()]
+    return ", ".join(shown[:3]) + ", …" * (len(shown) > 3) or "no input"
+
+
+def assumed_sizes(assumed: Mapping[str, int]) -> list[str]:
+    """The finding, if any size had to be assumed."""
+    sizes = ", ".join(f"{name} = {size}" for name, size in assumed.items())
+    return [f"Assumed {sizes}. Set other sizes with --shape."] if sizes else []
+
+
 def shapes_of(values: Mapping[str, Any]) -> dict[str, Shape]:
     """The shapes of those values that are tensors."""
     return {name: value.shape for name, value in values.items() if hasattr(value, "shape")}

@@ -1,17 +1,18 @@
 """Variants as users write them, checked and made uniform."""
 
-import dataclasses
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from perflab.core import checks
 from perflab.core.errors import PerflabError, suggest
-from perflab.engines.protocol import Engine, Settings
-from perflab.engines.registry import find_engine
+from perflab.engines.protocol import Engine, Settings, Shapes
+from perflab.engines.registry import find_engine, own_engine
 from perflab.experiments.pass_choice import pass_names, split_by_owner
+from perflab.experiments.sources import model_of
 
 _KEYS = ("engine", "model", "on", "off", "threads", "level", "options")
+_ENGINES_OWN = ("on", "off", "level", "options")
 _MOST_THREADS = 4096
 
 
@@ -26,15 +27,32 @@ class Variant:
     passes: tuple[str, ...] = ()
     passes_off: tuple[str, ...] = ()
 
+    def at_shapes(self, shapes: Shapes) -> "Variant":
+        return replace(self, settings=replace(self.settings, shapes=shapes))
+
+    def with_defaults(self) -> "Variant":
+        """The same model and engine, with nothing switched."""
+        settings = Settings(shapes=self.settings.shapes)
+        return Variant(f"{self.engine.name}'s defaults", self.engine, self.model, settings)
+
     def describe(self) -> dict[str, Any]:
         """The engine and the settings, as JSON values."""
         settings = self.settings
-        lists = {"on": [*self.passes, *settings.on], "off": list(settings.off), "options": dict(settings.options)}
-        return {"engine": self.engine.name, **dataclasses.asdict(settings), **lists}
+        return {
+            "engine": self.engine.name,
+            "on": [*self.passes, *settings.on],
+            "off": list(settings.off),
+            "threads": settings.threads,
+            "level": settings.level,
+            "options": dict(settings.options),
+        }
 
 
 def resolve_variants(common: Mapping[str, Any], variants: object) -> list[Variant]:
-    """Each variant's keys replace the `common` ones. A variant with an empty name is given one."""
+    """Each variant's keys replace the `common` ones. A variant with an empty name is given one.
+
+    Passes, levels and options belong to an engine, so a variant on another one doesn't inherit them.
+    """
     if variants is None:
         variants = {"": {}}
     if not isinstance(variants, Mapping) or not variants:
@@ -56,6 +74,9 @@ def _resolve(name: str, common: Mapping[str, Any], own: object) -> Variant:
         if key not in _KEYS:
             raise PerflabError(f"The variant {name!r} has an unknown key {key!r}. {suggest(str(key), _KEYS)}")
     merged = {**common, **own}
+    engine = _engine(merged)
+    if engine.name != _engine(common).name:
+        merged = {key: value for key, value in merged.items() if key in own or key not in _ENGINES_OWN}
     on, off = pass_names(merged.get("on")), pass_names(merged.get("off"))
     if "on" in own and "off" not in own:
         off = tuple(each for each in off if each not in on)
@@ -66,18 +87,23 @@ def _resolve(name: str, common: Mapping[str, Any], own: object) -> Variant:
     threads = merged.get("threads")
     if threads is not None and (threads := checks.whole("number of threads", threads)) > _MOST_THREADS:
         raise PerflabError(f"The number of threads can be at most {_MOST_THREADS}, not {threads}.")
-    engine = find_engine(merged.get("engine"))
     (ours_on, on), (ours_off, off) = (split_by_owner(names, engine.pass_names()) for names in (on, off))
     settings = Settings(on, off, threads, _level(merged.get("level"), engine), _options(merged.get("options")))
-    return Variant(name, engine, merged["model"], settings, ours_on, ours_off)
+    return Variant(name, engine, model_of(merged["model"]), settings, ours_on, ours_off)
+
+
+def _engine(given: Mapping[str, Any]) -> Engine:
+    named = given.get("engine")
+    return (own_engine(model_of(given["model"])) if named is None else None) or find_engine(named)
 
 
 def _level(given: object, engine: Engine) -> str | None:
     if given is None:
         return None
-    levels = engine.levels
+    if not (levels := engine.levels):
+        raise PerflabError(f"{engine.name} has no optimisation levels. Leave out --level.")
     known = {str(rank): name for rank, name in enumerate(levels)} | {name: name for name in levels}
-    known = {"off": levels[0], "disable": levels[0], "99": levels[-1]} | known
+    known = dict.fromkeys(("none", "off", "disable"), levels[0]) | dict.fromkeys(("all", "99"), levels[-1]) | known
     if (level := known.get(str(given).lower())) is None:
         raise PerflabError(f"No level {given!r} in {engine.name}. Choose from: {', '.join(levels)}.")
     return level

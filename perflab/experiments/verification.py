@@ -11,7 +11,7 @@ from perflab.engines.host import Host
 from perflab.engines.protocol import Engine, InputSpec, Settings
 from perflab.experiments.inputs import Feed, make_feed
 from perflab.experiments.reference import all_finite
-from perflab.experiments.shapes import other_shapes, shapes_of, show_shape
+from perflab.experiments.shapes import other_shapes, shapes_of, show_shapes
 from perflab.experiments.workshop import Workshop
 
 
@@ -24,7 +24,7 @@ class Case:
 
     @property
     def label(self) -> str:
-        return _label(self.values)
+        return show_shapes(self.values)
 
 
 @dataclass(frozen=True)
@@ -124,7 +124,7 @@ class Verifier:
                 raise
             if not quiet:
                 self.findings.append(
-                    f"The check at {_label(values)} was skipped, because the original rejects it: {error}"
+                    f"The check at {show_shapes(values)} was skipped, because the original rejects it: {error}"
                 )
             self._load(self.source, self.engine.unoptimised)
             return None
@@ -156,8 +156,3 @@ class Verifier:
 
     def _run(self, values: dict[str, Any]) -> dict[str, Any]:
         return self.shop.ask(self.engine, Host.outputs, values)
-
-
-def _label(values: dict[str, Any]) -> str:
-    shown = [f"{name} {show_shape(getattr(value, 'shape', None))}" for name, value in values.items()]
-    return ", ".join(shown[:3]) + ", …" * (len(shown) > 3) or "no input"

@@ -1,19 +1,19 @@
 """The untimed work around a race: staging models, and asking an engine about them in a spare worker."""
 
 import contextlib
-import os
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Concatenate, ParamSpec, TypeVar
 
 from perflab.core import checks
+from perflab.core.errors import PerflabError
 from perflab.core.progress import Progress
 from perflab.engines.host import Host
 from perflab.engines.protocol import Engine, ExecutedGraph, Settings
 from perflab.engines.worker import Worker
-from perflab.experiments.rewriting import open_rewriter
-from perflab.experiments.sources import locate
+from perflab.experiments.rewriting import Rewriter, rewriting_of
+from perflab.experiments.staging import Staging
 from perflab.experiments.variants import Variant
 from perflab.graph.passes.catalogue import PLAN, catalogue
 from perflab.graph.report import PipelineReport
@@ -28,32 +28,41 @@ class Workshop:
         self.timeout = timeout
         self.progress = progress
         self.versions: dict[str, str] = {}
+        self.staging = Staging(folder, progress, self.hire)
         self._workers: dict[str, Worker] = {}
-        self._files: dict[object, Path] = {}
         self._rewritten: dict[tuple[Path, tuple[str, ...]], tuple[Path, PipelineReport]] = {}
         self._graphs: dict[str, ExecutedGraph] = {}
 
     def file(self, variant: Variant) -> Path:
         """What the engine is to load: the variant's model, after those of perflab's passes that it has on."""
-        rewrites = any(name != PLAN for name in variant.passes)
-        return self.rewritten(variant)[0] if rewrites else self.source(variant)
+        source = self.source(variant)
+        if not variant.passes:
+            return source
+        in_place = rewriting_of(variant.engine, source, variant.passes).in_place
+        return self.rewritten(variant)[0] if in_place or variant.passes != (PLAN,) else source
 
     def rewritten(self, variant: Variant) -> tuple[Path, PipelineReport]:
-        key = self.source(variant), variant.passes
+        source, names = key = self.source(variant), variant.passes
         if key not in self._rewritten:
             self.progress.show(0, f"running the passes of {variant.name}")
-            target, specs = Path(tempfile.mkdtemp(dir=self.folder), "model.onnx"), catalogue()
-            with open_rewriter(self.hire()) as rewriter:
-                self._rewritten[key] = target, rewriter.rewrite(key[0], [specs[name] for name in key[1]], target, {})
+            suffix = rewriting_of(variant.engine, source, names).suffix
+            target, specs = Path(tempfile.mkdtemp(dir=self.folder), f"model{suffix}"), catalogue()
+            with self.hire() as worker:
+                rewriter = Rewriter(worker, variant.engine, source)
+                report = rewriter.rewrite([specs[name] for name in names], target, variant.settings.shapes)
+            self._rewritten[key] = target, report
         return self._rewritten[key]
 
     def source(self, variant: Variant) -> Path:
-        """The variant's model as a file that workers can load. Variants of one model get the same one."""
-        model = variant.model
-        key = variant.engine.name, os.fspath(model) if isinstance(model, str | os.PathLike) else id(model)
-        if key not in self._files:
-            self._files[key] = variant.engine.stage(locate(model, "model", self.progress), self.folder)
-        return self._files[key]
+        """The variant's model as a file that its engine can load. Variants of one model get the same one."""
+        return self.staging.file(variant.engine, variant.model)
+
+    def check(self, variant: Variant) -> None:
+        """Refuse what would be ignored of the variant's settings."""
+        source = self.source(variant)
+        if variant.passes:
+            rewriting_of(variant.engine, source, variant.passes)
+        self.ask(variant.engine, Host.check, variant.settings, source)
 
     def ask(self, engine: Engine, method: Callable[Concatenate[Host, P], T], *args: P.args, **unused: P.kwargs) -> T:
         """Ask the engine's spare worker, which is replaced if an earlier question killed it."""
@@ -62,7 +71,11 @@ class Workshop:
             if worker:
                 worker.close()
             worker = self._workers[engine.name] = self.hire()
-            self.versions[engine.name] = worker.ask(Host.start, engine)
+            try:
+                self.versions[engine.name] = worker.ask(Host.start, engine)
+            except PerflabError:
+                worker.close()
+                raise
         return worker.ask(method, *args, **unused)
 
     def hire(self) -> Worker:

@@ -28,8 +28,11 @@ class PassAccount:
 
 @dataclass(frozen=True)
 class Plan:
+    """`applied` says that the model was changed to follow it."""
+
     flow: Dataflow
     decisions: list[Decision]
+    applied: bool = False
 
 
 @dataclass(frozen=True)

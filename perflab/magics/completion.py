@@ -27,6 +27,7 @@ def complete(context: CompletionContext) -> SimpleMatcherResult:
         return {"completions": []}
     typed, candidates = offer
     matches = [text for text in dict.fromkeys(candidates) if text.lower().startswith(typed.lower())]
+    matches = [text for text in matches if text.startswith(typed)] or matches
     completions = [SimpleCompletion(text, type="param") for text in matches]
     return {"completions": completions, "suppress": True, "matched_fragment": typed}
 

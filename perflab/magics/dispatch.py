@@ -27,7 +27,7 @@ async def dispatch(shell: Any, line: str, cell: str | None, local_ns: dict[str, 
     if command.code:
         code = find_code(shell, request, cell)
         values[command.code.name] = _snippet(shell, code, variables, whole_cell=bool(cell or code.earlier))
-    elif cell is not None:
+    elif cell is not None and not command.recorder:
         raise PerflabError(f"`{command.name}` takes no cell. Write it with one percent sign: %perflab {line}")
 
     def bind(result: object) -> None:
@@ -39,11 +39,22 @@ async def dispatch(shell: Any, line: str, cell: str | None, local_ns: dict[str, 
         display(result)
 
     with showing_partial_results(present):
-        outcome = await command.call(values)
+        if cell is not None and command.recorder and not command.code:
+            outcome = _record(shell, command.recorder(**{"name": headline(cell), **values}), cell)
+        else:
+            outcome = await command.call(values)
     if cell is not None:
         return present(outcome)
     bind(outcome)
     return outcome
+
+
+def _record(shell: Any, recorder: Any, cell: str) -> Any:
+    """For a magic that was called by other code, so that its cell was not rewritten."""
+    snippet = _snippet(shell, Code("\n" + cell), shell.user_ns, whole_cell=True)
+    with recorder:
+        exec(snippet.compile(snippet.source), snippet.variables)
+    return recorder.result
 
 
 def _snippet(shell: Any, code: Code, variables: dict[str, Any], whole_cell: bool) -> Snippet:

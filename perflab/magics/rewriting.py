@@ -24,7 +24,7 @@ def rewrite(shell: Any, lines: list[str]) -> list[str]:
     for call, line, cell in _magic_calls(tree):
         try:
             request = read_request(line, None)
-            if request.invocation.help or not request.command.code:
+            if request.invocation.help or not (request.command.code or (cell and request.command.recorder)):
                 continue
             code = find_code(shell, request, cell)
         except PerflabError:
@@ -32,7 +32,7 @@ def rewrite(shell: Any, lines: list[str]) -> list[str]:
         if cell is not None and request.command.recorder and len(tree.body) == 1 and call.col_offset == 0:
             start = f"{_MAGICS}.record({line!r}, {headline(cell)!r})"
             return (start + translate(shell, code.text)).splitlines(keepends=True)
-        if shell.autoawait and awaits(translate(shell, code.text)):
+        if request.command.code and shell.autoawait and awaits(translate(shell, code.text)):
             row = rows[call.lineno - 1].encode()
             awaited = f"(await {_MAGICS}.awaited({line!r}, {cell!r}, locals()))"
             rows[call.lineno - 1] = row[: call.col_offset].decode() + awaited + row[call.end_col_offset :].decode()

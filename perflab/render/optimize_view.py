@@ -12,7 +12,7 @@ _MOST_ROWS = 15
 
 def optimize_view(result: Result) -> Layout:
     frame, operators, checks = result.frame, result.tables["operators"], result.tables["checks"]
-    views = operators[operators["op"].isin(_VIEW_OPS)]
+    views = operators[operators["op"].str.capitalize().str.rstrip("_").isin(_VIEW_OPS)]
     lead = (
         f"Wrote {result.meta['output']}: {operators['before'].sum():,} → {operators['after'].sum():,} nodes, "
         f"{views['before'].sum():,} → {views['after'].sum():,} of them views."
@@ -47,7 +47,7 @@ def plan_blocks(result: Result) -> list[Block]:
     if "views" not in result.tables:
         return []
     views, peak = result.tables["views"], result.tables["peak"]
-    groups = views.groupby(["inplace", "reason"])["bytes"].agg(["size", "sum"]).reset_index()[::-1]
+    groups = views.groupby(["inplace", "reason"])["bytes"].agg(size="size", sum=_known_sum).reset_index()[::-1]
     decisions = [
         Column(
             "decision", [Cell("in place", "good") if yes else Cell("copy", "plain") for yes in groups["inplace"]], False
@@ -68,6 +68,10 @@ def plan_blocks(result: Result) -> list[Block]:
         Table(decisions, title, 'tables["views"] has each decision.'),
         Table(tensors, "The tensors that make the peak", f"{more}plot('memory') draws the whole plan."),
     ]
+
+
+def _known_sum(values: pd.Series) -> float:
+    return float(values.sum(min_count=1))
 
 
 def _sizes(values: pd.Series) -> list[str]:

@@ -13,12 +13,15 @@ from perflab.render.view import Block, Cell, Column, Layout, Table
 
 def passes_view(result: Result) -> Layout:
     frame, engine = result.frame, result.meta["options"]["engine"]
+    frame = frame.astype({"rewrites": float})
     active, engines = frame["rewrites"] > 0, frame["owner"] == engine
     nodes = units.counted(int(result.tables["operators"]["nodes"].sum()), "node")
-    lead = (
-        f"{(active & engines).sum()} of {engine}'s {engines.sum()} passes fired on this model, and "
-        f"{(active & ~engines).sum()} of the {(~engines).sum()} others have work to do. The executed graph has {nodes}."
-    )
+    lead = f"{(active & engines).sum()} of {engine}'s {engines.sum()} passes fired on this model"
+    if silent := (engines & frame["enabled"] & frame["rewrites"].isna()).sum():
+        lead += f" ({silent} more run and keep no count)"
+    if not engines.all():
+        lead += f", and {(active & ~engines).sum()} of the {(~engines).sum()} others have work to do"
+    lead += f". The executed graph has {nodes}."
     blocks: list[Block] = [_table(frame[active], ""), _table(frame[~active], f"The other {(~active).sum()} passes")]
     blocks += [*changes_block(result.tables["changes"]), *plan_blocks(result)]
     return Layout([f"{engine} {result.meta['versions'][engine]}"], lead, blocks)
@@ -26,7 +29,8 @@ def passes_view(result: Result) -> Layout:
 
 def _state(row: Any) -> Cell:
     if row.enabled:
-        return Cell("fired", "good") if row.fired else Cell("on" if row.switchable else "always on")
+        fired = Cell("fired" if row.switchable else "fired, no switch", "good")
+        return fired if row.fired else Cell("on" if row.switchable else "always on")
     return Cell("off, would fire", "doubt") if row.rewrites > 0 else Cell("off", "plain")
 
 
@@ -35,8 +39,9 @@ def _table(passes: pd.DataFrame, title: str) -> Table:
         Column.of("pass", list(passes["pass"]), numeric=False, code=True),
         Column.of("owner", list(passes["owner"]), numeric=False),
         Column("state", [_state(row) for row in passes.itertuples()], numeric=False),
+        Column.of("count", [f"{count:,.0f}" if count > 0 else "" for count in passes["rewrites"]]),
         Column.of("level", list(passes["level"].fillna("")), numeric=False),
         Column.of("time", [units.seconds(value, 2) for value in passes["seconds"]]),
         Column.of("what it does", list(passes["description"]), numeric=False),
     ]
-    return Table(columns, title)
+    return Table([column for column in columns if any(cell.text for cell in column.cells)], title)

@@ -10,6 +10,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 from perflab.core import units
 from perflab.core.errors import PerflabError
 from perflab.core.result import Result
+from perflab.render.convert_plot import waterfall
 from perflab.render.figures import BLUE, TONE_COLOURS, name_rows, new_figure, tidy
 from perflab.render.graph_plots import graph_parts, graph_plot
 from perflab.render.profile_view import HOT_SPOTS, label
@@ -116,4 +117,4 @@ def _bars(names: list[str], seconds: list[float], title: str) -> Figure:
     return figure
 
 
-_PLOTS = {"time": _race, "compare": _race, "run": _race, "profile": _profile, "passes": _passes}
+_PLOTS = {"time": _race, "compare": _race, "run": _race, "profile": _profile, "passes": _passes, "convert": waterfall}

@@ -13,6 +13,11 @@ from perflab.render.view import Block, Cell, Column, Layout, Listing, Table, Ton
 TONES: dict[str, Tone] = {"faster": "good", "slower": "bad", "wrong": "bad", "failed": "bad", "unclear": "doubt"}
 # A percentile is shown only where about one sample lies beyond it.
 _TAILS = {"p90": 10, "p95": 20, "p99": 100}
+_DEVICE: dict[str, tuple[str, Callable[[float], str]]] = {
+    "to_device_s": ("to device", units.seconds),
+    "from_device_s": ("from device", units.seconds),
+    "device_peak_bytes": ("device memory", units.size),
+}
 
 
 def race_view(result: Result) -> Layout:
@@ -47,6 +52,11 @@ def race_view(result: Result) -> Layout:
             column("max error", lambda row: "" if math.isnan(row.max_error) else f"{row.max_error:.2g}"),
             column("threads", lambda row: "" if math.isnan(row.threads) else f"{row.threads:.0f}"),
             column("peak memory", lambda row: units.size(row.peak_rss_bytes)),
+        ]
+        engines = [variant["engine"] for variant in result.meta["variants"].values()]
+        main[1:1] = [Column.of("engine", engines, numeric=False)] * (len(set(engines)) > 1)
+        more += [
+            Column.of(title, list(map(show, frame[name]))) for name, (title, show) in _DEVICE.items() if name in frame
         ]
         more += [
             column("load", lambda row: units.seconds(row.load_s, 2)),

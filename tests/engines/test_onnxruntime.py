@@ -106,12 +106,12 @@ def test_an_opt_in_pass_can_be_switched_on(transformer, tmp_path):
 )
 def test_what_the_engine_would_ignore_is_refused(settings, message):
     with pytest.raises(PerflabError, match=message):
-        ENGINE.check(Settings(**settings))
+        ENGINE.check(Settings(**settings), None)
 
 
 def test_options_reach_the_session(transformer):
     options = {"execution_mode": "ORT_PARALLEL", "enable_mem_pattern": False, "session.disable_prepacking": True}
-    ENGINE.check(Settings(options=options))
+    ENGINE.check(Settings(options=options), None)
     applied = ENGINE.load(transformer, Settings(threads=3, options=options))._session.get_session_options()
     assert (applied.execution_mode.name, applied.enable_mem_pattern) == ("ORT_PARALLEL", False)
     assert (applied.get_session_config_entry("session.disable_prepacking"), applied.intra_op_num_threads) == ("1", 3)

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from perflab import PerflabError
-from perflab.engines.onnxruntime.signature import read_inputs
+from perflab.engines.onnx_inputs import read_inputs
 from perflab.engines.protocol import InputSpec
 from perflab.experiments.inputs import make_feed
 

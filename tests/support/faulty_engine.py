@@ -20,7 +20,7 @@ FAULTS = {
 class Faulty(OnnxRuntime):
     name = "faulty"
 
-    def check(self, settings):
+    def check(self, settings, model):
         pass
 
     def inspect(self, model, settings, folder, thorough):

@@ -51,7 +51,7 @@ NOISES = [steady, drift, bursts, heavy_tails, every_other_call]
 
 
 class Simulated:
-    """A contender that only moves the clock, by `cost(calls so far)` a call. Each copy has its own `luck()` for life."""
+    """A contender that only moves the clock, by `cost(calls so far)` a call. Each copy has its own `luck()`."""
 
     def __init__(self, clock, cost, noise=lambda now: 1, luck=lambda: 1):
         self.clock, self.noise, self.luck, self.calls = clock, noise, luck, 0

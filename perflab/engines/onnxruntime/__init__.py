@@ -1,16 +1,28 @@
 """The default engine. onnxruntime itself is imported only in workers."""
 
 import os
+import sys
 from pathlib import Path
 
+from perflab.engines.onnx_rewriting import ONNX_REWRITING
 from perflab.engines.onnxruntime.catalogue import LEVELS, PASSES
-from perflab.engines.protocol import ExecutedGraph, InputSpec, Session, Settings
+from perflab.engines.protocol import Engine, ExecutedGraph, Found, InputSpec, Rewriting, Session, Settings
 
 
-class OnnxRuntime:
+class OnnxRuntime(Engine):
     name = "onnxruntime"
-    levels: tuple[str, ...] = LEVELS
+    package = "onnxruntime"
+    formats = ("onnx",)
+    levels = LEVELS
     unoptimised = Settings(level="none")
+
+    def find(self, model: object) -> Found | None:
+        is_file = isinstance(model, Path) and model.suffix.lower() == ".onnx"
+        is_proto = "onnx" in sys.modules and isinstance(model, sys.modules["onnx"].ModelProto)
+        return Found(model, "onnx") if is_file or is_proto else None
+
+    def rewriting(self, model: Path) -> Rewriting:
+        return ONNX_REWRITING
 
     def pass_names(self) -> list[str]:
         return [name for name, known in PASSES.items() if known.switchable]
@@ -30,13 +42,13 @@ class OnnxRuntime:
         onnxruntime.disable_telemetry_events()
         return str(onnxruntime.__version__)
 
-    def check(self, settings: Settings) -> None:
+    def check(self, settings: Settings, model: Path) -> None:
         from perflab.engines.onnxruntime.toggles import check_toggles
 
         check_toggles(settings)
 
     def inputs(self, model: Path) -> list[InputSpec]:
-        from perflab.engines.onnxruntime.signature import read_inputs
+        from perflab.engines.onnx_inputs import read_inputs
 
         return read_inputs(model)
 

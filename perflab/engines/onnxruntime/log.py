@@ -1,14 +1,13 @@
 """Learning from onnxruntime's log which transformers ran, and what they did."""
 
-import os
 import re
-import tempfile
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
 import onnxruntime as ort
 
+from perflab.engines.capture import captured_output
 from perflab.engines.onnxruntime.session import create_session
 from perflab.engines.protocol import Settings
 
@@ -26,18 +25,9 @@ class Activity:
 def load_logged(model: Path | bytes, settings: Settings, options: ort.SessionOptions) -> dict[str, Activity]:
     """Load the model, and return the transformers in the order in which they first ran."""
     options.log_severity_level = 1
-    with tempfile.TemporaryFile() as log:
-        # The log is written by C++ to descriptor 2, past sys.stderr.
-        original = os.dup(2)
-        os.dup2(log.fileno(), 2)
-        try:
-            create_session(model, settings, options)
-        finally:
-            os.dup2(original, 2)
-            os.close(original)
-        log.seek(0)
-        # On Windows the log is UTF-16.
-        return parse(log.read().replace(b"\0", b"").decode(errors="replace"))
+    with captured_output() as log:
+        create_session(model, settings, options)
+    return parse(log.text)
 
 
 def parse(log: str) -> dict[str, Activity]:

@@ -9,6 +9,7 @@ import onnxruntime as ort
 
 from perflab.core.errors import PerflabError, suggest
 from perflab.engines.onnxruntime.catalogue import LEVELS, PASSES
+from perflab.engines.onnxruntime.providers import chosen_provider, is_provider_option
 from perflab.engines.protocol import Settings
 
 _LEVEL_NUMBERS = dict(zip(LEVELS, (0, 1, 2, 3, 99), strict=True))
@@ -26,21 +27,24 @@ def session_options(settings: Settings) -> ort.SessionOptions:
     for key, value in {**entries, **settings.options}.items():
         if key in (*_SWITCHES, *_CHOICES, *_COUNTS):
             setattr(options, key, _attribute(key, value))
-        else:
+        elif not is_provider_option(key):
             options.add_session_config_entry(key, str(int(value) if isinstance(value, bool) else value))
     return options
 
 
 def check_options(settings: Settings) -> None:
     """onnxruntime takes any key as a config entry, and ignores those that it doesn't know."""
+    chosen_provider(settings)
     for key, value in settings.options.items():
         if own := _OWN_OPTIONS.get(key.removeprefix("session.")):
             raise PerflabError(f"Set {key!r} with {own}.")
         known = (*_SWITCHES, *_CHOICES, *_COUNTS)
         if key in known:
             _attribute(key, value)
-        elif key not in _config_keys():
-            hint = suggest(key, (*known, *_config_keys()), otherwise="See onnxruntime's session config keys.")
+        elif key not in _config_keys() and not is_provider_option(key):
+            hint = suggest(
+                key, (*known, "provider", *_config_keys()), otherwise="See onnxruntime's session config keys."
+            )
             raise PerflabError(f"No option {key!r} in onnxruntime. {hint}")
 
 

@@ -8,21 +8,24 @@ from typing import Any
 import onnxruntime as ort
 import psutil
 
-from perflab.core.errors import PerflabError
+from perflab.core.errors import PerflabError, in_brief
 from perflab.engines.onnxruntime.options import session_options
-from perflab.engines.protocol import Settings
+from perflab.engines.onnxruntime.providers import CPU, chosen_provider, fallback_notes
+from perflab.engines.protocol import Session, Settings
 
-_LONGEST_CAUSE = 400
 # The status code, and the C++ file, line and signature that onnxruntime puts before what went wrong.
 _NOISE = re.compile(r"\[ONNXRuntimeError\] : \d+ : \w+ : |\S+\.(?:cc|h|cpp):\d+ (?:[^()]*\(.*?\)(?: const)? )?")
 
 
 def create_session(model: Path | bytes, settings: Settings, options: ort.SessionOptions) -> ort.InferenceSession:
+    provider, own = chosen_provider(settings)
+    if provider != CPU:
+        options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
     try:
         return ort.InferenceSession(
             model,
             options,
-            providers=["CPUExecutionProvider"],
+            providers=[CPU] if provider == CPU else [(provider, own), CPU],
             disabled_optimizers=list(settings.off),
             enable_fallback=False,
         )
@@ -30,7 +33,7 @@ def create_session(model: Path | bytes, settings: Settings, options: ort.Session
         raise PerflabError(f"onnxruntime can't load the model: {_cause(error)}") from error
 
 
-class OrtSession:
+class OrtSession(Session):
     def __init__(self, model: Path, settings: Settings) -> None:
         process = psutil.Process()
         before = process.num_threads()
@@ -38,6 +41,7 @@ class OrtSession:
         # No call gives the default thread count, but the pool is started with the session.
         self.threads = settings.threads or process.num_threads() - before + 1
         self.output_names = [output.name for output in self._session.get_outputs()]
+        self.notes = fallback_notes(self._session, chosen_provider(settings)[0])
 
     def run(self, inputs: Mapping[str, Any]) -> list[Any]:
         try:
@@ -49,5 +53,4 @@ class OrtSession:
 
 def _cause(error: Exception) -> str:
     text = _NOISE.sub("", " ".join(str(error).split()))
-    text = re.sub(r"Load model from .*? failed:\s*|Non-zero status code returned ", "", text)
-    return (text if len(text) <= _LONGEST_CAUSE else text[:_LONGEST_CAUSE] + "…").rstrip(". ") + "."
+    return in_brief(re.sub(r"Load model from .*? failed:\s*|Non-zero status code returned ", "", text))

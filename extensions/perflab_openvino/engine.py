@@ -1,0 +1,63 @@
+"""OpenVINO as an engine. OpenVINO itself is imported only in workers."""
+
+import os
+from pathlib import Path
+
+from perflab.engines.onnx_rewriting import ONNX_REWRITING
+from perflab.engines.protocol import Engine, ExecutedGraph, Found, InputSpec, Rewriting, Session, Settings
+
+IR = ".xml"
+
+
+def import_openvino() -> str:
+    os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
+    import openvino
+
+    return str(openvino.__version__).partition("-")[0]
+
+
+class OpenVino(Engine):
+    name = package = extra = "openvino"
+    formats = ("openvino", "onnx")
+    weight_suffixes = {IR: ".bin"}  # noqa: RUF012
+
+    def find(self, model: object) -> Found | None:
+        return Found(model, "openvino") if isinstance(model, Path) and model.suffix.lower() == IR else None
+
+    def stage(self, model: object, folder: Path) -> Path:
+        from perflab.graph.files import as_file
+
+        return as_file(model, folder)
+
+    def rewriting(self, model: Path) -> Rewriting | None:
+        return None if self.find(model) else ONNX_REWRITING
+
+    def start(self) -> str:
+        version = import_openvino()
+        import perflab_openvino.session  # noqa: F401
+
+        return version
+
+    def check(self, settings: Settings, model: Path) -> None:
+        from perflab_openvino.properties import check_settings
+
+        check_settings(settings)
+
+    def inputs(self, model: Path) -> list[InputSpec]:
+        if not self.find(model):
+            from perflab.engines.onnx_inputs import read_inputs
+
+            return read_inputs(model)
+        from perflab_openvino.session import read_inputs as read_ir_inputs
+
+        return read_ir_inputs(model)
+
+    def load(self, model: Path, settings: Settings) -> Session:
+        from perflab_openvino.session import OpenVinoSession
+
+        return OpenVinoSession(model, settings)
+
+    def inspect(self, model: Path, settings: Settings, folder: Path, thorough: bool) -> ExecutedGraph:
+        from perflab_openvino.inspection import inspect
+
+        return inspect(model, settings)

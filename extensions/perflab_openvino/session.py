@@ -1,0 +1,91 @@
+"""A model compiled by OpenVINO."""
+
+import re
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import openvino as ov
+
+from perflab.core.errors import PerflabError, in_brief
+from perflab.engines.protocol import InputSpec, Session, Settings
+from perflab_openvino.engine import IR
+from perflab_openvino.properties import PRECISION, STATIC, THREADS, core, device_of, properties_of
+
+_NOISE = re.compile(r"Exception from \S+:\d+:|Check '.*?' failed at \S+:\d+:")
+
+
+def read_model(path: Path) -> Any:
+    weights = next((each for each in map(path.with_suffix, (".bin", ".BIN")) if each.is_file()), None)
+    try:
+        if path.suffix.lower() != IR:
+            return core().read_model(path)
+        if weights is None and b'type="Const"' in path.read_bytes():
+            raise PerflabError(f"{path.name!r} keeps its weights in {path.stem + '.bin'!r}, which is not beside it.")
+        return core().read_model(path, weights) if weights else core().read_model(path)
+    except (RuntimeError, OSError) as error:
+        raise PerflabError(f"OpenVINO can't read {path.name!r}: {cause(error)}") from error
+
+
+def read_inputs(path: Path) -> list[InputSpec]:
+    specs = []
+    for index, port in enumerate(read_model(path).inputs):
+        dims = port.partial_shape
+        shape = None if dims.rank.is_dynamic else tuple(None if dim.is_dynamic else dim.get_length() for dim in dims)
+        specs.append(InputSpec(_name(port, f"input_{index}"), port.element_type.to_dtype().name, shape))
+    return specs
+
+
+def compile_model(path: Path, settings: Settings) -> Any:
+    model = read_model(path)
+    try:
+        if settings.options.get(STATIC):
+            ports = _ports(model, settings.shapes)
+            model.reshape({ports[name]: ov.PartialShape(list(settings.shapes[name])) for name in ports})
+        return core().compile_model(model, device_of(settings), properties_of(settings))
+    except RuntimeError as error:
+        raise PerflabError(f"OpenVINO can't load the model: {cause(error)}") from error
+
+
+class OpenVinoSession(Session):
+    def __init__(self, model: Path, settings: Settings) -> None:
+        self._compiled = compiled = compile_model(model, settings)
+        self.request = compiled.create_infer_request()
+        self.output_names = [_name(port, f"output_{index}") for index, port in enumerate(compiled.outputs)]
+        reported = compiled.get_property("SUPPORTED_PROPERTIES")
+        self.threads = compiled.get_property(THREADS) if THREADS in reported else 1
+        wanted = properties_of(settings)[PRECISION]
+        if PRECISION in reported and (used := compiled.get_property(PRECISION).to_string()) != wanted.lower():
+            self.notes = [f"OpenVINO computes in {used}, not {wanted}, which this device lacks."]
+
+    def run(self, inputs: Mapping[str, Any]) -> list[Any]:
+        self.bind(inputs)()
+        return [tensor.data.copy() for tensor in self.request.output_tensors]
+
+    def bind(self, inputs: Mapping[str, Any]) -> Callable[[], object]:
+        ports = _ports(self._compiled, inputs)
+        if unknown := inputs.keys() - ports.keys():
+            raise PerflabError(f"OpenVINO takes {min(unknown)!r} for a weight, and can't be given it as an input.")
+        values = {port: inputs[name] for name, port in ports.items()}
+
+        def call() -> object:
+            try:
+                return self.request.infer(values, share_inputs=True, share_outputs=True)
+            except RuntimeError as error:
+                raise PerflabError(f"OpenVINO can't run the model: {cause(error)}") from error
+
+        return call
+
+
+def cause(error: Exception) -> str:
+    return in_brief(_NOISE.sub("", str(error)))
+
+
+def _ports(model: Any, names: Mapping[str, object]) -> dict[str, int]:
+    """The place of each of the model's inputs that has one of these names."""
+    known = {name: index for index, port in enumerate(model.inputs) for name in port.names or {f"input_{index}"}}
+    return {name: known[name] for name in names if name in known}
+
+
+def _name(port: Any, otherwise: str) -> str:
+    return str(port.any_name) if port.names else otherwise

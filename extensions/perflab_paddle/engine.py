@@ -1,0 +1,73 @@
+"""Paddle Inference as an engine. Paddle itself is imported only in workers."""
+
+import inspect
+import sys
+import warnings
+from pathlib import Path
+
+from perflab.core.errors import PerflabError
+from perflab.engines.protocol import Engine, ExecutedGraph, Found, InputSpec, Rewriting, Session, Settings
+from perflab_paddle import catalogue, files
+
+LAYER = "paddle layer"
+
+
+class PaddleInference(Engine):
+    name = package = extra = "paddle"
+    formats = ("paddle",)
+    levels = catalogue.LEVELS
+    unoptimised = Settings(off=("inplace_pass",), level="none", options={"onednn": False})
+    weight_suffixes = dict.fromkeys((files.PIR, files.LEGACY), files.WEIGHTS)
+
+    def find(self, model: object) -> Found | None:
+        if isinstance(model, Path):
+            program = files.find_program(model)
+            return Found(program, "paddle") if program else None
+        if (paddle := sys.modules.get("paddle")) is None:
+            return None
+        ours = (paddle.nn.Layer, paddle.jit.dy2static.program_translator.StaticFunction)
+        is_ours = isinstance(getattr(model, "__self__", model), ours) or inspect.isfunction(model)
+        return Found(model, LAYER) if is_ours else None
+
+    def stage(self, model: object, folder: Path) -> Path:
+        if not isinstance(model, Path) or model.suffix.lower() not in (files.PIR, files.LEGACY):
+            given = repr(model.name) if isinstance(model, Path) else f"a {type(model).__name__}"
+            raise PerflabError(f"paddle takes a .json or .pdmodel program, or a Layer, not {given}.")
+        return files.loadable(model, folder)
+
+    def pass_names(self) -> list[str]:
+        known = catalogue.PIR_PASSES | catalogue.PIR_OPT_IN | catalogue.LEGACY_PASSES | catalogue.LEGACY_OPT_IN
+        return sorted(known.keys() - catalogue.MANDATORY)
+
+    def rewriting(self, model: Path) -> Rewriting | None:
+        from perflab_paddle.rewriting import PASSES, rewrite
+
+        return Rewriting(rewrite, files.PIR, PASSES, in_place=True) if model.suffix == files.PIR else None
+
+    def start(self) -> str:
+        with warnings.catch_warnings(action="ignore"):
+            import paddle
+        import perflab_paddle.session  # noqa: F401
+
+        return str(paddle.__version__)
+
+    def check(self, settings: Settings, model: Path) -> None:
+        from perflab_paddle.inspection import check_toggles
+
+        self.inputs(model)
+        check_toggles(model, settings)
+
+    def inputs(self, model: Path) -> list[InputSpec]:
+        from perflab_paddle.signature import read_inputs
+
+        return read_inputs(model)
+
+    def load(self, model: Path, settings: Settings) -> Session:
+        from perflab_paddle.session import PaddleSession
+
+        return PaddleSession(model, settings)
+
+    def inspect(self, model: Path, settings: Settings, folder: Path, thorough: bool) -> ExecutedGraph:
+        from perflab_paddle.inspection import inspect
+
+        return inspect(model, settings, folder)

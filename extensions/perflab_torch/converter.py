@@ -1,0 +1,56 @@
+"""torch's conversions. The routes import torch when they are taken."""
+
+import contextlib
+import getpass
+import os
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from perflab.conversion.probe import Probe
+from perflab.conversion.protocol import Arrays, Converter, Job, Route
+from perflab.core.errors import missing_extra
+from perflab.engines.example import Example
+from perflab_torch import hooks
+from perflab_torch.engine import MODULE
+
+
+def _route(name: str) -> Callable[[Job], Any]:
+    def run(job: Job) -> Any:
+        try:
+            from perflab_torch import exporting
+        except ModuleNotFoundError:
+            raise missing_extra("This conversion", "torch") from None
+        return getattr(exporting, name)(job)
+
+    return run
+
+
+class TorchConverter(Converter):
+    routes = (
+        Route(MODULE, "onnx", _route("to_onnx"), ".onnx", ("dynamic", "opset", "input_names", "output_names")),
+        Route(MODULE, "exported", _route("to_exported"), ".pt2", ("dynamic",)),
+        Route(MODULE, "compile", _route("to_compiled"), None, ("dynamic",)),
+        Route("exported", "onnx", _route("program_to_onnx"), ".onnx", ("opset",)),
+    )
+    advice = {hooks.BUILD: "That is the C++ or Triton compiler, whose work Inductor caches."}  # noqa: RUF012
+
+    def watch(self, probe: Probe) -> contextlib.AbstractContextManager[None]:
+        return hooks.watch(probe)
+
+    def borrow(self, model: Any) -> contextlib.AbstractContextManager[None]:
+        from perflab_torch.modules import borrow
+
+        return borrow(model)
+
+    def evaluate(self, model: Any, example: Example, arrays: Arrays) -> Arrays:
+        from perflab_torch.exporting import evaluate
+
+        return evaluate(model, example, arrays)
+
+    def cache_folders(self) -> dict[str, Path]:
+        with contextlib.suppress(KeyError, OSError):
+            usual = Path(tempfile.gettempdir(), f"torchinductor_{getpass.getuser()}")
+            return {"Inductor's cache": Path(os.environ.get(hooks.CACHE_VARIABLE, usual))}
+        return {}

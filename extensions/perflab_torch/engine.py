@@ -1,0 +1,72 @@
+"""PyTorch as an engine. torch is imported only in workers, unless the user's process has it already."""
+
+import inspect
+import sys
+from pathlib import Path
+
+from perflab.core.errors import PerflabError
+from perflab.engines.protocol import Engine, ExecutedGraph, Found, InputSpec, Session, Settings
+from perflab_torch import options
+
+MODULE = "torch module"
+
+
+class Torch(Engine):
+    name = package = extra = "torch"
+    formats = (MODULE, "exported")
+    levels = options.LEVELS
+
+    def find(self, model: object) -> Found | None:
+        if isinstance(model, Path):
+            return Found(model, "exported") if model.suffix.lower() == ".pt2" else None
+        if (torch := sys.modules.get("torch")) is None:
+            return None
+        if isinstance(model, torch.export.ExportedProgram):
+            return Found(model, "exported")
+        is_ours = isinstance(getattr(model, "__self__", model), torch.nn.Module) or inspect.isfunction(model)
+        return Found(model, MODULE) if is_ours else None
+
+    def stage(self, model: object, folder: Path) -> Path:
+        from perflab.engines.example import Bound
+
+        if isinstance(model, Bound):
+            from perflab_torch.files import stage_module
+
+            return stage_module(model, folder)
+        if not self.find(model):
+            given = repr(model.name) if isinstance(model, Path) else f"a {type(model).__name__}"
+            raise PerflabError(f"torch takes a module or a .pt2 file, not {given}. perflab opens no pickle.")
+        if isinstance(model, Path):
+            return model
+        sys.modules["torch"].export.save(model, file := folder / f"{id(model)}.pt2")
+        return file
+
+    def pass_names(self) -> list[str]:
+        return list(options.PASSES)
+
+    def start(self) -> str:
+        import torch
+
+        import perflab_torch.session  # noqa: F401
+
+        return str(torch.__version__)
+
+    def check(self, settings: Settings, model: Path) -> None:
+        from perflab_torch.files import is_exported
+
+        options.check_settings(settings, is_exported(model))
+
+    def inputs(self, model: Path) -> list[InputSpec]:
+        from perflab_torch.files import read_inputs
+
+        return read_inputs(model)
+
+    def load(self, model: Path, settings: Settings) -> Session:
+        from perflab_torch.session import TorchSession
+
+        return TorchSession(model, settings)
+
+    def inspect(self, model: Path, settings: Settings, folder: Path, thorough: bool) -> ExecutedGraph:
+        from perflab_torch.inspection import inspect
+
+        return inspect(model, settings)

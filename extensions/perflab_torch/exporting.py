@@ -1,0 +1,101 @@
+"""From a module to ONNX, to an exported program, or to compiled code."""
+
+import functools
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import onnx_ir as ir
+import torch
+
+from perflab.conversion.protocol import Arrays, Job
+from perflab.engines.example import Example
+from perflab_torch import hooks, modules
+from perflab_torch.files import read_program
+
+
+def evaluate(model: Any, example: Example, arrays: Arrays) -> Arrays:
+    args, kwargs = modules.arguments(example, arrays, modules.device_in(modules.as_module(model)))
+    with torch.no_grad():
+        return modules.as_arrays(model(*args, **kwargs))
+
+
+def to_onnx(job: Job) -> None:
+    assert job.example is not None
+    module, args, kwargs, dynamic = _traceable(job)
+    names = {"input_names": list(job.example.arrays), "output_names": list(job.outputs)}
+    with modules.plain_outputs(module):
+        program = _export_onnx(job, module, args, kwargs=kwargs, dynamic_shapes=dynamic, **names)
+    _name_dimensions(program.model, job.wishes.dynamic)
+    program.save(job.target)
+
+
+def program_to_onnx(job: Job) -> None:
+    with job.stage("read"):
+        program = read_program(job.model)[0]
+    _export_onnx(job, program, ()).save(job.target)
+
+
+def to_exported(job: Job) -> None:
+    module, args, kwargs, dynamic = _traceable(job)
+    with modules.plain_outputs(module):
+        program = torch.export.export(module, args, kwargs, dynamic_shapes=dynamic)
+    with job.target.open("wb") as stream:
+        torch.export.save(program, stream)
+
+
+def to_compiled(job: Job) -> Callable[[Arrays], Arrays]:
+    assert job.example is not None
+    module = modules.as_module(job.model)
+    tensors = _tensors(job, module)
+    for name, axes in job.wishes.dynamic.items():
+        torch._dynamo.maybe_mark_dynamic(tensors[name], list(axes))
+    args, kwargs = job.example.fill(tensors)
+    with job.stage(hooks.CAPTURE):
+        compiled = torch.compile(module)
+    captures = job.probe.log.calls[hooks.CAPTURE]
+    with job.stage("first run"), torch.no_grad():
+        compiled(*args, **kwargs)
+    job.probe.cached |= job.probe.log.calls[hooks.CAPTURE] == captures
+    return functools.partial(evaluate, compiled, job.example)
+
+
+def _export_onnx(job: Job, model: Any, args: Any, **more: object) -> Any:
+    program = torch.onnx.export(model, args, dynamo=True, opset_version=job.wishes.opset, verbose=False, **more)
+    if job.wishes.opset not in (None, reached := program.model.opset_imports[""]):
+        job.probe.findings.append(f"torch could not take the model to opset {job.wishes.opset}, and wrote {reached}.")
+    return program
+
+
+def _name_dimensions(model: ir.Model, dynamic: Mapping[str, Mapping[int, str]]) -> None:
+    """torch can do this too, but gives up when an argument is no tensor."""
+    names: dict[str, str] = {}
+    for value in model.graph.inputs:
+        for axis, label in dynamic.get(value.name or "", {}).items():
+            names.setdefault(str(value.shape[axis] if value.shape else None), label)
+    values = [*model.graph.inputs, *(each for node in model.graph.all_nodes() for each in node.outputs)]
+    for value in values if names else ():
+        if value.shape is not None and not value.shape.is_static():
+            value.shape = ir.Shape([_renamed(dim, names) for dim in value.shape])
+
+
+def _renamed(dim: int | ir.SymbolicDim, names: Mapping[str, str]) -> int | str | None:
+    if isinstance(dim, int):
+        return dim
+    return dim.value and re.sub(r"[A-Za-z_]\w*", lambda word: names.get(word[0], word[0]), dim.value)
+
+
+def _tensors(job: Job, module: Any) -> dict[str, Any]:
+    assert job.example is not None
+    return {name: torch.tensor(array, device=modules.device_in(module)) for name, array in job.example.arrays.items()}
+
+
+def _traceable(job: Job) -> tuple[Any, Any, Any, Any]:
+    """The module, its positional and keyword arguments, and its dynamic dimensions as torch wants them."""
+    assert job.example is not None
+    module = modules.as_module(job.model)
+    tensors, shapes = _tensors(job, module), torch.export.ShapesCollection()
+    args, kwargs = job.example.fill(tensors)
+    for name, axes in job.wishes.dynamic.items():
+        shapes[tensors[name]] = dict.fromkeys(axes, torch.export.Dim.DYNAMIC)
+    return module, args, kwargs, shapes.dynamic_shapes(module, args, kwargs) if job.wishes.dynamic else None

@@ -1,0 +1,82 @@
+"""What a worker loads: an exported program, or a module that the user's process has set down for it."""
+
+import logging
+import pickle
+import tempfile
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+import torch
+
+from perflab.core.errors import PerflabError, in_brief, summarise
+from perflab.engines.example import Bound, Example, Slot
+from perflab.engines.protocol import InputSpec
+from perflab_torch.modules import as_module
+
+_STAGED = "module"
+
+
+def is_exported(file: Path) -> bool:
+    return file.name != _STAGED
+
+
+def stage_module(bound: Bound, folder: Path) -> Path:
+    """Classes defined in a notebook travel by value. The example comes first, so that it can be read alone."""
+    file = Path(tempfile.mkdtemp(dir=folder), _STAGED)
+    try:
+        with file.open("wb") as stream:
+            cloudpickle.dump(bound.example, stream)
+            cloudpickle.dump(as_module(bound.model), stream)
+    except Exception as error:
+        raise PerflabError(
+            f"The module can't be sent to a worker process: {in_brief(summarise(error))} "
+            "Convert it with --to exported, and run that."
+        ) from error
+    return file
+
+
+def read_module(file: Path) -> tuple[Any, Example]:
+    with file.open("rb") as stream:
+        example = pickle.load(stream)
+        return pickle.load(stream).eval(), example
+
+
+def read_program(file: Path) -> tuple[Any, Example]:
+    """The example has the program's own arguments, and no arrays."""
+    if not zipfile.is_zipfile(file):
+        raise PerflabError(
+            f"{file.name!r} is {'cut short, or not an exported program' if file.stat().st_size else 'empty'}."
+        )
+    logging.getLogger("torch.export").setLevel(logging.ERROR)
+    try:
+        with file.open("rb") as stream:
+            program = torch.export.load(stream)
+    except Exception as error:
+        raise PerflabError(f"torch can't load {file.name!r}: {in_brief(summarise(error))}") from error
+    leaves = [Slot(name) if hasattr(value, "shape") else value for name, value in _user_inputs(program).items()]
+    args, kwargs = program.call_spec.in_spec.unflatten(leaves)
+    return program, Example(args, kwargs, {})
+
+
+def read_inputs(file: Path) -> list[InputSpec]:
+    if not is_exported(file):
+        with file.open("rb") as stream:
+            example: Example = pickle.load(stream)
+        return example.specs()
+    tensors = {name: value for name, value in _user_inputs(read_program(file)[0]).items() if hasattr(value, "shape")}
+    return [
+        InputSpec(name, str(value.dtype).removeprefix("torch."), tuple(map(_dimension, value.shape)))
+        for name, value in tensors.items()
+    ]
+
+
+def _dimension(size: Any) -> int | str:
+    return size if isinstance(size, int) else str(size)
+
+
+def _user_inputs(program: Any) -> dict[str, Any]:
+    nodes = {node.name: node for node in program.graph.nodes if node.op == "placeholder"}
+    given = [spec.arg for spec in program.graph_signature.input_specs if spec.kind.name == "USER_INPUT"]
+    return {arg.name: arg.value if hasattr(arg, "value") else nodes[arg.name].meta["val"] for arg in given}

@@ -1,0 +1,92 @@
+"""A torch model that is ready to be called: eager, exported or compiled."""
+
+import contextlib
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from perflab.core.errors import PerflabError, in_brief, summarise
+from perflab.engines.protocol import Session, Settings
+from perflab_torch import files, modules, options
+from perflab_torch.device import transfer_seconds
+
+_DEFAULT_THREADS = torch.get_num_threads()
+# Inductor reads some options before it is handed any, so they are set for the process, until the next session.
+_process_options = contextlib.ExitStack()
+
+
+class TorchSession(Session):
+    """`module` is what is called. `program` is its exported form, if it has one."""
+
+    def __init__(self, file: Path, settings: Settings) -> None:
+        torch.set_num_threads(settings.threads or _DEFAULT_THREADS)
+        self.threads = torch.get_num_threads()
+        self.device = options.device_of(settings)
+        if self.device.type == "cuda":
+            torch.cuda.set_device(self.device.index or 0)
+        self.program = None
+        if files.is_exported(file):
+            from torch.export.passes import move_to_device_pass
+
+            program, self.example = files.read_program(file)
+            self.program = move_to_device_pass(program, self.device)
+        else:
+            module, self.example = files.read_module(file)
+            self.module = module.to(self.device)
+            if settings.level == options.EXPORTED:
+                self.program = self._export()
+        if self.program is not None:
+            self.module = self.program.module()
+        if settings.level == options.COMPILE:
+            self._compile(settings)
+
+    def run(self, inputs: Mapping[str, Any]) -> list[Any]:
+        arrays = modules.as_arrays(self.bind(inputs)())
+        self.output_names = list(arrays)
+        return list(arrays.values())
+
+    def bind(self, inputs: Mapping[str, Any]) -> Callable[[], object]:
+        self._inputs = inputs
+        args, kwargs = modules.arguments(self.example, inputs, self.device)
+
+        def call() -> object:
+            try:
+                with torch.inference_mode():
+                    return self.module(*args, **kwargs)
+            except Exception as error:
+                raise PerflabError(f"torch can't run the model: {in_brief(summarise(error))}") from error
+
+        return call
+
+    def figures(self) -> dict[str, float]:
+        if self.device.type != "cuda":
+            return {}
+        return {"device_peak_bytes": torch.cuda.max_memory_allocated(), **self.transfers(torch.cuda.synchronize)}
+
+    def transfers(self, wait: Callable[[], object]) -> dict[str, float]:
+        inputs = [torch.tensor(array) for array in self._inputs.values()]
+        outputs = modules.named_tensors(self.bind(self._inputs)()).values()
+        return {
+            "to_device_s": transfer_seconds(lambda: [each.to(self.device) for each in inputs], wait),
+            "from_device_s": transfer_seconds(lambda: [each.cpu() for each in outputs], wait),
+        }
+
+    def _export(self) -> Any:
+        try:
+            with modules.plain_outputs(self.module):
+                return torch.export.export(
+                    self.module, *modules.arguments(self.example, self.example.arrays, self.device)
+                )
+        except Exception as error:
+            raise PerflabError(f"torch can't export the model: {in_brief(summarise(error))}") from error
+
+    def _compile(self, settings: Settings) -> None:
+        """The work is done in the first call."""
+        from torch._inductor import config
+
+        _process_options.close()
+        torch.compiler.reset()
+        _process_options.enter_context(config.patch(options.inductor_options(settings)))
+        self.module = torch.compile(self.module, **options.compile_arguments(settings))

@@ -1,0 +1,153 @@
+import contextlib
+import inspect
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Annotated, Any, Self
+
+from perflab.commands import options as shared
+from perflab.commands import readers
+from perflab.commands.definition import Option, command
+from perflab.commands.keeping import keep
+from perflab.commands.profile import Profiler
+from perflab.core import checks
+from perflab.core.errors import PerflabError
+from perflab.core.result import Result
+from perflab.core.snippet import title_of
+from perflab.profiling.launch import launch
+
+
+class _OwnCode:
+    """Times the stages of whatever conversions the user's own code makes in a `with` block."""
+
+    result: Result
+
+    def __init__(
+        self, name: str | None = None, scratch: object = None, profile: bool = False, **others: object
+    ) -> None:
+        if others:
+            raise PerflabError(
+                "Around your own code, `convert` takes no model, and only --scratch, --profile and --name."
+            )
+        self._name, self._scratch = name, scratch
+        self._profiler = _profiler(name) if profile else None
+
+    def __enter__(self) -> Self:
+        from perflab.conversion.watching import watching
+
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(self._profiler or contextlib.nullcontext())
+            self._probe = stack.enter_context(watching(self._scratch, lines=bool(self._profiler)))
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._stack.close()
+        from perflab.conversion.report import conversion_result
+
+        result = conversion_result(self._probe, "own code")
+        if stage := result.meta["failed_stage"]:
+            result.findings.insert(0, f"The conversion failed in the stage {stage!r}.")
+        result.meta |= {"options": {}, "output": None}
+        self.result = _keep(result, self._name, self._profiler)
+
+
+def _targets() -> Iterable[str]:
+    from perflab.conversion.routes import target_names
+
+    return target_names()
+
+
+def _names(role: str) -> Option:
+    return Option(f"names for the {role}s, in order", "NAME[,NAME]", gather="list")
+
+
+_MODEL = Option(
+    "a variable that holds a torch module or a Paddle layer or function; a path; or hf://OWNER/REPO/FILE",
+    "MODEL",
+    form="word",
+    flag="--model",
+    read=readers.variable_or_path,
+)
+_DYNAMIC = Option(
+    "an input's free axes, with or without names (x=0:batch,1:length); with no input's name, every input's",
+    "NAME=AXES",
+    read=readers.shape,
+    gather="dict",
+)
+_INPUT_NAMES, _OUTPUT_NAMES = _names("input"), _names("output")
+_Path = str | os.PathLike[str] | None
+
+
+@command(
+    "%perflab convert net --to onnx --inputs x --dynamic 0:batch --output net.onnx",
+    "%perflab convert model.onnx --to openvino",
+    '%%perflab convert --profile\npaddle.jit.save(layer, "out/model", input_spec=specs)',
+    "perflab convert model.onnx --to openvino",
+    recorder=_OwnCode,
+)
+def convert(
+    model: Annotated[Any, _MODEL] = None,
+    to: Annotated[str, Option("onnx, openvino, paddle, exported or compile", "FORMAT", choices=_targets)] = "onnx",
+    inputs: shared.Inputs = None,
+    output: Annotated[_Path, Option("the file to write; NAME.converted.onnx or the like if not given", "FILE")] = None,
+    *,
+    shapes: shared.Shapes = None,
+    dynamic: Annotated[Mapping[Any, Any] | None, _DYNAMIC] = None,
+    opset: Annotated[
+        int | None, Option("the ONNX opset; the converter's own if not given", "N", read=readers.whole)
+    ] = None,
+    input_names: Annotated[Sequence[str], _INPUT_NAMES] = (),
+    output_names: Annotated[Sequence[str], _OUTPUT_NAMES] = (),
+    sot: Annotated[bool, Option("for Paddle, time SOT's translation as well", form="switch", flag="--sot")] = False,
+    scratch: Annotated[_Path, Option("the folder in which to make the one for generated files", "DIR")] = None,
+    profile: Annotated[
+        bool, Option("trace each stage to its lines of Python", form="switch", flag="--profile")
+    ] = False,
+    check: Annotated[bool, Option("don't compare outputs", form="switch", flag="--no-check")] = True,
+    tolerance: shared.Tolerance = 1e-4,
+    timeout: shared.Timeout = 600.0,
+    name: shared.Name = None,
+) -> Result:
+    """Convert a model, show where the time went stage by stage, and check the outcome against the source.
+
+    As a cell magic, or given a function that takes no arguments, it times the stages of your own export code.
+    If a stage fails, the error names it, and `last` gives the timings so far.
+    """
+    from perflab.conversion.protocol import Wishes
+    from perflab.conversion.routes import read_target
+    from perflab.experiments.convert import ConvertPlan, convert_model
+    from perflab.experiments.sources import model_of, short_label
+    from perflab.experiments.workshop import open_workshop
+
+    if model is None:
+        raise PerflabError("`convert` needs a model, or a cell of your own export code under %%perflab convert.")
+    if inspect.isfunction(model) and not inspect.signature(model).parameters:
+        with _OwnCode(name or title_of(model), scratch, profile) as recorder:
+            launch(model)
+        return recorder.result
+    model = model_of(model)
+    profiler = _profiler(name or short_label(model)) if profile else None
+
+    def around(run: Callable[[], None]) -> None:
+        with profiler or contextlib.nullcontext():
+            launch(run)
+
+    opset = None if opset is None else checks.whole("opset", opset)
+    wishes = Wishes({}, opset, checks.names(input_names), checks.names(output_names), sot)
+    limit = checks.positive("tolerance", tolerance, or_zero=True) if check else None
+    plan = ConvertPlan(model, read_target(to), inputs, shapes, output, dynamic, wishes, scratch, limit, profile, around)
+    kept: list[Result] = []
+    with open_workshop("convert", timeout) as shop:
+        convert_model(plan, shop, lambda result: kept.append(_keep(result, name, profiler)))
+    return kept[0]
+
+
+def _profiler(name: str | None) -> Profiler:
+    return Profiler(name=f"profile of {name or 'a conversion'}")
+
+
+def _keep(result: Result, name: str | None, profiler: Profiler | None) -> Result:
+    if profiler:
+        result.tables["profile"] = profiler.result.frame
+        result.meta["profile_id"] = profiler.result.id
+    return keep(result, name)

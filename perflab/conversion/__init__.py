@@ -1,0 +1,1 @@
+"""Converting models from format to format, with each stage timed."""

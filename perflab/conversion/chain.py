@@ -1,0 +1,79 @@
+"""Taking a model through the steps of a conversion."""
+
+import contextlib
+import tempfile
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from perflab.conversion.probe import Probe
+from perflab.conversion.protocol import Arrays, Job, Wishes
+from perflab.conversion.routes import Step
+from perflab.core.errors import PerflabError, in_brief, summarise
+from perflab.engines.example import Example
+from perflab.engines.host import Host
+from perflab.engines.worker import Worker
+
+
+@dataclass
+class Chain:
+    """`model` is a file, or an object with its `example`. Files between steps go in `folder`.
+
+    Afterwards `logs` has what workers printed, and `function` the converted model if it is no file.
+    """
+
+    model: Any
+    steps: Sequence[Step]
+    example: Example | None
+    wishes: Wishes
+    folder: Path
+    hire: Callable[[], Worker]
+    logs: list[str] = field(default_factory=list)
+    function: Callable[[Arrays], Arrays] | None = None
+
+    def borrow(self) -> contextlib.AbstractContextManager[None]:
+        """`evaluate` and `run` are called inside this."""
+        return self.steps[0].converter.borrow(self.model) if self.example else contextlib.nullcontext()
+
+    def evaluate(self, arrays: Arrays) -> Arrays:
+        """The outputs of a model in memory, as it is."""
+        assert self.example is not None
+        try:
+            return self.steps[0].converter.evaluate(self.model, self.example, arrays)
+        except Exception as error:
+            raise PerflabError(f"The model doesn't run on these inputs: {in_brief(summarise(error))}") from error
+
+    def run(self, target: Path, outputs: Sequence[str], probe: Probe) -> None:
+        model, example = self.model, self.example
+        for step in self.steps:
+            last = step is self.steps[-1]
+            file = target if last else Path(tempfile.mkdtemp(dir=self.folder), f"model{step.route.suffix}")
+            with contextlib.ExitStack() as stack:
+                job = Job(model, file, self.wishes, example, outputs, probe, self._apart(stack, probe))
+                self.function = step.route.run(job)
+            model, example = file, None
+
+    def _apart(self, stack: contextlib.ExitStack, probe: Probe) -> Callable[..., Any]:
+        workers: list[Worker] = []
+
+        def call(function: Callable[..., Any], *arguments: object) -> Any:
+            probe.stages_apart.add(probe.log.current)
+            if not workers:
+                workers.append(stack.enter_context(self.hire()))
+                stack.callback(lambda: self.logs.append(workers[0].log()))
+            return workers[0].ask(_with_state, function, *arguments)
+
+        return call
+
+
+def failure(error: BaseException, stage: str) -> PerflabError:
+    """The first cause is what the user can act on. Frameworks wrap it in pages of general advice."""
+    seen = [error]
+    while not isinstance(error, PerflabError) and error.__cause__ and error.__cause__ not in seen:
+        seen.append(error := error.__cause__)
+    return PerflabError(f"The conversion failed in the stage {stage!r}: {in_brief(summarise(error))}")
+
+
+def _with_state(host: Host, function: Callable[..., Any], *arguments: object) -> Any:
+    return function(vars(host).setdefault("state", {}), *arguments)

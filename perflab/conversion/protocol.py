@@ -1,0 +1,88 @@
+"""What perflab needs from a converter. Extensions are written against this module."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from perflab.conversion.probe import Probe
+
+if TYPE_CHECKING:
+    from perflab.engines.example import Example
+
+Arrays = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Wishes:
+    """What the user asked of the converted model. `dynamic` has the free axes of each input, with their names."""
+
+    dynamic: Mapping[str, Mapping[int, str]] = field(default_factory=dict)
+    opset: int | None = None
+    input_names: Sequence[str] = ()
+    output_names: Sequence[str] = ()
+    sot: bool = False
+
+
+@dataclass(frozen=True)
+class Job:
+    """One step of a conversion. The main file goes to `target`, and any others beside it.
+
+    For a model in memory, `example` has the inputs under their final names, and `outputs` the outputs' names.
+    `apart(function, *arguments)` calls `function(state, *arguments)` in a worker process, with a dict that lasts
+    for the step. It is for code that may crash, and for what needs no object of the user's.
+    """
+
+    model: Any
+    target: Path
+    wishes: Wishes
+    example: Example | None
+    outputs: Sequence[str]
+    probe: Probe
+    apart: Callable[..., Any]
+
+    def stage(self, name: str) -> contextlib.AbstractContextManager[None]:
+        return self.probe.log.stage(name)
+
+
+@dataclass(frozen=True)
+class Route:
+    """From one format to another. `takes` names the fields of `Wishes` that it honours.
+
+    A route with no `suffix` writes no file, and `run` returns a function from arrays by name to outputs by name.
+    """
+
+    source: str
+    target: str
+    run: Callable[[Job], Callable[[Arrays], Arrays] | None]
+    suffix: str | None
+    takes: tuple[str, ...] = ()
+
+
+class Converter:
+    """Registered in the `perflab.converters` entry point group, as a class whose module is cheap to import.
+
+    `advice` says, by stage, what to try when that stage takes most of the time.
+    """
+
+    routes: Sequence[Route] = ()
+    advice: Mapping[str, str] = {}
+
+    def watch(self, probe: Probe) -> contextlib.AbstractContextManager[None]:
+        """Set hooks, without importing the framework. It is entered for every conversion, the user's own too."""
+        return contextlib.nullcontext()
+
+    def borrow(self, model: Any) -> contextlib.AbstractContextManager[None]:
+        """Put a model in memory into evaluation mode, and afterwards put back all that converting it changed."""
+        return contextlib.nullcontext()
+
+    def evaluate(self, model: Any, example: Example, arrays: Arrays) -> Arrays:
+        """The outputs of a model in memory by name, in the order that its converted forms give them."""
+        raise NotImplementedError
+
+    def cache_folders(self) -> dict[str, Path]:
+        """Where the framework writes generated code, by a short description, for `doctor` to time."""
+        return {}

@@ -1,0 +1,106 @@
+"""A call of a model that lives in the user's process, with its tensors taken out as named NumPy arrays."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from perflab.core.errors import PerflabError
+from perflab.engines.protocol import InputSpec
+
+
+@dataclass(frozen=True)
+class Slot:
+    """The place of a tensor among the arguments."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class Example:
+    """`arrays` is in the order of the model's parameters. Arguments that aren't tensors are constants."""
+
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    arrays: dict[str, Any]
+
+    def fill(self, values: Mapping[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """The arguments, with the value of each name in its place."""
+        filled = _map((self.args, self.kwargs), "", lambda leaf, _: values[leaf.name] if type(leaf) is Slot else leaf)
+        return filled[0], filled[1]
+
+    def renamed(self, names: Sequence[str]) -> "Example":
+        new = dict(zip(self.arrays, names, strict=True))
+        args, kwargs = self.fill({old: Slot(name) for old, name in new.items()})
+        return Example(args, kwargs, {new[old]: array for old, array in self.arrays.items()})
+
+    def specs(self) -> list[InputSpec]:
+        return [InputSpec(name, array.dtype.name, array.shape) for name, array in self.arrays.items()]
+
+
+@dataclass(frozen=True)
+class Bound:
+    """A module, layer or function, which alone doesn't say what it takes, and an example."""
+
+    model: Any
+    example: Example
+
+
+def signature_of(model: Any) -> inspect.Signature:
+    try:
+        return inspect.signature(getattr(model, "forward", model))
+    except (TypeError, ValueError):
+        return inspect.signature(lambda *args, **kwargs: None)
+
+
+def example_of(model: Any, inputs: object) -> Example:
+    """`inputs` is a dict of keyword arguments, a tuple of positional ones, or one tensor."""
+    kwargs = dict(inputs) if isinstance(inputs, Mapping) else {}
+    args = () if isinstance(inputs, Mapping) else tuple(inputs) if isinstance(inputs, tuple | list) else (inputs,)
+    signature = signature_of(model)
+    try:
+        signature.bind(*args, **kwargs)
+    except TypeError as error:
+        takes = ", ".join(signature.parameters) or "nothing"
+        raise PerflabError(f"The inputs don't fit the model, which takes {takes}: {error}.") from None
+    arrays: dict[str, Any] = {}
+
+    def take(leaf: Any, name: str) -> Any:
+        if not (hasattr(leaf, "shape") and hasattr(leaf, "dtype")):
+            return leaf
+        arrays[name] = as_array(leaf, name)
+        return Slot(name)
+
+    order = list(signature.parameters)
+    named = [each.name for each in signature.parameters.values() if each.kind <= each.POSITIONAL_OR_KEYWORD]
+    names = [*named, *(f"input_{index}" for index in range(len(named), len(args)))]
+    slots = tuple(_map(value, name, take) for value, name in zip(args, names, strict=False))
+    keys = sorted(kwargs, key=lambda key: order.index(key) if key in order else len(order))
+    example = Example(slots, {key: _map(kwargs[key], key, take) for key in keys}, arrays)
+    if not arrays:
+        raise PerflabError("The inputs hold no tensor. Pass NumPy arrays or the framework's tensors.")
+    return example
+
+
+def tensors_in(inputs: object) -> tuple[object, ...]:
+    leaves: list[object] = []
+    _map(dict(inputs) if isinstance(inputs, Mapping) else inputs, "", lambda leaf, _: leaves.append(leaf))
+    return tuple(leaves)
+
+
+def as_array(tensor: Any, name: str) -> Any:
+    """A copy, so that a model that writes to its input can't reach the user's."""
+    try:
+        return np.array(tensor.detach().cpu().numpy() if hasattr(tensor, "detach") else tensor, order="C")
+    except TypeError:
+        raise PerflabError(f"The input {name!r} is {tensor.dtype}, which NumPy can't hold. Use float32.") from None
+
+
+def _map(value: Any, name: str, change: Callable[[Any, str], Any]) -> Any:
+    if type(value) in (list, tuple):
+        return type(value)(_map(item, f"{name}_{index}", change) for index, item in enumerate(value))
+    if type(value) is dict:
+        return {key: _map(item, f"{name}_{key}", change) for key, item in value.items()}
+    return change(value, name)

@@ -1,0 +1,51 @@
+"""Choosing an execution provider, and noticing when onnxruntime uses the CPU's in its place."""
+
+from collections import Counter
+from typing import Any
+
+import onnxruntime as ort
+
+from perflab.core.errors import PerflabError, suggest
+from perflab.engines.protocol import Settings
+
+CPU = "CPUExecutionProvider"
+_KEY = "provider"
+
+
+def is_provider_option(key: str) -> bool:
+    return key.partition(".")[0] == _KEY
+
+
+def chosen_provider(settings: Settings) -> tuple[str, dict[str, str]]:
+    """The provider's full name, and its own options, which are given as `provider.KEY`."""
+    wanted = str(settings.options.get(_KEY, CPU))
+    here = {_short(name): name for name in ort.get_available_providers()}
+    if _short(wanted) not in here:
+        if _short(wanted) in map(_short, ort.get_all_providers()):
+            raise PerflabError(
+                f"This build of onnxruntime has no provider {wanted!r}, and would run on the CPU without a word. "
+                f"It has: {', '.join(here)}."
+            )
+        raise PerflabError(f"No provider {wanted!r} in onnxruntime. {suggest(_short(wanted), here)}")
+    own = {key.partition(".")[2]: str(value) for key, value in settings.options.items() if key.startswith(f"{_KEY}.")}
+    if own and here[_short(wanted)] == CPU:
+        raise PerflabError(f"The CPU provider would ignore 'provider.{next(iter(own))}'. Name another in 'provider'.")
+    return here[_short(wanted)], own
+
+
+def fallback_notes(session: Any, provider: str) -> list[str]:
+    if provider == CPU:
+        return []
+    if provider not in session.get_providers():
+        return [f"{provider} failed to start, so onnxruntime fell back to the CPU for the whole model."]
+    nodes: Counter[str] = Counter()
+    for part in session.get_provider_graph_assignment_info():
+        nodes[part.ep_name] += len(part.get_nodes())
+    if not nodes[CPU]:
+        return []
+    share = f"{nodes[CPU]:,} of {nodes.total():,} nodes" if nodes[provider] else "the whole model"
+    return [f"onnxruntime fell back to the CPU for {share}, which {provider} didn't take."]
+
+
+def _short(name: str) -> str:
+    return name.lower().removesuffix("executionprovider")

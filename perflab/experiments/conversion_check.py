@@ -1,0 +1,82 @@
+"""Holding a converted model to the outputs of its source."""
+
+import math
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pandas as pd
+
+from perflab.conversion.chain import Chain
+from perflab.conversion.dynamic import resized
+from perflab.conversion.protocol import Arrays
+from perflab.core.errors import PerflabError
+from perflab.engines.host import Host
+from perflab.engines.protocol import Settings
+from perflab.engines.registry import all_engines, find_engine, own_engine
+from perflab.experiments.inputs import Feed
+from perflab.experiments.reference import NO_CHECK, Reference, take_reference, take_reference_from
+from perflab.experiments.shapes import show_shapes
+from perflab.experiments.variants import Variant
+from perflab.experiments.workshop import Workshop
+
+
+@dataclass
+class ConversionCheck:
+    """With no `tolerance`, nothing is compared."""
+
+    shop: Workshop
+    chain: Chain
+    tolerance: float | None
+    findings: list[str] = field(default_factory=list)
+    _references: list[Reference] = field(default_factory=list)
+    _errors: list[tuple[str, float]] = field(default_factory=list)
+
+    @property
+    def table(self) -> pd.DataFrame:
+        return pd.DataFrame(self._errors, columns=["inputs", "max_error"]).astype({"inputs": "str", "max_error": float})
+
+    def prepare(self, inputs: object, shapes: object) -> list[str]:
+        """Run the source, and return the names of its outputs if it is a model in memory."""
+        chain, example = self.chain, self.chain.example
+        if self.tolerance is None:
+            self.findings.append("Outputs were not checked.")
+            return list(chain.evaluate(example.arrays)) if example else []
+        if example is None:
+            source = Variant("the model", own_engine(chain.model) or find_engine(), chain.model, Settings())
+            self._references.append(take_reference(self.shop, source, inputs, shapes, self.tolerance))
+        else:
+            self._references.append(take_reference_from(chain.evaluate, Feed(example.arrays, (), {}), self.tolerance))
+            if chain.wishes.dynamic:
+                self._add_size(resized(example.arrays, chain.wishes.dynamic, lambda size: size + 2))
+        if not self._references[0].finite:
+            self.findings.append("The check proves little: the source's outputs hold NaN or infinity. Pass --inputs.")
+        return list(self._references[0].outputs) if example else []
+
+    def compare(self, file: Path) -> None:
+        for reference in self._references:
+            error = reference.error(dict(self._run(file, reference.feed.values)))
+            self._errors.append((show_shapes(reference.feed.values), error))
+            if error > (self.tolerance or 0):
+                how = "in number or shape, or are not finite" if error == math.inf else f"by {error:.2g}"
+                raise PerflabError(
+                    f"at {self._errors[-1][0]} the outputs differ from the source's {how}. Nothing was written. "
+                    f"To keep it all the same, raise --tolerance from {self.tolerance:g} or {NO_CHECK}."
+                )
+
+    def _add_size(self, arrays: Arrays) -> None:
+        try:
+            self._references.append(Reference(Feed(dict(arrays), (), {}), dict(self.chain.evaluate(arrays))))
+        except PerflabError as error:
+            self.findings.append(f"The check at {show_shapes(arrays)} was skipped. {error}")
+
+    def _run(self, file: Path, arrays: Arrays) -> Arrays:
+        if self.chain.function:
+            return self.chain.function(arrays)
+        shop, format = self.shop, self.chain.steps[-1].route.target
+        engine = next(each for each in all_engines() if format in each.formats)
+        staged = engine.stage(file, shop.folder)
+        if not self._errors:
+            shop.ask(engine, Host.load, staged, engine.unoptimised)
+        # A converter may drop an input that the model never reads.
+        taken = {spec.name for spec in shop.ask(engine, Host.inputs, staged)}
+        return shop.ask(engine, Host.outputs, {name: value for name, value in arrays.items() if name in taken})

@@ -1,0 +1,177 @@
+"""`convert`: take a model to another format under the probe, check the outcome, and only then write it."""
+
+import contextlib
+import dataclasses
+import json
+import math
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from perflab.conversion.chain import Chain, failure
+from perflab.conversion.dynamic import read_dynamic, resized
+from perflab.conversion.probe import Probe
+from perflab.conversion.protocol import Wishes
+from perflab.conversion.quiet import quietly
+from perflab.conversion.report import conversion_result
+from perflab.conversion.routes import Step, refuse_ignored, shortest_way, ways_from
+from perflab.conversion.stages import OTHER
+from perflab.conversion.watching import watching
+from perflab.core.errors import PerflabError
+from perflab.core.result import Result
+from perflab.engines.example import tensors_in
+from perflab.engines.protocol import Found
+from perflab.engines.registry import identify
+from perflab.experiments.conversion_check import ConversionCheck
+from perflab.experiments.drafts import choose_target, draft_of, publish
+from perflab.experiments.logs import logs_table
+from perflab.experiments.sources import label, locate, short_label
+from perflab.experiments.workshop import Workshop
+
+CHECK = "check"
+
+
+@dataclass(frozen=True)
+class ConvertPlan:
+    """`tolerance` is None where the outputs go unchecked. `around` is entered for the timed part alone."""
+
+    model: object
+    to: str
+    inputs: object
+    shapes: object
+    output: object
+    dynamic: object
+    wishes: Wishes
+    scratch: object
+    tolerance: float | None
+    lines: bool = False
+    around: Callable[[Callable[[], None]], None] = lambda run: run()
+
+
+def convert_model(plan: ConvertPlan, shop: Workshop, deliver: Callable[[Result], object]) -> None:
+    """Hand the result to `deliver`, also before the error or interrupt that cuts a conversion short goes on."""
+    found, steps = _way(plan, shop)
+    refuse_ignored(dataclasses.replace(plan.wishes, dynamic={"": {}} if plan.dynamic else {}), steps)
+    inputs = shop.staging.offer(plan.model, plan.inputs, plan.shapes)
+    chain = _named(shop.staging.chain(found, steps, plan.wishes), plan.dynamic)
+    attempt = _Attempt(plan, shop, chain, ConversionCheck(shop, chain, plan.tolerance), _target(plan, chain))
+    try:
+        attempt.run(inputs)
+    except BaseException as error:
+        if attempt.probe:
+            deliver(attempt.result(error))
+        raise
+    deliver(attempt.result(None))
+
+
+@dataclass
+class _Attempt:
+    """There is a `probe` once the timing has begun."""
+
+    plan: ConvertPlan
+    shop: Workshop
+    chain: Chain
+    check: ConversionCheck
+    target: Path | None
+    probe: Probe | None = None
+
+    def run(self, inputs: object) -> None:
+        plan, shop, target = self.plan, self.shop, self.target
+        with draft_of(target) if target else contextlib.nullcontext(shop.folder / "unused") as draft:
+            with quietly() as self._printed, self.chain.borrow():
+                outputs = _checked_names(plan.wishes.output_names, self.check.prepare(inputs, plan.shapes), "output")
+                shop.dismiss()
+                shop.progress.show(0.1, f"converting to {plan.to}")
+                with self._naming_failure(OTHER):
+                    plan.around(lambda: self._convert(draft, outputs))
+                shop.progress.show(0.8, "checking the outputs")
+                with self._naming_failure(CHECK):
+                    self.check.compare(draft)
+            shop.dismiss()
+            if target:
+                publish(draft, target, self.chain.model)
+
+    def result(self, error: BaseException | None) -> Result:
+        assert self.probe is not None
+        plan, checks = self.plan, self.check.table
+        result = conversion_result(self.probe, short_label(plan.model))
+        options = {"to": plan.to, "tolerance": plan.tolerance, **dataclasses.asdict(self.chain.wishes)}
+        worst = float(checks["max_error"].max())
+        result.meta |= {
+            "model": label(plan.model),
+            "options": json.loads(json.dumps(options)),
+            "output": label(self.target.absolute()) if self.target and not error else None,
+            "max_error": worst if math.isfinite(worst) else None,
+            "failed_stage": error and (self.probe.log.failed or OTHER),
+            "versions": self.shop.versions | result.meta["versions"],
+        }
+        trace = traceback.format_exception(error) if isinstance(error, Exception) else []
+        logs = {"conversion": "".join([self._printed.text, *self.chain.logs]), "traceback": "".join(trace)}
+        result.tables |= {"checks": checks, "logs": logs_table(logs)}
+        result.findings[:0] = [str(error) or "The conversion was interrupted."] if error else []
+        result.findings += self.check.findings
+        return result
+
+    def _convert(self, draft: Path, outputs: Sequence[str]) -> None:
+        if example := self.chain.example:
+            # Tracers take a dimension of size 1 for a fixed one.
+            arrays = resized(example.arrays, self.chain.wishes.dynamic, lambda size: max(2, size))
+            self.chain.example = dataclasses.replace(example, arrays=arrays)
+        with watching(self.plan.scratch, self.plan.lines) as self.probe:
+            self.chain.run(draft, outputs, self.probe)
+
+    @contextlib.contextmanager
+    def _naming_failure(self, otherwise: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            if self.probe is None:
+                raise
+            log = self.probe.log
+            log.failed = log.origin(error) or log.failed or otherwise
+            raise failure(error, log.failed) from error
+
+
+def _way(plan: ConvertPlan, shop: Workshop) -> tuple[Found, list[Step]]:
+    located = locate(plan.model, "model", shop.progress)
+    claims = [found for _, found in identify(located, tensors_in(plan.inputs))]
+    if not claims and not isinstance(located, Path):
+        raise PerflabError(
+            f"perflab can't convert a {type(located).__name__}. It takes a torch module, a Paddle layer or function, "
+            "or a model's file."
+        )
+    claims = claims or [Found(located, "onnx")]
+    for found in claims:
+        if steps := shortest_way(found.format, [plan.to]):
+            return found, steps
+    source = claims[0].format
+    why = f"is in the format {source} already" if source == plan.to else f"can't go from {source} to {plan.to}"
+    others = f" With --to it can go to: {', '.join(ways_from(source))}." if ways_from(source) else ""
+    raise PerflabError(f"{short_label(plan.model)!r} {why}.{others}")
+
+
+def _named(chain: Chain, dynamic: object) -> Chain:
+    """The chain with its inputs under their final names, and its dynamic dimensions by those."""
+    if chain.example is None:
+        return chain
+    old, names = list(chain.example.arrays), chain.wishes.input_names
+    example = chain.example.renamed(_checked_names(names, old, "input"))
+    axes = read_dynamic(dynamic, example.arrays, old)
+    return dataclasses.replace(chain, example=example, wishes=dataclasses.replace(chain.wishes, dynamic=axes))
+
+
+def _checked_names(given: Sequence[str], own: Sequence[str], role: str) -> Sequence[str]:
+    if given and (len(given) != len(own) or len(set(given)) < len(given)):
+        raise PerflabError(f"--{role}-names needs {len(own)} different names, one for each of: {', '.join(own)}.")
+    return given or own
+
+
+def _target(plan: ConvertPlan, chain: Chain) -> Path | None:
+    suffix = chain.steps[-1].route.suffix
+    if suffix is None:
+        if plan.output is not None:
+            raise PerflabError(f"--to {plan.to} writes no file. Leave out --output.")
+        return None
+    stem = Path(short_label(plan.model)).stem.removesuffix(".converted")
+    return choose_target(plan.output, f"{stem}.converted{suffix}", chain.model)

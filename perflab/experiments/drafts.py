@@ -1,0 +1,57 @@
+"""Writing a model: first as a draft, which takes the place of the real files only when it is whole and right."""
+
+import contextlib
+import os
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from perflab.core.errors import PerflabError
+from perflab.core.files import as_path
+from perflab.engines.registry import own_engine
+from perflab.experiments.sources import label
+from perflab.graph.files import external_files, read_model
+
+
+def choose_target(output: object, default: str, source: object) -> Path:
+    """ONNX files go by any name. Other engines know a model by its suffix, so a prefix is given that of `default`."""
+    target, suffix = as_path(default if output is None else output, "output"), Path(default).suffix
+    if target.is_dir():
+        raise PerflabError(f"{label(target)!r} is a folder. Name the file to write, such as {default!r}.")
+    if suffix != ".onnx" and target.suffix.lower() != suffix:
+        target = target.with_name(target.name + suffix)
+    if isinstance(source, Path) and target.exists() and target.samefile(source):
+        raise PerflabError(
+            f"{label(target)!r} is the model itself, which perflab never changes. Choose another output."
+        )
+    return target
+
+
+@contextlib.contextmanager
+def draft_of(target: Path) -> Iterator[Path]:
+    """A place on the target's own disk, from which a rename is atomic."""
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".perflab-", dir=target.parent) as folder:
+            yield Path(folder, target.name).absolute()
+    except OSError as error:
+        raise PerflabError(f"Can't write {label(target)!r}: {error.strerror}.") from None
+
+
+def publish(draft: Path, target: Path, source: object) -> None:
+    """Move the draft and the files beside it, the model's own last."""
+    weights = [file for file in draft.parent.iterdir() if file != draft]
+    taken = [new for file in weights if (new := target.with_name(file.name)).exists()]
+    if taken and isinstance(source, Path):
+        owned = [file for file in (source, *_weight_files(source)) if file.exists()]
+        if clash := next((new for new in taken if any(map(new.samefile, owned))), None):
+            raise PerflabError(f"{label(clash)!r} holds the original's weights. Choose another output.")
+    for file in [*weights, draft]:
+        os.replace(file, target.with_name(file.name))
+
+
+def _weight_files(source: Path) -> list[Path]:
+    engine = own_engine(source)
+    if engine is None or "onnx" in engine.formats[:1]:
+        return [source.parent / name for name in external_files(read_model(source))]
+    return [source.with_suffix(suffix) for suffix in engine.weight_suffixes.values()]
