@@ -46,9 +46,15 @@ def check_settings(settings: Settings) -> None:
             raise PerflabError(f"No option {key!r} for OpenVINO's {device}. {hint}")
         value = properties_of(settings)[key]
         try:
-            ov.Core().set_property(device, {key: value})
+            core().compile_model(_tiny_model(), device, {key: value})
         except RuntimeError:
             raise PerflabError(f"OpenVINO's {key} can't be {value!r}.") from None
+
+
+def _tiny_model() -> Any:
+    """Values are checked only when a model is compiled."""
+    source = ov.opset13.parameter([1], ov.Type.f32)
+    return ov.Model([ov.opset13.relu(source)], [source])
 
 
 def _as_text(value: object) -> str:

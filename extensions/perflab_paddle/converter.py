@@ -18,6 +18,7 @@ from perflab_paddle.files import PIR, weights_of
 from perflab_paddle.signature import read_inputs
 
 _USUAL_OPSET = 17
+_COMPLAINT = re.compile(r"\[Paddle2ONNX\] *(?! *Start parsing| *Use opset)(.+)")
 
 
 def _to_static(job: Job) -> None:
@@ -38,7 +39,7 @@ def _to_onnx(job: Job) -> None:
         try:
             job.apart(_export, job.model, job.target, job.wishes.opset)
         except PerflabError as error:
-            if said := re.findall(r"\[ERROR\](?:\[Paddle2ONNX\])?(.+)", getattr(error, "log", "")):
+            if said := _COMPLAINT.findall(getattr(error, "log", "")):
                 raise PerflabError(f"paddle2onnx gave up: {' '.join(said)}") from error
             raise
 
@@ -88,4 +89,5 @@ class PaddleConverter(Converter):
         return evaluate(model, example, arrays)
 
     def cache_folders(self) -> dict[str, Path]:
-        return {"Paddle's generated code": Path.home() / ".cache" / "paddle" / "to_static_tmp"}
+        folder = Path.home() / ".cache" / "paddle" / "to_static_tmp"
+        return {"Paddle's cache": folder} if importlib.util.find_spec("paddle") else {}

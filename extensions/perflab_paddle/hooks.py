@@ -38,6 +38,7 @@ def watch(probe: Probe) -> Iterator[None]:
         probe.time_calls(target, stage)
     probe.time_calls(f"{_TRANSLATOR}:FunctionCache._convert", TRANSFORM, lambda cache, function: _name(function))
     probe.replace(f"{_TRANSLATOR}:FunctionCache.convert_with_cache", functions.noting)
+    probe.replace(f"{_TRANSLATOR}:DygraphToStaticAst.get_static_ast", functions.counting)
     probe.replace(f"{_UTILS}:SourceFileLoader", lambda loader: _timed_loader(loader, probe))
     translate = "paddle.jit.sot.opcode_translator.executor.executor_cache:start_translate"
     probe.time_calls(translate, SOT, lambda frame, **unused: str(frame.f_code.co_qualname))
@@ -58,19 +59,27 @@ def watch(probe: Probe) -> Iterator[None]:
 
 
 class _Functions:
-    """The functions that were converted, or found in Paddle's cache."""
+    """The functions that were converted. One is cached if Paddle had transformed its source before."""
 
     def __init__(self, probe: Probe) -> None:
         self._probe = probe
         self._seen: dict[str, tuple[Any, Any, bool]] = {}
         self._current = "function"
+        self._transforms = 0
+
+    def counting(self, transform: Callable[..., Any]) -> Callable[..., Any]:
+        def counted(*arguments: object) -> Any:
+            self._transforms += 1
+            return transform(*arguments)
+
+        return counted
 
     def noting(self, convert: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
         def noted(cache: Any, function: Any) -> Any:
             self._current = name = _name(function)
-            before = self._probe.log.calls[GENERATION]
+            before = self._transforms
             static = convert(cache, function)
-            self._seen.setdefault(name, (function, static, self._probe.log.calls[GENERATION] == before))
+            self._seen.setdefault(name, (function, static, self._transforms == before))
             return static
 
         return noted
@@ -96,7 +105,7 @@ class _Functions:
                 | {"code": "".join(linecache.getlines(static.__code__.co_filename))}
             )
         self._probe.tables["functions"] = rows
-        self._probe.cached |= any(row["cached"] for row in rows)
+        self._probe.cached |= bool(rows) and rows[0]["cached"]
         if not rows and self._probe.log.calls[TRACING] and not self._probe.log.failed:
             self._probe.findings.append("No function went through the AST transform: Paddle's own layers need none.")
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import paddle
+from paddle.jit.dy2static.program_translator import StaticFunction
 from paddle.static import InputSpec
 
 from perflab.conversion.borrowing import attributes_restored
@@ -32,6 +33,10 @@ def borrow(model: Any) -> Iterator[None]:
             stack.callback(setattr, tracer, "_train_mode", tracer._train_mode)
         for owner in owners:
             owner.eval()
+        for layer in layers:
+            # A method under to_static has its own inputs and cached programs, which are neither used nor changed.
+            for name in {name for holder in (layer, *type(layer).__mro__) for name in _static_methods(holder)}:
+                vars(layer)[name] = getattr(layer, name).dygraph_function
         try:
             yield
         finally:
@@ -42,7 +47,9 @@ def borrow(model: Any) -> Iterator[None]:
 def evaluate(model: Any, example: Example, arrays: Arrays) -> Arrays:
     args, kwargs = example.fill({name: paddle.to_tensor(array) for name, array in arrays.items()})
     with paddle.no_grad():
-        tensors = [each for each in paddle.utils.flatten(model(*args, **kwargs)) if isinstance(each, paddle.Tensor)]
+        tensors = [
+            each for each in paddle.utils.flatten(_plain(model)(*args, **kwargs)) if isinstance(each, paddle.Tensor)
+        ]
     names = ["output"] if len(tensors) == 1 else [f"output_{index}" for index in range(len(tensors))]
     return {name: tensor.numpy() for name, tensor in zip(names, tensors, strict=True)}
 
@@ -63,7 +70,8 @@ def to_static(job: Job) -> None:
         raise PerflabError(f"Paddle can't save a model whose input {next(iter(call.kwargs))!r} is keyword-only.")
     with job.stage(SAVING):
         prefix = job.target.with_name("model")
-        paddle.jit.save(_savable(job.model), str(prefix), input_spec=list(call.args))
+        savable, inputs = _savable(job.model, list(call.args))
+        paddle.jit.save(savable, str(prefix), input_spec=inputs)
         if prefix.with_suffix(LEGACY).exists():
             raise PerflabError("FLAGS_enable_pir_api is off, so Paddle wrote a .pdmodel. Unset it, and restart.")
         program = pir.Program(prefix.with_suffix(".json"))
@@ -75,25 +83,30 @@ def to_static(job: Job) -> None:
             prefix.with_suffix(WEIGHTS).replace(job.target.with_suffix(WEIGHTS))
 
 
-def _savable(model: Any) -> Any:
+def _savable(model: Any, inputs: list[Any]) -> tuple[Any, list[Any]]:
     """Paddle saves weights only with a Layer, so a function that uses some gets one around it."""
+    function = _plain(model)
     if isinstance(model, paddle.nn.Layer) or not (layers := _layers_of(model)):
-        return getattr(model, "dygraph_function", model)
-    holder = paddle.nn.LayerList(layers)
-    holder.forward = _method(getattr(model, "dygraph_function", model), holder)
-    return holder
+        return function, inputs
+
+    class Function(paddle.nn.LayerList):  # type: ignore[misc]
+        def forward(self, inputs: list[Any]) -> Any:
+            return function(*inputs)
+
+    return Function(layers), [inputs]
 
 
-def _method(function: Any, holder: Any) -> Any:
-    def forward(self: object, *inputs: object) -> Any:
-        return function(*inputs)
+def _plain(model: Any) -> Any:
+    return model.dygraph_function if isinstance(model, StaticFunction) else model
 
-    return forward.__get__(holder)
+
+def _static_methods(holder: object) -> list[str]:
+    return [name for name, value in vars(holder).items() if isinstance(value, StaticFunction)]
 
 
 def _layers_of(model: Any) -> list[Any]:
     found = [model, getattr(model, "__self__", None), getattr(model, "class_instance", None)]
-    if inspect.isfunction(function := getattr(model, "dygraph_function", model)):
+    if inspect.isfunction(function := _plain(model)):
         names = inspect.getclosurevars(function)
         found += [*names.nonlocals.values(), *names.globals.values()]
     return [each for each in found if isinstance(each, paddle.nn.Layer)]
@@ -103,7 +116,7 @@ def _try_sot(job: Job, example: Example) -> None:
     """SOT translates bytecode as the model runs, and saves nothing."""
     with job.stage("first run"), borrow(job.model):
         expected = evaluate(job.model, example, example.arrays)
-        translated = paddle.jit.to_static(job.model, full_graph=False, backend=None)
+        translated = paddle.jit.to_static(_plain(job.model), full_graph=False, backend=None)
         error = max_error(expected, evaluate(translated, example, example.arrays))
     if error > _SOT_TOLERANCE:
         job.probe.findings.append(f"Under SOT the outputs differ from the model's by {error:.2g}.")

@@ -2,6 +2,7 @@
 
 import contextlib
 import getpass
+import importlib.util
 import os
 import tempfile
 from collections.abc import Callable
@@ -50,7 +51,8 @@ class TorchConverter(Converter):
         return evaluate(model, example, arrays)
 
     def cache_folders(self) -> dict[str, Path]:
+        folder = Path(tempfile.gettempdir())
         with contextlib.suppress(KeyError, OSError):
-            usual = Path(tempfile.gettempdir(), f"torchinductor_{getpass.getuser()}")
-            return {"Inductor's cache": Path(os.environ.get(hooks.CACHE_VARIABLE, usual))}
-        return {}
+            folder /= f"torchinductor_{getpass.getuser()}"
+        folder = Path(os.environ.get(hooks.CACHE_VARIABLE, folder))
+        return {"Inductor's cache": folder} if importlib.util.find_spec("torch") else {}

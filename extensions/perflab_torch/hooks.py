@@ -75,7 +75,7 @@ def _report(probe: Probe, before: _Tally, after: _Tally) -> None:
     for reason, count in (after.breaks - before.breaks).items():
         breaks[reason.strip().partition("\n")[0]] += count
     recompiles = [
-        {"function": code.co_qualname, "reason": failure.reason.strip().partition("\n")[0].partition("  #")[0]}
+        {"function": code.co_qualname, "reason": str(failure).strip().partition("\n")[0].partition("  #")[0]}
         for code, failures in after.failed_guards.items()
         for failure in failures[len(before.failed_guards.get(code, ())) :]
     ]

@@ -1,7 +1,7 @@
 import contextlib
 import inspect
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Annotated, Any, Self
 
 from perflab.commands import options as shared
@@ -127,15 +127,10 @@ def convert(
         return recorder.result
     model = model_of(model)
     profiler = _profiler(name or short_label(model)) if profile else None
-
-    def around(run: Callable[[], None]) -> None:
-        with profiler or contextlib.nullcontext():
-            launch(run)
-
     opset = None if opset is None else checks.whole("opset", opset)
     wishes = Wishes({}, opset, checks.names(input_names), checks.names(output_names), sot)
     limit = checks.positive("tolerance", tolerance, or_zero=True) if check else None
-    plan = ConvertPlan(model, read_target(to), inputs, shapes, output, dynamic, wishes, scratch, limit, profile, around)
+    plan = ConvertPlan(model, read_target(to), inputs, shapes, output, dynamic, wishes, scratch, limit, profiler)
     kept: list[Result] = []
     with open_workshop("convert", timeout) as shop:
         convert_model(plan, shop, lambda result: kept.append(_keep(result, name, profiler)))

@@ -14,6 +14,7 @@ from perflab.core.errors import PerflabError, in_brief, summarise
 from perflab.engines.example import Example
 from perflab.engines.host import Host
 from perflab.engines.worker import Worker
+from perflab.profiling.launch import launch
 
 
 @dataclass
@@ -51,7 +52,7 @@ class Chain:
             file = target if last else Path(tempfile.mkdtemp(dir=self.folder), f"model{step.route.suffix}")
             with contextlib.ExitStack() as stack:
                 job = Job(model, file, self.wishes, example, outputs, probe, self._apart(stack, probe))
-                self.function = step.route.run(job)
+                self.function = launch(step.route.run, job)
             model, example = file, None
 
     def _apart(self, stack: contextlib.ExitStack, probe: Probe) -> Callable[..., Any]:

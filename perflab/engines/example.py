@@ -49,8 +49,10 @@ class Bound:
 
 
 def signature_of(model: Any) -> inspect.Signature:
+    function = getattr(model, "forward", model)
     try:
-        return inspect.signature(getattr(model, "forward", model))
+        # Paddle's to_static hides the signature of what it decorates.
+        return inspect.signature(getattr(function, "dygraph_function", function))
     except (TypeError, ValueError):
         return inspect.signature(lambda *args, **kwargs: None)
 

@@ -34,7 +34,7 @@ CHECK = "check"
 
 @dataclass(frozen=True)
 class ConvertPlan:
-    """`tolerance` is None where the outputs go unchecked. `around` is entered for the timed part alone."""
+    """`tolerance` is None where the outputs go unchecked. `profiler` is entered for the timed part alone."""
 
     model: object
     to: str
@@ -45,8 +45,7 @@ class ConvertPlan:
     wishes: Wishes
     scratch: object
     tolerance: float | None
-    lines: bool = False
-    around: Callable[[Callable[[], None]], None] = lambda run: run()
+    profiler: contextlib.AbstractContextManager[object] | None
 
 
 def convert_model(plan: ConvertPlan, shop: Workshop, deliver: Callable[[Result], object]) -> None:
@@ -83,8 +82,8 @@ class _Attempt:
                 outputs = _checked_names(plan.wishes.output_names, self.check.prepare(inputs, plan.shapes), "output")
                 shop.dismiss()
                 shop.progress.show(0.1, f"converting to {plan.to}")
-                with self._naming_failure(OTHER):
-                    plan.around(lambda: self._convert(draft, outputs))
+                with self._naming_failure(OTHER), plan.profiler or contextlib.nullcontext():
+                    self._convert(draft, outputs)
                 shop.progress.show(0.8, "checking the outputs")
                 with self._naming_failure(CHECK):
                     self.check.compare(draft)
@@ -118,7 +117,7 @@ class _Attempt:
             # Tracers take a dimension of size 1 for a fixed one.
             arrays = resized(example.arrays, self.chain.wishes.dynamic, lambda size: max(2, size))
             self.chain.example = dataclasses.replace(example, arrays=arrays)
-        with watching(self.plan.scratch, self.plan.lines) as self.probe:
+        with watching(self.plan.scratch, bool(self.plan.profiler)) as self.probe:
             self.chain.run(draft, outputs, self.probe)
 
     @contextlib.contextmanager
