@@ -5,7 +5,7 @@ import importlib
 import os
 import tempfile
 
-NAMES = ("startup", "latency", "scaling", "optimisers", "model_verdicts", "code_verdicts")
+NAMES = ("startup", "latency", "scaling", "optimisers", "conversion", "paddle_views", "model_verdicts", "code_verdicts")
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(NAMES)}; all if none is given")

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from perflab.commands.compare import compare
     from perflab.commands.convert import convert
     from perflab.commands.delete import delete
+    from perflab.commands.doctor import doctor
     from perflab.commands.example import example
     from perflab.commands.export import export
     from perflab.commands.graph_pass import graph_pass
@@ -32,6 +33,7 @@ __all__ = [
     "compare",
     "convert",
     "delete",
+    "doctor",
     "example",
     "export",
     "graph_pass",

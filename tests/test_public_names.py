@@ -21,6 +21,7 @@ SIGNATURES = {
     "timeout=600.0, name=None",
     "optimize": "model, on=(), off=(), only=None, output=None, inputs=None, shapes=None, verify=True, *, "
     "tolerance=None, timeout=600.0, name=None",
+    "doctor": "*, name=None",
     "graph_pass": "function=None, *, name=None",
     "runs": "*, name=None",
     "load": "name_or_id_or_file=None, *, name=None",

@@ -14,6 +14,7 @@ NAMES = (
     "time",
     "compare",
     "convert",
+    "doctor",
     "run",
     "passes",
     "optimize",

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from perflab.core.result import Result
 from perflab.render.convert_view import convert_view
+from perflab.render.doctor_view import doctor_view
 from perflab.render.optimize_view import optimize_view
 from perflab.render.passes_view import passes_view
 from perflab.render.profile_view import profile_view
@@ -16,6 +17,7 @@ _LAYOUTS: dict[str, Callable[[Result], Layout]] = {
     "compare": race_view,
     "run": race_view,
     "convert": convert_view,
+    "doctor": doctor_view,
     "passes": passes_view,
     "optimize": optimize_view,
 }
