@@ -16,6 +16,7 @@ from typing import Any
 from perflab.commands import find_command
 from perflab.commands.help import command_help, overview
 from perflab.commands.keeping import showing_partial_results
+from perflab.commands.modules import module_snippet
 from perflab.commands.parsing import parse
 from perflab.commands.words import Word
 from perflab.core.awaiting import drive
@@ -65,8 +66,10 @@ def _run(arguments: list[str]) -> None:
 
 
 def _snippet(words: list[str]) -> Snippet:
-    """A script with its arguments, set up as `python script.py` would, or else a statement."""
+    """A script or a module with its arguments, set up as `python` would, or else a statement."""
     module = sys.modules["__main__"] = types.ModuleType("__main__")
+    if words[0] == "-m":
+        return module_snippet(words[1:], module)
     if not os.path.isfile(words[0]) and not words[0].lower().endswith(".py"):
         source = " ".join(words)
         sys.path.insert(0, "")

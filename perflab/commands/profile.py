@@ -1,28 +1,32 @@
-from collections.abc import Callable
-from typing import Annotated, Self
+import sys
+from collections.abc import Callable, Iterable
+from types import CodeType
+from typing import Annotated, Any, Self
 
-from perflab.commands.definition import Option, code_command
+from perflab.commands.definition import Option, Variables, code_command
 from perflab.commands.keeping import keep
 from perflab.commands.options import Name
 from perflab.core.errors import PerflabError, suggest
+from perflab.core.paths import without_home
 from perflab.core.result import Result
 from perflab.core.snippet import Snippet, require_callable, title_of
-from perflab.profiling.counter import CallCounter
+from perflab.profiling.chosen import named_functions
 from perflab.profiling.launch import prepare
-from perflab.profiling.record import Recorder
-from perflab.profiling.sampler import Sampler
-
-_MODES: dict[str, Callable[[], Recorder]] = {"sample": Sampler, "calls": CallCounter}
+from perflab.profiling.modes import MODES
+from perflab.profiling.recorder import Recorder
 
 
 class Profiler:
     """Profile a `with` block. Afterwards, even after an exception, `result` holds the profile."""
 
-    def __init__(self, mode: str = "sample", *, name: str | None = None) -> None:
-        if mode not in _MODES:
-            raise PerflabError(f"No profiling mode {mode!r}. {suggest(str(mode), _MODES)}")
+    def __init__(self, mode: str = "sample", *, functions: object = (), name: str | None = None) -> None:
+        if not isinstance(mode, str) or mode not in MODES:
+            raise PerflabError(f"No profiling mode {mode!r}. {suggest(str(mode), MODES)}")
+        self._functions = named_functions(() if functions is None else functions)
+        if self._functions and mode != "lines":
+            raise PerflabError("--function names what --mode lines times. The other modes see every function.")
         self._mode = mode
-        self._name = name
+        self._name = name and without_home(str(name))
         self._recorder: Recorder | None = None
         self._result: Result | None = None
 
@@ -35,48 +39,88 @@ class Profiler:
     def __enter__(self) -> Self:
         if self._recorder:
             raise PerflabError("This Profiler is already recording.")
-        recorder = _MODES[self._mode]()
+        recorder = MODES[self._mode].recorder(self._functions)
         recorder.start()
         self._recorder = recorder
+        try:
+            recorder.follow(sys._getframe(1))
+        except BaseException:
+            self._recorder = None
+            recorder.stop()
+            raise
         return self
 
     def __exit__(self, *exception: object) -> None:
         assert self._recorder is not None
-        recording = self._recorder.stop()
-        self._recorder = None
+        recorder, self._recorder = self._recorder, None
+        recording = recorder.stop()
         from perflab.profiling.summary import summarise
 
-        self._result = keep(summarise(recording, "block", self._mode), self._name)
+        self._result = keep(summarise(recording, "block", self._mode, MODES[self._mode].distortion), self._name)
+
+    def _adapt(self, code: CodeType, variables: dict[str, Any]) -> CodeType:
+        return self._recorder.adapt(code, variables) if self._recorder else code
+
+
+def _function(word: str, variables: Variables) -> object:
+    """A variable or an attribute of one. Anything else is left as a name to import."""
+    first, *rest = word.split(".")
+    value = variables.get(first, word)
+    for name in rest if first in variables else ():
+        value = getattr(value, name, word)
+    return value
 
 
 @code_command(
     "%%perflab profile\nembeddings = encode(sentences)",
     "%perflab profile encode(sentences)",
-    "%perflab profile cell 7",
+    "%perflab profile --mode lines --function model.forward cell 7",
     "perflab profile script.py ARGUMENT",
+    "perflab profile --mode memory -m module ARGUMENT",
     recorder=Profiler,
 )
 async def profile(
     fn: Annotated[
         Callable[[], object] | Snippet,
-        Option("a statement; `cell` for the previous cell, `cell 7` for In[7]; in a shell, a script", "CODE", "code"),
+        Option(
+            "a statement; `cell` for the previous cell, `cell 7` for In[7]; in a shell, a script or -m MODULE",
+            "CODE",
+            "code",
+        ),
     ],
     mode: Annotated[
         str,
-        Option("sample: light, and right about time; calls: slow, and exact about counts", "MODE", choices=_MODES.keys),
+        Option(
+            "sample: light, and right about time; calls: exact counts; lines: time by line; "
+            "memory: who holds the peak; native: C++ frames too",
+            "MODE",
+            choices=MODES.keys,
+        ),
     ] = "sample",
     *,
+    functions: Annotated[
+        Iterable[object] | object,
+        Option(
+            "for lines: a function, class or module to time; by default, your own functions that the code names",
+            "FUNCTION",
+            flag="--function",
+            read=_function,
+            gather="list",
+        ),
+    ] = (),
     name: Name = None,
 ) -> Result:
-    """Show where a piece of code spends its time.
+    """Show where a piece of code spends its time, or its memory.
 
     The code runs exactly once. If it raises, the exception goes on, and `last` gives the profile so far.
+    `view`, `callers`, `callees` and `diff` go on from the result.
     """
     if not isinstance(fn, Snippet):
         require_callable(fn, "What is profiled")
     run = prepare(fn)
-    with Profiler(mode, name=name or title_of(fn)) as profiler:
-        value = await run()
+    with Profiler(mode, functions=functions, name=name or title_of(fn)) as profiler:
+        assert profiler._recorder is not None
+        value = await run(profiler._recorder)
     if isinstance(fn, Snippet) and fn.show and value is not None:
         fn.show(value)
     return profiler.result

@@ -1,21 +1,44 @@
-"""Short names for source files: `Cell 3`, `numpy/linalg/_linalg.py`."""
+"""Short names for source files: `Cell 3`, `numpy/linalg/_linalg.py`. None shows where a home folder is."""
 
 import os
+import re
 import sys
-from pathlib import PurePath
+from pathlib import PurePosixPath
 
 from perflab.core.notebook import cell_label
 
+# These serve for the paths of other machines too.
+_INSTALLED = re.compile(r".*/(?:site|dist)-packages/|.*/(?:lib(?:64)?/python\d[\d.]*t?|Lib)/")
+_HOME = re.compile(r"(?:.*?/(?:home|Users)/[^/]+|/root)/")
+
 
 def short_path(filename: str) -> str:
-    """The path from the nearest folder on `sys.path`, which never shows where a home folder is."""
+    """The path from the nearest folder on `sys.path` or of installed packages, or else its last two parts."""
     label = cell_label(filename)
-    if label or filename.startswith("<"):
-        return label or filename
-    path = PurePath(os.path.abspath(filename))
-    roots = [os.path.abspath(root) for root in [*sys.path, ""] if isinstance(root, str)]
-    home = PurePath(os.path.expanduser("~"))
-    inside = [root for root in roots if path.is_relative_to(root) and PurePath(root) not in home.parents]
+    if label or not filename or filename.startswith("<"):
+        return label or without_home(filename)
+    path = _posix(filename)
+    if not re.match(r"/|\w:/|\.\./", path):
+        return path
+    if installed := _INSTALLED.match(path):
+        return path[installed.end() :]
+    home = _folder(os.path.expanduser("~"))
+    roots = [_folder(os.path.abspath(root)) for root in [*sys.path, ""] if isinstance(root, str)]
+    inside = [root for root in roots if path.startswith(root) and (root == home or not home.startswith(root))]
     if inside:
-        return path.relative_to(max(inside, key=len)).as_posix()
-    return path.name if path.parent == home else PurePath(*path.parts[1:][-2:]).as_posix()
+        return path.removeprefix(max(inside, key=len))
+    path = path.removeprefix(home) if path.startswith(home) else _HOME.sub("", path, count=1)
+    return "/".join([part for part in path.split("/") if part not in ("", "..")][-2:])
+
+
+def without_home(text: str) -> str:
+    home = os.path.expanduser("~").rstrip("/\\")
+    return re.sub(rf"(?<![\w/]){re.escape(home)}(?![\w.-])", "~", text) if home and home in text else text
+
+
+def _posix(path: str) -> str:
+    return PurePosixPath(os.path.normpath(path).replace("\\", "/")).as_posix()
+
+
+def _folder(path: str) -> str:
+    return _posix(path).rstrip("/") + "/"

@@ -2,8 +2,8 @@
 
 import sys
 import traceback
-from collections.abc import Iterator
-from types import FrameType
+from collections.abc import Callable, Iterator
+from types import CodeType, FrameType
 from typing import Any
 
 from IPython.display import display
@@ -30,14 +30,25 @@ def record_this_cell(shell: Any, line: str, title: str) -> None:
             return
         shell.events.unregister("pre_execute", deepen)
         shell.events.unregister("post_execute", finish)
+        stop_adapting()
         recorder.__exit__(None, None, None)
         if request.out:
             shell.user_ns[request.out] = recorder.result
         display(recorder.result)
 
     recorder.__enter__()
+    stop_adapting = _adapt_statements(shell, getattr(recorder, "_adapt", None))
     shell.events.register("pre_execute", deepen)
     shell.events.register("post_execute", finish)
+
+
+def _adapt_statements(shell: Any, adapt: Callable[..., CodeType] | None) -> Callable[[], object]:
+    """Pass each statement through `adapt` on its way to being run, until what this returns is called."""
+    if adapt is None:
+        return lambda: None
+    run_code, replaced = shell.run_code, "run_code" in vars(shell)
+    shell.run_code = lambda code, *rest, **options: run_code(adapt(code, shell.user_ns), *rest, **options)
+    return lambda: setattr(shell, "run_code", run_code) if replaced else delattr(shell, "run_code")
 
 
 def _running_cells() -> Iterator[FrameType | None]:

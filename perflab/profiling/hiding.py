@@ -1,21 +1,22 @@
 """Taking the kernel's and perflab's own frames and threads out of a recording."""
 
+import linecache
 import sys
 from enum import Enum, auto
 
-from perflab.profiling.launch import launch, launch_awaitable
 from perflab.profiling.record import Node, Site, ThreadRecord
 
-AWAITING = Site("<awaiting>", "")
-UNATTRIBUTED = Site("<unattributed>", "")
+AWAITING = Site("<awaiting>")
+UNATTRIBUTED = Site("<unattributed>")
 
 _HOSTS = frozenset(
     {"IPython", "ipykernel", "jupyter_client", "comm", "zmq", "traitlets", "prompt_toolkit", "debugpy"}
     | {"pydevd", "_pydevd_bundle", "perflab"}
 )
-_LAUNCHERS = (launch.__code__, launch_awaitable.__code__)
+_LAUNCHERS = (("launch", "perflab.profiling.launch"), ("launch_awaitable", "perflab.profiling.launch"))
 # What runs a cell's statements, and what runs asyncio's tasks.
 _RUNNERS = (("IPython", "run_code"), ("asyncio", "_run"))
+_LEAST_UNSEEN_S = 5e-3
 
 
 class _State(Enum):
@@ -26,7 +27,7 @@ class _State(Enum):
 
 def users_part(thread: ThreadRecord) -> Node | None:
     """The thread's tree with only the user's frames, or None if the thread is the kernel's."""
-    if not thread.owner and _is_kernels(thread):
+    if not thread.owner and is_kernels(thread):
         return None
     root = Node(thread.root.site)
     # A loop and a list, since a recursion thousands deep must not need one here.
@@ -36,31 +37,32 @@ def users_part(thread: ThreadRecord) -> Node | None:
         node, caller, state, place = work.pop()
         state = _next_state(state, node.site, caller, thread.owner)
         if state is _State.SHOWN:
-            place = place.child(id(node.site.code) if node.site.code else node.site.name, node.site)
-            place.calls += node.calls
+            place = place.child(node.site)
+            place.count += node.count
         if state is not _State.OUTSIDE:
-            place.self_s += node.self_s
-            place.late_s += node.late_s
+            place.own += node.own
+            place.waiting += node.waiting
+            place.late += node.late
         elif thread.owner:
             _credit_outside(root, node, caller)
-        caller = node.site if node.site.code else caller
-        work.extend((child, caller, state, place) for child in list(node.children.values()))
+        caller = node.site if node.site.line else caller
+        work += [(child, caller, state, place) for child in list(node.children.values())]
     return root
 
 
 def _next_state(state: _State, site: Site, caller: Site | None, owner: bool) -> _State:
     if site.module == "IPython.core.displayhook":
         return _State.OUTSIDE  # Showing a cell's last value is no part of computing it.
-    if _package(site) in _HOSTS:
+    if _package(site) in _HOSTS or is_magic_line(site):
         return _State.OUTSIDE if state is _State.OUTSIDE else _State.HOSTED
-    if state is _State.SHOWN:
-        return state
-    if caller is not None and caller.code in _LAUNCHERS:
+    if state is _State.SHOWN or site is UNATTRIBUTED:
+        return _State.SHOWN
+    if caller is not None and caller[:2] in _LAUNCHERS:
         return _State.SHOWN if site.name != "eval" else state
     if state is _State.HOSTED:
         return state if _is_standard(site) else _State.SHOWN
     if not owner:
-        return state if _package(site) == "threading" or site.code is None else _State.SHOWN
+        return state if _package(site) == "threading" or not site.line else _State.SHOWN
     if _is_standard(site) or _package(site) == "tornado":
         return state
     # What the kernel calls for itself, to format a traceback for one, is not the user's.
@@ -71,15 +73,19 @@ def _next_state(state: _State, site: Site, caller: Site | None, owner: bool) -> 
 def _credit_outside(root: Node, node: Node, caller: Site | None) -> None:
     """Time with none of the user's code on the stack is the kernel's own, and dropped, with two exceptions."""
     if {node.site.module, caller and caller.module} & {"selectors", "asyncio.windows_events"}:
-        root.child(AWAITING, AWAITING).self_s += node.self_s
-    elif unseen := node.self_s if node.site.code in _LAUNCHERS and not node.calls else node.late_s:
+        root.child(AWAITING).own += node.own
+        root.child(AWAITING).waiting += node.waiting
+        return
+    late = node.late if node.late > _LEAST_UNSEEN_S else 0.0
+    if unseen := node.own if node.site[:2] in _LAUNCHERS and not node.count else late:
         # An operator that held the GIL until the user's frame had gone, or a builtin that was passed in.
-        lost = root.child(UNATTRIBUTED, UNATTRIBUTED)
-        lost.self_s += unseen
-        lost.late_s += node.late_s
+        lost = root.child(UNATTRIBUTED)
+        lost.own += unseen
+        lost.waiting += node.waiting * unseen / node.own
+        lost.late += node.late
 
 
-def _is_kernels(thread: ThreadRecord) -> bool:
+def is_kernels(thread: ThreadRecord) -> bool:
     """A thread is the kernel's if its class or the function that it was given is."""
     if thread.kind.partition(".")[0] in _HOSTS:
         return True
@@ -94,9 +100,14 @@ def _is_kernels(thread: ThreadRecord) -> bool:
     return False
 
 
+def is_magic_line(site: Site) -> bool:
+    """Whether this is the statement that stands in for `%%perflab`, on the first line of a cell."""
+    return site.name == "<module>" and site.line == 1 and "['PerflabMagics'].record(" in linecache.getline(site.file, 1)
+
+
 def _package(site: Site) -> str:
     return site.module.partition(".")[0]
 
 
 def _is_standard(site: Site) -> bool:
-    return site.code is None or _package(site) in sys.stdlib_module_names
+    return not site.line or _package(site) in sys.stdlib_module_names

@@ -8,18 +8,19 @@ from typing import Any
 
 from perflab.core.awaiting import settle
 from perflab.core.snippet import Snippet
+from perflab.profiling.recorder import Recorder
 
 
-def prepare(target: Callable[[], object] | Snippet) -> Callable[[], Awaitable[object]]:
+def prepare(target: Callable[[], object] | Snippet) -> Callable[[Recorder], Awaitable[object]]:
     """Compile `target` now, and return what runs it and gives the value of its last expression."""
     if not isinstance(target, Snippet):
-        return lambda: _call(target)
+        return lambda recorder: _call(target, recorder)
     steps = _compile(target)
 
-    async def run() -> object:
+    async def run(recorder: Recorder) -> object:
         value = None
         for code in steps:
-            value = launch(eval, code, target.variables)
+            value = launch(eval, recorder.adapt(code, target.variables), target.variables)
             if code.co_flags & inspect.CO_COROUTINE:
                 value = await settle(launch_awaitable(value))
         return value
@@ -35,7 +36,8 @@ async def launch_awaitable(awaitable: Awaitable[object]) -> object:
     return await awaitable
 
 
-async def _call(function: Callable[[], object]) -> object:
+async def _call(function: Callable[[], object], recorder: Recorder) -> object:
+    recorder.follow(function)
     value = launch(function)
     return await settle(launch_awaitable(value)) if inspect.iscoroutine(value) else value
 

@@ -3,68 +3,94 @@
 import sys
 from dataclasses import dataclass, field
 from types import CodeType, FrameType
-from typing import Protocol
+from typing import NamedTuple
 
 
-@dataclass(frozen=True, eq=False)
-class Site:
-    """A function. `code` is None for one written in C."""
+class Site(NamedTuple):
+    """A function as a profiler saw it. `file` is in full. `line` is where it starts, and 0 if it isn't Python."""
 
     name: str
-    module: str
-    code: CodeType | None = None
+    module: str = ""
+    file: str = ""
+    line: int = 0
+    qualified: str = ""
 
     @staticmethod
     def of(frame: FrameType) -> "Site":
-        return Site(frame.f_code.co_name, str(frame.f_globals.get("__name__", "")), frame.f_code)
+        code = frame.f_code
+        line = code.co_firstlineno or 1
+        if code.co_name == "<module>":
+            # IPython compiles each statement of a cell alone, and says of each that it starts on line 1.
+            line = min((line for _, _, line in code.co_lines() if line), default=1)
+        return Site(code.co_name, str(frame.f_globals.get("__name__", "")), code.co_filename, line, code.co_qualname)
+
+    @staticmethod
+    def built_in(name: str, module: str, qualified: str) -> "Site":
+        return Site(name, module, f"<built-in {module or 'method'}>", 0, qualified)
 
 
 @dataclass(eq=False, slots=True)
 class Node:
-    """One function at one place in the tree. `late_s` is the part of `self_s` that no sample saw."""
+    """One function at one place in the tree.
+
+    `own` is its own seconds or, in a profile of memory, bytes. `waiting` and `late` are the parts of that in which
+    the thread was blocked, and that no sample saw. `count` is its calls, or its allocations.
+    """
 
     site: Site
-    self_s: float = 0.0
-    late_s: float = 0.0
-    calls: int = 0
+    code: CodeType | None = None
+    own: float = 0.0
+    waiting: float = 0.0
+    late: float = 0.0
+    count: int = 0
     children: dict[object, "Node"] = field(default_factory=dict)
 
-    def child(self, key: object, site: Site) -> "Node":
-        if key not in self.children:
-            self.children[key] = Node(site)
-        return self.children[key]
-
-    def enter(self, frame: FrameType) -> "Node":
-        # Hashing a code object reads all of it; its id is safe to use because the Site keeps it alive.
-        return self.children.get(id(frame.f_code)) or self.child(id(frame.f_code), Site.of(frame))
+    def child(self, site: Site) -> "Node":
+        node = self.children.get(site)
+        if node is None:
+            node = self.children[site] = Node(site)
+        return node
 
 
 @dataclass(eq=False)
 class ThreadRecord:
-    """`owner` marks the thread that started the recording. `kind` is the module of the thread's class."""
+    """`owner` marks the thread that started the recording. `kind` is the module of the thread's class.
+
+    `size` counts the nodes made by `enter`. `label` is the name that a tally has given the thread.
+    """
 
     name: str
     kind: str = "threading"
     owner: bool = False
-    root: Node = field(default_factory=lambda: Node(Site("", "")))
+    root: Node = field(default_factory=lambda: Node(Site("")))
+    size: int = 0
+    label: str = ""
 
+    def enter(self, caller: Node, frame: FrameType) -> Node:
+        # Hashing a code object reads all of it; its id is safe to use because the node keeps it alive.
+        node = caller.children.get(id(frame.f_code))
+        if node is None:
+            node = caller.children[id(frame.f_code)] = Node(Site.of(frame), frame.f_code)
+            self.size += 1
+        return node
 
-@dataclass(frozen=True)
-class Recording:
-    threads: list[ThreadRecord]
-    samples: int | None = None
+    def clear(self) -> None:
+        self.root, self.size = Node(self.root.site), 0
 
-
-class Recorder(Protocol):
-    def start(self) -> None: ...
-
-    def stop(self) -> Recording: ...
+    def never_moved(self) -> bool:
+        node = self.root
+        while len(node.children) == 1 and not node.own:
+            (node,) = node.children.values()
+        return not node.children
 
 
 def open_frames() -> list[FrameType]:
     """The calling thread's frames, innermost first, from the caller's own."""
+    return frames_from(sys._getframe(1))
+
+
+def frames_from(frame: FrameType | None) -> list[FrameType]:
     frames = []
-    frame: FrameType | None = sys._getframe(1)
     while frame is not None:
         frames.append(frame)
         frame = frame.f_back

@@ -1,4 +1,4 @@
-"""The default profiler: a thread that looks at every other thread's stack about once a millisecond."""
+"""The default profiler: a thread that looks at every other thread's stack every millisecond or few."""
 
 import random
 import sys
@@ -6,43 +6,99 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 from types import FrameType
 
-from perflab.core.machine import cpu_by_thread
-from perflab.profiling.record import Node, Recording, ThreadRecord, open_frames
-from perflab.profiling.scheduling import ask_for_short_slices
+from perflab.core.errors import PerflabError
+from perflab.profiling import tally
+from perflab.profiling.activity import ThreadClock
+from perflab.profiling.hiding import is_kernels
+from perflab.profiling.record import Node, ThreadRecord, open_frames
+from perflab.profiling.recorder import Recorder, Recording
+from perflab.profiling.scheduling import ask_for_short_slices, quick_switching
 
-INTERVAL_S = 1e-3
-# Python hands over the GIL every 5 ms by default, so pure Python would be seen late and its time
-# credited to whichever sleep or native call comes next.
-_SWITCH_INTERVAL_S = 5e-5
-_LATE_AFTER_S = 5e-3
+# Each sample stops the code for a moment, so they thin out once there are enough to go by.
+_SHORTEST_PAUSE_S, _USUAL_PAUSE_S, _LONGEST_PAUSE_S = 1e-3, 4e-3, 0.02
+_PAUSE_PER_AGE = 1 / 100
 # With deep stacks or many threads a sample is dear, and they are taken less often to match.
-_PAUSE_PER_COST = 20
-_LONGEST_PAUSE_S = 0.02
+_PAUSE_PER_COST = 40
+_LATE_AFTER_S = 5e-4
+_UNSEEN_END_S = 5e-3
+# The sampler itself keeps a thread from the GIL for less than this share of the time.
+_LEAST_WAIT = 0.25
+_IDLE_SHARE = 0.001
 
 
-class Sampler:
+@dataclass(eq=False)
+class _Watched:
+    """`running` and `queued` are the latest readings of `clock`, and `node` is where the thread was last seen.
+
+    `steady` has, for a node, the seconds and the waiting between samples that both found the thread there.
+    `doubtful` is the waiting given to `node` since `queued` was read.
+    """
+
+    record: ThreadRecord
+    clock: ThreadClock
+    elder: bool = False
+    hidden: bool | None = None
+    running: float = 0.0
+    queued: float = 0.0
+    ran: float = 0.0
+    node: Node | None = None
+    steady: dict[Node, list[float]] = field(default_factory=dict)
+    doubtful: float = 0.0
+
+    def waiting(self, elapsed: float, ran: float) -> float:
+        """How much of the time since the last sample the thread neither ran nor stood in line for a core."""
+        waiting = elapsed - ran
+        if ran and (self.doubtful or waiting > _LEAST_WAIT * elapsed):
+            queued = self.clock.queued()
+            waiting, self.queued = waiting - max(0.0, queued - self.queued), queued
+            # Linux adds up time in line only when it ends, so earlier samples may have taken it for waiting.
+            if waiting < 0 and self.node:
+                mistaken = min(-waiting, self.doubtful, self.node.waiting)
+                self.node.waiting -= mistaken
+                if steady := self.steady.get(self.node):
+                    steady[1] = max(0.0, steady[1] - mistaken)
+            self.doubtful = 0.0
+        waiting = waiting if waiting > _LEAST_WAIT * abs(elapsed) else 0.0
+        self.doubtful += waiting
+        return waiting
+
+
+class Sampler(Recorder):
     """Each sample carries the time since the one before, so a late sample loses no time."""
 
-    def __init__(self, clock: Callable[[], float] = time.perf_counter) -> None:
-        self._clock = clock
-        self._threads: dict[object, ThreadRecord] = {}
+    def __init__(
+        self,
+        clock: Callable[[], float] = time.perf_counter,
+        thread_clock: Callable[[int | None], ThreadClock] = ThreadClock,
+    ) -> None:
+        self._clock, self._thread_clock = clock, thread_clock
+        self._threads: dict[object, _Watched] = {}
+        self._tally = tally.Tally()
         self._samples = 0
+        self._late = self._held = self._queued = self._cost = 0.0
         self._stopping = False
-        self._due = self._seen = 0.0
         self._thread = threading.Thread(target=self._watch, name="perflab sampler", daemon=True)
 
     def start(self) -> None:
-        self._owner = threading.get_ident()
+        self._owner = threading.current_thread()
         # Stacks are cut at the frames that are open now; what lies above them is not under study.
         self._open = {id(frame): frame for frame in open_frames()}
-        self._cpu_before = cpu_by_thread()
-        self._elders = set(threading.enumerate())
-        self._switch_interval = sys.getswitchinterval()
-        sys.setswitchinterval(min(self._switch_interval, _SWITCH_INTERVAL_S))
-        self._due = self._seen = self._clock()
-        self._thread.start()
+        for thread in threading.enumerate():
+            elder = self._watched(thread, thread)
+            elder.elder, elder.running, elder.queued = True, elder.clock.running(), elder.clock.queued()
+        quick_switching.begin()
+        self._began = self._due = self._seen = self._clock()
+        try:
+            self._thread.start()
+        except BaseException as error:
+            self._stopping = True
+            quick_switching.end()
+            if isinstance(error, RuntimeError):
+                raise PerflabError(f"The sampler needs a thread: {error}. Use --mode calls.") from None
+            raise
 
     def stop(self) -> Recording:
         self._stopping = True
@@ -50,23 +106,18 @@ class Sampler:
         try:
             self._thread.join()
         finally:
-            # The interval is kept in whole microseconds, rounded down: half of one undoes the float error.
-            sys.setswitchinterval(self._switch_interval + 5e-7)
+            quick_switching.end()
             self._open.clear()
-        if now - self._due > _LATE_AFTER_S:
+        if now - self._due > _UNSEEN_END_S:
             # The code ended in a stretch that no sample saw. Its stack is gone, but its time must still show.
-            tail = self._record(self._owner, threading.current_thread()).root.enter(sys._getframe())
-            tail.self_s += now - self._seen
-            tail.late_s += now - self._seen
-        cpu = cpu_by_thread()
-        idle = {
-            thread
-            for thread in self._elders
-            if thread in self._threads
-            and cpu.get(thread.native_id) == self._cpu_before.get(thread.native_id)
-            and _never_moved(self._threads[thread])
-        }
-        return Recording([each for key, each in self._threads.items() if key not in idle], self._samples)
+            owner = self._threads[self._owner]
+            tail = owner.record.enter(owner.record.root, sys._getframe())
+            tail.own = tail.late = now - self._seen
+            self._late += tail.late
+            self._held += min(tail.late, max(0.0, owner.clock.running() - owner.running))
+        self._hand_over()
+        meta = {"gil_share_of_late": self._held / self._late if self._late else 0.0}
+        return Recording(self._tally, samples=self._samples, waits=True, meta=meta)
 
     def _watch(self) -> None:
         ask_for_short_slices()
@@ -74,53 +125,96 @@ class Sampler:
         jitter = random.Random()
         costs = deque([0.0], maxlen=3)
         while True:
-            pause = pause_after(costs) * jitter.uniform(0.5, 1.5)
+            pause = pause_after(costs, self._seen - self._began) * jitter.uniform(0.5, 1.5)
             self._due = self._clock() + pause
             time.sleep(pause)
             if self._stopping:
                 return
             began = time.thread_time()
             self._sample()
-            costs.append(time.thread_time() - began)
+            # A thread that was kept from the GIL meanwhile was not waiting by its own doing.
+            self._cost = time.thread_time() - began
+            costs.append(self._cost)
 
     def _sample(self) -> None:
         frames = sys._current_frames()
         now = self._clock()
         elapsed, late = now - self._seen, now - self._due
+        late = late if late > _LATE_AFTER_S else 0.0
         self._seen = now
         self._samples += 1
         del frames[threading.get_ident()]
         known = {thread.ident: thread for thread in threading.enumerate()}
+        size, busiest = 0, 0.0
         for ident, frame in frames.items():
-            node = self._descend(self._record(ident, known.get(ident)).root, frame)
-            node.self_s += elapsed
-            if late > _LATE_AFTER_S:
-                node.late_s += late
+            thread = known.get(ident)
+            # The system reuses the number of a thread that has ended, so the object is the better key.
+            watched = self._threads.get(thread or ident) or self._watched(thread or ident, thread)
+            if not watched.hidden:
+                busiest = max(busiest, self._credit(watched, frame, elapsed, late))
+                size += watched.record.size
+        if late and busiest:
+            self._explain(late, busiest)
+        if size > tally.MOST_NODES or len(self._threads) > len(frames) + tally.MOST_THREADS:
+            self._hand_over()
+            alive = {self._owner, *known.values(), *frames}
+            self._threads = {key: each for key, each in self._threads.items() if key in alive}
 
-    def _record(self, ident: int, thread: threading.Thread | None) -> ThreadRecord:
-        # The system reuses the number of a thread that has ended, so the object is the better key.
-        key = thread or ident
-        if key not in self._threads:
-            name = thread.name if thread else f"Thread {ident}"
-            self._threads[key] = ThreadRecord(name, type(thread).__module__, owner=ident == self._owner)
+    def _watched(self, key: object, thread: threading.Thread | None) -> _Watched:
+        name = thread.name if thread else f"Thread {key}"
+        record = ThreadRecord(name, type(thread).__module__, owner=thread is self._owner)
+        self._threads[key] = _Watched(record, self._thread_clock(thread.native_id if thread else None))
         return self._threads[key]
 
-    def _descend(self, node: Node, innermost: FrameType) -> Node:
+    def _credit(self, watched: _Watched, innermost: FrameType, elapsed: float, late: float) -> float:
+        """Give the time since the last sample to the thread's stack. Returns how much of it the thread ran."""
         stack = [innermost]
         while id(stack[-1]) not in self._open and (caller := stack[-1].f_back) is not None:
             stack.append(caller)
+        record = watched.record
+        node = record.root
         for frame in reversed(stack):
-            node = node.enter(frame)
-        return node
+            node = node.children.get(id(frame.f_code)) or record.enter(node, frame)
+        if watched.hidden is None:
+            watched.hidden = not record.owner and is_kernels(record)
+        running = watched.clock.running()
+        ran, watched.running = max(0.0, running - watched.running), running
+        watched.ran += ran
+        waiting = watched.waiting(elapsed - self._cost if ran else elapsed, ran)
+        node.own += elapsed
+        node.waiting += waiting
+        if ran:  # A late sample misses nothing of a thread that stood still.
+            node.late += late
+        if node is watched.node:
+            steady = watched.steady.setdefault(node, [0.0, 0.0])
+            steady[0] += elapsed
+            steady[1] += waiting
+        watched.node = node
+        return ran
+
+    def _explain(self, late: float, busiest: float) -> None:
+        """A sample was kept waiting either for a core or, by a thread that ran meanwhile, for the GIL."""
+        queued = self._thread_clock(self._thread.native_id).queued()
+        self._late += late
+        self._held += min(busiest, max(0.0, late - (queued - self._queued)))
+        self._queued = queued
+
+    def _hand_over(self) -> None:
+        for watched in self._threads.values():
+            record = watched.record
+            idle = watched.ran <= _IDLE_SHARE * (self._seen - self._began) or sys.platform != "linux"
+            if watched.elder and idle and not (record.owner or record.label) and record.never_moved():
+                continue
+            for node, (seconds, waiting) in watched.steady.items():
+                # The first sample after a sleep carries the end of that sleep. Later ones are to be believed.
+                if seconds > node.own / 4:
+                    node.waiting = node.own * waiting / seconds
+            self._tally.add_users_part(record)
+            record.clear()
+            watched.steady.clear()
 
 
-def pause_after(costs: Iterable[float]) -> float:
+def pause_after(costs: Iterable[float], age: float) -> float:
     """The least of the recent costs counts, since any one sample may have set off the garbage collector."""
-    return min(max(INTERVAL_S, _PAUSE_PER_COST * min(costs)), _LONGEST_PAUSE_S)
-
-
-def _never_moved(thread: ThreadRecord) -> bool:
-    node = thread.root
-    while len(node.children) == 1 and not node.self_s:
-        (node,) = node.children.values()
-    return not node.children and not thread.owner
+    usual = min(max(_SHORTEST_PAUSE_S, _PAUSE_PER_AGE * age), _USUAL_PAUSE_S)
+    return min(max(usual, _PAUSE_PER_COST * min(costs)), _LONGEST_PAUSE_S)

@@ -1,13 +1,42 @@
-"""Getting the sampler a turn on the CPU while native threads fill every core."""
+"""Getting the sampler its turn: at the GIL, and on a core while native threads fill them all."""
 
 import ctypes
 import os
 import platform
 import struct
 import sys
+import threading
 
 _SCHED_SETATTR = {"x86_64": 314, "aarch64": 274}
 _SLICE_NS = 100_000
+# Python hands over the GIL every 5 ms by default, so pure Python would be seen late and its time
+# credited to whichever sleep or native call comes next.
+_SWITCH_INTERVAL_S = 5e-5
+
+
+class _QuickSwitching:
+    """Samplers may overlap in any order. The last to end puts back what the first found."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._users = 0
+
+    def begin(self) -> None:
+        with self._lock:
+            if not self._users:
+                self._before = sys.getswitchinterval()
+                sys.setswitchinterval(min(self._before, _SWITCH_INTERVAL_S))
+            self._users += 1
+
+    def end(self) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                # The interval is kept in whole microseconds, rounded down: half of one undoes the float error.
+                sys.setswitchinterval(self._before + 5e-7)
+
+
+quick_switching = _QuickSwitching()
 
 
 def ask_for_short_slices() -> None:

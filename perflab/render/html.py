@@ -7,8 +7,13 @@ Text takes the page's colour and fills are translucent, which suits light and da
 
 from perflab.core.result import Result
 from perflab.render.templating import templates
+from perflab.render.view import View
 from perflab.render.views import view_of
 
 
 def to_html(result: Result) -> str:
-    return templates().get_template("result.html").render(view=view_of(result))
+    return view_as_html(view_of(result))
+
+
+def view_as_html(view: View) -> str:
+    return templates().get_template("result.html").render(view=view)

@@ -10,9 +10,11 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 from perflab.core import units
 from perflab.core.errors import PerflabError
 from perflab.core.result import Result
+from perflab.profiling.profile import label
 from perflab.render.figures import BLUE, TONE_COLOURS, name_rows, new_figure, tidy
 from perflab.render.graph_plots import graph_parts, graph_plot
-from perflab.render.profile_view import HOT_SPOTS, label
+from perflab.render.profile_diff_view import unit_of
+from perflab.render.profile_view import HOT_SPOTS
 from perflab.render.race_view import TONES
 from perflab.render.view import topic
 
@@ -21,6 +23,8 @@ _MOST_DOTS = 400
 
 
 def plot(result: Result, part: str | None = None) -> Figure:
+    if part is not None and result.kind == "profile":
+        raise PerflabError("A profile has one plot. `view` has its flame graph, its call graph and snakeviz.")
     if part is not None or result.kind == "optimize":
         return graph_plot(result, part or graph_parts(result)[0])
     draw = _PLOTS.get(topic(result))
@@ -97,7 +101,20 @@ def _scale(axes: Axes, low: float, high: float, show: Callable[[float], str]) ->
 
 def _profile(result: Result) -> Figure:
     top = result.frame[:HOT_SPOTS]
-    return _bars([label(row) for row in top.itertuples()], list(top["self_s"]), "own time")
+    names = [label(row) for row in top.itertuples()]
+    if "self_bytes" in top:
+        return _bars(names, list(top["self_bytes"]), "own memory at the peak", "bytes")
+    return _bars(names, list(top["self_s"]), "own time")
+
+
+def _profile_diff(result: Result) -> Figure:
+    top, unit = result.frame[:HOT_SPOTS], unit_of(result)
+    changes = list(top[f"change_{unit}"])
+    title = f"change in own {'time' if unit == 's' else 'memory'}"
+    figure = _bars([label(row) for row in top.itertuples()], changes, title, unit)
+    for bar, change in zip(figure.axes[0].patches, changes, strict=True):
+        bar.set_facecolor(TONE_COLOURS["bad"] if change > 0 else BLUE)
+    return figure
 
 
 def _passes(result: Result) -> Figure:
@@ -105,15 +122,22 @@ def _passes(result: Result) -> Figure:
     return _bars(list(top["pass"]), list(top["seconds"]), "time in the pass")
 
 
-def _bars(names: list[str], seconds: list[float], title: str) -> Figure:
+def _bars(names: list[str], values: list[float], title: str, unit: str = "s") -> Figure:
     figure = new_figure(len(names), 0.32)
     axes = figure.subplots()
-    scale, unit = units.time_unit(max(seconds, default=1))
-    axes.barh(range(len(names)), [value / scale for value in seconds], color=BLUE)
+    scale, unit = units.time_unit(max(map(abs, values), default=1)) if unit == "s" else (1e6, "MB")
+    axes.barh(range(len(names)), [value / scale for value in values], color=BLUE)
     axes.set_xlabel(f"{title} ({unit})")
     name_rows(axes, names, lines=1)
     tidy(axes)
     return figure
 
 
-_PLOTS = {"time": _race, "compare": _race, "run": _race, "profile": _profile, "passes": _passes}
+_PLOTS = {
+    "time": _race,
+    "compare": _race,
+    "run": _race,
+    "profile": _profile,
+    "diff of profile": _profile_diff,
+    "passes": _passes,
+}

@@ -1,95 +1,129 @@
-"""The view of a `profile` result: hot spots, and a flame graph for each thread."""
+"""The view of a `profile` result: hot spots, hot lines, a flame graph, and where the top function is called from."""
 
-from collections import defaultdict
 from typing import Any
 
 import pandas as pd
 
 from perflab.core import units
 from perflab.core.result import Result
-from perflab.render.view import Block, Box, Cell, Column, Flame, Layout, Table
+from perflab.profiling.profile import Profile, label, named, place
+from perflab.render.flames import USUAL_BYTES, flame_graph
+from perflab.render.source_view import heated_sources
+from perflab.render.view import Block, Cell, Column, Interactive, Layout, Table
 
 HOT_SPOTS = 12
-_MOST_THREADS = 4
-_NARROWEST_BOX = 0.004
-_DEEPEST_BOX = 40
-_LONGEST_LABEL = 60
+_MOST_ROWS = 12
+_MOST_SOURCES, _MOST_LINES = 4, 30
 
 
 def profile_view(result: Result) -> Layout:
-    frame, samples = result.frame, result.meta["samples"]
-    context = [
-        "every call recorded" if samples is None else units.counted(samples, "sample"),
-        units.seconds(result.meta["wall_s"], 2 if result.meta["wall_s"] < 0.1 else 3),
+    profile = Profile.of(result)
+    sources = heated_sources(profile, _MOST_SOURCES, _MOST_LINES)
+    if not profile.whole:
+        return Layout(context_of(result), "", [*sources])
+    top = next(profile.functions.itertuples())
+    lead = f"{named(top)} has the most time of its own: {units.percent(top.share)}."
+    if profile.unit == "bytes":
+        lead = f"The peak was {profile.amount(profile.whole)}."
+        if "retained_bytes" in result.meta:
+            lead += f" At the end, {profile.amount(result.meta['retained_bytes'])} was still held."
+    blocks: list[Block] = [hot_spots(profile, HOT_SPOTS), *sources, profile_flame(profile)]
+    if len(callers := profile.neighbours(top, callers=True)):
+        blocks.append(_callers(profile, callers[:_MOST_ROWS], f"Callers of {label(top)}"))
+    blocks.append(packages(profile, _MOST_ROWS, "By package"))
+    if len(profile.tables["threads"]) > 1:
+        blocks.append(_threads(profile))
+    return Layout(context_of(result), lead, blocks)
+
+
+def context_of(result: Result) -> list[str]:
+    mode, samples, wall = result.meta["options"]["mode"], result.meta["samples"], result.meta.get("wall_s")
+    return [
+        *{"sample": [], "calls": ["every call recorded"], "file": ["from a file"]}.get(mode, [f"{mode} mode"]),
+        *([] if samples is None else [units.counted(samples, "sample")]),
+        *([] if wall is None else [units.seconds(wall, 2 if wall < 0.1 else 3)]),
     ]
-    if frame.empty:
-        return Layout(context, "", [])
-    top = next(frame.itertuples())
-    where = f" ({place(top)})" if place(top) else ""
-    lead = f"{label(top)}{where} has the most time of its own: {units.percent(top.share)}."
-    threads = result.tables["threads"]
-    shown = threads.loc[threads["total_s"].nlargest(_MOST_THREADS).index].sort_index()["thread"]
-    stacks = result.tables["stacks"]
-    blocks: list[Block] = [_hot_spots(frame, counted=samples is None)]
-    blocks += [_flame(stacks[stacks["thread"] == name], name if len(threads) > 1 else "") for name in shown]
-    if len(threads) > _MOST_THREADS:
-        times = Column.of("time", [units.seconds(value) for value in threads["total_s"][:100]])
-        blocks.append(Table([Column.of("thread", list(threads["thread"][:100]), False), times], "Threads"))
-    return Layout(context, lead, blocks)
 
 
-def label(row: Any) -> str:
-    """A function's name or, for a statement of a cell, its text."""
-    text = str(row.source or row.function)
-    return text if len(text) <= _LONGEST_LABEL else text[: _LONGEST_LABEL - 1] + "…"
+def profile_flame(profile: Profile, most_bytes: int = USUAL_BYTES) -> Interactive:
+    return flame_graph(profile.stacks, ["total"], profile.unit, profile.amount, most_bytes)
 
 
-def place(row: Any) -> str:
-    return f"{row.file}:{row.line}" if row.line else str(row.file)
-
-
-def _hot_spots(frame: pd.DataFrame, counted: bool) -> Table:
-    count = max(1, min(HOT_SPOTS, int((frame["self_s"] > 0).sum())))
+def hot_spots(profile: Profile, most: int) -> Table:
+    frame = profile.functions
+    least = profile.whole / 1000 if profile.unit == "bytes" else 0
+    count = max(1, min(most, int((frame["own"] > least).sum())))
     rows, rest = list(frame[:count].itertuples()), frame[count:]
-    rest = rest[rest["self_s"] > 0]
+    rest = rest[rest["own"] > 0]
 
-    def time(value: float) -> str:
-        # A sampler knows nothing finer than its millisecond.
-        return units.seconds(value, 3 if value >= 0.1 else 2 if counted or value >= 0.01 else 1)
+    def column(title: str, cells: list[str], last: str = "", numeric: bool = True, code: bool = False) -> Column:
+        return Column.of(title, [*cells, last] if len(rest) else cells, numeric, code)
 
-    table = [
-        (label(row), place(row), time(row.self_s), row.share, time(row.total_s), f"{row.calls:,.0f}") for row in rows
-    ]
-    if len(rest):
-        table.append((f"{len(rest):,} more", "", time(rest["self_s"].sum()), rest["share"].sum(), "", ""))
-    names, places, own, shares, totals, calls = map(list, zip(*table, strict=True))
+    timed = profile.unit == "s"
     columns = [
-        Column.of("function", names, numeric=False, code=True),
-        Column.of("where", places, numeric=False),
-        Column.of("own time", own),
-        Column(
-            "share", [Cell(units.percent(share if share >= 0.01 else round(share, 3)), bar=share) for share in shares]
+        column("function", [label(row) for row in rows], f"{len(rest):,} more", numeric=False, code=True),
+        column("where", [place(row) for row in rows], numeric=False),
+        column(
+            "own time" if timed else "own memory",
+            [profile.amount(row.own) for row in rows],
+            profile.amount(rest["own"].sum()),
         ),
-        Column.of("with callees", totals),
+        shares([row.share for row in rows] + [rest["share"].sum()] * bool(len(rest))),
+        column("with callees", [profile.amount(row.total) for row in rows]),
     ]
-    return Table([*columns, Column.of("calls", calls)] if counted else columns)
+    if timed and (frame["waiting_s"][:count] > 0.05 * frame["own"][:count]).any():
+        columns.insert(4, column("waiting", [_waiting(row.waiting_s, row.own) for row in rows]))
+    if profile.counted:
+        columns.append(column("calls", [_calls(row) for row in rows]))
+        columns.append(column("own a call", [units.seconds(row.self_per_call_s, 2) for row in rows]))
+    elif not timed and frame["allocations"].notna().any():
+        columns.append(column("allocations", [f"{row.allocations:,}" for row in rows]))
+    return Table(columns)
 
 
-def _flame(stacks: pd.DataFrame, thread: str) -> Flame:
-    total = stacks["self_s"].sum()
-    wide = stacks[(stacks["total_s"] >= total * _NARROWEST_BOX) & (stacks["total_s"] > 0)]
-    children = defaultdict(list)
-    for row in wide[wide["depth"] < _DEEPEST_BOX].sort_values("total_s", kind="stable").itertuples():
-        children[row.parent].append(row)
-    boxes = []
-    edges = {-1: 0.0}
-    pending = list(children[-1])
-    while pending:
-        row = pending.pop()
-        start, width = edges[row.parent], row.total_s / total
-        edges[row.parent], edges[row.node] = start + width, start
-        own_code = row.file.startswith("Cell ") or ("/" not in row.file and row.function == "<module>")
-        boxes.append(Box(row.depth, start, width, label(row), place(row), units.seconds(row.total_s, 2), own_code))
-        pending.extend(children[row.node])
-    note = f"Frames more than {_DEEPEST_BOX} deep are not drawn." if (wide["depth"] >= _DEEPEST_BOX).any() else ""
-    return Flame(f"Flame graph{f' of {thread}' if thread else ''}", boxes, note)
+def packages(profile: Profile, most: int, title: str = "") -> Table:
+    table = profile.tables["packages"]
+    names, amounts, parts = (table[column].tolist() for column in ("package", f"self_{profile.unit}", "share"))
+    if len(table) > most:
+        names = [*names[:most], f"{len(table) - most:,} more"]
+        amounts, parts = ([*each[:most], sum(each[most:])] for each in (amounts, parts))
+    amount = Column.of("time" if profile.unit == "s" else "memory", [profile.amount(each) for each in amounts])
+    return Table([Column.of("package", names, numeric=False), amount, shares(parts)], title)
+
+
+def shares(values: list[float]) -> Column:
+    return Column("share", [Cell(units.percent(each if each >= 0.01 else round(each, 3)), bar=each) for each in values])
+
+
+def _calls(row: Any) -> str:
+    return f"{row.calls:,}" + (f" ({row.primitive_calls:,} outer)" if row.primitive_calls != row.calls else "")
+
+
+def _waiting(waiting: float, whole: float) -> str:
+    return f"{waiting / whole:.0%}" if waiting > 0.05 * whole else ""
+
+
+def _callers(profile: Profile, callers: pd.DataFrame, title: str) -> Table:
+    rows = list(callers.itertuples())
+    columns = [
+        Column.of("caller", [label(row) for row in rows], numeric=False, code=True),
+        Column.of("where", [place(row) for row in rows], numeric=False),
+        Column.of("in these calls", [profile.amount(row.total) for row in rows]),
+        shares([min(1.0, row.share) for row in rows]),
+        *([Column.of("calls", [f"{row.calls:,}" for row in rows])] if profile.counted else []),
+    ]
+    return Table(columns, title, "`callers NAME` and `callees NAME` go on from here. `view graph` draws them all.")
+
+
+def _threads(profile: Profile) -> Table:
+    table, total = profile.tables["threads"], f"total_{profile.unit}"
+    shown = table.nlargest(_MOST_ROWS, total).sort_index()
+    columns = [
+        Column.of("thread", [name[:60] for name in shown["thread"]], numeric=False),
+        Column.of("time" if profile.unit == "s" else "memory", [profile.amount(each) for each in shown[total]]),
+    ]
+    if profile.unit == "s" and shown["waiting_s"].notna().any():
+        columns.append(Column.of("waiting", list(map(_waiting, shown["waiting_s"], shown[total]))))
+    return Table(
+        columns, "By thread", f"{len(table) - len(shown):,} more are not shown." if len(table) > len(shown) else ""
+    )

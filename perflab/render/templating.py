@@ -21,7 +21,7 @@ def templates() -> jinja2.Environment:
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.tests |= {"a": lambda block, kind: type(block).__name__ == kind}
-    environment.filters |= {"layers": _layers, "shade": _shade, "address": _address}
+    environment.filters |= {"layers": _layers, "colour": _colour, "address": _address}
     return environment
 
 
@@ -40,6 +40,11 @@ def _layers(flame: Flame) -> list[list[tuple[float, Box]]]:
     return layers
 
 
-def _shade(box: Box) -> float:
-    """An opacity that tells neighbours apart, and is the same for a function wherever it appears."""
-    return 0.3 + zlib.crc32(box.label.encode(errors="replace")) % 5 * 0.05
+def _colour(box: Box) -> str:
+    if box.change is None:
+        # The opacity tells neighbours apart, and is the same for a function wherever it appears.
+        opacity = 0.3 + zlib.crc32(box.label.encode(errors="replace")) % 5 * 0.05
+        return f"rgba({'235,140,30' if box.own_code else '60,140,220'},{opacity:.2f})"
+    if abs(box.change) < 0.1:
+        return "rgba(128,128,128,0.25)"
+    return f"rgba({'213,60,40' if box.change > 0 else '60,140,220'},{0.2 + 0.5 * abs(box.change):.2f})"

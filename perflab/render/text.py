@@ -6,7 +6,7 @@ import unicodedata
 
 from perflab.core import units
 from perflab.core.result import Result
-from perflab.render.view import Flame, Image, Listing, Still, Table, still
+from perflab.render.view import Flame, Image, Listing, Still, Table, View, still
 from perflab.render.views import view_of
 
 _WIDTH = 110
@@ -15,7 +15,10 @@ _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
 def to_text(result: Result) -> str:
-    view = view_of(result)
+    return view_as_text(view_of(result))
+
+
+def view_as_text(view: View) -> str:
     blocks = [_block(still(block)) for block in view.blocks]
     findings = "\n".join(_wrap(finding, "* ") for finding in view.findings)
     head = f"{printable(view.title)}\n{printable(view.context)}"
@@ -31,6 +34,7 @@ def flame_lines(flame: Flame) -> list[str]:
     """The wider branches of a flame graph, as an indented tree."""
     return [
         printable(f"{units.percent(box.width):>5} {'  ' * box.depth}{box.label}  {box.place}").rstrip()
+        + ("" if box.change is None else f"  {box.time}")
         for box in flame.boxes
         if box.width >= _NARROWEST_BRANCH
     ]

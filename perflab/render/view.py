@@ -11,11 +11,12 @@ Tone = Literal["good", "bad", "doubt", "plain"]
 
 @dataclass(frozen=True)
 class Cell:
-    """`bar` is a share from 0 to 1, drawn beside the text where the format can."""
+    """`bar` is a share from 0 to 1, drawn beside the text where the format can. `heat` is one drawn behind it."""
 
     text: str
     tone: Tone | None = None
     bar: float | None = None
+    heat: float | None = None
 
 
 @dataclass(frozen=True)
@@ -32,11 +33,12 @@ class Column:
 
 @dataclass(frozen=True)
 class Table:
-    """A table with a `title` is folded away under it, where the format can."""
+    """A table with a `title` is `folded` away under it, where the format can."""
 
     columns: list[Column]
     title: str = ""
     note: str = ""
+    folded: bool = True
 
     @property
     def rows(self) -> list[tuple[Cell, ...]]:
@@ -45,7 +47,7 @@ class Table:
 
 @dataclass(frozen=True)
 class Box:
-    """One frame of a flame graph. `start` and `width` are shares of the whole."""
+    """A frame of a flame graph. `start` and `width` are shares of the whole. A diff's `change` is from -1 to 1."""
 
     depth: int
     start: float
@@ -54,6 +56,7 @@ class Box:
     place: str
     time: str
     own_code: bool
+    change: float | None = None
 
 
 @dataclass(frozen=True)
@@ -63,6 +66,7 @@ class Flame:
     title: str
     boxes: list[Box]
     note: str = ""
+    legend: str = "Callers are above their callees, and width is time."
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,12 @@ from collections.abc import Callable
 
 from perflab.core.errors import PerflabError
 from perflab.core.result import Result
+from perflab.profiling.difference import diff_profiles
 
 # Each takes the earlier result and the later one. Its view and plot are listed under "diff of KIND".
-_DIFFERS: dict[str, Callable[[Result, Result], Result]] = {}
+_DIFFERS: dict[str, Callable[[Result, Result], Result]] = {
+    "profile": diff_profiles,
+}
 
 
 def difference(a: Result, b: Result) -> Result:

@@ -9,6 +9,10 @@ from pathlib import Path
 from perflab.core.errors import PerflabError
 from perflab.core.files import as_path, write_atomically
 from perflab.core.result import Result
+from perflab.profiling import callgraph
+from perflab.profiling.formats import folded_writing, pprof, pstats, speedscope
+from perflab.profiling.profile import Profile
+from perflab.render.snakeviz import snakeviz_page
 from perflab.reports.documents import html_report, markdown_report
 from perflab.reports.spreadsheets import csv_table
 
@@ -35,6 +39,16 @@ _FORMATS: dict[str, Report | Single] = {
     ".md": Report(markdown_report),
     ".markdown": Report(markdown_report),
     ".csv": Report(lambda results, title: csv_table(results)),
+    ".prof": Single(pstats.write, ("profile",)),
+    ".pstats": Single(pstats.write, ("profile",)),
+    ".speedscope.json": Single(speedscope.write, ("profile",)),
+    ".folded": Single(folded_writing.write, ("profile",)),
+    ".collapsed": Single(folded_writing.write, ("profile",)),
+    ".pprof": Single(pprof.write, ("profile",)),
+    ".pb": Single(pprof.write, ("profile",)),
+    ".dot": Single(callgraph.to_dot, ("profile",)),
+    ".svg": Single(callgraph.to_svg, ("profile",)),
+    ".snakeviz.html": Single(lambda result: snakeviz_page(Profile.of(result)), ("profile",)),
 }
 
 

@@ -7,6 +7,8 @@ from pathlib import Path
 from perflab.core.document import Document
 from perflab.core.errors import PerflabError
 from perflab.core.result import Result
+from perflab.profiling.formats import folded, pstats, speedscope
+from perflab.profiling.formats.reading import as_profile
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,11 @@ class UnknownFormatError(PerflabError):
 
 
 # The first that recognises a file reads it.
-_READERS: list[Reader] = []
+_READERS = [
+    Reader("pstats", pstats.recognises, as_profile(pstats.read), merges=True),
+    Reader("speedscope", speedscope.recognises, as_profile(speedscope.read), merges=True),
+    Reader("folded stacks", folded.recognises, as_profile(folded.read), merges=True),
+]
 
 
 def load_files(paths: list[Path]) -> Result:

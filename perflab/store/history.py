@@ -76,6 +76,15 @@ class History:
             raise PerflabError("There is no result yet. Run a command such as `profile` or `run` first.")
         return self.load(entries[-1].id)
 
+    def last_of(self, kind: str) -> Result:
+        """As `last`, among the results of one kind."""
+        if self.latest and self.latest.kind == kind:
+            return self.latest
+        entries = [each for each in self.entries() if each.kind == kind]
+        if not entries:
+            raise PerflabError(f"There is no result of `{kind}` yet. Run that first.")
+        return self.load(([each for each in entries if each.id in self._made] or entries)[-1].id)
+
     def made_here(self) -> list[Result]:
         """What this process made and nobody has deleted, oldest first."""
         found = (self._fetch(id, database) for id, database in self._made.items())

@@ -1,0 +1,16 @@
+from typing import TYPE_CHECKING
+
+from perflab.commands.definition import command
+from perflab.commands.profile_options import Function, ProfileChoice, ProfileName, chosen_profile
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@command("%perflab callees tokenize", "%perflab callees Encoder.forward before")
+def callees(function: Function = None, result: ProfileChoice = None, *, name: ProfileName = None) -> "pd.DataFrame":
+    """List the functions that this one calls, with the time in each."""
+    from perflab.profiling.profile import Profile
+    from perflab.profiling.relations import relatives
+
+    return relatives(Profile.of(chosen_profile(result, name)), function, callers=False)

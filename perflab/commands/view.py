@@ -1,0 +1,26 @@
+from typing import Annotated
+
+from perflab.commands.definition import Option, command
+from perflab.commands.profile_options import ProfileChoice, ProfileName, chosen_profile
+from perflab.core.errors import PerflabError, suggest
+
+PARTS = ("table", "packages", "lines", "flame", "graph", "snakeviz")
+
+
+@command("%perflab view snakeviz", "%perflab view graph before")
+def view(
+    part: Annotated[str, Option(", ".join(PARTS), "VIEW", "word", choices=lambda: PARTS)],
+    result: ProfileChoice = None,
+    *,
+    name: ProfileName = None,
+) -> object:
+    """Show one view of a profile: the call graph, snakeviz, or a fuller table or flame graph.
+
+    What it gives displays itself in a notebook, needs no server, and prints as text.
+    """
+    from perflab.render.profile_parts import part_view
+    from perflab.render.showing import Shown
+
+    if part not in PARTS:
+        raise PerflabError(f"No view {part!r:.60}. {suggest(str(part), PARTS)}")
+    return Shown(part_view(chosen_profile(result, name), part))

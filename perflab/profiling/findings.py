@@ -1,0 +1,146 @@
+"""What an expert would point to in a profile, and what to try."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from perflab.core import units
+from perflab.profiling.places import IMPORTS, OWN_CODE, is_library
+from perflab.profiling.profile import Profile, label, named, rows
+
+_DOMINANT_SHARE = 0.4
+_NOTABLE_SHARE = 0.2
+_WAITING_SHARE = 0.3
+_MANY_CALLS, _CHEAP_CALL_S, _CHATTY_SHARE = 10_000, 2e-5, 0.1
+_ENGINES = ("onnxruntime", "paddle", "torch", "openvino")
+
+
+def findings(profile: Profile, mode: str) -> list[str]:
+    if profile.unit == "bytes":
+        return list(_holder(profile))
+    chatty = _most_chatty(profile)
+    return [
+        *_dominant(profile, mode, chatty),
+        *_too_often(profile, chatty),
+        *_imports(profile),
+        *_waiting(profile),
+        *_stripped(profile),
+    ]
+
+
+def _dominant(profile: Profile, mode: str, chatty: Any) -> Iterator[str]:
+    top = next(profile.functions.itertuples())
+    covered = top.waiting_s > top.own / 2 or (chatty is not None and chatty.Index == top.Index)
+    if top.share < _DOMINANT_SHARE or covered or not top.file or _is_bare(top):
+        return
+    text = f"{named(top)} dominates, with {units.percent(top.share)} of the time"
+    own = None if top.package == OWN_CODE else _own_caller(profile, top)
+    text += f", mostly on behalf of {named(own)}." if own else "."
+    if len(profile.tables["threads"]) == 1:
+        text += f" At twice its speed, the whole would take {units.percent(top.share / 2)} less."
+    if mode == "sample":
+        text += " --mode lines shows which line." if top.package == OWN_CODE else " --mode native looks inside it."
+    yield text
+
+
+def _own_caller(profile: Profile, function: Any) -> Any:
+    """Of the user's own functions, the nearest above the function's heaviest stack, if that has most of its time."""
+    stacks = profile.stacks
+    same = stacks[(stacks["qualified"] == function.qualified) & (stacks["file"] == function.file)]
+    same = same[same["line"] == function.line]
+    parents, amounts, found = stacks["parent"].tolist(), Counter[int](), dict[int, int]()
+    wanted = ((stacks["package"] == OWN_CODE) & (stacks["line"] > 0) & ~stacks.index.isin(same.index)).tolist()
+    for start, own in rows(same, "node", "own"):
+        node = parents[start]
+        while node >= 0 and not wanted[node]:
+            node = found.get(node, parents[node])
+        found[start] = node
+        amounts[node] += own
+    by_function: dict[tuple[Any, ...], list[Any]] = {}
+    for row in stacks.take([node for node, _ in amounts.most_common(50) if node >= 0]).itertuples():
+        by_function.setdefault((row.qualified, row.file, row.line), [0.0, row])[0] += amounts[row.node]
+    amount, row = max(by_function.values(), key=lambda pair: pair[0], default=(0.0, None))
+    return row if amount > function.own / 2 else None
+
+
+def _most_chatty(profile: Profile) -> Any:
+    if not profile.counted:
+        return None
+    table = profile.functions
+    cheap = (table["calls"] >= _MANY_CALLS) & (table["total"] < _CHEAP_CALL_S * table["calls"])
+    chatty = table[cheap & (table["total"] >= _CHATTY_SHARE * profile.whole)]
+    return next(chatty.nlargest(1, "total").itertuples(), None)
+
+
+def _too_often(profile: Profile, chatty: Any) -> Iterator[str]:
+    if chatty is None:
+        return
+    caller = next(profile.neighbours(chatty, callers=True).nlargest(1, "calls").itertuples(), None)
+    origin = f", {units.percent(caller.calls / chatty.calls)} of them from {named(caller)}" if caller else ""
+    yield (
+        f"{named(chatty)} is cheap, at {units.seconds(chatty.total / chatty.calls, 2)} a call, but is called "
+        f"{chatty.calls:,} times{origin}. Call it less: move it out of the loop, cache it, or work on whole arrays."
+    )
+
+
+def _imports(profile: Profile) -> Iterator[str]:
+    stacks = profile.stacks[profile.stacks["package"] == IMPORTS]
+    share = stacks["own"].sum() / profile.whole
+    if share < _NOTABLE_SHARE:
+        return
+    modules, inside = Counter[str](), set[int]()
+    for node, parent, function, file, total in rows(stacks, "node", "parent", "function", "file", "total"):
+        if parent in inside or function == "<module>":
+            inside.add(node)
+        if function == "<module>" and parent not in inside:
+            modules[file.partition("/")[0].removesuffix(".py")] += total
+    largest = ", ".join(f"{name} {profile.amount(total)}" for name, total in modules.most_common(3))
+    yield (
+        f"{units.percent(share)} of the time goes to imports{f' ({largest})' if largest else ''}. A process pays that "
+        "once: profile a second run to see the rest, or import a package only where it is needed."
+    )
+
+
+def _waiting(profile: Profile) -> Iterator[str]:
+    """Where one thread waits for another's work, the work is the story. So this counts time in which none computed."""
+    threads = profile.tables["threads"]
+    computing = threads["total_s"] - threads["waiting_s"]
+    longest = threads["total_s"].max()
+    if computing.isna().any() or 1 - computing.sum() / longest < _WAITING_SHARE:
+        return
+    worst = next(profile.functions.nlargest(1, "waiting_s").itertuples())
+    yield (
+        f"{units.percent(1 - computing.sum() / longest)} of the time is spent waiting, not computing, most of all in "
+        f"{named(worst)}: for a sleep, a disk, the network, a lock, a device or an engine's own threads. "
+        "Faster Python won't help there. Wait less, or do other work meanwhile."
+    )
+
+
+def _stripped(profile: Profile) -> Iterator[str]:
+    table = profile.functions
+    for row in table[table["share"] >= _NOTABLE_SHARE].itertuples():
+        if _is_bare(row):
+            engine = next((each for each in _ENGINES if each in row.file), None)
+            advice = f"`ops` gives {engine}'s time by operator." if engine else "A build with symbols would name them."
+            if row.function.startswith(("<libgomp", "<libomp", "<libiomp")):
+                advice = "That is OpenMP, where threads wait for each other: try fewer of them."
+            yield (
+                f"{units.percent(row.share)} of the time is in functions of {label(row, 200)[1:-1]} that have no "
+                f"names, as the library is stripped. {advice}"
+            )
+
+
+def _is_bare(row: Any) -> bool:
+    return bool(row.file) and not row.line and row.function.startswith("<") and is_library(row.file)
+
+
+def _holder(profile: Profile) -> Iterator[str]:
+    top = next(profile.functions.itertuples())
+    if top.share < _DOMINANT_SHARE or not top.file:
+        return
+    lines = profile.tables.get("lines")
+    line = next(lines.nlargest(1, "total_bytes").itertuples(), None) if lines is not None else None
+    text = f"{named(top)} holds {units.percent(top.share)} of the peak."
+    if line and line.source:
+        text += f" Of your own lines, {line.file}:{line.line} asked for most ({profile.amount(line.total_bytes)})."
+    yield f"{text} Work in smaller pieces or in place, or let go of what is no longer needed."

@@ -1,0 +1,1 @@
+"""Other profilers' files: one module a format."""

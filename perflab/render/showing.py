@@ -1,0 +1,20 @@
+"""A view on its own, to display."""
+
+from dataclasses import dataclass
+
+from perflab.render.html import view_as_html
+from perflab.render.text import view_as_text
+from perflab.render.view import View
+
+
+@dataclass(frozen=True, repr=False)
+class Shown:
+    """It shows itself in a notebook, and prints as text."""
+
+    _view: View
+
+    def __repr__(self) -> str:
+        return view_as_text(self._view)
+
+    def _repr_html_(self) -> str:
+        return view_as_html(self._view)
