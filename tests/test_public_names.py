@@ -8,8 +8,11 @@ import perflab
 from perflab.commands import NAMES, find_command
 
 SIGNATURES = {
-    "profile": "fn, mode='sample', *, name=None",
-    "Profiler": "mode='sample', *, name=None",
+    "profile": "fn, mode='sample', *, functions=(), name=None",
+    "Profiler": "mode='sample', *, functions=(), name=None",
+    "view": "part, result=None, *, name=None",
+    "callers": "function=None, result=None, *, name=None",
+    "callees": "function=None, result=None, *, name=None",
     "time": "fn, budget=1.0, *, margin=0.005, sync=None, name=None",
     "compare": "variants, budget=1.0, *, margin=0.005, sync=None, name=None",
     "run": "model, variants=None, inputs=None, shapes=None, budget=5.0, tolerance=0.0001, *, engine=None, on=(), "
@@ -26,6 +29,7 @@ SIGNATURES = {
     "runs": "*, name=None",
     "load": "name_or_id_or_file=None, *, name=None",
     "last": "*, name=None",
+    "diff": "a, b, *, name=None",
     "delete": "results=None, *, name=None",
     "export": "path, results=None, *, name=None",
     "example": "path='example.onnx', *, name='transformer'",

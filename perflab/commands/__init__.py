@@ -11,6 +11,9 @@ from perflab.core.errors import PerflabError, suggest
 
 NAMES = (
     "profile",
+    "view",
+    "callers",
+    "callees",
     "time",
     "compare",
     "convert",
@@ -21,6 +24,7 @@ NAMES = (
     "runs",
     "load",
     "last",
+    "diff",
     "delete",
     "export",
     "example",

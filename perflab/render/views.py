@@ -7,12 +7,14 @@ from perflab.render.convert_view import convert_view
 from perflab.render.doctor_view import doctor_view
 from perflab.render.optimize_view import optimize_view
 from perflab.render.passes_view import passes_view
+from perflab.render.profile_diff_view import profile_diff_view
 from perflab.render.profile_view import profile_view
 from perflab.render.race_view import race_view
-from perflab.render.view import Column, Layout, Table, View
+from perflab.render.view import Column, Layout, Table, View, topic
 
 _LAYOUTS: dict[str, Callable[[Result], Layout]] = {
     "profile": profile_view,
+    "diff of profile": profile_diff_view,
     "time": race_view,
     "compare": race_view,
     "run": race_view,
@@ -25,7 +27,7 @@ _MOST_PLAIN_ROWS = 50
 
 
 def view_of(result: Result) -> View:
-    context, lead, blocks = _LAYOUTS.get(result.kind, _plain_view)(result)
+    context, lead, blocks = _LAYOUTS.get(topic(result), _plain_view)(result)
     context = [*context, f"id {result.id}"]
     return View(f"{result.kind}: {result.name}", " · ".join(context), lead, result.findings, blocks)
 
