@@ -105,7 +105,7 @@ class _Functions:
                 | {"code": "".join(linecache.getlines(static.__code__.co_filename))}
             )
         self._probe.tables["functions"] = rows
-        self._probe.cached |= bool(rows) and rows[0]["cached"]
+        self._probe.cached |= any(row["cached"] for row in rows[:1])
         if not rows and self._probe.log.calls[TRACING] and not self._probe.log.failed:
             self._probe.findings.append("No function went through the AST transform: Paddle's own layers need none.")
 
