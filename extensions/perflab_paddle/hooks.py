@@ -39,7 +39,7 @@ def watch(probe: Probe) -> Iterator[None]:
     probe.time_calls(f"{_TRANSLATOR}:FunctionCache._convert", TRANSFORM, lambda cache, function: _name(function))
     probe.replace(f"{_TRANSLATOR}:FunctionCache.convert_with_cache", functions.noting)
     probe.replace(f"{_TRANSLATOR}:DygraphToStaticAst.get_static_ast", functions.counting)
-    probe.replace(f"{_UTILS}:SourceFileLoader", lambda loader: _timed_loader(loader, probe))
+    probe.replace("importlib.util:module_from_spec", lambda original: _timing_loads(original, probe))
     translate = "paddle.jit.sot.opcode_translator.executor.executor_cache:start_translate"
     probe.time_calls(translate, SOT, lambda frame, **unused: str(frame.f_code.co_qualname))
     folder = probe.scratch / "paddle"
@@ -110,17 +110,13 @@ class _Functions:
             self._probe.findings.append("No function went through the AST transform: Paddle's own layers need none.")
 
 
-def _timed_loader(loader: Any, probe: Probe) -> Callable[..., Any]:
-    def make(*arguments: object) -> Any:
-        made = loader(*arguments)
-        load = made.exec_module
+def _timing_loads(module_from_spec: Callable[[Any], Any], probe: Probe) -> Callable[[Any], Any]:
+    """Paddle makes a module of a generated file, and then has that file's own loader run it."""
 
-        def timed(module: object) -> None:
-            with probe.log.stage(LOADING):
-                load(module)
-
-        made.exec_module = timed
-        return made
+    def make(spec: Any) -> Any:
+        if probe.log.recording and probe.log.current == GENERATION:
+            spec.loader.exec_module = probe.log.stage(LOADING)(spec.loader.exec_module)
+        return module_from_spec(spec)
 
     return make
 

@@ -22,7 +22,9 @@ _timed_before: set[str] = set()
 def conversion_result(probe: Probe, name: str) -> Result:
     events = pd.DataFrame(probe.log.stretches, columns=Stretch._fields)
     seconds = events.groupby("stage", sort=False)["duration_s"].sum()
-    order = sorted(seconds.index, key=lambda stage: (stage != IMPORT) + (stage == OTHER))
+    # Stages interleave, so each is placed by its longest stretch.
+    starts = events.sort_values("duration_s").groupby("stage")["start_s"].last()
+    order = sorted(seconds.index, key=lambda stage: ((stage != IMPORT) + (stage == OTHER), starts[stage]))
     wall = float(seconds.sum())
     frame = pd.DataFrame({"stage": order, "seconds": seconds[order].to_numpy()})
     frame["share"] = frame["seconds"] / (wall or 1)

@@ -100,7 +100,7 @@ class _Attempt:
         result.meta |= {
             "model": label(plan.model),
             "options": json.loads(json.dumps(options)),
-            "output": label(self.target.absolute()) if self.target and not error else None,
+            "output": label(self.target) if self.target and not error else None,
             "max_error": worst if math.isfinite(worst) else None,
             "failed_stage": error and (self.probe.log.failed or OTHER),
             "versions": self.shop.versions | result.meta["versions"],

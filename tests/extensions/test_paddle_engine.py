@@ -132,7 +132,7 @@ def test_missing_or_cut_files_are_errors(models, worker, tmp_path, kind):
 
 
 def test_one_layer_on_three_engines():
-    variants = {name: {"engine": name} for name in ("paddle", "onnxruntime", "openvino")}
+    variants = {name[:2]: {"engine": name} for name in ("paddle", "onnxruntime", "openvino")}
     inputs = paddle.to_tensor(np.ones((2, 3, 8, 8), "float32"))
     result = perflab.run(paddle_models.Cnn(), variants, inputs, budget=0.05, threads=1)
     assert (result.frame["max_error"] < 1e-4).all()
