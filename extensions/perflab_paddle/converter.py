@@ -4,6 +4,7 @@ import contextlib
 import importlib.util
 import re
 import warnings
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from perflab.conversion.protocol import Arrays, Converter, Job, Route
 from perflab.conversion.stages import IMPORT
 from perflab.core.errors import PerflabError
 from perflab.engines.example import Example
+from perflab.graph.files import read_model
 from perflab_paddle import hooks
 from perflab_paddle.engine import LAYER
 from perflab_paddle.files import PIR, weights_of
@@ -42,6 +44,9 @@ def _to_onnx(job: Job) -> None:
             if said := _COMPLAINT.findall(getattr(error, "log", "")):
                 raise PerflabError(f"paddle2onnx gave up: {' '.join(said)}") from error
             raise
+    if job.wishes.dynamic:
+        with job.stage("save"):
+            job.apart(_name_dimensions, job.target, job.wishes.dynamic)
 
 
 def _import_paddle2onnx(state: dict[str, Any]) -> None:
@@ -63,6 +68,15 @@ def _export(state: dict[str, Any], model: Path, target: Path, opset: int | None)
         # Its default tool installs packages as it runs.
         optimize_tool="None",
     )
+
+
+def _name_dimensions(state: dict[str, Any], target: Path, dynamic: Mapping[str, Mapping[int, str]]) -> None:
+    """A Paddle program has no names for them."""
+    model = read_model(target)
+    for value in model.graph.input:
+        for axis, label in dynamic.get(value.name, {}).items():
+            value.type.tensor_type.shape.dim[axis].dim_param = label
+    target.write_bytes(model.SerializeToString())
 
 
 class PaddleConverter(Converter):

@@ -1,15 +1,17 @@
 """Layers and functions in the user's process: running them, saving them as programs, and leaving them as they were."""
 
 import contextlib
-import inspect
-from collections.abc import Iterator
+import itertools
+from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
 import paddle
 from paddle.jit.dy2static.program_translator import StaticFunction
 from paddle.static import InputSpec
 
-from perflab.conversion.borrowing import attributes_restored
+from perflab.conversion.borrowing import attributes_restored, objects_used, room_to_copy
+from perflab.conversion.outputs import of_type
 from perflab.conversion.protocol import Arrays, Job
 from perflab.core.agreement import max_error
 from perflab.core.errors import PerflabError
@@ -25,7 +27,10 @@ _SOT_TOLERANCE = 1e-4
 def borrow(model: Any) -> Iterator[None]:
     owners = _layers_of(model)
     layers = [layer for owner in owners for layer in owner.sublayers(include_self=True)]
-    buffers = [(buffer, buffer.clone()) for owner in owners for buffer in owner.buffers()]
+    weights = [each for owner in owners for each in owner.parameters()]
+    weights *= room_to_copy(sum(each.size * each.element_size() for each in weights))
+    tensors = [*weights, *(each for owner in owners for each in owner.buffers())]
+    copies = [(each, each.numpy()) for each in tensors if each._is_initialized() and each.is_dense()]
     tracer = paddle.base.framework._dygraph_tracer()
     # Layer.eval() also switches the whole process out of training mode.
     with attributes_restored(layers), contextlib.ExitStack() as stack:
@@ -40,24 +45,20 @@ def borrow(model: Any) -> Iterator[None]:
         try:
             yield
         finally:
-            for buffer, value in buffers:
-                buffer.set_value(value)
+            for tensor, value in copies:
+                if not np.array_equal(tensor.numpy(), value):
+                    tensor.set_value(value)
 
 
 def evaluate(model: Any, example: Example, arrays: Arrays) -> Arrays:
-    args, kwargs = example.fill({name: paddle.to_tensor(array) for name, array in arrays.items()})
-    with paddle.no_grad():
-        tensors = [
-            each for each in paddle.utils.flatten(_plain(model)(*args, **kwargs)) if isinstance(each, paddle.Tensor)
-        ]
-    names = ["output"] if len(tensors) == 1 else [f"output_{index}" for index in range(len(tensors))]
-    return {name: tensor.numpy() for name, tensor in zip(names, tensors, strict=True)}
+    return {name: tensor.numpy() for name, tensor in of_type(_call(model, example, arrays), paddle.Tensor).items()}
 
 
 def to_static(job: Job) -> None:
     assert job.example is not None
     if job.wishes.sot:
         _try_sot(job, job.example)
+    order = _saved_order(job, job.example)
     specs = {}
     for name, array in job.example.arrays.items():
         shape = [None if axis in job.wishes.dynamic.get(name, ()) else size for axis, size in enumerate(array.shape)]
@@ -75,12 +76,41 @@ def to_static(job: Job) -> None:
         if prefix.with_suffix(LEGACY).exists():
             raise PerflabError("FLAGS_enable_pir_api is off, so Paddle wrote a .pdmodel. Unset it, and restart.")
         program = pir.Program(prefix.with_suffix(".json"))
-        for fetch, name in zip(program.named("fetch"), job.outputs, strict=False):
-            (pir.attribute(fetch, "name") or {})["D"] = name
+        _name_outputs(program, order, job.outputs)
         prefix.with_suffix(".json").unlink()
         program.write(job.target)
         if prefix.with_suffix(WEIGHTS).exists():
             prefix.with_suffix(WEIGHTS).replace(job.target.with_suffix(WEIGHTS))
+
+
+def _call(model: Any, example: Example, arrays: Arrays) -> Any:
+    args, kwargs = example.fill({name: paddle.to_tensor(array) for name, array in arrays.items()})
+    with paddle.no_grad():
+        return _plain(model)(*args, **kwargs)
+
+
+def _saved_order(job: Job, example: Example) -> list[int]:
+    """The place of each of the model's outputs among the program's: Paddle sorts a dict's by key."""
+    if len(job.outputs) == 1:
+        return [0]
+    with job.stage("first run"):
+        value = _call(job.model, example, example.arrays)
+    numbers = itertools.count()
+    places = [next(numbers) if isinstance(each, paddle.Tensor) else None for each in paddle.utils.flatten(value)]
+    return list(of_type(paddle.utils.pack_sequence_as(value, places), int).values())
+
+
+def _name_outputs(program: pir.Program, order: list[int], names: Sequence[str]) -> None:
+    fetches = program.named("fetch")
+    if not len(fetches) == len(order) == len(names):
+        raise PerflabError(
+            f"Paddle saved {len(fetches)} outputs of the model's {len(names)}. Return a tuple or dict of tensors."
+        )
+    program.main["ops"] = [op for op in program.main["ops"] if pir.kind_of(op) != "fetch"]
+    for column, (place, name) in enumerate(zip(order, names, strict=True)):
+        for key, value in (("name", name), ("col", column)):
+            (pir.attribute(fetches[place], key) or {})["D"] = value
+        program.main["ops"].append(fetches[place])
 
 
 def _savable(model: Any, inputs: list[Any]) -> tuple[Any, list[Any]]:
@@ -105,11 +135,7 @@ def _static_methods(holder: object) -> list[str]:
 
 
 def _layers_of(model: Any) -> list[Any]:
-    found = [model, getattr(model, "__self__", None), getattr(model, "class_instance", None)]
-    if inspect.isfunction(function := _plain(model)):
-        names = inspect.getclosurevars(function)
-        found += [*names.nonlocals.values(), *names.globals.values()]
-    return [each for each in found if isinstance(each, paddle.nn.Layer)]
+    return [each for each in objects_used(_plain(model)) if isinstance(each, paddle.nn.Layer)]
 
 
 def _try_sot(job: Job, example: Example) -> None:

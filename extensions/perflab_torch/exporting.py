@@ -1,8 +1,9 @@
 """From a module to ONNX, to an exported program, or to compiled code."""
 
+import contextlib
 import functools
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import onnx_ir as ir
@@ -24,7 +25,7 @@ def to_onnx(job: Job) -> None:
     assert job.example is not None
     module, args, kwargs, dynamic = _traceable(job)
     names = {"input_names": list(job.example.arrays), "output_names": list(job.outputs)}
-    with modules.plain_outputs(module):
+    with _plain_outputs(module, job):
         program = _export_onnx(job, module, args, kwargs=kwargs, dynamic_shapes=dynamic, **names)
     _name_dimensions(program.model, job.wishes.dynamic)
     program.save(job.target)
@@ -38,7 +39,7 @@ def program_to_onnx(job: Job) -> None:
 
 def to_exported(job: Job) -> None:
     module, args, kwargs, dynamic = _traceable(job)
-    with modules.plain_outputs(module):
+    with _plain_outputs(module, job):
         program = torch.export.export(module, args, kwargs, dynamic_shapes=dynamic)
     with job.target.open("wb") as stream:
         torch.export.save(program, stream)
@@ -58,6 +59,15 @@ def to_compiled(job: Job) -> Callable[[Arrays], Arrays]:
         compiled(*args, **kwargs)
     job.probe.cached |= job.probe.log.calls[hooks.CAPTURE] == captures
     return functools.partial(evaluate, compiled, job.example)
+
+
+@contextlib.contextmanager
+def _plain_outputs(module: Any, job: Job) -> Iterator[None]:
+    with modules.plain_outputs(module) as left_out:
+        yield
+    job.probe.findings += [
+        f"The output {name!r} is a {kind}, not a tensor, so it was left out." for name, kind in left_out.items()
+    ]
 
 
 def _export_onnx(job: Job, model: Any, args: Any, **more: object) -> Any:

@@ -13,7 +13,7 @@ import torch
 from perflab.core.errors import PerflabError, in_brief, summarise
 from perflab.engines.example import Bound, Example, Slot
 from perflab.engines.protocol import InputSpec
-from perflab_torch.modules import as_module
+from perflab_torch.modules import as_module, require_usable
 
 _STAGED = "module"
 
@@ -25,10 +25,11 @@ def is_exported(file: Path) -> bool:
 def stage_module(bound: Bound, folder: Path) -> Path:
     """Classes defined in a notebook travel by value. The example comes first, so that it can be read alone."""
     file = Path(tempfile.mkdtemp(dir=folder), _STAGED)
+    require_usable(module := as_module(bound.model))
     try:
         with file.open("wb") as stream:
             cloudpickle.dump(bound.example, stream)
-            cloudpickle.dump(as_module(bound.model), stream)
+            cloudpickle.dump(module, stream)
     except Exception as error:
         raise PerflabError(
             f"The module can't be sent to a worker process: {in_brief(summarise(error))} "

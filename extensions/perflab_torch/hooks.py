@@ -46,12 +46,14 @@ def watch(probe: Probe) -> Iterator[None]:
     for target, stage in _STAGES.items():
         probe.time_calls(target, stage)
     before, place, ours = _Tally(), os.environ.get(CACHE_VARIABLE), probe.scratch / "inductor"
-    os.environ[CACHE_VARIABLE] = str(ours)
+    if probe.moves_caches:
+        os.environ[CACHE_VARIABLE] = str(ours)
     try:
         yield
     finally:
-        os.environ.pop(CACHE_VARIABLE, None)
-        os.environ |= {} if place is None else {CACHE_VARIABLE: place}
+        if probe.moves_caches:
+            os.environ.pop(CACHE_VARIABLE, None)
+            os.environ |= {} if place is None else {CACHE_VARIABLE: place}
         # Inductor remembers paths into its folder, so once it has written there the folder stays with the process.
         with contextlib.suppress(OSError):
             ours.rmdir()

@@ -1,30 +1,42 @@
 """Calling torch modules on examples, and reading what they return."""
 
 import contextlib
-import dataclasses
-import inspect
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import torch
 
-from perflab.conversion.borrowing import attributes_restored
+from perflab.conversion.borrowing import attributes_restored, objects_used, room_to_copy
+from perflab.conversion.outputs import named_leaves, of_type
+from perflab.core.errors import PerflabError
 from perflab.engines.example import Example
 
 
 @contextlib.contextmanager
 def borrow(model: Any) -> Iterator[None]:
     owners = _modules_of(model)
-    buffers = [(buffer, buffer.clone()) for owner in owners for buffer in owner.buffers()]
+    for owner in owners:
+        require_usable(owner)
+    weights = [each for owner in owners for each in owner.parameters()]
+    weights *= room_to_copy(sum(each.numel() * each.element_size() for each in weights))
+    tensors = [*weights, *(each for owner in owners for each in owner.buffers())]
+    copies = [(each, each.detach().to("cpu", copy=True)) for each in tensors if _is_dense(each)]
     with attributes_restored(part for owner in owners for part in owner.modules()):
         for owner in owners:
             owner.eval()
         try:
             yield
         finally:
-            for buffer, value in buffers:
-                if not torch.equal(buffer, value):
-                    buffer.data.copy_(value)
+            for tensor, value in copies:
+                if not torch.equal(tensor.cpu(), value):
+                    tensor.data.copy_(value)
+
+
+def require_usable(module: Any) -> None:
+    if isinstance(module, torch.jit.ScriptModule):
+        raise PerflabError("torch can't export a TorchScript module. Pass the module that it was made from.")
+    if any(map(torch.nn.parameter.is_lazy, (*module.parameters(), *module.buffers()))):
+        raise PerflabError("The module has lazy layers whose weights don't exist yet. Call it once, and try again.")
 
 
 def as_module(model: Any) -> Any:
@@ -49,20 +61,8 @@ def arguments(example: Example, arrays: Mapping[str, Any], device: Any) -> tuple
     return example.fill({name: torch.tensor(array, device=device) for name, array in arrays.items()})
 
 
-def named_tensors(value: Any, name: str = "") -> dict[str, Any]:
-    """The tensors in tuples, dicts and the output objects of Hugging Face. Caches and the like are left out."""
-    if isinstance(value, torch.Tensor):
-        return {name or "output": value}
-    if dataclasses.is_dataclass(value) and not isinstance(value, Mapping):
-        value = vars(value)
-    if hasattr(value, "_asdict"):
-        value = value._asdict()
-    if isinstance(value, Mapping):
-        items = [(f"{name}_{key}" if name else str(key), item) for key, item in value.items()]
-    else:
-        parts = value if isinstance(value, tuple | list) else ()
-        items = [(f"{name or 'output'}_{index}", item) for index, item in enumerate(parts)]
-    return {key: tensor for label, item in items for key, tensor in named_tensors(item, label).items()}
+def named_tensors(value: Any) -> dict[str, Any]:
+    return of_type(value, torch.Tensor)
 
 
 def as_arrays(value: Any) -> dict[str, Any]:
@@ -73,14 +73,20 @@ def as_arrays(value: Any) -> dict[str, Any]:
 
 
 @contextlib.contextmanager
-def plain_outputs(module: Any) -> Iterator[None]:
-    """Meanwhile the module returns only tensors, in containers that a program can be loaded without."""
+def plain_outputs(module: Any) -> Iterator[dict[str, str]]:
+    """Meanwhile the module returns only tensors, in containers that a program can be loaded without.
+
+    The dict gets the type of each other output by name, such as a cache's.
+    """
+    left_out: dict[str, str] = {}
 
     def simplify(module: object, inputs: object, value: object) -> object:
+        others = {name: leaf for name, leaf in named_leaves(value).items() if not isinstance(leaf, torch.Tensor)}
+        left_out.update({name: type(leaf).__name__ for name, leaf in others.items() if leaf is not None})
         return value if _is_plain(value) else named_tensors(value)
 
     with module.register_forward_hook(simplify):
-        yield
+        yield left_out
 
 
 def _is_plain(value: Any) -> bool:
@@ -89,9 +95,9 @@ def _is_plain(value: Any) -> bool:
     return isinstance(value, torch.Tensor)
 
 
+def _is_dense(tensor: Any) -> bool:
+    return bool(tensor.layout == torch.strided and not tensor.is_meta)
+
+
 def _modules_of(model: Any) -> list[Any]:
-    found = [model, getattr(model, "__self__", None)]
-    if inspect.isfunction(model):
-        names = inspect.getclosurevars(model)
-        found += [*names.nonlocals.values(), *names.globals.values()]
-    return [each for each in found if isinstance(each, torch.nn.Module)]
+    return [each for each in objects_used(model) if isinstance(each, torch.nn.Module)]

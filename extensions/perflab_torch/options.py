@@ -60,6 +60,13 @@ def check_settings(settings: Settings, exported: bool) -> None:
     keys = [key for key in settings.options if key != DEVICE]
     for key in keys:
         _check_option(key, settings.options[key])
+    for_gpus = [
+        key for key in keys if key.startswith(("triton.", "cuda.")) or settings.options[key] == "reduce-overhead"
+    ]
+    if for_gpus and device_of(settings).type == "cpu":
+        raise PerflabError(
+            f"{for_gpus[0]}={settings.options[for_gpus[0]]} has no effect on the CPU. Add --option device=cuda."
+        )
     if (names := [*settings.on, *settings.off, *keys]) and settings.level != COMPILE:
         raise PerflabError(f"{names[0]!r} has an effect only under torch.compile. Add --level compile.")
 

@@ -15,6 +15,8 @@ from perflab.core.result import Result
 from perflab.core.snippet import title_of
 from perflab.profiling.launch import launch
 
+_OWN_OPTIONS = "Around your own code, `convert` takes no model, and only --scratch, --profile and --name."
+
 
 class _OwnCode:
     """Times the stages of whatever conversions the user's own code makes in a `with` block."""
@@ -25,9 +27,7 @@ class _OwnCode:
         self, name: str | None = None, scratch: object = None, profile: bool = False, **others: object
     ) -> None:
         if others:
-            raise PerflabError(
-                "Around your own code, `convert` takes no model, and only --scratch, --profile and --name."
-            )
+            raise PerflabError(_OWN_OPTIONS)
         self._name, self._scratch = name, scratch
         self._profiler = _profiler(name) if profile else None
 
@@ -36,7 +36,7 @@ class _OwnCode:
 
         with contextlib.ExitStack() as stack:
             stack.enter_context(self._profiler or contextlib.nullcontext())
-            self._probe = stack.enter_context(watching(self._scratch, lines=bool(self._profiler)))
+            self._probe = stack.enter_context(watching(self._scratch, bool(self._profiler), own_code=True))
             self._stack = stack.pop_all()
         return self
 
@@ -122,6 +122,9 @@ def convert(
     if model is None:
         raise PerflabError("`convert` needs a model, or a cell of your own export code under %%perflab convert.")
     if inspect.isfunction(model) and not inspect.signature(model).parameters:
+        given = to != "onnx" or inputs is not None or output or shapes or dynamic or opset or sot
+        if given or input_names or output_names:
+            raise PerflabError(_OWN_OPTIONS)
         with _OwnCode(name or title_of(model), scratch, profile) as recorder:
             launch(model)
         return recorder.result

@@ -45,6 +45,15 @@ class Chain:
         except Exception as error:
             raise PerflabError(f"The model doesn't run on these inputs: {in_brief(summarise(error))}") from error
 
+    def name_outputs(self, own: Sequence[str]) -> Sequence[str]:
+        """In a graph, no output may have an input's name."""
+        inputs = self.example.arrays if self.example else {}
+        if taken := [name for name in self.wishes.output_names if name in inputs]:
+            raise PerflabError(f"{taken[0]!r} names an input already. Give the output another name.")
+        return checked_names(
+            self.wishes.output_names, [f"{each}_out" if each in inputs else each for each in own], "output"
+        )
+
     def run(self, target: Path, outputs: Sequence[str], probe: Probe) -> None:
         model, example = self.model, self.example
         for step in self.steps:
@@ -66,6 +75,12 @@ class Chain:
             return workers[0].ask(_with_state, function, *arguments)
 
         return call
+
+
+def checked_names(given: Sequence[str], own: Sequence[str], role: str) -> Sequence[str]:
+    if given and (len(given) != len(own) or len(set(given)) < len(given)):
+        raise PerflabError(f"--{role}-names needs {len(own)} different names, one for each of: {', '.join(own)}.")
+    return given or own
 
 
 def failure(error: BaseException, stage: str) -> PerflabError:

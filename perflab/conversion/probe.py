@@ -17,11 +17,13 @@ _IMPORTER = "importlib._bootstrap:_find_and_load"
 class Probe:
     """Converters add to `findings` and `tables` (as lists of rows), and set `cached` if earlier work was reused.
 
-    `scratch` is a private folder for generated files.
+    `scratch` is a private folder for generated files. A cache that may hold what the user wants to keep goes there
+    only with `moves_caches`.
     """
 
-    def __init__(self, scratch: Path, log: StageLog) -> None:
+    def __init__(self, scratch: Path, log: StageLog, moves_caches: bool) -> None:
         self.scratch = scratch
+        self.moves_caches = moves_caches
         self.log = log
         self.findings: list[str] = []
         self.tables: dict[str, list[dict[str, Any]]] = {}

@@ -13,12 +13,14 @@ from perflab.conversion.stages import StageLog
 
 @contextlib.contextmanager
 def watching(
-    scratch: object = None, lines: bool = False, clock: Callable[[], float] = time.perf_counter
+    scratch: object = None, lines: bool = False, own_code: bool = False, clock: Callable[[], float] = time.perf_counter
 ) -> Iterator[Probe]:
     """The probe is complete once the block has ended, however it ended."""
     installed = converters()
     with contextlib.ExitStack() as stack:
-        probe = Probe(stack.enter_context(scratch_folder(scratch)), StageLog(clock))
+        probe = Probe(
+            stack.enter_context(scratch_folder(scratch)), StageLog(clock), scratch is not None or not own_code
+        )
         stack.enter_context(probe.hooked())
         for converter in installed:
             stack.enter_context(converter.watch(probe))

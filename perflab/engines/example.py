@@ -1,6 +1,7 @@
 """A call of a model that lives in the user's process, with its tensors taken out as named NumPy arrays."""
 
 import inspect
+from collections import OrderedDict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -103,6 +104,8 @@ def as_array(tensor: Any, name: str) -> Any:
 def _map(value: Any, name: str, change: Callable[[Any, str], Any]) -> Any:
     if type(value) in (list, tuple):
         return type(value)(_map(item, f"{name}_{index}", change) for index, item in enumerate(value))
-    if type(value) is dict:
-        return {key: _map(item, f"{name}_{key}", change) for key, item in value.items()}
+    if isinstance(value, tuple) and hasattr(value, "_asdict"):
+        return type(value)(**_map(value._asdict(), name, change))
+    if type(value) in (dict, OrderedDict):
+        return type(value)((key, _map(item, f"{name}_{key}", change)) for key, item in value.items())
     return change(value, name)

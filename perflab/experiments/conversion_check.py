@@ -54,7 +54,10 @@ class ConversionCheck:
 
     def compare(self, file: Path) -> None:
         for reference in self._references:
-            error = reference.error(dict(self._run(file, reference.feed.values)))
+            outputs = self._run(file, reference.feed.values)
+            # New names may be the old ones in another order, so renamed outputs go by position.
+            renamed = bool(self.chain.wishes.output_names)
+            error = reference.error({f" {name}" if renamed else name: value for name, value in outputs.items()})
             self._errors.append((show_shapes(reference.feed.values), error))
             if error > (self.tolerance or 0):
                 how = "in number or shape, or are not finite" if error == math.inf else f"by {error:.2g}"

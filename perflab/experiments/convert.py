@@ -2,14 +2,16 @@
 
 import contextlib
 import dataclasses
+import itertools
 import json
 import math
+import os
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from perflab.conversion.chain import Chain, failure
+from perflab.conversion.chain import Chain, checked_names, failure
 from perflab.conversion.dynamic import read_dynamic, resized
 from perflab.conversion.probe import Probe
 from perflab.conversion.protocol import Wishes
@@ -79,7 +81,7 @@ class _Attempt:
         plan, shop, target = self.plan, self.shop, self.target
         with draft_of(target) if target else contextlib.nullcontext(shop.folder / "unused") as draft:
             with quietly() as self._printed, self.chain.borrow():
-                outputs = _checked_names(plan.wishes.output_names, self.check.prepare(inputs, plan.shapes), "output")
+                outputs = self.chain.name_outputs(self.check.prepare(inputs, plan.shapes))
                 shop.dismiss()
                 shop.progress.show(0.1, f"converting to {plan.to}")
                 with self._naming_failure(OTHER), plan.profiler or contextlib.nullcontext():
@@ -108,7 +110,7 @@ class _Attempt:
         trace = traceback.format_exception(error) if isinstance(error, Exception) else []
         logs = {"conversion": "".join([self._printed.text, *self.chain.logs]), "traceback": "".join(trace)}
         result.tables |= {"checks": checks, "logs": logs_table(logs)}
-        result.findings[:0] = [str(error) or "The conversion was interrupted."] if error else []
+        result.findings[:0] = [str(error) if isinstance(error, Exception) else "It was interrupted."] if error else []
         result.findings += self.check.findings
         return result
 
@@ -155,15 +157,9 @@ def _named(chain: Chain, dynamic: object) -> Chain:
     if chain.example is None:
         return chain
     old, names = list(chain.example.arrays), chain.wishes.input_names
-    example = chain.example.renamed(_checked_names(names, old, "input"))
+    example = chain.example.renamed(checked_names(names, old, "input"))
     axes = read_dynamic(dynamic, example.arrays, old)
     return dataclasses.replace(chain, example=example, wishes=dataclasses.replace(chain.wishes, dynamic=axes))
-
-
-def _checked_names(given: Sequence[str], own: Sequence[str], role: str) -> Sequence[str]:
-    if given and (len(given) != len(own) or len(set(given)) < len(given)):
-        raise PerflabError(f"--{role}-names needs {len(own)} different names, one for each of: {', '.join(own)}.")
-    return given or own
 
 
 def _target(plan: ConvertPlan, chain: Chain) -> Path | None:
@@ -173,4 +169,7 @@ def _target(plan: ConvertPlan, chain: Chain) -> Path | None:
             raise PerflabError(f"--to {plan.to} writes no file. Leave out --output.")
         return None
     stem = Path(short_label(plan.model)).stem.removesuffix(".converted")
-    return choose_target(plan.output, f"{stem}.converted{suffix}", chain.model)
+    names = (f"{stem}{f'-{number}' if number > 1 else ''}.converted{suffix}" for number in itertools.count(1))
+    # Two models in memory may be of one class, so neither takes the other's file.
+    default = next(name for name in names if not (chain.example and os.path.lexists(name)))
+    return choose_target(plan.output, default, chain.model)

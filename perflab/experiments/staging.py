@@ -101,7 +101,7 @@ class Staging:
             target = Path(tempfile.mkdtemp(dir=self.folder), f"model{route.suffix}")
             chain = self.chain(found, steps, Wishes())
             with quietly() as printed, chain.borrow():
-                outputs = list(chain.evaluate(chain.example.arrays)) if chain.example else []
+                outputs = chain.name_outputs(list(chain.evaluate(chain.example.arrays)) if chain.example else [])
                 with watching() as probe:
                     try:
                         chain.run(target, outputs, probe)

@@ -4,6 +4,7 @@ import time
 
 import numpy as np
 import onnx
+import onnxruntime
 import paddle
 import pytest
 from paddle.jit.dy2static import program_translator, utils
@@ -88,13 +89,13 @@ def test_generated_files_go_inside_the_scratch_place_and_only_they_are_removed(t
 
 
 def test_a_function_with_and_without_layers():
-    linear = paddle.nn.Linear(4, 2)
+    layers = {"head": paddle.nn.Linear(4, 2)}
 
     def plain(x):
         return paddle.exp(x) * 2
 
     def weighted(x):
-        return linear(x) + 1
+        return layers["head"](x) + 1
 
     class Decorated(Branching):
         @paddle.jit.to_static(input_spec=[paddle.static.InputSpec([7, 4])], full_graph=True)
@@ -103,6 +104,21 @@ def test_a_function_with_and_without_layers():
 
     for function in (plain, weighted, Decorated(), paddle.jit.to_static(plain), paddle.jit.to_static(Branching())):
         assert perflab.convert(function, "paddle", (X,), "out").meta["max_error"] < 1e-5
+
+
+def test_a_dicts_outputs_keep_their_names_and_order():
+    def heads(x):
+        return {"logits": x * 2, "features": [x * 3, x * 4]}
+
+    for names, expected in (((), ["logits", "features_0", "features_1"]), (("c", "b", "a"), ["c", "b", "a"])):
+        perflab.convert(heads, "onnx", paddle.to_tensor(X), "m.onnx", output_names=names, dynamic={0: "rows"})
+        session = onnxruntime.InferenceSession("m.onnx")
+        assert [session.run([name], {"x": X})[0][0, 0] for name in expected] == [2, 3, 4]
+        assert session.get_inputs()[0].shape == ["rows", 4]
+
+
+def test_a_recurrent_layer():
+    assert perflab.convert(paddle.nn.LSTM(4, 5), "paddle", np.ones((2, 3, 4), "float32")).meta["max_error"] < 1e-5
 
 
 def test_a_failure_names_its_stage_and_keeps_the_timings(tmp_path):

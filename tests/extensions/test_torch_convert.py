@@ -1,4 +1,6 @@
+import collections
 import copy
+import dataclasses
 import os
 
 import onnx
@@ -92,6 +94,35 @@ def test_a_failure_names_its_stage_and_leaves_the_model_as_it_was(tmp_path):
     assert (net.calls.item(), net.training, os.listdir(tmp_path)) == (0, True, [".perflab"])
 
 
+def test_a_model_that_changes_itself_and_has_unusual_inputs_and_outputs():
+    @dataclasses.dataclass(slots=True)
+    class Out:
+        ids: torch.Tensor
+        cache: object
+
+    class Odd(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.table, self.seen = torch.nn.Embedding(10, 4, max_norm=0.1), []
+            self.register_buffer("sparse", torch.eye(2).to_sparse(), persistent=False)
+
+        def forward(self, ids, state):
+            self.seen.append(ids if torch.compiler.is_exporting() else self.table(ids))
+            return Out(ids + state.low + state.high, object())
+
+    odd, state = Odd(), collections.namedtuple("State", "low high")(torch.ones(1), torch.ones(1))
+    weight = odd.table.weight.clone()
+    result = perflab.convert(odd, inputs=(torch.tensor([1]), state))
+    assert list(interface(result.meta["output"])) == ["ids", "state_low", "state_high", "ids_out"]
+    assert any("'cache' is a object" in finding for finding in result.findings)
+    assert (odd.seen, torch.equal(odd.table.weight, weight)) == ([], True)
+
+
+def test_two_models_of_one_class_get_two_files():
+    names = [perflab.convert(Net(), "exported", torch.ones(2, 8), check=False).meta["output"] for _ in range(2)]
+    assert names == ["Net.converted.pt2", "Net-2.converted.pt2"]
+
+
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
@@ -101,6 +132,9 @@ def test_a_failure_names_its_stage_and_leaves_the_model_as_it_was(tmp_path):
         ({"to": "compile", "output": "x"}, "writes no file"),
         ({"input_names": ["a", "b"]}, "needs 1 different names"),
         ({"inputs": torch.ones(2, 7)}, "doesn't run on these inputs"),
+        ({"model": torch.nn.LazyLinear(2)}, "Call it once"),
+        ({"model": lambda: None, "opset": 17}, "only --scratch"),
+        ({"output_names": ["x", "y"]}, "names an input already"),
         ({"model": 3}, "can't convert a int"),
     ],
 )

@@ -63,6 +63,7 @@ def test_an_inductor_switch_changes_the_kernels():
         ({"options": {"mode": "max-autotun"}, "level": "compile"}, "Did you mean 'max-autotune'"),
         ({"options": {"device": "cuda:99"}}, "finds no device"),
         ({"options": {"device": "gpu"}}, "cpu, cuda or"),
+        ({"options": {"mode": "reduce-overhead"}, "level": "compile"}, "no effect on the CPU"),
         ({"level": "eager"}, "no eager form"),
     ],
 )
