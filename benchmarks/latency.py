@@ -42,8 +42,8 @@ for _ in sys.stdin:
 
 def measure(scale: float) -> Iterator[Figure]:
     for condition in CONDITIONS:
-        # One call fills a worker's turn in the first case, and several do in the second.
-        for tokens, threads in ((128, 1), (32, 2)):
+        # A worker's turn is one call with no warming, one call after warming, and several calls.
+        for tokens, threads in ((256, 1), (128, 1), (32, 2)):
             ids = np.random.default_rng(0).integers(0, 1000, (1, tokens))
             with tempfile.TemporaryDirectory() as folder, machine(condition):
                 file = Path(folder, "inputs.npz")

@@ -72,9 +72,9 @@ class Host:
     def figures(self) -> dict[str, float]:
         return self._session.figures()
 
-    def turn(self) -> tuple[list[float], float]:
+    def turn(self, rewarm: bool = True) -> tuple[list[float], float]:
         """The seconds of each of a few calls in a row, and the CPU seconds a call."""
-        warmed = 0.0 if self._call_s < _TOO_SLOW_TO_REWARM_S else _REWARM_S
+        warmed = 0.0 if rewarm and self._call_s < _TOO_SLOW_TO_REWARM_S else _REWARM_S
         while warmed < _REWARM_S:
             warmed += self._call()
         self._wait()

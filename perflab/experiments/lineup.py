@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import math
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -18,6 +19,8 @@ from perflab.timing.heats import Player
 from perflab.timing.ledger import Failure, Ledger
 
 _MEMORY_HEADROOM = 1.25
+# Beyond this a cold start is a small part of a call, and warming would halve the rounds and set each pair further apart.
+_WORTH_REWARMING_S = 0.03
 
 
 @dataclass
@@ -47,6 +50,7 @@ class WorkerLineup:
     sync: Sync | None
     judge: Callable[[Entrant, dict[str, Any]], float] | None
     took_turns: bool = False
+    _quickest_s: float = math.inf
 
     def __call__(self, names: list[str]) -> Generator[dict[str, Player], None, None]:
         if not self.took_turns:
@@ -109,8 +113,11 @@ class WorkerLineup:
 
     def _turn(self, name: str, worker: Worker) -> tuple[Sequence[float], float] | None:
         worker.resume()
-        played: tuple[Sequence[float], float] | None = self._attempt(name, lambda: worker.ask(Host.turn))
+        # One choice for all, so that rivals are treated alike.
+        rewarm = not _WORTH_REWARMING_S < self._quickest_s < math.inf
+        played: tuple[Sequence[float], float] | None = self._attempt(name, lambda: worker.ask(Host.turn, rewarm))
         worker.suspend()
+        self._quickest_s = min([self._quickest_s, *(played[0] if played else ())])
         return played
 
     def _attempt(self, name: str, step: Callable[[], Any]) -> Any:
