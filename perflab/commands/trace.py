@@ -1,0 +1,169 @@
+import dataclasses
+import warnings
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated, Any, Self
+
+from perflab.commands import readers
+from perflab.commands.definition import Option, Variables, code_command
+from perflab.commands.keeping import keep
+from perflab.commands.options import Name
+from perflab.core import checks
+from perflab.core.errors import PerflabError, PerflabWarning
+from perflab.core.result import Result
+from perflab.core.snippet import Snippet, require_callable, title_of
+from perflab.core.span import active_log
+from perflab.profiling.launch import prepare
+from perflab.timeline import schedules
+from perflab.timeline.schedules import Schedule
+
+if TYPE_CHECKING:
+    from perflab.timeline.record import Trace
+    from perflab.timeline.recorder import Recorder, StepTime
+
+LIMIT = 1_000_000
+_running: "list[Tracer]" = []
+
+
+class Tracer:
+    """Trace a `with` block: your spans, and the events of torch or Paddle where they are in use.
+
+    `schedule` is `perflab.schedule(...)` or a `(start, end)` range of steps; with none, everything is recorded.
+    `on_ready` is called with each cycle's Result. Afterwards, even after an exception, `result` holds all cycles.
+    """
+
+    def __init__(
+        self,
+        schedule: Schedule | tuple[int, int] | None = None,
+        *,
+        on_ready: Callable[[Result], object] | None = None,
+        timer_only: bool = False,
+        memory: bool = False,
+        limit: int = LIMIT,
+        name: str | None = None,
+    ) -> None:
+        from perflab.timeline.recorder import Plan
+
+        if on_ready is not None and not callable(on_ready):
+            raise PerflabError(f"on_ready must be a function that takes a Result, not {type(on_ready).__name__}.")
+        if timer_only and memory:
+            raise PerflabError("timer_only records no memory. Leave out one of the two.")
+        self._plan = Plan(schedules.as_schedule(schedule), bool(timer_only), bool(memory), checks.whole("limit", limit))
+        self._on_ready = on_ready
+        self._name = name
+        self._cycles = 0
+        self._recorder: Recorder | None = None
+        self._result: Result | None = None
+
+    @property
+    def result(self) -> Result:
+        if self._result is None:
+            raise PerflabError("The trace is ready once its `with` block has ended.")
+        return self._result
+
+    def step(self, samples: float | None = None) -> "StepTime":
+        """End a step, in which `samples` were processed, and begin the next. Gives the ended step's times."""
+        if self._recorder is None:
+            raise PerflabError("step() belongs inside the Tracer's `with` block.")
+        return self._recorder.step(None if samples is None else checks.positive("samples", samples, or_zero=True))
+
+    def __enter__(self) -> Self:
+        from perflab.timeline.recorder import Recorder
+
+        recorder = Recorder(self._plan, self._deliver if self._on_ready else None)
+        recorder.start()
+        self._recorder, self._result, self._cycles = recorder, None, 0
+        _running[:] = [self]
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        recorder, self._recorder = self._recorder, None
+        assert recorder is not None
+        _running.clear()
+
+        def finish(trace: "Trace") -> None:
+            result = self._summarise(trace)
+            result.meta["dropped"] = recorder.dropped
+            self._result = keep(result, None)
+
+        recorder.stop(finish)
+        if loss := recorder.loss():
+            warnings.warn_explicit(loss, PerflabWarning, "perflab", 0)
+
+    def _deliver(self, trace: "Trace") -> None:
+        assert self._on_ready is not None
+        result = self._summarise(trace)
+        result.name, result.meta["cycle"] = f"{result.name}, cycle {self._cycles}", self._cycles
+        self._cycles += 1
+        self._on_ready(result)
+
+    def _summarise(self, trace: "Trace") -> Result:
+        from perflab.timeline.summary import summarise
+
+        result = summarise(trace)
+        result.name, result.meta["options"] = str(self._name or "block"), dataclasses.asdict(self._plan)
+        return result
+
+
+def step(samples: float | None = None) -> "StepTime | None":
+    """`Tracer.step` for whichever trace is recording, such as a cell's. With none, it does nothing."""
+    # A forked process inherits the list, but no log.
+    return _running[0].step(samples) if _running and active_log() else None
+
+
+def _schedule(word: str, variables: Variables) -> Any:
+    if word in variables:
+        return variables[word]
+    try:
+        if ":" in word:
+            start, end = word.split(":")
+            return int(start or 0), int(end)
+        parts = [part.split("=") for part in word.split(",")]
+        return schedules.schedule(**{key.strip(): int(value) for key, value in parts})
+    except (TypeError, ValueError):
+        raise ValueError("START:END, a variable, or the likes of skip=1,wait=1,warmup=1,record=2,repeat=1") from None
+
+
+@code_command(
+    "%%perflab trace\nloss = train_step(batch)",
+    "%%perflab trace --schedule warmup=1,record=3,repeat=1\nfor batch in loader:\n    train_step(batch)\n"
+    "    perflab.step(samples=len(batch))",
+    "perflab trace --schedule 10:15 train.py ARGUMENT",
+    recorder=Tracer,
+)
+async def trace(
+    fn: Annotated[
+        Callable[[], object] | Snippet,
+        Option("a statement; `cell` for the previous cell, `cell 7` for In[7]; in a shell, a script", "CODE", "code"),
+    ],
+    schedule: Annotated[
+        Schedule | tuple[int, int] | None,
+        Option("the steps to record: START:END, or skip=1,wait=1,warmup=1,record=2,repeat=1", "STEPS", read=_schedule),
+    ] = None,
+    *,
+    on_ready: Annotated[
+        Callable[[Result], object] | None,
+        Option("a function that is given each cycle's result", "FUNCTION", read=readers.function),
+    ] = None,
+    timer_only: Annotated[
+        bool, Option("time the steps, and record no events", form="switch", flag="--timer-only")
+    ] = False,
+    memory: Annotated[bool, Option("record the framework's allocations too", form="switch", flag="--memory")] = False,
+    limit: Annotated[int, Option("the most events to keep", "N", read=readers.whole)] = LIMIT,
+    name: Name = None,
+) -> Result:
+    """Put spans, model phases and operators on one timeline.
+
+    The code runs exactly once, and perflab.step() ends each of its steps. If it raises, the exception goes on,
+    and `last` gives the trace so far.
+    """
+    if not isinstance(fn, Snippet):
+        require_callable(fn, "What is traced")
+    run = prepare(fn)
+    tracer = Tracer(
+        schedule, on_ready=on_ready, timer_only=timer_only, memory=memory, limit=limit, name=name or title_of(fn)
+    )
+    with tracer:
+        value = await run()
+    if isinstance(fn, Snippet) and fn.show and value is not None:
+        fn.show(value)
+    return tracer.result

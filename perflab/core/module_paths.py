@@ -1,0 +1,8 @@
+"""One spelling for the place of a module in a network."""
+
+import re
+
+
+def module_path(dotted: str) -> str:
+    """`encoder.layer.3.attention` as `encoder/layer.3/attention`, which is how ONNX exporters write it."""
+    return re.sub(r"\.(?!\d+(\.|$))", "/", dotted)

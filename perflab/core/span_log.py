@@ -1,0 +1,132 @@
+"""Where spans go while a trace records.
+
+Rows are tuples of plain values, which the garbage collector stops tracking: a million objects would bring on
+full collections, and their pauses would land in the user's spans.
+"""
+
+import asyncio
+import itertools
+import os
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+USER = "span"
+STILL_OPEN = "still open"
+
+# The log, the span's serial number (inverted, if the span is not kept), its thread's id and its task's.
+Opened = tuple["SpanLog", int, int, int]
+
+
+class Logged(NamedTuple):
+    """A finished span. Times are nanoseconds of `time.perf_counter_ns`, which all processes of a machine share."""
+
+    name: str
+    category: str
+    source: str
+    start: int
+    end: int
+    pid: int
+    tid: int
+    thread: str
+    task: int
+    detail: str
+
+
+class _Thread(threading.local):
+    def __init__(self) -> None:
+        self.identity = threading.get_native_id(), threading.current_thread().name
+
+
+def current_task() -> int:
+    """A number for the running asyncio task, or 0."""
+    loop = asyncio._get_running_loop()
+    return id(asyncio.current_task(loop)) if loop else 0
+
+
+class SpanLog:
+    """Keeps spans while `keeping` is set, until it has used its `room`. Data loading is timed regardless."""
+
+    def __init__(self, room: int, clock: Callable[[], int] = time.perf_counter_ns) -> None:
+        self.keeping = False
+        self.room = room
+        self.dropped: Counter[str] = Counter()
+        self._clock = clock
+        self._here = _Thread()
+        self._serials = itertools.count()
+        self._lock = threading.Lock()
+        self._rows: list[tuple[int, str, str, str, tuple[int, str], int, int]] = []
+        self._ends: dict[int, int] = {}
+        self._errors: dict[int, str] = {}
+        self._loading: dict[int, list[int]] = {}
+        self._adopted: list[Logged] = []
+        self._cut: dict[int, str] = {}
+
+    def open(self, name: str, category: str, source: str = USER, keep: bool = True) -> Opened:
+        thread, task = self._here.identity, current_task()
+        serial = next(self._serials)
+        if category == "data":
+            self._loading[serial] = [thread[0], self._clock()]
+        if keep and self.keeping:
+            if self.room > 0:
+                self.room -= 1
+                self._rows.append((serial, name, category, source, thread, task, self._clock()))
+                return self, serial, thread[0], task
+            with self._lock:
+                self.dropped[str(category)] += 1
+        return self, ~serial, thread[0], task
+
+    def close(self, opened: list[Opened], error: type[BaseException] | None = None) -> None:
+        """End the caller's own latest span among `opened` or, if it has none there, the latest."""
+        now = self._clock()
+        try:
+            entry = opened[-1]
+            if len(opened) > 1 or entry[2] != self._here.identity[0]:
+                owner = self._here.identity[0], current_task()
+                entry = next((each for each in opened[::-1] if each[2:] == owner), entry)
+            opened.remove(entry)
+        except (IndexError, ValueError):
+            return  # Another thread ended it just now.
+        log, serial = entry[0], entry[1]
+        if serial >= 0:
+            log._ends[serial] = now
+            if error:
+                log._errors[serial] = f"raised {error.__name__}"
+        if log._loading and (load := log._loading.get(max(serial, ~serial))):
+            load.append(now)
+
+    def adopt(self, spans: Iterable[Logged]) -> None:
+        """Take in the spans of another process."""
+        for each in spans if self.keeping else ():
+            if self.room > 0:
+                self.room -= 1
+                self._adopted.append(each)
+            else:
+                self.dropped[each.category] += 1
+
+    def take(self, now: int) -> list[Logged]:
+        """The spans kept since the last call. Those that are open end `now`."""
+        rows, spans, self._rows, self._adopted = self._rows, self._adopted, [], []
+        pid = os.getpid()
+        for serial, name, category, source, (tid, thread), task, start in rows:
+            end, detail = self._ends.pop(serial, None), self._errors.pop(serial, "")
+            if end is None:
+                end, detail, self._cut[serial] = max(now, start), STILL_OPEN, str(name)
+            spans.append(Logged(str(name), str(category), source, start, end, pid, tid, thread, task, detail))
+        return spans
+
+    def never_ended(self) -> list[str]:
+        return [name for serial, name in self._cut.items() if serial not in self._ends]
+
+    def take_loading(self, since: int, now: int) -> int:
+        """For how long, between two times, the calling thread was loading data. Overlaps count once."""
+        total, reached, here = 0, since, self._here.identity[0]
+        for serial, (tid, start, *end) in list(self._loading.items()):
+            if end:
+                del self._loading[serial]
+            until = min(end[0], now) if end else now
+            if tid == here and until > reached:
+                total, reached = total + until - max(start, reached), until
+        return total

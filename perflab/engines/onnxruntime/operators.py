@@ -1,0 +1,127 @@
+"""Time by node, from onnxruntime's own profiler."""
+
+import functools
+import math
+import re
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import onnx
+
+from perflab.core.document import Document
+from perflab.core.errors import PerflabError
+from perflab.engines.onnxruntime.options import session_options
+from perflab.engines.onnxruntime.session import create_session, run_session
+from perflab.engines.operators import Profile, timed
+from perflab.engines.protocol import Settings
+from perflab.graph.census import graphs
+from perflab.graph.costs import flops
+from perflab.graph.files import external_files, read_model
+from perflab.graph.modules import modules, name_nodes, nodes_of
+from perflab.timeline.chrome_json import Event, parse
+from perflab.timeline.operator_calls import Call, show_shapes
+from perflab.timeline.operator_runs import split_into_runs
+
+_SUFFIX = "_kernel_time"
+_ERROR = 3
+Tensor = tuple[tuple[int, ...], float]
+
+
+class _Arguments(msgspec.Struct, frozen=True):
+    op_name: str = ""
+    provider: str = ""
+    input_type_shape: msgspec.Raw = msgspec.Raw(b"[]")
+    output_type_shape: msgspec.Raw = msgspec.Raw(b"[]")
+
+
+class OrtOperators:
+    def __init__(self, model: Path, settings: Settings, folder: Path) -> None:
+        self._folder = Path(tempfile.mkdtemp(dir=folder))
+        source = read_model(model)
+        # The profile calls a nameless node by an index that means nothing outside the session.
+        if not external_files(source) and name_nodes(source.graph):
+            (model := self._folder / "named.onnx").write_bytes(source.SerializeToString())
+        self._read_executed(source.graph, model, settings)
+        del source
+        options = session_options(settings)
+        options.enable_profiling, options.profile_file_prefix = True, str(self._folder / "profile")
+        self._session = create_session(model, settings, options)
+        self._describe = functools.cache(self._node)
+
+    def run(self, inputs: Mapping[str, Any]) -> float:
+        return timed(functools.partial(run_session, self._session), inputs)
+
+    def finish(self) -> Profile:
+        path = Path(vars(self).pop("_session").end_profiling())
+        events = parse(Document.read(path)).events
+        path.unlink()
+        decode = msgspec.json.Decoder(_Arguments).decode
+
+        def describe(event: Event, seconds: float) -> Call:
+            found = decode(event.args)
+            shapes = bytes(found.input_type_shape), bytes(found.output_type_shape)
+            return self._describe(event.name, found.op_name, found.provider, *shapes)._replace(seconds=seconds)
+
+        marks = [each for each in events if each.cat == "Session" and each.name == "model_run"]
+        *runs, rest = split_into_runs(marks, [each for each in events if each.name.endswith(_SUFFIX)], describe)
+        return Profile(runs, tuple(rest))
+
+    def _read_executed(self, source: onnx.GraphProto, model: Path, settings: Settings) -> None:
+        options = session_options(settings)
+        options.optimized_model_filepath, options.log_severity_level = str(self._folder / "executed.onnx"), _ERROR
+        options.add_session_config_entry("session.optimized_model_external_initializers_file_name", "weights")
+        try:
+            create_session(model, settings, options)
+            executed = onnx.load(options.optimized_model_filepath, load_external_data=False).graph
+        except PerflabError:
+            executed = source  # Not every graph can be saved. If it can't be loaded either, the next attempt says so.
+        (self._folder / "weights").unlink(missing_ok=True)
+        self._modules = modules(source, executed)
+        self._inputs = {node.name: list(node.input) for node in nodes_of(executed)}
+        self._weights = {
+            each.name: (tuple(each.dims), _width(onnx.TensorProto.DataType.Name(each.data_type)))
+            for graph in graphs(executed)
+            for each in graph.initializer
+        }
+
+    def _node(self, name: str, op: str, provider: str, taken: bytes, given: bytes) -> Call:
+        node, outputs = name.removesuffix(_SUFFIX), _tensors(given)
+        inputs = self._with_weights(node, _tensors(taken))
+        present = [each for each in inputs if each]
+        work = flops(op, [each and each[0] for each in inputs], [shape for shape, _ in outputs])
+        whole = node in self._inputs or len(present) > 1
+        size = sum(math.prod(shape) * width for shape, width in present + outputs)
+        shapes = show_shapes((shape for shape, _ in present), (shape for shape, _ in outputs))
+        device = provider.removesuffix("ExecutionProvider").lower()
+        moved = size if whole and not math.isnan(work) else math.nan
+        return Call(op, node, 0.0, self._modules.get(node), shapes, device, work, moved)
+
+    def _with_weights(self, node: str, listed: list[Tensor]) -> list[Tensor | None]:
+        """The profile leaves out the weights that a kernel has repacked."""
+        names = self._inputs.get(node)
+        if names is None:
+            return list(listed)
+        spare = len(listed) - sum(1 for name in names if name and name not in self._weights)
+        inputs: list[Tensor | None] = []
+        for name in names:
+            weight = self._weights.get(name)
+            if weight and spare > 0 and listed[0][0] == weight[0]:
+                listed, spare = listed[1:], spare - 1
+            elif name and not weight and listed:
+                weight, listed = listed[0], listed[1:]
+            inputs.append(weight)
+        return inputs
+
+
+def _tensors(text: bytes) -> list[Tensor]:
+    found = msgspec.json.decode(text)
+    return [(tuple(shape), _width(kind)) for each in found for kind, shape in each.items()]
+
+
+def _width(kind: str) -> float:
+    """Bytes an element. A type's name holds its bits, as in `int64` and `Float8E4M3FN`, but for the oldest."""
+    digits = re.search(r"\d+", kind)
+    return int(digits[0]) / 8 if digits else {"float": 4, "double": 8, "bool": 1}.get(kind.lower(), math.nan)

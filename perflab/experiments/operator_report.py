@@ -1,0 +1,94 @@
+"""From the variants that the user named to an `ops` result."""
+
+import math
+from collections.abc import Iterator, Mapping
+from statistics import mean, median
+
+import pandas as pd
+
+from perflab.core.errors import PerflabError
+from perflab.core.result import Result
+from perflab.engines.host import Host
+from perflab.engines.operators import profiler_of
+from perflab.experiments.inputs import Feed, make_feed
+from perflab.experiments.operators import Subject, profile_operators
+from perflab.experiments.shapes import dimension_names, show_shape
+from perflab.experiments.sources import label, locate, short_label
+from perflab.experiments.variants import Variant
+from perflab.experiments.workshop import Workshop
+from perflab.timeline.operator_tables import operator_tables
+
+_MUCH_OVERHEAD = 1.25
+_COLUMNS = ["variant", "engine", "runs", "unprofiled_s", "profiled_s", "overhead", "operators_s", "outside_s", "error"]
+
+
+def operator_result(variants: list[Variant], inputs: object, shapes: object, runs: int, shop: Workshop) -> Result:
+    for variant in variants:
+        profiler_of(variant.engine)
+        shop.source(variant)
+        shop.ask(variant.engine, Host.check, variant.settings)
+    inputs = locate(inputs, "inputs", shop.progress)
+    subjects = [Subject(each, _feed(each, inputs, shapes, shop, each is variants[0])) for each in variants]
+    together = profile_operators(subjects, runs, shop)
+    profiles = {each.variant.name: (each.totals.nodes, each.totals.runs) for each in subjects if each.totals}
+    if not profiles:
+        raise PerflabError(subjects[0].failure)
+    tables = operator_tables(profiles)
+    tables["variants"] = pd.DataFrame(map(_figures, subjects), columns=_COLUMNS)
+    given = [(name, value) for each in subjects for name, value in each.feed.values.items()]
+    rows = [
+        (name, show_shape(getattr(value, "shape", None)), str(getattr(value, "dtype", ""))) for name, value in given
+    ]
+    tables["inputs"] = pd.DataFrame(list(dict.fromkeys(rows)), columns=["input", "shape", "dtype"])
+    meta = {
+        "model": label(variants[0].model),
+        "versions": shop.versions,
+        "options": {"runs": runs},
+        "variants": {each.name: {"model": label(each.model), **each.describe()} for each in variants},
+    }
+    return Result("ops", short_label(variants[0].model), tables, meta, list(_findings(subjects, tables, together)))
+
+
+def _feed(variant: Variant, inputs: object, shapes: object, shop: Workshop, first: bool) -> Feed:
+    """Another model takes those of the shapes that it has a use for."""
+    specs = shop.ask(variant.engine, Host.inputs, shop.source(variant))
+    if not first and isinstance(shapes, Mapping):
+        known = {"", *(spec.name for spec in specs), *dimension_names(specs)}
+        shapes = {key: shape for key, shape in shapes.items() if key in known}
+    return make_feed(specs, inputs, shapes)
+
+
+def _figures(subject: Subject) -> tuple[object, ...]:
+    """The overhead is the median over the turns, each of which ran both ways at nearly the same time."""
+    head = subject.variant.name, subject.variant.engine.name
+    if subject.totals is None:
+        return *head, 0, *[math.nan] * 5, subject.failure
+    plain, profiled = ([each for turn in subject.times[way] for each in turn] for way in (False, True))
+    overhead = median(median(on) / median(off) for off, on in zip(*subject.times.values(), strict=True))
+    inside = sum(each.total_s for each in subject.totals.nodes) / subject.totals.runs
+    return (
+        *head,
+        subject.totals.runs,
+        median(plain),
+        median(profiled),
+        overhead,
+        inside,
+        max(0, mean(profiled) - inside),
+        "",
+    )
+
+
+def _findings(subjects: list[Subject], tables: dict[str, pd.DataFrame], together: bool) -> Iterator[str]:
+    for each in subjects:
+        if each.failure:
+            yield f"{each.variant.name!r} failed: {each.failure}"
+    yield from dict.fromkeys(note for each in subjects if each.totals for note in each.totals.notes)
+    if tables["variants"]["overhead"].max() > _MUCH_OVERHEAD:
+        yield "The profiler adds much the same time to every node, so small ones look dearer than they are."
+    if not together:
+        yield "The models don't fit in memory together, so they were measured one after another, and drift weighs more."
+    if len(subjects) > 1:
+        yield "Outputs were not checked, and these times have no interval. `run` gives both."
+    if assumed := {name: size for each in subjects for name, size in each.feed.assumed.items()}:
+        sizes = ", ".join(f"{name} = {size}" for name, size in assumed.items())
+        yield f"Assumed {sizes}. Set other sizes with --shape."

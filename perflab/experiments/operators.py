@@ -1,0 +1,117 @@
+"""`ops`: each variant in two workers, one with its engine's profiler on and one without, which all take turns."""
+
+import contextlib
+import functools
+import random
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from perflab.core.errors import PerflabError
+from perflab.core.machine import free_memory
+from perflab.engines.host import Host
+from perflab.engines.operators import ProfiledTurns, Totals, Turns, profiler_of, timed
+from perflab.engines.protocol import Engine, Settings
+from perflab.engines.worker import Worker
+from perflab.experiments.inputs import Feed
+from perflab.experiments.variants import Variant
+from perflab.experiments.workshop import Workshop
+
+_MOST_TURNS = 10
+_MEMORY_HEADROOM = 1.25
+
+
+@dataclass
+class Subject:
+    """A variant, and what was measured of it. `times` has the seconds of each run of each turn, by whether profiled."""
+
+    variant: Variant
+    feed: Feed
+    times: dict[bool, list[list[float]]] = field(default_factory=lambda: {False: [], True: []})
+    totals: Totals | None = None
+    failure: str = ""
+
+
+def profile_operators(subjects: list[Subject], runs: int, shop: Workshop) -> bool:
+    """Fill in the subjects, and say whether they all fitted in memory together."""
+    for subject in subjects:
+        with _failing(subject):
+            shop.file(subject.variant)
+    shop.dismiss()
+    waiting = [(subject, profiled) for subject in subjects for profiled in (False, True)]
+    groups = 0
+    while waiting:
+        with contextlib.ExitStack() as stack:
+            loaded, peak = [], 0
+            while waiting and (not loaded or free_memory() > _MEMORY_HEADROOM * peak):
+                subject, profiled = waiting.pop(0)
+                if not subject.failure:
+                    with _failing(subject):
+                        peak = max(peak, _load(worker := stack.enter_context(shop.hire()), subject, profiled, shop))
+                        loaded.append((subject, profiled, worker))
+            _take_turns(loaded, runs, shop)
+        groups += 1
+    return groups == 1
+
+
+def _load(worker: Worker, subject: Subject, profiled: bool, shop: Workshop) -> int:
+    variant = subject.variant
+    shop.progress.show(0, f"loading {variant.name}")
+    worker.ask(Host.start, variant.engine)
+    arguments = variant.engine, shop.file(variant), variant.settings, subject.feed
+    worker.ask(_prepare, *arguments, shop.folder if profiled else None)
+    peak = worker.ask(Host.peak_memory)
+    worker.suspend()
+    return peak
+
+
+def _take_turns(loaded: list[tuple[Subject, bool, Worker]], runs: int, shop: Workshop) -> None:
+    turns, rng = min(runs, _MOST_TURNS), random.Random(0)
+    for turn in range(turns):
+        shop.progress.show(turn / turns, "profiling")
+        for subject, profiled, worker in rng.sample(loaded, len(loaded)):
+            if not subject.failure:
+                with _failing(subject):
+                    worker.resume()
+                    subject.times[profiled].append(worker.ask(_take, runs // turns + (turn < runs % turns)))
+                worker.suspend()
+    for subject, profiled, worker in loaded:
+        if profiled and not subject.failure:
+            shop.progress.show(1, f"reading the profile of {subject.variant.name}")
+            with _failing(subject):
+                worker.resume()
+                subject.totals = worker.ask(_finish)
+            worker.suspend()
+
+
+@contextlib.contextmanager
+def _failing(subject: Subject) -> Iterator[None]:
+    try:
+        yield
+    except PerflabError as error:
+        subject.failure = str(error)
+
+
+def _prepare(host: Host, engine: Engine, model: Path, settings: Settings, feed: Feed, folder: Path | None) -> None:
+    """With a `folder`, the profiler is on."""
+    if folder:
+        turns: Turns = ProfiledTurns(
+            functools.partial(profiler_of(engine).load(), model, settings, folder), feed.values
+        )
+    else:
+        session = engine.load(model, settings)
+        try:
+            turns = Turns(functools.partial(timed, session.run), feed.values)
+        except PerflabError as error:
+            raise PerflabError(feed.explain(error)) from None
+    vars(host)["turns"] = turns
+
+
+def _take(host: Host, runs: int) -> list[float]:
+    turns: Turns = vars(host)["turns"]
+    return turns.take(runs)
+
+
+def _finish(host: Host) -> Totals:
+    turns: ProfiledTurns = vars(host)["turns"]
+    return turns.finish()

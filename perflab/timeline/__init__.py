@@ -1,0 +1,1 @@
+"""Traces: recording them on a schedule, reading and writing them, and summing them up."""

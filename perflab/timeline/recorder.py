@@ -1,0 +1,226 @@
+"""Recording a trace: spans and frameworks, switched on and off step by step."""
+
+import bisect
+import contextlib
+import dataclasses
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from perflab.core.errors import PerflabError, summarise
+from perflab.core.span import active_log, log_spans_to
+from perflab.core.span_log import SpanLog, current_task
+from perflab.core.units import counted
+from perflab.timeline.capture import Capture
+from perflab.timeline.frameworks import Framework, registered, when_imported
+from perflab.timeline.lanes import SpanLanes
+from perflab.timeline.record import Step, Trace, join
+from perflab.timeline.schedules import Schedule
+from perflab.timeline.usage import UsageMeter
+
+
+@dataclass(frozen=True)
+class Plan:
+    schedule: Schedule
+    timer_only: bool
+    memory: bool
+    limit: int
+
+
+class StepTime(NamedTuple):
+    """`samples` and `samples_per_s` are None where no count was given."""
+
+    step: int
+    step_s: float
+    data_s: float
+    samples: float | None
+    samples_per_s: float | None
+
+
+class Recorder:
+    """`ready` is given each cycle's trace. What is done between two steps, that call included, counts for neither."""
+
+    def __init__(
+        self, plan: Plan, ready: Callable[[Trace], object] | None, clock: Callable[[], int] = time.perf_counter_ns
+    ) -> None:
+        self._plan, self._ready, self._clock = plan, ready, clock
+        self._log = SpanLog(plan.limit, clock)
+        self._lanes = SpanLanes(current_task())
+        self._thread = threading.current_thread()
+        self._hooks = contextlib.ExitStack()
+        self._frameworks: dict[str, Framework] = {}
+        self._captures: dict[str, Capture] = {}
+        self._cycles: list[Trace] = []
+        self._steps: list[Step] = []
+        self._notes: list[str] = []
+        self._allocation_room = plan.limit
+        self._window: tuple[int, UsageMeter] | None = None
+        self._began = 0
+        self._epoch = time.time_ns() - clock()
+
+    @property
+    def dropped(self) -> dict[str, int]:
+        return dict(self._log.dropped)
+
+    def start(self) -> None:
+        if active_log() is not None:
+            raise PerflabError("A trace is already recording. One runs at a time: use perflab.span inside it.")
+        log_spans_to(self._log)
+        try:
+            self._hooks.enter_context(when_imported(list(registered()), self._adopt))
+            self._begin_step()
+        except BaseException:
+            self._release()
+            raise
+
+    def step(self, samples: float | None) -> StepTime:
+        now, number = self._clock(), len(self._steps)
+        data_s = self._log.take_loading(self._began, now) / 1e9
+        self._steps.append(Step(0, number, self._plan.schedule.state(number), self._began, now, data_s, samples))
+        step_s = (now - self._began) / 1e9
+        try:
+            if self._plan.schedule.ends_cycle(number):
+                self._deliver(self._end_cycle(now))
+        finally:
+            self._begin_step()
+        return StepTime(number, step_s, data_s, samples, samples / step_s if samples is not None and step_s else None)
+
+    def stop(self, keep: Callable[[Trace], object]) -> None:
+        """`keep` is given the whole trace, before `ready` is given a cycle that was cut short."""
+        now, last = self._clock(), None
+        try:
+            if self._window:
+                last = self._end_cycle(now, Step(0, len(self._steps), "recorded", self._began, None))
+        finally:
+            self._release()
+        whole = join([*self._cycles, Trace(epoch=self._epoch)])
+        unfinished = [step for step in whole.steps if step.end is None]
+        keep(dataclasses.replace(whole, steps=self._steps + unfinished, notes=[*whole.notes, *self._last_words()]))
+        self._deliver(last)
+
+    def _adopt(self, name: str) -> None:
+        with self._noting(name):
+            framework: Framework = registered()[name].load()()
+            self._frameworks[name] = framework
+            with self._noting(name, "data-loading time is"):
+                self._hooks.enter_context(framework.time_loading(self._log))
+        if self._began and threading.current_thread() is self._thread:
+            self._start_captures()
+
+    def _begin_step(self) -> None:
+        self._start_captures()
+        if self._window or self._plan.schedule.state(len(self._steps)) != "recorded":
+            self._began = self._clock()
+            return
+        meter = UsageMeter()
+        self._began = self._clock()
+        self._window, self._log.keeping = (self._began, meter), not self._plan.timer_only
+
+    def _start_captures(self) -> None:
+        if self._plan.timer_only or self._plan.schedule.state(len(self._steps)) == "closed":
+            return
+        for name in [name for name in self._frameworks if name not in self._captures]:
+            with self._noting(name):
+                framework = self._frameworks.pop(name)
+                self._captures[name] = Capture(framework, self._log, self._plan.memory, self._clock)
+                self._frameworks[name] = framework
+
+    def _stop_captures(self) -> dict[str, Capture]:
+        stopped = {}
+        while self._captures:
+            name, capture = self._captures.popitem()
+            with self._noting(name):
+                capture.stop()
+                stopped[name] = capture
+        return stopped
+
+    def _end_cycle(self, now: int, unfinished: Step | None = None) -> Trace | None:
+        assert self._window is not None
+        (start, meter), self._window, self._log.keeping = self._window, None, False
+        usage, captures = meter.read(), self._stop_captures()
+        parts = [self._lanes.trace(self._log.take(now))]
+        for name, capture in captures.items():
+            with self._noting(name):
+                parts.append(self._within_limit(capture.read(start, now)))
+        steps = self._steps[self._first_step_since(start) :]
+        if unfinished and self._steps and not any((part.events["start"] >= unfinished.start).any() for part in parts):
+            # A loop's last call of step() opens a step in which nothing happens.
+            if not steps:
+                return None
+            now, unfinished = (
+                max(steps[-1].end or now, *(part.events["end"].to_numpy().max(initial=0) for part in parts)),
+                None,
+            )
+        names = {(os.getpid(), each.native_id or 0): each.name for each in threading.enumerate()}
+        frame = Trace(
+            processes={
+                pid: "python" if pid == os.getpid() else f"worker {pid}"
+                for pid in {os.getpid(), *parts[0].events["pid"].tolist()}
+            },
+            threads=names,
+            steps=[*steps, *filter(None, [unfinished])],
+            usage=[] if self._plan.timer_only else usage,
+            windows=[(start, int(now))],
+            epoch=self._epoch,
+        )
+        self._cycles.append(join([frame, *parts]))
+        return self._cycles[-1]
+
+    def _first_step_since(self, time: int) -> int:
+        return bisect.bisect_left(self._steps, (time, True), key=lambda step: (step.start, step.state == "recorded"))
+
+    def _within_limit(self, trace: Trace) -> Trace:
+        """Spans have had their room. A framework's earliest events take what is left."""
+        events, allocations, room = trace.events, trace.allocations, max(0, self._log.room)
+        if len(events) > room:
+            events = events.sort_values("start", kind="stable")
+            self._log.dropped.update({key: int(n) for key, n in events["category"][room:].value_counts().items() if n})
+        if len(allocations) > self._allocation_room:
+            allocations = allocations.sort_values("time", kind="stable")
+            self._log.dropped["allocation"] += len(allocations) - self._allocation_room
+        kept = dataclasses.replace(trace, events=events[:room], allocations=allocations[: self._allocation_room])
+        self._log.room -= len(kept.events)
+        self._allocation_room -= len(kept.allocations)
+        return kept
+
+    def _deliver(self, cycle: Trace | None) -> None:
+        if cycle and self._ready:
+            self._ready(dataclasses.replace(cycle, notes=[*cycle.notes, *self._notes, *filter(None, [self.loss()])]))
+
+    def _release(self) -> None:
+        log_spans_to(None)
+        self._log.keeping = False
+        with self._hooks:
+            self._stop_captures()
+
+    def loss(self) -> str:
+        """What the limit has dropped so far, as a sentence."""
+        if not (dropped := self._log.dropped):
+            return ""
+        kinds = ", ".join(f"{count:,} {category}" for category, count in dropped.most_common(6))
+        return (
+            f"The limit of {counted(self._plan.limit, 'event')} was reached, and {dropped.total():,} later ones were "
+            f"dropped ({kinds}{', …' * (len(dropped) > 6)}). Record fewer steps, or raise the limit."
+        )
+
+    def _last_words(self) -> Iterator[str]:
+        yield from filter(None, [self.loss(), *dict.fromkeys(self._notes)])
+        if names := [repr(name) for name in dict.fromkeys(self._log.never_ended())]:
+            listed = ", ".join(names[:5]) + ", …" * (len(names) > 5)
+            yield f"Never ended, and counted up to the end of the recording: {listed}."
+        if not self._cycles:
+            yield (
+                f"Nothing was recorded: the schedule starts at step {self._plan.schedule.first_recorded}, and the loop "
+                f"ended after {counted(len(self._steps), 'step')}. Call perflab.step() at the end of each."
+            )
+
+    @contextlib.contextmanager
+    def _noting(self, name: str, lost: str = "events are") -> Iterator[None]:
+        """A framework's trouble costs its events, and never the user's run."""
+        try:
+            yield
+        except Exception as error:
+            self._notes.append(f"{name}'s {lost} missing: {summarise(error).rstrip('.')}.")

@@ -1,0 +1,68 @@
+"""From a trace to its result, and from that result to a summary sorted, split and scaled as asked."""
+
+import pandas as pd
+
+from perflab.core.errors import PerflabError, suggest
+from perflab.core.result import Result
+from perflab.timeline.findings import findings
+from perflab.timeline.nesting import covered
+from perflab.timeline.record import Trace
+from perflab.timeline.tables import base_tables
+from perflab.timeline.views import LANE, VIEWS, Source
+
+_ALWAYS = ("names", "events", "threads")
+_UNITS = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
+
+
+def summarise(trace: Trace) -> Result:
+    trace = trace.shifted(-trace.origin)
+    windows = list(trace.windows) or [(0, int(trace.events["end"].max()))] if len(trace.events) else list(trace.windows)
+    base = base_tables(trace)
+    meta = {
+        "options": {},
+        "recorded_s": covered([start for start, _ in windows], [end for _, end in windows]) / 1e9,
+        "recording": {
+            "epoch_ns": trace.epoch,
+            "windows_ns": [list(window) for window in windows],
+            "unfinished_steps": [list(step) for step in trace.steps if step.end is None],
+            "usage": [list(each) for each in trace.usage],
+            "notes": list(trace.notes),
+        },
+    }
+    source = Source(base, meta, [])
+    tables = {name: view(source) for name, view in VIEWS.items()} | base
+    tables = {name: _plain(table) for name, table in tables.items() if len(table) or name in _ALWAYS}
+    return Result("trace", "trace", tables, meta, [*trace.notes, *findings(tables)])
+
+
+def by_thread(result: Result, view: str) -> pd.DataFrame:
+    if view not in VIEWS:
+        raise PerflabError(f"The table {view!r} can't be split by thread. These can: {', '.join(VIEWS)}.")
+    table = _plain(VIEWS[view](Source(result.tables, result.meta, LANE)))
+    threads = result.tables["threads"][[*LANE, "thread"]]
+    table = table[LANE].merge(threads, how="left").join(table.drop(columns=LANE))
+    table["thread"] = table["thread"].fillna("thread " + table["tid"].astype("str"))
+    return table.sort_values(LANE, kind="stable", ignore_index=True)
+
+
+def arrange(table: pd.DataFrame, sort: str | None, unit: str) -> pd.DataFrame:
+    """Numbers are sorted from the largest, and text from A. A column of times takes the unit into its name."""
+    unit = str(unit).lower().replace("µ", "u").replace("μ", "u")
+    if unit not in _UNITS:
+        raise PerflabError(f"No unit {unit!r}. Choose from: {', '.join(_UNITS)}.")
+    times = [name for name in table if name.endswith("_s") and not name.endswith("_per_s")]
+    renamed = {name: f"{name[:-1]}{unit}" for name in times}
+    if sort is not None:
+        spellings = {name.removesuffix("_s") if name in times else name: name for name in table}
+        column = (spellings | {new: old for old, new in renamed.items()} | {name: name for name in table}).get(sort)
+        if column is None:
+            raise PerflabError(f"No column {sort!r} to sort by. {suggest(str(sort), spellings)}")
+        rising = not pd.api.types.is_numeric_dtype(table[column]) or column in ("start_s", "step", *LANE)
+        table = table.sort_values(column, ascending=rising, kind="stable", ignore_index=True)
+    return table.assign(**{name: table[name] * _UNITS[unit] for name in times}).rename(columns=renamed)
+
+
+def _plain(table: pd.DataFrame) -> pd.DataFrame:
+    coded = [name for name, kind in table.dtypes.items() if isinstance(kind, pd.CategoricalDtype)]
+    texts = {name: table[name].cat.categories.array.take(table[name].cat.codes.to_numpy()) for name in coded}
+    return table.assign(**texts).reset_index(drop=True)
