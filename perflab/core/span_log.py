@@ -1,7 +1,7 @@
 """Where spans go while a trace records.
 
-Rows are tuples of plain values, which the garbage collector stops tracking: a million objects would bring on
-full collections, and their pauses would land in the user's spans.
+A span's values go into one flat list. An object for each would set off the garbage collector, whose pauses would
+land in the user's spans.
 """
 
 import asyncio
@@ -11,10 +11,12 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 USER = "span"
 STILL_OPEN = "still open"
+# The public function raises where there is no loop, which costs more than the rest of a span.
+_running_loop = asyncio._get_running_loop
 
 # The log, the span's serial number (inverted, if the span is not kept), its thread's id and its task's.
 Opened = tuple["SpanLog", int, int, int]
@@ -42,7 +44,7 @@ class _Thread(threading.local):
 
 def current_task() -> int:
     """A number for the running asyncio task, or 0."""
-    loop = asyncio._get_running_loop()
+    loop = _running_loop()
     return id(asyncio.current_task(loop)) if loop else 0
 
 
@@ -57,7 +59,7 @@ class SpanLog:
         self._here = _Thread()
         self._serials = itertools.count()
         self._lock = threading.Lock()
-        self._rows: list[tuple[int, str, str, str, tuple[int, str], int, int]] = []
+        self._rows: list[Any] = []
         self._ends: dict[int, int] = {}
         self._errors: dict[int, str] = {}
         self._loading: dict[int, list[int]] = {}
@@ -65,14 +67,14 @@ class SpanLog:
         self._cut: dict[int, str] = {}
 
     def open(self, name: str, category: str, source: str = USER, keep: bool = True) -> Opened:
-        thread, task = self._here.identity, current_task()
-        serial = next(self._serials)
+        thread, serial = self._here.identity, next(self._serials)
+        task = id(asyncio.current_task(loop)) if (loop := _running_loop()) else 0
         if category == "data":
             self._loading[serial] = [thread[0], self._clock()]
         if keep and self.keeping:
             if self.room > 0:
                 self.room -= 1
-                self._rows.append((serial, name, category, source, thread, task, self._clock()))
+                self._rows.extend((serial, name, category, source, thread, task, self._clock()))
                 return self, serial, thread[0], task
             with self._lock:
                 self.dropped[str(category)] += 1
@@ -83,7 +85,7 @@ class SpanLog:
         now = self._clock()
         try:
             entry = opened[-1]
-            if len(opened) > 1 or entry[2] != self._here.identity[0]:
+            if len(opened) > 1:
                 owner = self._here.identity[0], current_task()
                 entry = next((each for each in opened[::-1] if each[2:] == owner), entry)
             opened.remove(entry)
@@ -110,7 +112,7 @@ class SpanLog:
         """The spans kept since the last call. Those that are open end `now`."""
         rows, spans, self._rows, self._adopted = self._rows, self._adopted, [], []
         pid = os.getpid()
-        for serial, name, category, source, (tid, thread), task, start in rows:
+        for serial, name, category, source, (tid, thread), task, start in zip(*[iter(rows)] * 7, strict=True):
             end, detail = self._ends.pop(serial, None), self._errors.pop(serial, "")
             if end is None:
                 end, detail, self._cut[serial] = max(now, start), STILL_OPEN, str(name)

@@ -38,26 +38,35 @@ def profile_operators(subjects: list[Subject], runs: int, shop: Workshop) -> boo
         with _failing(subject):
             shop.file(subject.variant)
     shop.dismiss()
-    waiting = [(subject, profiled) for subject in subjects for profiled in (False, True)]
-    groups = 0
-    while waiting:
-        with contextlib.ExitStack() as stack:
-            loaded, peak = [], 0
+    with contextlib.ExitStack() as stack:
+        alive = [subject for subject in subjects if not subject.failure]
+        waiting = [(each, profiled, stack.enter_context(shop.hire())) for each in alive for profiled in (False, True)]
+        # Workers import side by side.
+        for subject, _, worker in waiting:
+            worker.send(Host.start, subject.variant.engine)
+        for subject, _, worker in waiting:
+            with _failing(subject):
+                worker.receive()
+        together = True
+        while waiting:
+            loaded: list[tuple[Subject, bool, Worker]] = []
+            peak = 0
             while waiting and (not loaded or free_memory() > _MEMORY_HEADROOM * peak):
-                subject, profiled = waiting.pop(0)
+                subject, profiled, worker = entry = waiting.pop(0)
                 if not subject.failure:
                     with _failing(subject):
-                        peak = max(peak, _load(worker := stack.enter_context(shop.hire()), subject, profiled, shop))
-                        loaded.append((subject, profiled, worker))
+                        peak = max(peak, _load(worker, subject, profiled, shop))
+                        loaded.append(entry)
+            together &= not waiting
             _take_turns(loaded, runs, shop)
-        groups += 1
-    return groups == 1
+            for _, _, worker in loaded:
+                worker.close()
+    return together
 
 
 def _load(worker: Worker, subject: Subject, profiled: bool, shop: Workshop) -> int:
     variant = subject.variant
     shop.progress.show(0, f"loading {variant.name}")
-    worker.ask(Host.start, variant.engine)
     arguments = variant.engine, shop.file(variant), variant.settings, subject.feed
     worker.ask(_prepare, *arguments, shop.folder if profiled else None)
     peak = worker.ask(Host.peak_memory)

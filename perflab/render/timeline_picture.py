@@ -107,7 +107,7 @@ def _small_png(figure: Figure) -> bytes:
         # The tables have the names in full, whatever matplotlib's font lacks.
         warnings.filterwarnings("ignore", "Glyph .* missing")
         picture = Bitmap.open(io.BytesIO(to_png(figure)))
-    picture.convert("RGB").quantize(128, Bitmap.Quantize.FASTOCTREE).save(buffer := io.BytesIO(), "png")
+    picture.convert("RGB").quantize(128, Bitmap.Quantize.MEDIANCUT).save(buffer := io.BytesIO(), "png")
     return buffer.getvalue()
 
 

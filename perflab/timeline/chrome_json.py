@@ -102,8 +102,8 @@ def _salvage(document: Document) -> Parsed:
             found, place = decode(text, place)
         except (ValueError, RecursionError):
             line = text.count("\n", 0, place) + 1
-            closed = text.rstrip().endswith("]") or '"ph"' in text[place:].partition('"ph"')[2]
-            damage = f"is damaged in the event at line {line}" if closed else "is cut off in the middle of an event"
+            followed = '"ph"' in text[place:].partition('"ph"')[2]
+            damage = f"is damaged in the event at line {line}" if followed else "is cut off in the middle of an event"
             break
         if isinstance(found, dict):
             events.append(_event(found))

@@ -169,6 +169,7 @@ class _Reader:
         self._lanes = {uuid: self._lane(track) for uuid, track in self._tracks.items()}
 
     def events(self) -> Iterator[Event]:
+        """A slice is given as it begins, and filled in when it ends."""
         for uuid, track in self._tracks.items():
             pid, tid = self._lanes[uuid]
             if name := track.process.process_name:
@@ -187,8 +188,6 @@ class _Reader:
             if found.type == _END and (stack := stacks[found.track_uuid]):
                 begun = stack.pop()
                 begun.ph, begun.dur = "X", ts - begun.ts
-                if begun.cat != STEP:
-                    yield begun
             elif found.type in (_BEGIN, _INSTANT):
                 name = found.name or interned.get((sequence, "event_names", found.name_iid), "")
                 cats = found.categories or [
@@ -199,8 +198,8 @@ class _Reader:
                     stacks[found.track_uuid].append(event)
                 else:
                     event.ph = "M" if event.cat == name == HEADER else "i"
+                if event.cat != STEP:
                     yield event
-        yield from (event for stack in stacks.values() for event in stack)
 
     def _lane(self, track: Any) -> tuple[Any, Any]:
         try:

@@ -38,6 +38,7 @@ class Usage(NamedTuple):
     wall_s: float
     cores: float
     machine_busy: float | None
+    thread: str | None = None
 
 
 def event_table(count: int = 0, **columns: Any) -> pd.DataFrame:

@@ -6,7 +6,7 @@ from perflab.core.errors import PerflabError, suggest
 from perflab.core.result import Result
 from perflab.timeline.findings import findings
 from perflab.timeline.nesting import covered
-from perflab.timeline.record import Trace
+from perflab.timeline.record import Trace, Usage
 from perflab.timeline.tables import base_tables
 from perflab.timeline.views import LANE, VIEWS, Source
 
@@ -39,9 +39,10 @@ def by_thread(result: Result, view: str) -> pd.DataFrame:
     if view not in VIEWS:
         raise PerflabError(f"The table {view!r} can't be split by thread. These can: {', '.join(VIEWS)}.")
     table = _plain(VIEWS[view](Source(result.tables, result.meta, LANE)))
-    threads = result.tables["threads"][[*LANE, "thread"]]
-    table = table[LANE].merge(threads, how="left").join(table.drop(columns=LANE))
-    table["thread"] = table["thread"].fillna("thread " + table["tid"].astype("str"))
+    known = {(each.pid, each.tid): each.thread for each in map(Usage._make, result.meta["recording"]["usage"])}
+    known |= {(each.pid, each.tid): each.thread for each in result.tables["threads"].itertuples()}
+    names = [known.get((pid, tid)) or f"thread {tid}" for pid, tid in table[LANE].itertuples(index=False)]
+    table = table[LANE].assign(thread=pd.array(names, dtype="str")).join(table.drop(columns=LANE))
     return table.sort_values(LANE, kind="stable", ignore_index=True)
 
 

@@ -29,7 +29,9 @@ def base_tables(trace: Trace) -> dict[str, pd.DataFrame]:
 
 def _nested(events: pd.DataFrame, lane: Ints) -> tuple[pd.DataFrame, Forest]:
     start, end = events["start"].to_numpy(), events["end"].to_numpy()
-    order = by_lane(lane, start, end)
+    # Of two events with the same times, the earlier in the file is the outer, unless the other only labels it.
+    first = np.argsort(~events["category"].isin(("annotation", "step")).to_numpy(), kind="stable")
+    order = first[by_lane(lane[first], start[first], end[first])]
     return events.take(order).reset_index(drop=True), nest(lane[order], start[order], end[order])
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import threading
 import time
 
 import psutil
@@ -20,8 +21,9 @@ class UsageMeter:
         cpu_s, wall_s = time.process_time() - self._cpu, time.perf_counter() - self._wall
         busy, whole = (now - before for now, before in zip(_machine_times(), self._machine, strict=True))
         pid = os.getpid()
+        names = {each.native_id: each.name for each in threading.enumerate()}
         threads = [
-            Usage(pid, tid, spent - self._threads.get(tid, 0.0), wall_s, 1.0, None)
+            Usage(pid, tid, spent - self._threads.get(tid, 0.0), wall_s, 1.0, None, names.get(tid))
             for tid, spent in _thread_times().items()
         ]
         return [Usage(pid, None, cpu_s, wall_s, usable_cores(), min(1, busy / whole) if whole > 0 else None), *threads]

@@ -125,7 +125,8 @@ def memory(source: Source) -> pd.DataFrame:
 
 def cpu(source: Source) -> pd.DataFrame:
     """`utilisation` is a process's share of the cores that it may use, or a thread's share of one."""
-    usage = pd.DataFrame(source.meta["recording"]["usage"], columns=Usage._fields).astype(float)
+    usage = pd.DataFrame(source.meta["recording"]["usage"], columns=Usage._fields)
+    usage = usage.drop(columns="thread").astype(float)
     usage = usage[usage["tid"].notna() == bool(source.by)]
     usage["busy_s"] = usage["machine_busy"] * usage["wall_s"]
     keys = source.by or ["pid"]
