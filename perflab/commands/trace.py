@@ -38,6 +38,7 @@ class Tracer:
         on_ready: Callable[[Result], object] | None = None,
         timer_only: bool = False,
         memory: bool = False,
+        frameworks: bool = True,
         limit: int = LIMIT,
         name: str | None = None,
     ) -> None:
@@ -45,9 +46,11 @@ class Tracer:
 
         if on_ready is not None and not callable(on_ready):
             raise PerflabError(f"on_ready must be a function that takes a Result, not {type(on_ready).__name__}.")
-        if timer_only and memory:
-            raise PerflabError("timer_only records no memory. Leave out one of the two.")
-        self._plan = Plan(schedules.as_schedule(schedule), bool(timer_only), bool(memory), checks.whole("limit", limit))
+        if memory and (timer_only or not frameworks):
+            other = "timer_only" if timer_only else "frameworks=False"
+            raise PerflabError(f"{other} records no memory. Leave out one of the two.")
+        switches = map(bool, (timer_only, memory, frameworks and not timer_only))
+        self._plan = Plan(schedules.as_schedule(schedule), checks.whole("limit", limit), *switches)
         self._on_ready = on_ready
         self._name = name
         self._cycles = 0
@@ -148,6 +151,9 @@ async def trace(
         bool, Option("time the steps, and record no events", form="switch", flag="--timer-only")
     ] = False,
     memory: Annotated[bool, Option("record the framework's allocations too", form="switch", flag="--memory")] = False,
+    frameworks: Annotated[
+        bool, Option("record spans alone, with no cost to operators", form="switch", flag="--no-frameworks")
+    ] = True,
     limit: Annotated[int, Option("the most events to keep", "N", read=readers.whole)] = LIMIT,
     name: Name = None,
 ) -> Result:
@@ -160,10 +166,10 @@ async def trace(
         require_callable(fn, "What is traced")
     run = prepare(fn)
     tracer = Tracer(
-        schedule, on_ready=on_ready, timer_only=timer_only, memory=memory, limit=limit, name=name or title_of(fn)
+        schedule, on_ready=on_ready, timer_only=timer_only, memory=memory, frameworks=frameworks, limit=limit, name=name or title_of(fn)
     )
     with tracer:
-        value = await run()
+        value = await run(None)
     if isinstance(fn, Snippet) and fn.show and value is not None:
         fn.show(value)
     return tracer.result

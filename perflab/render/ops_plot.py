@@ -14,7 +14,7 @@ _COLOURS = (BLUE, TONE_COLOURS["doubt"], TONE_COLOURS["good"], TONE_COLOURS["bad
 
 def ops_plot(result: Result) -> Figure:
     if result.kind == "diff":
-        times = result.frame.set_index("op")[["a_s", "b_s"]].set_axis(side_names(result), axis=1)
+        times = result.frame.set_index("op")[["before_s", "after_s"]].set_axis(side_names(result), axis=1)
     else:
         types = result.tables["types"]
         times = types.pivot(index="op", columns="variant", values="per_run_s")[types["variant"].unique()].fillna(0.0)

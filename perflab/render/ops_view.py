@@ -84,7 +84,7 @@ def _signed(seconds: float) -> str:
 def _largest_change(changes: pd.DataFrame, a: str, b: str) -> str:
     if changes.empty:
         return ""
-    before, after = (units.seconds(changes[side].sum()) for side in ("a_s", "b_s"))
+    before, after = (units.seconds(changes[side].sum()) for side in ("before_s", "after_s"))
     top = changes.iloc[0]
     return (
         f"Operators take {before} a run in {a!r} and {after} in {b!r}; "
@@ -93,17 +93,18 @@ def _largest_change(changes: pd.DataFrame, a: str, b: str) -> str:
 
 
 def _changes(changes: pd.DataFrame, a: str, b: str) -> Table:
-    figures = changes[["calls_a", "calls_b", "a_s", "b_s", "change_s"]]
+    figures = changes[["before_calls", "after_calls", "before_s", "after_s", "change_s"]]
     rows = [(op, *row) for op, row in zip(changes["op"][:MOST_ROWS], figures.values.tolist(), strict=False)]
     if len(rest := figures[MOST_ROWS:]):
         rows.append((f"{len(rest)} more", *rest.sum().tolist()))
-    ops, calls_a, calls_b, before, after, change = zip(*rows, ("all", *figures.sum().tolist()), strict=True)
+    ops, before_calls, after_calls, before, after, change = zip(*rows, ("all", *figures.sum().tolist()), strict=True)
     largest = max(map(abs, change)) or 1
     return Table(
         [
             Column.of("operator", list(ops), numeric=False, code=True),
             Column.of(
-                "calls a run", [f"{x:g}" if x == y else f"{x:g} → {y:g}" for x, y in zip(calls_a, calls_b, strict=True)]
+                "calls a run",
+                [f"{x:g}" if x == y else f"{x:g} → {y:g}" for x, y in zip(before_calls, after_calls, strict=True)],
             ),
             Column.of(a, [units.seconds(each) for each in before]),
             Column.of(b, [units.seconds(each) for each in after]),

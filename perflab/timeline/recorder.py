@@ -25,9 +25,10 @@ from perflab.timeline.usage import UsageMeter
 @dataclass(frozen=True)
 class Plan:
     schedule: Schedule
+    limit: int
     timer_only: bool
     memory: bool
-    limit: int
+    frameworks: bool
 
 
 class StepTime(NamedTuple):
@@ -120,7 +121,7 @@ class Recorder:
         self._window, self._log.keeping = (self._began, meter), not self._plan.timer_only
 
     def _start_captures(self) -> None:
-        if self._plan.timer_only or self._plan.schedule.state(len(self._steps)) == "closed":
+        if not self._plan.frameworks or self._plan.schedule.state(len(self._steps)) == "closed":
             return
         for name in [name for name in self._frameworks if name not in self._captures]:
             with self._noting(name):

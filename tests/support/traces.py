@@ -14,7 +14,7 @@ class Clocked:
 
     def __init__(self, schedule=None, timer_only=False, limit=1000):
         self.now, self.cycles = 10**9, []
-        plan = Plan(as_schedule(schedule), timer_only, False, limit)
+        plan = Plan(as_schedule(schedule), limit, timer_only, memory=False, frameworks=False)
         self.recorder = Recorder(plan, self._ready, lambda: self.now)
 
     def wait(self, seconds):
