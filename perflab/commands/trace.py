@@ -166,7 +166,13 @@ async def trace(
         require_callable(fn, "What is traced")
     run = prepare(fn)
     tracer = Tracer(
-        schedule, on_ready=on_ready, timer_only=timer_only, memory=memory, frameworks=frameworks, limit=limit, name=name or title_of(fn)
+        schedule,
+        on_ready=on_ready,
+        timer_only=timer_only,
+        memory=memory,
+        frameworks=frameworks,
+        limit=limit,
+        name=name or title_of(fn),
     )
     with tracer:
         value = await run(None)

@@ -15,7 +15,8 @@ _SHARES = ("share", "utilisation")
 
 def frame_table(frame: pd.DataFrame, titles: Mapping[str, str], most: int, title: str = "", note: str = "") -> Table:
     """`titles` names the columns to show. Those that the frame lacks, or has nothing in, are left out."""
-    shown, columns = frame[:most], []
+    shown = frame[:most]
+    columns: list[Column] = []
     for name, heading in titles.items():
         cells = [_cell(name, value) for value in shown.get(name, ())]
         if any(cell.text for cell in cells):

@@ -1,6 +1,7 @@
 """A trace as few enough boxes to draw: the longest events as they are, and the rest merged with their neighbours."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -143,5 +144,5 @@ def _thin(boxes: pd.DataFrame, most: int, length: float) -> pd.DataFrame:
     return pd.concat([merged, boxes[longest]], ignore_index=True)
 
 
-def _coarse(keys: np.ndarray, cells: int, by: int) -> np.ndarray:
+def _coarse(keys: Any, cells: int, by: int) -> Any:
     return keys - keys % (cells + 1) % by

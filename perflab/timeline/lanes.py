@@ -4,6 +4,7 @@ import heapq
 import itertools
 from collections import defaultdict
 from collections.abc import Sequence
+from operator import attrgetter
 
 from perflab.core.span_log import Logged
 from perflab.timeline.record import TEXTS, Trace, categorical, event_table
@@ -58,7 +59,8 @@ class SpanLanes:
 
     def trace(self, spans: list[Logged]) -> Trace:
         spans = sorted(spans, key=lambda each: (each.pid, each.tid, each.start, -each.end))
-        tids, threads = [], {}
+        tids: list[int] = []
+        threads: dict[tuple[int, int], str] = {}
         for (pid, tid), group in itertools.groupby(spans, lambda each: (each.pid, each.tid)):
             own = list(group)
             intervals = [(each.start, each.end, each.task) for each in own]
@@ -68,7 +70,7 @@ class SpanLanes:
             ids = {lane: self._side_lanes[pid, tid, lane] if lane else tid for lane in sorted({0, *lanes})}
             threads |= {(pid, id): own[0].thread + (f", lane {lane + 1}" if lane else "") for lane, id in ids.items()}
             tids += [ids[lane] for lane in lanes]
-        columns = {name: [each[index] for each in spans] for index, name in enumerate(Logged._fields)}
+        columns = {name: list(map(attrgetter(name), spans)) for name in (*TEXTS, "start", "end", "pid")}
         texts = {name: categorical(columns[name]) for name in TEXTS}
         events = event_table(
             len(spans), **texts, start=columns["start"], end=columns["end"], pid=columns["pid"], tid=tids

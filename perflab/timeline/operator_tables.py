@@ -26,8 +26,8 @@ def operator_tables(profiles: Mapping[str, tuple[Sequence[NodeTotal], int]]) -> 
         parts["nodes"].append(_with_rates(nodes, runs, nodes["calls"])[["op", "node", *_TIMES, *_TEXTS[2:], *_WORK]])
         parts["types"].append(_types(nodes, runs))
         parts["modules"].append(_modules(nodes, runs))
-        for tables in parts.values():
-            tables[-1] = tables[-1].assign(variant=variant)
+        for frames in parts.values():
+            frames[-1] = frames[-1].assign(variant=variant)
     tables = {name: pd.concat(frames, ignore_index=True) for name, frames in parts.items()}
     if (tables["modules"]["module"] == TOP_LEVEL).all():
         del tables["modules"]

@@ -100,9 +100,9 @@ def chrome_events(result: Result) -> Iterator[Event]:
             yield Event("e", "step", STEP, step.end / 1000, pid=pid, tid=0, id=number)
     yield from _whole_events(result.tables["events"])
     for each in result.tables["allocations"].itertuples() if "allocations" in result.tables else ():
-        ts, arguments = _microseconds(each.time_s), {"Bytes": each.bytes, "Total Allocated": each.in_use_bytes}
+        ts, change = _microseconds(each.time_s), {"Bytes": each.bytes, "Total Allocated": each.in_use_bytes}
         yield Event(
-            "i", "[memory]", "memory", ts, pid=each.pid, tid=each.tid, args=raw(arguments | {"device": each.device})
+            "i", "[memory]", "memory", ts, pid=each.pid, tid=each.tid, args=raw(change | {"device": each.device})
         )
         yield Event(
             "C", f"{each.device} memory", "memory", ts, pid=each.pid, tid=0, args=raw({"bytes": each.in_use_bytes})

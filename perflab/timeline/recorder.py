@@ -1,6 +1,5 @@
 """Recording a trace: spans and frameworks, switched on and off step by step."""
 
-import bisect
 import contextlib
 import dataclasses
 import os
@@ -58,7 +57,8 @@ class Recorder:
         self._steps: list[Step] = []
         self._notes: list[str] = []
         self._allocation_room = plan.limit
-        self._window: tuple[int, UsageMeter] | None = None
+        # The first step of the recording in progress, its start, and its meter.
+        self._window: tuple[int, int, UsageMeter] | None = None
         self._began = 0
         self._epoch = time.time_ns() - clock()
 
@@ -118,7 +118,7 @@ class Recorder:
             return
         meter = UsageMeter()
         self._began = self._clock()
-        self._window, self._log.keeping = (self._began, meter), not self._plan.timer_only
+        self._window, self._log.keeping = (len(self._steps), self._began, meter), not self._plan.timer_only
 
     def _start_captures(self) -> None:
         if not self._plan.frameworks or self._plan.schedule.state(len(self._steps)) == "closed":
@@ -140,38 +140,30 @@ class Recorder:
 
     def _end_cycle(self, now: int, unfinished: Step | None = None) -> Trace | None:
         assert self._window is not None
-        (start, meter), self._window, self._log.keeping = self._window, None, False
+        (first, start, meter), self._window, self._log.keeping = self._window, None, False
         usage, captures = meter.read(), self._stop_captures()
         parts = [self._lanes.trace(self._log.take(now))]
         for name, capture in captures.items():
             with self._noting(name):
                 parts.append(self._within_limit(capture.read(start, now)))
-        steps = self._steps[self._first_step_since(start) :]
-        if unfinished and self._steps and not any((part.events["start"] >= unfinished.start).any() for part in parts):
+        recorded = join(parts)
+        steps, events = self._steps[first:], recorded.events
+        if unfinished and self._steps and not (events["start"] >= unfinished.start).any():
             # A loop's last call of step() opens a step in which nothing happens.
             if not steps:
                 return None
-            now, unfinished = (
-                max(steps[-1].end or now, *(part.events["end"].to_numpy().max(initial=0) for part in parts)),
-                None,
-            )
-        names = {(os.getpid(), each.native_id or 0): each.name for each in threading.enumerate()}
-        frame = Trace(
-            processes={
-                pid: "python" if pid == os.getpid() else f"worker {pid}"
-                for pid in {os.getpid(), *parts[0].events["pid"].tolist()}
-            },
-            threads=names,
+            now, unfinished = int(events["end"].to_numpy().max(initial=steps[-1].end)), None
+        pid = os.getpid()
+        setting = Trace(
+            processes={each: f"worker {each}" for each in parts[0].events["pid"].unique().tolist()} | {pid: "python"},
+            threads={(pid, each.native_id or 0): each.name for each in threading.enumerate()},
             steps=[*steps, *filter(None, [unfinished])],
             usage=[] if self._plan.timer_only else usage,
-            windows=[(start, int(now))],
+            windows=[(start, now)],
             epoch=self._epoch,
         )
-        self._cycles.append(join([frame, *parts]))
+        self._cycles.append(join([setting, recorded]))
         return self._cycles[-1]
-
-    def _first_step_since(self, time: int) -> int:
-        return bisect.bisect_left(self._steps, (time, True), key=lambda step: (step.start, step.state == "recorded"))
 
     def _within_limit(self, trace: Trace) -> Trace:
         """Spans have had their room. A framework's earliest events take what is left."""

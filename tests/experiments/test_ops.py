@@ -19,7 +19,8 @@ from tests.support.models import RELU, model, saved
 from tests.support.traces import column
 
 LOOP = """g (float[4] x, int64 n) => (float[4] y) {
-    y = Loop(n, "", x) <body = b (int64 i, bool c, float[4] a) => (bool d, float[4] z) { d = Identity(c) z = Neg(a) }> }"""
+    y = Loop(n, "", x) <body = b (int64 i, bool c, float[4] a) => (bool d, float[4] z)
+    { d = Identity(c) z = Neg(a) }> }"""
 
 
 def with_weights(text, **shapes):
@@ -202,7 +203,7 @@ def test_onnxruntimes_own_cap_of_a_million_events():
 def test_bad_requests_get_one_line(monkeypatch):
     with pytest.raises(perflab.PerflabError, match="number of runs must be"):
         perflab.ops(saved(RELU), runs=0)
-    with pytest.raises(perflab.PerflabError, match="can't run the model.*pass --inputs"):
+    with pytest.raises(perflab.PerflabError, match=r"can't run the model.*pass --inputs"):
         perflab.ops(saved("g (float[N] x) => (y) <int64[1] s = {77}> { y = Reshape(x, s) }"))
     monkeypatch.setattr(operators, "_entry_points", lambda: {"other": None})
     with pytest.raises(perflab.PerflabError, match="'onnxruntime' has no operator profiler"):

@@ -170,7 +170,7 @@ def test_a_view_with_no_data_is_left_out():
         t.work("a", 1)
     assert list(t.result.tables) == ["names", "overview", "spans", "cpu", "events", "threads"]
     assert "Memory" not in repr(t.result)
-    with pytest.raises(perflab.PerflabError, match="no data for 'memory'. Trace with --memory"):
+    with pytest.raises(perflab.PerflabError, match=r"no data for 'memory'. Trace with --memory"):
         perflab.summary(t.result, "memory")
 
 
