@@ -11,6 +11,7 @@ from perflab.core import units
 from perflab.core.errors import PerflabError
 from perflab.core.result import Result
 from perflab.profiling.profile import label
+from perflab.render.convert_plot import waterfall
 from perflab.render.figures import BLUE, TONE_COLOURS, name_rows, new_figure, tidy
 from perflab.render.graph_plots import graph_parts, graph_plot
 from perflab.render.profile_diff_view import unit_of
@@ -140,4 +141,5 @@ _PLOTS = {
     "profile": _profile,
     "diff of profile": _profile_diff,
     "passes": _passes,
+    "convert": waterfall,
 }
