@@ -1,11 +1,9 @@
-from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Annotated
 
 from perflab.commands import options as shared
 from perflab.commands import readers
 from perflab.commands.definition import Option, command
 from perflab.commands.keeping import keep
-from perflab.commands.run import _VS
 from perflab.core import checks
 from perflab.core.result import Result
 
@@ -13,12 +11,12 @@ from perflab.core.result import Result
 @command("%perflab ops model.onnx --shape input_ids=1x128", '%perflab ops model.onnx --vs "--level basic"')
 def ops(
     model: shared.Model,
-    engine: shared.Engine = "onnxruntime",
+    engine: shared.Engine = None,
     inputs: shared.Inputs = None,
     shapes: shared.Shapes = None,
     runs: Annotated[int, Option("how many runs to profile, warm-up not counted", "N", read=readers.whole)] = 20,
     *,
-    variants: Annotated[Mapping[str, Mapping[str, Any]] | None, _VS] = None,
+    variants: shared.Variants = None,
     on: shared.On = (),
     off: shared.Off = (),
     threads: shared.Threads = None,
@@ -32,13 +30,12 @@ def ops(
     The times are those of the engine's own profiler, whose overhead is measured beside them. With --vs, the
     operator types of each variant stand beside the first one's.
     """
-    from perflab.engines.registry import DEFAULT_ENGINE
     from perflab.experiments.operator_report import operator_result
     from perflab.experiments.variants import resolve_variants
     from perflab.experiments.workshop import open_workshop
 
-    common = {"model": model, "engine": None if engine == DEFAULT_ENGINE else engine, "on": on, "off": off}
+    common = {"model": model, "engine": engine, "on": on, "off": off}
     chosen = resolve_variants(common | {"threads": threads, "level": level, "options": options}, variants)
     runs = checks.whole("number of runs", runs)
     with open_workshop("ops", timeout) as shop:
-        return keep(operator_result(chosen, inputs, shapes, runs, shop), name)
+        return keep(operator_result(model, chosen, inputs, shapes, runs, shop), name)

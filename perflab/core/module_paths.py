@@ -5,4 +5,4 @@ import re
 
 def module_path(dotted: str) -> str:
     """`encoder.layer.3.attention` as `encoder/layer.3/attention`, which is how ONNX exporters write it."""
-    return re.sub(r"\.(?!\d+(\.|$))", "/", dotted)
+    return "/".join(re.findall(r"(?!\d+(?:\.|$))[^.]+\.\d+(?=\.|$)|[^.]+", dotted))

@@ -13,7 +13,7 @@ from perflab.core.units import counted
 from perflab.engines.protocol import Engine, Settings
 from perflab.timeline.operator_calls import Call, NodeTotal, add_up
 
-_WARM_UP_RUNS = 3
+WARM_UP_RUNS = 3
 # As in a race: a worker wakes to cold caches and sleeping threads.
 _REWARM_S = 0.008
 _TOO_SLOW_TO_REWARM_S = 0.25
@@ -34,9 +34,9 @@ class Profiled(Protocol):
     The entry point has the engine's name, and is loaded only in workers, after the engine's `start`.
     """
 
-    def __init__(self, model: Path, settings: Settings, folder: Path) -> None: ...
+    def __init__(self, model: Path, settings: Settings, inputs: Mapping[str, Any], folder: Path) -> None: ...
 
-    def run(self, inputs: Mapping[str, Any]) -> float:
+    def run(self) -> float:
         """Run the model, and give the seconds that it took."""
 
     def finish(self) -> Profile: ...
@@ -62,19 +62,19 @@ def _entry_points() -> dict[str, metadata.EntryPoint]:
     return {point.name: point for point in metadata.entry_points(group="perflab.operators")}
 
 
-def timed(run: Callable[[Mapping[str, Any]], object], inputs: Mapping[str, Any]) -> float:
+def timed(run: Callable[[], object]) -> float:
     began = time.perf_counter()
-    run(inputs)
+    run()
     return time.perf_counter() - began
 
 
 class Turns:
     """Runs a model in turns, and remembers which of the runs count."""
 
-    def __init__(self, run: Callable[[Mapping[str, Any]], float], inputs: Mapping[str, Any]) -> None:
-        self._run, self._inputs = run, inputs
+    def __init__(self, run: Callable[[], float]) -> None:
+        self._run = run
         self.counts: list[bool] = []
-        for _ in range(_WARM_UP_RUNS):
+        for _ in range(WARM_UP_RUNS):
             self._once(False)
 
     def take(self, runs: int) -> list[float]:
@@ -84,15 +84,15 @@ class Turns:
         return [self._once(True) for _ in range(runs)]
 
     def _once(self, counts: bool) -> float:
-        self._last_s = self._run(self._inputs)
+        self._last_s = self._run()
         self.counts.append(counts)
         return self._last_s
 
 
 class ProfiledTurns(Turns):
-    def __init__(self, load: Callable[[], Profiled], inputs: Mapping[str, Any]) -> None:
+    def __init__(self, load: Callable[[], Profiled]) -> None:
         self._load, self._session = load, load()
-        super().__init__(self._session.run, inputs)
+        super().__init__(self._session.run)
 
     def finish(self) -> Totals:
         """Runs that the engine's cap cut off are made again, in as many fresh sessions as it takes."""
@@ -112,7 +112,7 @@ class ProfiledTurns(Turns):
         while len(runs) < wanted:
             session = self._load()
             for _ in range(min(room, 1 + wanted - len(runs))):
-                session.run(self._inputs)
+                session.run()
             if not (more := session.finish().runs[1:]):
                 notes.append(f"Even so, only {counted(len(runs), 'run')} could be kept.")
                 break

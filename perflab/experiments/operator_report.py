@@ -1,19 +1,18 @@
 """From the variants that the user named to an `ops` result."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from statistics import mean, median
 
 import pandas as pd
 
 from perflab.core.errors import PerflabError
 from perflab.core.result import Result
-from perflab.engines.host import Host
 from perflab.engines.operators import profiler_of
-from perflab.experiments.inputs import Feed, make_feed
 from perflab.experiments.operators import Subject, profile_operators
-from perflab.experiments.shapes import dimension_names, show_shape
-from perflab.experiments.sources import label, locate, short_label
+from perflab.experiments.race import RacePlan, enter
+from perflab.experiments.shapes import show_shape
+from perflab.experiments.sources import label, model_of, short_label
 from perflab.experiments.variants import Variant
 from perflab.experiments.workshop import Workshop
 from perflab.timeline.operator_tables import operator_tables
@@ -22,13 +21,14 @@ _MUCH_OVERHEAD = 1.25
 _COLUMNS = ["variant", "engine", "runs", "unprofiled_s", "profiled_s", "overhead", "operators_s", "outside_s", "error"]
 
 
-def operator_result(variants: list[Variant], inputs: object, shapes: object, runs: int, shop: Workshop) -> Result:
+def operator_result(
+    model: object, variants: list[Variant], inputs: object, shapes: object, runs: int, shop: Workshop
+) -> Result:
     for variant in variants:
         profiler_of(variant.engine)
-        shop.source(variant)
-        shop.ask(variant.engine, Host.check, variant.settings)
-    inputs = locate(inputs, "inputs", shop.progress)
-    subjects = [Subject(each, _feed(each, inputs, shapes, shop, each is variants[0])) for each in variants]
+    # Staged and fed as for a race whose outputs go unchecked.
+    entrants, _ = enter(RacePlan(model_of(model), variants, inputs, shapes, 0.0, 0.0, None), shop)
+    subjects = [Subject(each.variant, each.feed) for each in entrants.values()]
     together = profile_operators(subjects, runs, shop)
     profiles = {each.variant.name: (each.totals.nodes, each.totals.runs) for each in subjects if each.totals}
     if not profiles:
@@ -41,21 +41,14 @@ def operator_result(variants: list[Variant], inputs: object, shapes: object, run
     ]
     tables["inputs"] = pd.DataFrame(list(dict.fromkeys(rows)), columns=["input", "shape", "dtype"])
     meta = {
-        "model": label(variants[0].model),
+        "model": label(model),
         "versions": shop.versions,
         "options": {"runs": runs},
         "variants": {each.name: {"model": label(each.model), **each.describe()} for each in variants},
     }
-    return Result("ops", short_label(variants[0].model), tables, meta, list(_findings(subjects, tables, together)))
-
-
-def _feed(variant: Variant, inputs: object, shapes: object, shop: Workshop, first: bool) -> Feed:
-    """Another model takes those of the shapes that it has a use for."""
-    specs = shop.ask(variant.engine, Host.inputs, shop.source(variant))
-    if not first and isinstance(shapes, Mapping):
-        known = {"", *(spec.name for spec in specs), *dimension_names(specs)}
-        shapes = {key: shape for key, shape in shapes.items() if key in known}
-    return make_feed(specs, inputs, shapes)
+    return Result(
+        "ops", short_label(model), tables, meta, [*_findings(subjects, tables, together), *shop.staging.notes]
+    )
 
 
 def _figures(subject: Subject) -> tuple[object, ...]:

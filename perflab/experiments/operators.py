@@ -16,6 +16,7 @@ from perflab.engines.worker import Worker
 from perflab.experiments.inputs import Feed
 from perflab.experiments.variants import Variant
 from perflab.experiments.workshop import Workshop
+from perflab.timing.devices import synchroniser
 
 _MOST_TURNS = 10
 _MEMORY_HEADROOM = 1.25
@@ -104,13 +105,12 @@ def _failing(subject: Subject) -> Iterator[None]:
 def _prepare(host: Host, engine: Engine, model: Path, settings: Settings, feed: Feed, folder: Path | None) -> None:
     """With a `folder`, the profiler is on."""
     if folder:
-        turns: Turns = ProfiledTurns(
-            functools.partial(profiler_of(engine).load(), model, settings, folder), feed.values
-        )
+        load = functools.partial(profiler_of(engine).load(), model, settings, feed.values, folder)
+        turns: Turns = ProfiledTurns(load)
     else:
-        session = engine.load(model, settings)
+        call, wait = engine.load(model, settings).bind(feed.values), synchroniser()
         try:
-            turns = Turns(functools.partial(timed, session.run), feed.values)
+            turns = Turns(lambda: timed(lambda: (call(), wait())))
         except PerflabError as error:
             raise PerflabError(feed.explain(error)) from None
     vars(host)["turns"] = turns

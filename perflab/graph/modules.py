@@ -1,7 +1,7 @@
 """The module of the original network that each node came from, also after an engine has fused and renamed it."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 import onnx
 
@@ -29,14 +29,19 @@ def name_nodes(graph: onnx.GraphProto) -> bool:
     return changed
 
 
-def modules(source: onnx.GraphProto, executed: onnx.GraphProto) -> dict[str, str]:
-    """By the executed node's name. The top level is the empty path."""
+def modules_by_name(source: onnx.GraphProto) -> dict[str, str]:
+    """For the name of each node and of each value that one makes. The top level is the empty path."""
     known: dict[str, str] = {}
     for node in nodes_of(source):
-        known |= dict.fromkeys([*node.output, node.name], _own_module(node))
-    known.pop("", None)
-    nodes = list(nodes_of(executed))
-    found = {node.name: module for node in nodes if (module := _inherited(node, known)) is not None}
+        known |= dict.fromkeys(filter(None, [*node.output, node.name]), _own_module(node))
+    return known
+
+
+def modules(source: onnx.GraphProto, executed: onnx.GraphProto) -> dict[str, str]:
+    """By the executed node's name."""
+    known, nodes = modules_by_name(source), list(nodes_of(executed))
+    guesses = {node.name: inherited_module(node.name, known, node.output) for node in nodes}
+    found = {name: module for name, module in guesses.items() if module is not None}
     # What an engine puts in, such as a change of layout, goes with a node that it feeds, or else one that feeds it.
     for reads, writes, order in (("input", "output", nodes[::-1]), ("output", "input", nodes)):
         beside: dict[str, str] = {}
@@ -56,8 +61,8 @@ def _own_module(node: onnx.NodeProto) -> str:
     return node.name.rpartition("/")[0].strip("/")
 
 
-def _inherited(node: onnx.NodeProto, known: dict[str, str]) -> str | None:
-    """A fused node keeps an output, or has a name that starts with that of a node or a value."""
-    cuts = [match.start() for match in re.finditer(r"[/_]", node.name)]
-    names = [node.name, *node.output, *(node.name[:cut] for cut in cuts[::-1])]
-    return next((known[name] for name in names if name in known), None)
+def inherited_module(name: str, known: Mapping[str, str], outputs: Iterable[str] = ()) -> str | None:
+    """A fused node is named after its main part, or keeps an output, or starts with a value's name."""
+    name = name.removeprefix("fused ")
+    nodes, values = ([name[: cut.start()] for cut in re.finditer(mark, name)][::-1] for mark in "/_")
+    return next((known[each] for each in (name, *nodes, *outputs, *values) if each in known), None)

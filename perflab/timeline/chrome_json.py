@@ -5,6 +5,7 @@ import json
 import math
 import re
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -83,6 +84,13 @@ def parse(document: Document) -> Parsed:
     base = found.baseTimeNanoseconds or viztracer.get("baseTimeNanoseconds")
     lost = "lacks its earliest events, which overflowed viztracer's buffer" if viztracer.get("overflow") else ""
     return Parsed(found.traceEvents, base if isinstance(base, int) else None, lost)
+
+
+def read_and_remove(path: Path) -> list[Event]:
+    """For a file that a profiler has just written, and that may be large."""
+    document = Document.read(path)
+    path.unlink()
+    return parse(document).events
 
 
 def _salvage(document: Document) -> Parsed:

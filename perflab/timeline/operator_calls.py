@@ -7,7 +7,10 @@ from typing import NamedTuple
 
 
 class Call(NamedTuple):
-    """`seconds` leaves out the operators that this one ran. What an engine doesn't give is None or NaN."""
+    """`seconds` leaves out the operators that this one ran. What an engine doesn't give is None or NaN.
+
+    Unless it is `exact`, `seconds` is the node's mean, and says nothing of this one call.
+    """
 
     op: str
     node: str | None
@@ -17,6 +20,7 @@ class Call(NamedTuple):
     device: str | None = None
     flops: float = math.nan
     bytes: float = math.nan
+    exact: bool = True
 
 
 @dataclass
@@ -45,7 +49,8 @@ def add_up(calls: Iterable[Call]) -> list[NodeTotal]:
             total.shapes += " …"
         total.calls += 1
         total.total_s += call.seconds
-        total.min_s, total.max_s = min(total.min_s, call.seconds), max(total.max_s, call.seconds)
+        extremes = min(total.min_s, call.seconds), max(total.max_s, call.seconds)
+        total.min_s, total.max_s = extremes if call.exact else (math.nan, math.nan)
         total.flops += call.flops
         total.bytes += call.bytes
     return list(totals.values())

@@ -70,14 +70,9 @@ def _with_rates(table: pd.DataFrame, runs: int, work_over: object) -> pd.DataFra
 
 def _types(nodes: pd.DataFrame, runs: int) -> pd.DataFrame:
     groups = nodes.groupby("op", sort=False)
-    table = groups.agg(
-        nodes=("node", "count"),
-        calls=("calls", "sum"),
-        total_s=("total_s", "sum"),
-        min_s=("min_s", "min"),
-        max_s=("max_s", "max"),
-    )
-    table = table.join(groups[["flops", "bytes"]].sum(skipna=False)).reset_index()
+    sums = groups[["calls", "total_s", "flops", "bytes"]].sum(skipna=False)
+    extremes = {"min_s": groups["min_s"].min(skipna=False), "max_s": groups["max_s"].max(skipna=False)}
+    table = sums.assign(nodes=groups["node"].count().replace(0, np.nan), **extremes).reset_index()
     return _with_rates(table, runs, runs)[["op", "nodes", *_TIMES, *_WORK]]
 
 

@@ -6,6 +6,7 @@ import onnx
 import pytest
 
 import perflab
+from perflab.core.module_paths import module_path
 from perflab.engines import operators
 from perflab.engines.onnxruntime import OnnxRuntime
 from perflab.engines.onnxruntime.operators import OrtOperators
@@ -33,8 +34,8 @@ def with_weights(text, **shapes):
 
 def one_run(path, folder, inputs, **settings):
     OnnxRuntime().start()
-    session = OrtOperators(path, Settings(**settings), folder)
-    seconds = session.run(inputs)
+    session = OrtOperators(path, Settings(**settings), inputs, folder)
+    seconds = session.run()
     return session.finish().runs[0], seconds
 
 
@@ -162,13 +163,18 @@ def test_modules_come_from_the_newer_exporters_notes_and_from_neighbours():
     assert modules(source, executed) == {"in": "net/layer.3/act", "a_nchwc": "net/layer.3/act", "fused": ""}
 
 
+def test_an_index_stays_with_the_list_that_it_is_of():
+    paths = {"": "", "a.b": "a/b", "layers.3.1.conv2": "layers.3/1/conv2", "0.1": "0/1", "a.2d": "a/2d"}
+    assert {dotted: module_path(dotted) for dotted in paths} == paths
+
+
 class Capped:
     """Each run is one call, which takes as many seconds as the run's number in its session."""
 
     def __init__(self, cap):
         self.cap, self.count = cap, 0
 
-    def run(self, inputs):
+    def run(self):
         self.count += 1
         return 1.0
 
@@ -186,7 +192,7 @@ class Capped:
     ],
 )
 def test_a_cap_on_events_loses_nothing_silently(cap, op, runs, total, note):
-    turns = ProfiledTurns(lambda: Capped(cap), {})
+    turns = ProfiledTurns(lambda: Capped(cap))
     turns.take(4)
     totals = turns.finish()
     assert (totals.runs, [(each.op, each.calls, each.total_s) for each in totals.nodes]) == (runs, [(op, runs, total)])

@@ -11,7 +11,6 @@ from typing import Any
 import msgspec
 import onnx
 
-from perflab.core.document import Document
 from perflab.core.errors import PerflabError
 from perflab.engines.onnxruntime.options import session_options
 from perflab.engines.onnxruntime.session import create_session, run_session
@@ -21,12 +20,13 @@ from perflab.graph.census import graphs
 from perflab.graph.costs import flops
 from perflab.graph.files import external_files, read_model
 from perflab.graph.modules import modules, name_nodes, nodes_of
-from perflab.timeline.chrome_json import Event, parse
+from perflab.timeline.chrome_json import read_and_remove
 from perflab.timeline.operator_calls import Call, show_shapes
-from perflab.timeline.operator_runs import split_into_runs
+from perflab.timeline.operator_runs import Timed, split_into_runs
 
 _SUFFIX = "_kernel_time"
 _ERROR = 3
+_LAUNCHES = "On a device that works asynchronously, onnxruntime times a node's launch, and not its kernels."
 Tensor = tuple[tuple[int, ...], float]
 
 
@@ -38,7 +38,8 @@ class _Arguments(msgspec.Struct, frozen=True):
 
 
 class OrtOperators:
-    def __init__(self, model: Path, settings: Settings, folder: Path) -> None:
+    def __init__(self, model: Path, settings: Settings, inputs: Mapping[str, Any], folder: Path) -> None:
+        self._feed = inputs
         self._folder = Path(tempfile.mkdtemp(dir=folder))
         source = read_model(model)
         # The profile calls a nameless node by an index that means nothing outside the session.
@@ -51,23 +52,25 @@ class OrtOperators:
         self._session = create_session(model, settings, options)
         self._describe = functools.cache(self._node)
 
-    def run(self, inputs: Mapping[str, Any]) -> float:
-        return timed(functools.partial(run_session, self._session), inputs)
+    def run(self) -> float:
+        return timed(lambda: run_session(self._session, self._feed))
 
     def finish(self) -> Profile:
-        path = Path(vars(self).pop("_session").end_profiling())
-        events = parse(Document.read(path)).events
-        path.unlink()
+        events = read_and_remove(Path(vars(self).pop("_session").end_profiling()))
         decode = msgspec.json.Decoder(_Arguments).decode
 
-        def describe(event: Event, seconds: float) -> Call:
-            found = decode(event.args)
+        def call(each: Timed) -> Call:
+            found = decode(each.event.args)
             shapes = bytes(found.input_type_shape), bytes(found.output_type_shape)
-            return self._describe(event.name, found.op_name, found.provider, *shapes)._replace(seconds=seconds)
+            return self._describe(each.event.name, found.op_name, found.provider, *shapes)._replace(
+                seconds=each.seconds
+            )
 
         marks = [each for each in events if each.cat == "Session" and each.name == "model_run"]
-        *runs, rest = split_into_runs(marks, [each for each in events if each.name.endswith(_SUFFIX)], describe)
-        return Profile(runs, tuple(rest))
+        nodes = [each for each in events if each.cat == "Node" and each.name.endswith(_SUFFIX)]
+        *runs, rest = (list(map(call, run)) for run in split_into_runs(marks, nodes))
+        on_device = any(each.device != "cpu" for run in runs[:1] for each in run)
+        return Profile(runs, tuple(rest), (_LAUNCHES,) if on_device else ())
 
     def _read_executed(self, source: onnx.GraphProto, model: Path, settings: Settings) -> None:
         options = session_options(settings)
