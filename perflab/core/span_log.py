@@ -11,6 +11,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 USER = "span"
@@ -18,8 +19,8 @@ STILL_OPEN = "still open"
 # The public function raises where there is no loop, which costs more than the rest of a span.
 _running_loop = asyncio._get_running_loop
 
-# The log, the span's serial number (inverted, if the span is not kept), its thread's id and its task's.
-Opened = tuple["SpanLog", int, int, int]
+# The log, the span's serial number (inverted, if it is not kept), its thread's id, its task's, and what it adds to.
+Opened = tuple["SpanLog", int, int, int, "_Loading | None"]
 
 
 class Logged(NamedTuple):
@@ -37,8 +38,23 @@ class Logged(NamedTuple):
     detail: str
 
 
+@dataclass(slots=True)
+class _Loading:
+    """A thread's time in loading data. Loads that overlap count once."""
+
+    running: int = 0
+    since: int = 0
+    total: int = 0
+
+    def advance(self, now: int, change: int = 0) -> None:
+        self.total += now - self.since if self.running else 0
+        self.since = now
+        self.running += change
+
+
 class _Thread(threading.local):
     def __init__(self) -> None:
+        self.loading = _Loading()
         self.identity = threading.get_native_id(), threading.current_thread().name
 
 
@@ -62,23 +78,22 @@ class SpanLog:
         self._rows: list[Any] = []
         self._ends: dict[int, int] = {}
         self._errors: dict[int, str] = {}
-        self._loading: dict[int, list[int]] = {}
         self._adopted: list[Logged] = []
         self._cut: dict[int, str] = {}
 
     def open(self, name: str, category: str, source: str = USER, keep: bool = True) -> Opened:
         thread, serial = self._here.identity, next(self._serials)
         task = id(asyncio.current_task(loop)) if (loop := _running_loop()) else 0
-        if category == "data":
-            self._loading[serial] = [thread[0], self._clock()]
+        if loading := self._here.loading if category == "data" else None:
+            loading.advance(self._clock(), 1)
         if keep and self.keeping:
             if self.room > 0:
                 self.room -= 1
                 self._rows.extend((serial, name, category, source, thread, task, self._clock()))
-                return self, serial, thread[0], task
+                return self, serial, thread[0], task, loading
             with self._lock:
                 self.dropped[str(category)] += 1
-        return self, ~serial, thread[0], task
+        return self, ~serial, thread[0], task, loading
 
     def close(self, opened: list[Opened], error: type[BaseException] | None = None) -> None:
         """End the caller's own latest span among `opened` or, if it has none there, the latest."""
@@ -87,17 +102,17 @@ class SpanLog:
             entry = opened[-1]
             if len(opened) > 1:
                 owner = self._here.identity[0], current_task()
-                entry = next((each for each in opened[::-1] if each[2:] == owner), entry)
+                entry = next((each for each in opened[::-1] if each[2:4] == owner), entry)
             opened.remove(entry)
         except (IndexError, ValueError):
             return  # Another thread ended it just now.
-        log, serial = entry[0], entry[1]
+        log, serial, _, _, loading = entry
         if serial >= 0:
             log._ends[serial] = now
             if error:
                 log._errors[serial] = f"raised {error.__name__}"
-        if log._loading and (load := log._loading.get(max(serial, ~serial))):
-            load.append(now)
+        if loading:
+            loading.advance(now, -1)
 
     def adopt(self, spans: Iterable[Logged]) -> None:
         """Take in the spans of another process."""
@@ -122,13 +137,9 @@ class SpanLog:
     def never_ended(self) -> list[str]:
         return [name for serial, name in self._cut.items() if serial not in self._ends]
 
-    def take_loading(self, since: int, now: int) -> int:
-        """For how long, between two times, the calling thread was loading data. Overlaps count once."""
-        total, reached, here = 0, since, self._here.identity[0]
-        for serial, (tid, start, *end) in list(self._loading.items()):
-            if end:
-                del self._loading[serial]
-            until = min(end[0], now) if end else now
-            if tid == here and until > reached:
-                total, reached = total + until - max(start, reached), until
+    def take_loading(self, now: int) -> int:
+        """For how long the calling thread has been loading data, since it last asked."""
+        loading = self._here.loading
+        loading.advance(now)
+        total, loading.total = loading.total, 0
         return total

@@ -85,11 +85,13 @@ def _largest_change(changes: pd.DataFrame, a: str, b: str) -> str:
     if changes.empty:
         return ""
     before, after = (units.seconds(changes[side].sum()) for side in ("before_s", "after_s"))
-    top = changes.iloc[0]
-    return (
-        f"Operators take {before} a run in {a!r} and {after} in {b!r}; "
-        f"the largest change is in {top['op']} ({_signed(float(top['change_s']))})."
-    )
+    sides = {"saving": changes[changes["change_s"] < 0], "loss": changes[changes["change_s"] > 0]}
+    largest = [
+        f" The largest {kind} is in {top.op} ({_signed(top.change_s)})."
+        for kind, rows in sides.items()
+        for top in rows[:1].itertuples()
+    ]
+    return f"Operators take {before} a run in {a!r} and {after} in {b!r}.{''.join(largest)}"
 
 
 def _changes(changes: pd.DataFrame, a: str, b: str) -> Table:

@@ -35,7 +35,9 @@ class Event(msgspec.Struct, gc=False, omit_defaults=True):
         try:
             found = msgspec.json.decode(self.args)
         except (ValueError, msgspec.DecodeError):
-            found = json.loads(bytes(self.args).decode(errors="replace"))
+            found = None
+            with contextlib.suppress(ValueError):
+                found = json.loads(bytes(self.args).decode(errors="replace"))
         return found if isinstance(found, dict) else {}
 
 

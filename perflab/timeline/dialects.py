@@ -74,7 +74,7 @@ def dialect_of(categories: Collection[str], names: Iterable[str]) -> Dialect:
         each in categories for each in ("cpu_op", "user_annotation", "cuda_runtime", "gpu_memcpy", "python_function")
     ):
         return torch
-    if _PADDLE.keys() & categories and all(_PADDLE_DURATION.search(name) for name in names):
+    if _PADDLE.keys() & categories and any(_PADDLE_DURATION.search(name) for name in names):
         return paddle
     if {"Session", "Node"} & {*categories} and {*categories} <= {"Session", "Node", "Kernel", "Api"}:
         return onnxruntime
@@ -101,7 +101,7 @@ def paddle(event: Event) -> Meaning:
 
 def without_duration(name: str) -> str:
     """Paddle ends each name with the likes of `[179.887 us]`."""
-    return name.rpartition("[")[0]
+    return name.rpartition("[")[0] if name.endswith("s]") else name
 
 
 def onnxruntime(event: Event) -> Meaning:

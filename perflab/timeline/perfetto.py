@@ -64,10 +64,7 @@ class _Writer:
             made.name = event.name
             made.categories.append(event.cat)
             for key, value in event.arguments().items() if len(event.args) > 2 else ():
-                field = _VALUES.get(type(value))
-                made.debug_annotations.add(
-                    name=key, **{field or "legacy_json_value": value if field else json.dumps(value)}
-                )
+                made.debug_annotations.add(name=key, **{_VALUES[type(value)]: value})
         return made
 
     def slices(self, pid: Any, kind: str, key: Any, events: list[Event]) -> None:
@@ -99,7 +96,9 @@ def perfetto_bytes(result: Result) -> bytes:
         writer.names[(event.pid,) if event.name == "process_name" else (event.pid, event.tid)] = event.arguments()[
             "name"
         ]
-    writer.event(_INSTANT, writer.track(header.pid), 0, msgspec.structs.replace(header, cat=HEADER))
+    # As text: Perfetto's viewer crashes on nested values in a JSON annotation.
+    packed = raw({HEADER: bytes(header.args).decode()})
+    writer.event(_INSTANT, writer.track(header.pid), 0, Event("i", HEADER, HEADER, args=packed))
     lanes: dict[tuple[Any, str, Any], list[Event]] = defaultdict(list)
     for event in events:
         if event.ph in "Xb":
@@ -196,8 +195,10 @@ class _Reader:
                 event = Event("B", name, ",".join(cats), ts, pid=pid, tid=tid, args=raw(_annotations(found)))
                 if found.type == _BEGIN:
                     stacks[found.track_uuid].append(event)
+                elif event.cat == name == HEADER:
+                    event.ph, event.args = "M", msgspec.Raw(str(event.arguments().get(HEADER)).encode())
                 else:
-                    event.ph = "M" if event.cat == name == HEADER else "i"
+                    event.ph = "i"
                 if event.cat != STEP:
                     yield event
 
@@ -216,11 +217,5 @@ class _Reader:
 
 
 def _annotations(event: Any) -> dict[str, Any]:
-    found = {}
-    for each in event.debug_annotations:
-        kind = each.WhichOneof("value")
-        if kind in _VALUES.values():
-            found[each.name] = getattr(each, kind)
-        elif kind == "legacy_json_value" and event.name == HEADER:
-            found[each.name] = json.loads(each.legacy_json_value)
-    return found
+    kinds = ((each, each.WhichOneof("value")) for each in event.debug_annotations)
+    return {each.name: getattr(each, kind) for each, kind in kinds if kind in _VALUES.values()}

@@ -79,7 +79,7 @@ class Recorder:
 
     def step(self, samples: float | None) -> StepTime:
         now, number = self._clock(), len(self._steps)
-        data_s = self._log.take_loading(self._began, now) / 1e9
+        data_s = self._log.take_loading(now) / 1e9
         self._steps.append(Step(0, number, self._plan.schedule.state(number), self._began, now, data_s, samples))
         step_s = (now - self._began) / 1e9
         try:
@@ -113,12 +113,12 @@ class Recorder:
 
     def _begin_step(self) -> None:
         self._start_captures()
-        if self._window or self._plan.schedule.state(len(self._steps)) != "recorded":
-            self._began = self._clock()
-            return
-        meter = UsageMeter()
+        opening = not self._window and self._plan.schedule.state(len(self._steps)) == "recorded"
+        meter = UsageMeter() if opening else None
         self._began = self._clock()
-        self._window, self._log.keeping = (len(self._steps), self._began, meter), not self._plan.timer_only
+        self._log.take_loading(self._began)
+        if meter:
+            self._window, self._log.keeping = (len(self._steps), self._began, meter), not self._plan.timer_only
 
     def _start_captures(self) -> None:
         if not self._plan.frameworks or self._plan.schedule.state(len(self._steps)) == "closed":

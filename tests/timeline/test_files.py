@@ -2,7 +2,6 @@ import gzip
 import json
 import subprocess
 import sys
-import warnings
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +11,7 @@ from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace, TrackEvent
 
 import perflab
 from perflab.core.document import Document
-from perflab.timeline.files import read_trace
+from perflab.timeline.chrome_json import parse
 from tests.support.models import saved
 from tests.support.traces import Clocked, column, event, inside, written
 
@@ -84,16 +83,14 @@ def test_string_ids_become_the_names_of_separate_threads():
 
 
 @pytest.mark.parametrize("text", [TEXT, OBJECT])
-def test_a_cut_anywhere_gives_the_whole_events_with_a_warning(text):
+def test_a_cut_anywhere_gives_the_whole_events(text):
     data = text.encode()
     ends = [data.index(part := json.dumps(each, ensure_ascii=False).encode()) + len(part) for each in EVENTS]
     for cut in range(ends[0], ends[-1] + 1):
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
-            trace = read_trace(Document("cut.json", data[:cut]))
-        assert len(trace.events) == sum(end <= cut for end in ends)
+        parsed = parse(Document("cut.json", data[:cut]))
+        assert len(parsed.events) == sum(end <= cut for end in ends)
         between = text is TEXT and any(end <= cut <= end + 2 for end in ends)
-        assert ["is cut off" in str(each.message) for each in caught] == [True] * (not between)
+        assert parsed.damage.startswith("is cut off") != between
 
 
 @pytest.mark.parametrize("name", ["a.trace.json", "a.trace.json.gz", "a.pftrace"])
