@@ -6,9 +6,13 @@ from typing import TYPE_CHECKING, Any
 from perflab.core.version import VERSION as __version__
 
 if TYPE_CHECKING:
+    from perflab.commands.callees import callees
+    from perflab.commands.callers import callers
     from perflab.commands.compare import compare
     from perflab.commands.convert import convert
     from perflab.commands.delete import delete
+    from perflab.commands.diff import diff
+    from perflab.commands.doctor import doctor
     from perflab.commands.example import example
     from perflab.commands.export import export
     from perflab.commands.graph_pass import graph_pass
@@ -20,6 +24,7 @@ if TYPE_CHECKING:
     from perflab.commands.run import run
     from perflab.commands.runs import runs
     from perflab.commands.time import time
+    from perflab.commands.view import view
     from perflab.core.errors import PerflabError, PerflabWarning
     from perflab.core.result import Result
 
@@ -29,9 +34,13 @@ __all__ = [
     "Profiler",
     "Result",
     "__version__",
+    "callees",
+    "callers",
     "compare",
     "convert",
     "delete",
+    "diff",
+    "doctor",
     "example",
     "export",
     "graph_pass",
@@ -43,6 +52,7 @@ __all__ = [
     "run",
     "runs",
     "time",
+    "view",
 ]
 
 # Names are imported on first use. A command lives in the module of its own name; these don't.

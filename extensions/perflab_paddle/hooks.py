@@ -38,7 +38,8 @@ def watch(probe: Probe) -> Iterator[None]:
         probe.time_calls(target, stage)
     probe.time_calls(f"{_TRANSLATOR}:FunctionCache._convert", TRANSFORM, lambda cache, function: _name(function))
     probe.replace(f"{_TRANSLATOR}:FunctionCache.convert_with_cache", functions.noting)
-    probe.replace(f"{_UTILS}:SourceFileLoader", lambda loader: _timed_loader(loader, probe))
+    probe.replace(f"{_TRANSLATOR}:DygraphToStaticAst.get_static_ast", functions.counting)
+    probe.replace("importlib.util:module_from_spec", lambda original: _timing_loads(original, probe))
     translate = "paddle.jit.sot.opcode_translator.executor.executor_cache:start_translate"
     probe.time_calls(translate, SOT, lambda frame, **unused: str(frame.f_code.co_qualname))
     folder = probe.scratch / "paddle"
@@ -58,19 +59,27 @@ def watch(probe: Probe) -> Iterator[None]:
 
 
 class _Functions:
-    """The functions that were converted, or found in Paddle's cache."""
+    """The functions that were converted. One is cached if Paddle had transformed its source before."""
 
     def __init__(self, probe: Probe) -> None:
         self._probe = probe
         self._seen: dict[str, tuple[Any, Any, bool]] = {}
         self._current = "function"
+        self._transforms = 0
+
+    def counting(self, transform: Callable[..., Any]) -> Callable[..., Any]:
+        def counted(*arguments: object) -> Any:
+            self._transforms += 1
+            return transform(*arguments)
+
+        return counted
 
     def noting(self, convert: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
         def noted(cache: Any, function: Any) -> Any:
             self._current = name = _name(function)
-            before = self._probe.log.calls[GENERATION]
+            before = self._transforms
             static = convert(cache, function)
-            self._seen.setdefault(name, (function, static, self._probe.log.calls[GENERATION] == before))
+            self._seen.setdefault(name, (function, static, self._transforms == before))
             return static
 
         return noted
@@ -96,22 +105,18 @@ class _Functions:
                 | {"code": "".join(linecache.getlines(static.__code__.co_filename))}
             )
         self._probe.tables["functions"] = rows
-        self._probe.cached |= any(row["cached"] for row in rows)
+        self._probe.cached |= any(row["cached"] for row in rows[:1])
         if not rows and self._probe.log.calls[TRACING] and not self._probe.log.failed:
             self._probe.findings.append("No function went through the AST transform: Paddle's own layers need none.")
 
 
-def _timed_loader(loader: Any, probe: Probe) -> Callable[..., Any]:
-    def make(*arguments: object) -> Any:
-        made = loader(*arguments)
-        load = made.exec_module
+def _timing_loads(module_from_spec: Callable[[Any], Any], probe: Probe) -> Callable[[Any], Any]:
+    """Paddle makes a module of a generated file, and then has that file's own loader run it."""
 
-        def timed(module: object) -> None:
-            with probe.log.stage(LOADING):
-                load(module)
-
-        made.exec_module = timed
-        return made
+    def make(spec: Any) -> Any:
+        if probe.log.recording and probe.log.current == GENERATION:
+            spec.loader.exec_module = probe.log.stage(LOADING)(spec.loader.exec_module)
+        return module_from_spec(spec)
 
     return make
 
