@@ -26,7 +26,7 @@ def split_into_runs(marks: Sequence[Event], events: Sequence[Event]) -> Iterator
     ts, dur = np.array([(each.ts, each.dur) for each in events], dtype=float).reshape(-1, 2).T
     # Times may be rounded to a microsecond.
     edges = [*(each.ts for each in marks), marks[-1].ts + marks[-1].dur + 1] if marks else [-np.inf]
-    run = np.searchsorted(edges, ts, side="right") - 1
+    run = np.asarray(np.searchsorted(edges, ts, side="right")) - 1
     threads, tids = distinct([each.tid for each in events])
     lane, start = run * len(tids) + threads, np.rint((ts - ts.min(initial=np.inf)) * 1000).astype(np.int64)
     end = start + np.rint(dur * 1000).astype(np.int64)
