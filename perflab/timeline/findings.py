@@ -30,7 +30,8 @@ def _about_steps(steps: pd.DataFrame) -> Iterator[str]:
     closed = closed[closed["step"] > 0]
     typical = closed if len(closed) >= _FEWEST_STEPS else recorded
     if len(typical) and (loading := (typical["data_s"] / typical["step_s"]).median()) > _MUCH_LOADING:
-        yield f"A step waits for data {units.percent(loading)} of its time. Try more loader workers, or prefetching."
+        which = "A closed step" if typical is closed else "A step"
+        yield f"{which} waits for data {units.percent(loading)} of its time. Try more loader workers, or prefetching."
     if min(len(recorded), len(closed)) >= _FEWEST_STEPS:
         ratio = recorded["step_s"].median() / closed["step_s"].median()
         if ratio > _MUCH_OVERHEAD:

@@ -102,6 +102,7 @@ def test_types_stand_side_by_side(compared):
         perflab.diff(compared, compared)
 
 
+@pytest.mark.system
 def test_diff_sets_two_results_side_by_side_for_one_run(monkeypatch):
     path = saved("g (float[4] x) => (float[4] y) { a = Identity(x) y = Neg(a) }")
     perflab.ops(path, runs=2, level="none", name="before")

@@ -2,6 +2,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 import perflab
 
 LOOP = "for n in range(6):\n    with perflab.span('work'): pass\n    perflab.step(samples=2)\n"
@@ -40,6 +42,7 @@ def test_a_failing_cell_still_shows_its_trace(kernel):
     assert "total_ms" in kernel.run("%perflab summary --view spans --unit ms").value["text/plain"]
 
 
+@pytest.mark.system
 def test_the_program_traces_a_script():
     Path("train.py").write_text(f"import perflab\n{LOOP}")
     command = [sys.executable, "-m", "perflab", "trace", "--schedule", "1:3", "train.py"]
