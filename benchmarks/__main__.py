@@ -9,6 +9,7 @@ NAMES = (
     "startup",
     "latency",
     "scaling",
+    "timeline",
     "optimisers",
     "conversion",
     "paddle_views",

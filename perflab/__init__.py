@@ -3,6 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from perflab.core.span import span
 from perflab.core.version import VERSION as __version__
 
 if TYPE_CHECKING:
@@ -18,21 +19,26 @@ if TYPE_CHECKING:
     from perflab.commands.graph_pass import graph_pass
     from perflab.commands.last import last
     from perflab.commands.load import load
+    from perflab.commands.ops import ops
     from perflab.commands.optimize import optimize
     from perflab.commands.passes import passes
     from perflab.commands.profile import Profiler, profile
     from perflab.commands.run import run
     from perflab.commands.runs import runs
+    from perflab.commands.summary import summary
     from perflab.commands.time import time
+    from perflab.commands.trace import Tracer, step, trace
     from perflab.commands.view import view
     from perflab.core.errors import PerflabError, PerflabWarning
     from perflab.core.result import Result
+    from perflab.timeline.schedules import schedule
 
 __all__ = [
     "PerflabError",
     "PerflabWarning",
     "Profiler",
     "Result",
+    "Tracer",
     "__version__",
     "callees",
     "callers",
@@ -46,12 +52,18 @@ __all__ = [
     "graph_pass",
     "last",
     "load",
+    "ops",
     "optimize",
     "passes",
     "profile",
     "run",
     "runs",
+    "schedule",
+    "span",
+    "step",
+    "summary",
     "time",
+    "trace",
     "view",
 ]
 
@@ -61,6 +73,9 @@ _HOMES = {
     "PerflabWarning": "core.errors",
     "Profiler": "commands.profile",
     "Result": "core.result",
+    "Tracer": "commands.trace",
+    "schedule": "timeline.schedules",
+    "step": "commands.trace",
 }
 
 

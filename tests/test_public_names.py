@@ -8,6 +8,16 @@ import perflab
 from perflab.commands import NAMES, find_command
 
 SIGNATURES = {
+    "trace": "fn, schedule=None, *, on_ready=None, timer_only=False, memory=False, frameworks=True, limit=1000000, "
+    "name=None",
+    "Tracer": "schedule=None, *, on_ready=None, timer_only=False, memory=False, frameworks=True, limit=1000000, "
+    "name=None",
+    "span": "name, category='user'",
+    "step": "samples=None",
+    "schedule": "skip=0, wait=0, warmup=0, record=1, repeat=0",
+    "summary": "result=None, view=None, *, sort=None, by_thread=False, unit='s', name=None",
+    "ops": "model, engine=None, inputs=None, shapes=None, runs=20, *, variants=None, on=(), off=(), threads=None, "
+    "level=None, options=None, timeout=600.0, name=None",
     "profile": "fn, mode='sample', *, functions=(), name=None",
     "Profiler": "mode='sample', *, functions=(), name=None",
     "view": "part, result=None, *, name=None",
@@ -39,7 +49,7 @@ SIGNATURES = {
 def test_the_public_names_are_exactly_these():
     assert set(perflab.__all__) == {*SIGNATURES, "Result", "PerflabError", "PerflabWarning", "__version__"}
     assert all(getattr(perflab, name) for name in dir(perflab))
-    assert set(NAMES) == set(SIGNATURES) - {"Profiler", "graph_pass"}
+    assert set(NAMES) == set(SIGNATURES) - {"Tracer", "span", "step", "schedule", "Profiler", "graph_pass"}
 
 
 @pytest.mark.parametrize("name", SIGNATURES)

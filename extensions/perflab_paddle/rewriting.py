@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from perflab.core.span import span
 from perflab.engines.protocol import Shapes
 from perflab.graph.passes.catalogue import PLAN, PassSpec
 from perflab.graph.report import PassAccount, PipelineReport
@@ -24,11 +25,12 @@ def rewrite(
     for spec in specs:
         announce(spec.name)
         nodes, began = _operators(program).total(), time.perf_counter()
-        if spec.name == PLAN:
-            plan = inplace_views(program, shapes)
-            rewrites = sum(decision.inplace for decision in plan.decisions)
-        else:
-            rewrites = fuse_reshapes(program)
+        with span(spec.name, "pass"):
+            if spec.name == PLAN:
+                plan = inplace_views(program, shapes)
+                rewrites = sum(decision.inplace for decision in plan.decisions)
+            else:
+                rewrites = fuse_reshapes(program)
         seconds = time.perf_counter() - began
         accounts[spec.name] = PassAccount(rewrites, nodes - _operators(program).total(), seconds)
     announce("")

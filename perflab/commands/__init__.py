@@ -11,6 +11,8 @@ from perflab.core.errors import PerflabError, suggest
 
 NAMES = (
     "profile",
+    "trace",
+    "summary",
     "view",
     "callers",
     "callees",
@@ -19,6 +21,7 @@ NAMES = (
     "convert",
     "doctor",
     "run",
+    "ops",
     "passes",
     "optimize",
     "runs",

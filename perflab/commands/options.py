@@ -78,3 +78,12 @@ Tolerance = Annotated[float, Option("the largest relative error that is not wron
 Timeout = Annotated[
     float, Option("seconds after which a silent worker counts as hung", "SECONDS", read=readers.seconds)
 ]
+Variants = Annotated[
+    Mapping[str, Mapping[str, Any]] | None,
+    Option(
+        "one more row: --on, --off, --threads, --level, --option, --model, --engine or --name, in quotes",
+        '"OPTIONS"',
+        flag="--vs",
+        inner=("model", "engine", "on", "off", "threads", "level", "options", "name"),
+    ),
+]

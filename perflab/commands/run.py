@@ -1,5 +1,4 @@
-from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Annotated
 
 from perflab.commands import options as shared
 from perflab.commands.definition import Option, command
@@ -8,13 +7,6 @@ from perflab.core import checks
 from perflab.core.result import Result
 from perflab.core.snippet import require_callable
 
-_VS = Option(
-    "one more row: --on, --off, --threads, --level, --option, --model, --engine or --name, in quotes",
-    '"OPTIONS"',
-    flag="--vs",
-    inner=("model", "engine", "on", "off", "threads", "level", "options", "name"),
-)
-
 
 @command(
     '%perflab run model.onnx --vs "--off ConstantFolding" --vs "--threads 1"',
@@ -22,7 +14,7 @@ _VS = Option(
 )
 def run(
     model: shared.Model,
-    variants: Annotated[Mapping[str, Mapping[str, Any]] | None, _VS] = None,
+    variants: shared.Variants = None,
     inputs: shared.Inputs = None,
     shapes: shared.Shapes = None,
     budget: shared.Budget = 5.0,

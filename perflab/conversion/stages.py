@@ -7,6 +7,8 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from perflab.core.span import span
+
 IMPORT = "import"
 OTHER = "other"
 
@@ -55,7 +57,8 @@ class StageLog:
         self._open.append((name, self._open[-1][1] if subject is None else subject))
         failed = None
         try:
-            yield
+            with span(name, "conversion"):
+                yield
         except BaseException as error:
             failed = self.origin(error) or name
             # Frameworks try imports that are meant to fail.

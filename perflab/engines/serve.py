@@ -8,11 +8,12 @@ import signal
 import sys
 import threading
 import traceback
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import psutil
 
 from perflab.core.errors import PerflabError, summarise
+from perflab.core.span_relay import collecting_spans
 
 _PR_SET_PDEATHSIG = 1
 
@@ -29,15 +30,18 @@ def serve(parent: int) -> None:
             request = pickle.load(requests)
         except EOFError:
             os._exit(0)
+        spans: list[Any] = []
         try:
             # Pickled twice, so that a request that can't be unpickled here leaves the stream in step.
-            method, arguments = pickle.loads(request)
-            reply = pickle.dumps(("value", method(host, *arguments)))
+            method, arguments, traced = pickle.loads(request)
+            with collecting_spans(traced) as spans:
+                value = method(host, *arguments)
+            reply = pickle.dumps(("value", value, *spans))
         except PerflabError as error:
-            reply = pickle.dumps(("refused", str(error)))
+            reply = pickle.dumps(("refused", str(error), *spans))
         except Exception as error:
             traceback.print_exc()
-            reply = pickle.dumps(("failed", summarise(error)))
+            reply = pickle.dumps(("failed", summarise(error), *spans))
         sys.stdout.flush()
         replies.write(reply)
         replies.flush()

@@ -17,6 +17,7 @@ import cloudpickle
 import psutil
 
 from perflab.core.errors import PerflabError
+from perflab.core.span_relay import adopt_spans, spans_wanted
 from perflab.engines.capture import as_text
 from perflab.engines.host import Host
 
@@ -64,7 +65,7 @@ class Worker:
         )
         self._handle = psutil.Process(self._process.pid)
         self._requests: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
-        self._replies: queue.SimpleQueue[tuple[str, Any]] = queue.SimpleQueue()
+        self._replies: queue.SimpleQueue[tuple[Any, ...]] = queue.SimpleQueue()
         # Pipes can't be read with a time limit on every system; a queue can.
         self._courier = threading.Thread(target=self._carry, name="perflab worker", daemon=True)
         self._courier.start()
@@ -80,13 +81,14 @@ class Worker:
 
     def send(self, method: Callable[Concatenate[Host, P], object], *arguments: P.args, **unused: P.kwargs) -> None:
         try:
-            self._requests.put(cloudpickle.dumps((method, arguments)))
+            self._requests.put(cloudpickle.dumps((method, arguments, spans_wanted())))
         except (TypeError, ValueError, pickle.PicklingError) as error:
             raise PerflabError(f"A function or an input can't be sent to the worker process: {error}.") from None
 
     def receive(self) -> Any:
         """The reply to the oldest unanswered request."""
-        status, value = self._next_reply()
+        status, value, *spans = self._next_reply()
+        adopt_spans(spans)
         if status == "refused":
             raise PerflabError(value)
         if status == "failed":
@@ -124,7 +126,7 @@ class Worker:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _next_reply(self) -> tuple[str, Any]:
+    def _next_reply(self) -> tuple[Any, ...]:
         # Short waits, because on Windows an interrupt can't end a long one.
         for _ in range(max(1, round(self._timeout / _POLL_S))):
             with contextlib.suppress(queue.Empty):

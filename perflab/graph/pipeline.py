@@ -9,6 +9,7 @@ from typing import Any
 import onnx_ir as ir
 
 from perflab.core.errors import PerflabError, summarise
+from perflab.core.span import span
 from perflab.graph.aftercare import aftercare
 from perflab.graph.difference import excerpt, snapshot
 from perflab.graph.nodes import all_nodes
@@ -66,7 +67,7 @@ class _Job:
         try:
             run = self._instance(spec)
             began = self._pipeline.clock()
-            with aftercare(self._nodes):
+            with span(spec.name, "pass"), aftercare(self._nodes):
                 result = run(self.model)
             account.seconds += self._pipeline.clock() - began
         except Exception as error:

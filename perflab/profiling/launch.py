@@ -11,16 +11,16 @@ from perflab.core.snippet import Snippet
 from perflab.profiling.recorder import Recorder
 
 
-def prepare(target: Callable[[], object] | Snippet) -> Callable[[Recorder], Awaitable[object]]:
+def prepare(target: Callable[[], object] | Snippet) -> Callable[[Recorder | None], Awaitable[object]]:
     """Compile `target` now, and return what runs it and gives the value of its last expression."""
     if not isinstance(target, Snippet):
         return lambda recorder: _call(target, recorder)
     steps = _compile(target)
 
-    async def run(recorder: Recorder) -> object:
+    async def run(recorder: Recorder | None) -> object:
         value = None
         for code in steps:
-            value = launch(eval, recorder.adapt(code, target.variables), target.variables)
+            value = launch(eval, recorder.adapt(code, target.variables) if recorder else code, target.variables)
             if code.co_flags & inspect.CO_COROUTINE:
                 value = await settle(launch_awaitable(value))
         return value
@@ -36,8 +36,9 @@ async def launch_awaitable(awaitable: Awaitable[object]) -> object:
     return await awaitable
 
 
-async def _call(function: Callable[[], object], recorder: Recorder) -> object:
-    recorder.follow(function)
+async def _call(function: Callable[[], object], recorder: Recorder | None) -> object:
+    if recorder:
+        recorder.follow(function)
     value = launch(function)
     return await settle(launch_awaitable(value)) if inspect.iscoroutine(value) else value
 

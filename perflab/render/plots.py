@@ -14,9 +14,11 @@ from perflab.profiling.profile import label
 from perflab.render.convert_plot import waterfall
 from perflab.render.figures import BLUE, TONE_COLOURS, name_rows, new_figure, tidy
 from perflab.render.graph_plots import graph_parts, graph_plot
+from perflab.render.ops_plot import ops_plot
 from perflab.render.profile_diff_view import unit_of
 from perflab.render.profile_view import HOT_SPOTS
 from perflab.render.race_view import TONES
+from perflab.render.timeline_picture import timeline_plot
 from perflab.render.view import topic
 
 _LOG_SCALE_BEYOND = 8
@@ -142,4 +144,7 @@ _PLOTS = {
     "diff of profile": _profile_diff,
     "passes": _passes,
     "convert": waterfall,
+    "trace": timeline_plot,
+    "ops": ops_plot,
+    "diff of ops": ops_plot,
 }

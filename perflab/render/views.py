@@ -5,11 +5,13 @@ from collections.abc import Callable
 from perflab.core.result import Result
 from perflab.render.convert_view import convert_view
 from perflab.render.doctor_view import doctor_view
+from perflab.render.ops_view import ops_diff_view, ops_view
 from perflab.render.optimize_view import optimize_view
 from perflab.render.passes_view import passes_view
 from perflab.render.profile_diff_view import profile_diff_view
 from perflab.render.profile_view import profile_view
 from perflab.render.race_view import race_view
+from perflab.render.trace_view import trace_view
 from perflab.render.view import Column, Layout, Table, View, topic
 
 _LAYOUTS: dict[str, Callable[[Result], Layout]] = {
@@ -22,6 +24,9 @@ _LAYOUTS: dict[str, Callable[[Result], Layout]] = {
     "doctor": doctor_view,
     "passes": passes_view,
     "optimize": optimize_view,
+    "trace": trace_view,
+    "ops": ops_view,
+    "diff of ops": ops_diff_view,
 }
 _MOST_PLAIN_ROWS = 50
 

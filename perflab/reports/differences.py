@@ -5,9 +5,11 @@ from collections.abc import Callable
 from perflab.core.errors import PerflabError
 from perflab.core.result import Result
 from perflab.profiling.difference import diff_profiles
+from perflab.timeline.operator_tables import diff_operators
 
 # Each takes the earlier result and the later one. Its view and plot are listed under "diff of KIND".
 _DIFFERS: dict[str, Callable[[Result, Result], Result]] = {
+    "ops": diff_operators,
     "profile": diff_profiles,
 }
 

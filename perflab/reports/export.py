@@ -15,6 +15,8 @@ from perflab.profiling.profile import Profile
 from perflab.render.snakeviz import snakeviz_page
 from perflab.reports.documents import html_report, markdown_report
 from perflab.reports.spreadsheets import csv_table
+from perflab.timeline.own_format import chrome_json
+from perflab.timeline.perfetto import perfetto_bytes
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,9 @@ _FORMATS: dict[str, Report | Single] = {
     ".md": Report(markdown_report),
     ".markdown": Report(markdown_report),
     ".csv": Report(lambda results, title: csv_table(results)),
+    ".trace.json": Single(chrome_json, ("trace",)),
+    ".pftrace": Single(perfetto_bytes, ("trace",)),
+    ".perfetto-trace": Single(perfetto_bytes, ("trace",)),
     ".prof": Single(pstats.write, ("profile",)),
     ".pstats": Single(pstats.write, ("profile",)),
     ".speedscope.json": Single(speedscope.write, ("profile",)),

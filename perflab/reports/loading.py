@@ -9,6 +9,9 @@ from perflab.core.errors import PerflabError
 from perflab.core.result import Result
 from perflab.profiling.formats import folded, pstats, speedscope
 from perflab.profiling.formats.reading import as_profile
+from perflab.timeline.chrome_json import is_chrome_trace
+from perflab.timeline.files import read_traces
+from perflab.timeline.perfetto import is_perfetto_trace
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,8 @@ class UnknownFormatError(PerflabError):
 
 # The first that recognises a file reads it.
 _READERS = [
+    Reader("Chrome trace", is_chrome_trace, read_traces, merges=True),
+    Reader("Perfetto trace", is_perfetto_trace, read_traces, merges=True),
     Reader("pstats", pstats.recognises, as_profile(pstats.read), merges=True),
     Reader("speedscope", speedscope.recognises, as_profile(speedscope.read), merges=True),
     Reader("folded stacks", folded.recognises, as_profile(folded.read), merges=True),

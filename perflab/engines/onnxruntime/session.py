@@ -44,11 +44,15 @@ class OrtSession(Session):
         self.notes = fallback_notes(self._session, chosen_provider(settings)[0])
 
     def run(self, inputs: Mapping[str, Any]) -> list[Any]:
-        try:
-            outputs: list[Any] = self._session.run(None, inputs)
-        except Exception as error:
-            raise PerflabError(f"onnxruntime can't run the model: {_cause(error)}") from error
-        return outputs
+        return run_session(self._session, inputs)
+
+
+def run_session(session: ort.InferenceSession, inputs: Mapping[str, Any]) -> list[Any]:
+    try:
+        outputs: list[Any] = session.run(None, inputs)
+    except Exception as error:
+        raise PerflabError(f"onnxruntime can't run the model: {_cause(error)}") from error
+    return outputs
 
 
 def _cause(error: Exception) -> str:
