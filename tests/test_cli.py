@@ -50,3 +50,19 @@ def test_a_script_is_profiled_as_python_would_run_it():
 def test_blocks_in_a_script_are_compared():
     Path("blocks.py").write_text("n = 3\n# --- a\nn + 1\n# --- b\nn + 2\n")
     assert "return different values" in program("compare", "--budget", "0.02", "blocks.py").stdout
+
+
+def test_a_module_is_profiled_as_python_would_run_it():
+    Path("tool").mkdir()
+    Path("tool/__init__.py").write_text("def prepare(): pass\nprepare()")
+    Path("tool/work.py").write_text("def work():\n    return 1")
+    Path("tool/__main__.py").write_text(
+        "import sys\nfrom .work import work\nwork()\nprint(__name__, __package__, sys.argv[1:])\nsys.exit(3)"
+    )
+    done = program("profile", "--mode", "calls", "-m", "tool", "--mode", "x")
+    assert (done.returncode, done.stdout.splitlines()[0]) == (3, "__main__ tool ['--mode', 'x']")
+    assert {"prepare", "work"} <= set(perflab.last().frame["function"])
+    assert "tool/__main__.py" in program("callers", "work").stdout
+    program("profile", "--mode", "lines", "-m", "tool")
+    assert "return 1" in program("view", "lines").stdout
+    assert program("profile", "-m", "absent.x").stderr == "perflab: There is no module called 'absent.x'.\n"

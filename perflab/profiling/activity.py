@@ -27,17 +27,17 @@ class ThreadClock:
         """Ready to run, but with no core free. That is a busy machine's doing, and no waiting of the code's."""
         if self._id is None:
             return 0.0
-        libc, buffer = _libc(), ctypes.create_string_buffer(96)
-        descriptor = libc.open(b"/proc/self/task/%d/schedstat" % self._id, os.O_RDONLY | os.O_CLOEXEC)
+        library, buffer = libc(), ctypes.create_string_buffer(96)
+        descriptor = library.open(b"/proc/self/task/%d/schedstat" % self._id, os.O_RDONLY | os.O_CLOEXEC)
         if descriptor < 0:
             return 0.0
-        libc.read(descriptor, buffer, ctypes.c_size_t(95))
-        libc.close(descriptor)
+        library.read(descriptor, buffer, ctypes.c_size_t(95))
+        library.close(descriptor)
         fields = buffer.value.split()
         return int(fields[1]) / 1e9 if len(fields) > 1 else 0.0
 
 
 @functools.cache
-def _libc() -> Any:
+def libc() -> Any:
     # Python's own file functions let other threads run, which would then move on in the middle of a sample.
     return ctypes.PyDLL(None)

@@ -46,6 +46,6 @@ def _lateness(profile: Profile, meta: dict[str, Any]) -> str:
             f"most of it to {named(worst)}. --mode native sees inside such calls, and --mode calls times each."
         )
     return (
-        f"{how_much} no sample could be taken, because the sampler got no core. That time went to what ran next, so "
-        "the shares may be off by as much. --mode calls needs no sampler."
+        f"{how_much} no sample could be taken, because the sampler got no core, so the shares may be off by as much. "
+        "--mode calls needs no sampler."
     )

@@ -1,6 +1,5 @@
 """The exact profiler: a hook on every call and return. It is slow, and sees the briefest cell."""
 
-import dis
 import inspect
 import sys
 import threading
@@ -14,11 +13,10 @@ from perflab.profiling import tally
 from perflab.profiling.activity import ThreadClock
 from perflab.profiling.hiding import is_kernels
 from perflab.profiling.memory import is_tracking
-from perflab.profiling.record import Node, Site, ThreadRecord, frames_from, open_frames
+from perflab.profiling.record import RESUME, Node, Site, ThreadRecord, frames_from, open_frames
 from perflab.profiling.recorder import Recorder, Recording
 
 _RESUMABLE = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
-_RESUME = dis.opmap["RESUME"]
 _NOTABLE_WORK_S = 5e-3
 
 
@@ -158,4 +156,4 @@ def _enter_builtin(record: ThreadRecord, caller: Node, key: object, function: An
 def _resumes(frame: FrameType) -> bool:
     """Whether a generator or coroutine is being continued, which Python reports as one more call."""
     operation, argument = frame.f_code.co_code[frame.f_lasti : frame.f_lasti + 2]
-    return operation != _RESUME or bool(argument & 3)
+    return operation != RESUME or bool(argument & 3)

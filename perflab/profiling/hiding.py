@@ -13,6 +13,8 @@ _HOSTS = frozenset(
     {"IPython", "ipykernel", "jupyter_client", "comm", "zmq", "traitlets", "prompt_toolkit", "debugpy"}
     | {"pydevd", "_pydevd_bundle", "perflab"}
 )
+# What the kernel uses to send a message. The user may use them too.
+_HOSTS_TOOLS = ("dateutil", "tornado")
 _LAUNCHERS = (("launch", "perflab.profiling.launch"), ("launch_awaitable", "perflab.profiling.launch"))
 # What runs a cell's statements, and what runs asyncio's tasks.
 _RUNNERS = (("IPython", "run_code"), ("asyncio", "_run"))
@@ -60,7 +62,7 @@ def _next_state(state: _State, site: Site, caller: Site | None, owner: bool) -> 
     if caller is not None and caller[:2] in _LAUNCHERS:
         return _State.SHOWN if site.name != "eval" else state
     if state is _State.HOSTED:
-        return state if _is_standard(site) else _State.SHOWN
+        return state if _is_standard(site) or _package(site) in _HOSTS_TOOLS else _State.SHOWN
     if not owner:
         return state if _package(site) == "threading" or not site.line else _State.SHOWN
     if _is_standard(site) or _package(site) == "tornado":

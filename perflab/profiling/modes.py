@@ -39,7 +39,7 @@ MODES = {
     ),
     "native": Mode(
         lambda functions: NativeSampler(),
-        "py-spy stops the process for each sample, which stretches the times, and with every core busy it under-counts computing. It sees only threads that run Python, "
-        "and not an engine's pool.",
+        "py-spy stops the process for each sample, which stretches the times, and with every core busy it under-counts "
+        "computing. It sees only threads that run Python, and not an engine's pool.",
     ),
 }

@@ -16,7 +16,7 @@ from pathlib import Path
 
 from perflab.core import units
 from perflab.core.errors import PerflabError, missing_extra
-from perflab.profiling.activity import ThreadClock
+from perflab.profiling.activity import ThreadClock, libc
 from perflab.profiling.foreign import ForeignStacks
 from perflab.profiling.formats.folded import folded_stacks
 from perflab.profiling.formats.frames import grouped, parse_frame, spy_thread
@@ -137,7 +137,7 @@ class NativeSampler(Recorder):
 
 def _name_reader(pid: int) -> None:
     """Let `pid` and its descendants attach, or with 0 nobody. Without Yama the call fails, and is not needed."""
-    ctypes.CDLL(None).prctl(_PR_SET_PTRACER, *map(ctypes.c_ulong, (pid, 0, 0, 0)))
+    libc().prctl(_PR_SET_PTRACER, *map(ctypes.c_ulong, (pid, 0, 0, 0)))
 
 
 def _catches_interrupts(pid: int) -> bool:

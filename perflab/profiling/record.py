@@ -1,9 +1,12 @@
 """What a profiler records: a tree of calls for each thread."""
 
+import dis
 import sys
 from dataclasses import dataclass, field
 from types import CodeType, FrameType
 from typing import NamedTuple
+
+RESUME = dis.opmap["RESUME"]
 
 
 class Site(NamedTuple):
@@ -21,7 +24,8 @@ class Site(NamedTuple):
         line = code.co_firstlineno or 1
         if code.co_name == "<module>":
             # IPython compiles each statement of a cell alone, and says of each that it starts on line 1.
-            line = min((line for _, _, line in code.co_lines() if line), default=1)
+            begun = 2 * code.co_code[::2].find(RESUME) + 2
+            line = min((line for _, end, line in code.co_lines() if line and end > begun), default=1)
         return Site(code.co_name, str(frame.f_globals.get("__name__", "")), code.co_filename, line, code.co_qualname)
 
     @staticmethod

@@ -15,13 +15,13 @@ from perflab.profiling.activity import ThreadClock
 from perflab.profiling.hiding import is_kernels
 from perflab.profiling.record import Node, ThreadRecord, open_frames
 from perflab.profiling.recorder import Recorder, Recording
-from perflab.profiling.scheduling import ask_for_short_slices, quick_switching
+from perflab.profiling.scheduling import ask_for_prompt_turns, quick_switching
 
 # Each sample stops the code for a moment, so they thin out once there are enough to go by.
-_SHORTEST_PAUSE_S, _USUAL_PAUSE_S, _LONGEST_PAUSE_S = 1e-3, 4e-3, 0.02
-_PAUSE_PER_AGE = 1 / 100
+_SHORTEST_PAUSE_S, _USUAL_PAUSE_S, _LONGEST_PAUSE_S = 1e-3, 2e-3, 0.02
+_PAUSE_PER_AGE = 1 / 25
 # With deep stacks or many threads a sample is dear, and they are taken less often to match.
-_PAUSE_PER_COST = 40
+_PAUSE_PER_COST, _COSTS_KEPT = 20, 32
 _LATE_AFTER_S = 5e-4
 _UNSEEN_END_S = 5e-3
 # The sampler itself keeps a thread from the GIL for less than this share of the time.
@@ -31,8 +31,9 @@ _IDLE_SHARE = 0.001
 
 @dataclass(eq=False)
 class _Watched:
-    """`running` and `queued` are the latest readings of `clock`, and `node` is where the thread was last seen.
+    """`running` and `queued` are the latest readings of `clock`, and `ran` is the sum of what it ran.
 
+    `node` is where the thread was last seen, and `working` where it was last seen to compute.
     `steady` has, for a node, the seconds and the waiting between samples that both found the thread there.
     `doubtful` is the waiting given to `node` since `queued` was read.
     """
@@ -45,6 +46,7 @@ class _Watched:
     queued: float = 0.0
     ran: float = 0.0
     node: Node | None = None
+    working: Node | None = None
     steady: dict[Node, list[float]] = field(default_factory=dict)
     doubtful: float = 0.0
 
@@ -78,7 +80,7 @@ class Sampler(Recorder):
         self._threads: dict[object, _Watched] = {}
         self._tally = tally.Tally()
         self._samples = 0
-        self._late = self._held = self._queued = self._cost = 0.0
+        self._late = self._held = self._queued = self._cost = self._last_in_line = 0.0
         self._stopping = False
         self._thread = threading.Thread(target=self._watch, name="perflab sampler", daemon=True)
 
@@ -114,21 +116,22 @@ class Sampler(Recorder):
             tail = owner.record.enter(owner.record.root, sys._getframe())
             tail.own = tail.late = now - self._seen
             self._late += tail.late
-            self._held += min(tail.late, max(0.0, owner.clock.running() - owner.running))
+            self._held += max(0.0, tail.late - self._last_in_line)
         self._hand_over()
         meta = {"gil_share_of_late": self._held / self._late if self._late else 0.0}
         return Recording(self._tally, samples=self._samples, waits=True, meta=meta)
 
     def _watch(self) -> None:
-        ask_for_short_slices()
+        ask_for_prompt_turns()
         # Jitter keeps the samples from falling in step with a loop. The user's own generator is left alone.
         jitter = random.Random()
-        costs = deque([0.0], maxlen=3)
+        costs = deque([0.0], maxlen=_COSTS_KEPT)
         while True:
             pause = pause_after(costs, self._seen - self._began) * jitter.uniform(0.5, 1.5)
-            self._due = self._clock() + pause
+            self._due = self._seen + self._cost + pause
             time.sleep(pause)
             if self._stopping:
+                self._last_in_line = self._time_in_line()
                 return
             began = time.thread_time()
             self._sample()
@@ -145,16 +148,19 @@ class Sampler(Recorder):
         self._samples += 1
         del frames[threading.get_ident()]
         known = {thread.ident: thread for thread in threading.enumerate()}
-        size, busiest = 0, 0.0
+        starved = min(late, self._time_in_line()) if late else 0.0
+        size, moved = 0, False
         for ident, frame in frames.items():
             thread = known.get(ident)
             # The system reuses the number of a thread that has ended, so the object is the better key.
             watched = self._threads.get(thread or ident) or self._watched(thread or ident, thread)
             if not watched.hidden:
-                busiest = max(busiest, self._credit(watched, frame, elapsed, late))
+                moved |= self._credit(watched, frame, elapsed, late, starved)
                 size += watched.record.size
-        if late and busiest:
-            self._explain(late, busiest)
+        if late and moved:
+            # A sample waits either for a core or for the GIL.
+            self._late += late
+            self._held += late - starved
         if size > tally.MOST_NODES or len(self._threads) > len(frames) + tally.MOST_THREADS:
             self._hand_over()
             alive = {self._owner, *known.values(), *frames}
@@ -166,8 +172,8 @@ class Sampler(Recorder):
         self._threads[key] = _Watched(record, self._thread_clock(thread.native_id if thread else None))
         return self._threads[key]
 
-    def _credit(self, watched: _Watched, innermost: FrameType, elapsed: float, late: float) -> float:
-        """Give the time since the last sample to the thread's stack. Returns how much of it the thread ran."""
+    def _credit(self, watched: _Watched, innermost: FrameType, elapsed: float, late: float, starved: float) -> bool:
+        """Give the time since the last sample to the thread's stack. Returns whether the thread ran at all."""
         stack = [innermost]
         while id(stack[-1]) not in self._open and (caller := stack[-1].f_back) is not None:
             stack.append(caller)
@@ -181,6 +187,12 @@ class Sampler(Recorder):
         ran, watched.running = max(0.0, running - watched.running), running
         watched.ran += ran
         waiting = watched.waiting(elapsed - self._cost if ran else elapsed, ran)
+        if starved > _LATE_AFTER_S and watched.working and node.waiting > node.own / 2:
+            # A starved sampler gets a core when the code lets go of one, and so finds it waiting far too often.
+            work = min(ran, elapsed - waiting)
+            watched.working.own += work
+            watched.working.late += min(work, late)
+            elapsed, late = elapsed - work, max(0.0, late - work)
         node.own += elapsed
         node.waiting += waiting
         if ran:  # A late sample misses nothing of a thread that stood still.
@@ -190,14 +202,14 @@ class Sampler(Recorder):
             steady[0] += elapsed
             steady[1] += waiting
         watched.node = node
-        return ran
+        if node.waiting < node.own / 2:
+            watched.working = node
+        return ran > 0
 
-    def _explain(self, late: float, busiest: float) -> None:
-        """A sample was kept waiting either for a core or, by a thread that ran meanwhile, for the GIL."""
-        queued = self._thread_clock(self._thread.native_id).queued()
-        self._late += late
-        self._held += min(busiest, max(0.0, late - (queued - self._queued)))
-        self._queued = queued
+    def _time_in_line(self) -> float:
+        """How long the sampler has stood in line for a core since it was last late."""
+        before, self._queued = self._queued, self._thread_clock(self._thread.native_id).queued()
+        return max(0.0, self._queued - before)
 
     def _hand_over(self) -> None:
         for watched in self._threads.values():
@@ -212,9 +224,10 @@ class Sampler(Recorder):
             self._tally.add_users_part(record)
             record.clear()
             watched.steady.clear()
+            watched.node = watched.working = None
 
 
 def pause_after(costs: Iterable[float], age: float) -> float:
-    """The least of the recent costs counts, since any one sample may have set off the garbage collector."""
+    """The least of many costs counts. A pause that followed what the code is doing would bias the shares."""
     usual = min(max(_SHORTEST_PAUSE_S, _PAUSE_PER_AGE * age), _USUAL_PAUSE_S)
     return min(max(usual, _PAUSE_PER_COST * min(costs)), _LONGEST_PAUSE_S)

@@ -7,8 +7,11 @@ import struct
 import sys
 import threading
 
+from perflab.profiling.activity import libc
+
 _SCHED_SETATTR = {"x86_64": 314, "aarch64": 274}
 _SLICE_NS = 100_000
+_PR_SET_TIMERSLACK = 29
 # Python hands over the GIL every 5 ms by default, so pure Python would be seen late and its time
 # credited to whichever sleep or native call comes next.
 _SWITCH_INTERVAL_S = 5e-5
@@ -39,11 +42,15 @@ class _QuickSwitching:
 quick_switching = _QuickSwitching()
 
 
-def ask_for_short_slices() -> None:
+def ask_for_prompt_turns() -> None:
     """Ask Linux to run the calling thread briefly but soon. Older kernels and other systems ignore this."""
+    if sys.platform != "linux":
+        return
+    # Linux may let a timer run 50 µs over. The wait for the GIL is one, and Python code would be seen that much late.
+    libc().prctl(_PR_SET_TIMERSLACK, *map(ctypes.c_ulong, (1000, 0, 0, 0)))
     number = _SCHED_SETATTR.get(platform.machine())
-    if sys.platform != "linux" or number is None or struct.calcsize("P") != 8:
+    if number is None or struct.calcsize("P") != 8:
         return
     # struct sched_attr: size, policy, flags, nice, priority, runtime, deadline, period.
     attributes = struct.pack("IIQiIQQQ", 48, os.SCHED_OTHER, 0, os.nice(0), 0, _SLICE_NS, 0, 0)
-    ctypes.CDLL(None).syscall(ctypes.c_long(number), ctypes.c_long(0), attributes, ctypes.c_long(0))
+    libc().syscall(ctypes.c_long(number), ctypes.c_long(0), attributes, ctypes.c_long(0))

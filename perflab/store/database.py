@@ -105,7 +105,7 @@ class Database:
             # Reading must not create a store, so an absent one is stood in for by an empty one in memory.
             real = writing or (self.file.is_file() and self.file.stat().st_size > 0)
             place = self.file if real else ":memory:"
-            with contextlib.closing(sqlite3.connect(place, _BUSY_TIMEOUT_S, isolation_level=None)) as link:
+            with contextlib.closing(sqlite3.connect(place, timeout=_BUSY_TIMEOUT_S, isolation_level=None)) as link:
                 link.execute("PRAGMA foreign_keys = ON")
                 link.execute("BEGIN IMMEDIATE" if writing else "BEGIN")
                 self._require_format(link)

@@ -5,7 +5,14 @@ import pytest
 from tests.support.kernel import Kernel
 
 HEADS = pytest.mark.parametrize(
-    "head", ["%%perflab profile", "%%perflab profile cell", "\n%%perflab profile --mode calls"]
+    "head",
+    [
+        "%%perflab profile",
+        "%%perflab profile cell",
+        "\n%%perflab profile --mode calls",
+        "%%perflab profile --mode lines",
+        pytest.param("%%perflab profile --mode native", marks=pytest.mark.system),
+    ],
 )
 
 
@@ -47,7 +54,7 @@ def test_an_exception_fails_the_cell_and_keeps_the_profile(kernel, head):
     assert "line 5" in "".join(reply.traceback)
     assert kernel.value("('before' in globals(), 'after' in globals())") == (True, False)
     assert "nap" in reply.displays[0]["text/plain"]
-    assert {file.split()[0] for file in rows(kernel, "file") if file} <= {"Cell", "<built-in"}
+    assert {file.split()[0] for file in rows(kernel, "file") if file and ".so" not in file} <= {"Cell", "<built-in"}
 
 
 @pytest.mark.parametrize("wait", ["time.sleep(100)", "while True: await asyncio.sleep(0.01)"])
@@ -112,7 +119,9 @@ def test_an_earlier_cell(kernel):
 
 def test_a_bad_option_stops_the_cell_before_it_runs(kernel):
     reply = kernel.attempt("%%perflab profile --mode exact\nran = True")
-    assert reply.traceback == ["PerflabError: No profiling mode 'exact'. Choose from: sample, calls."]
+    assert reply.traceback == [
+        "PerflabError: No profiling mode 'exact'. Choose from: sample, calls, lines, memory, native."
+    ]
     assert kernel.value("'ran' in globals()") is False
 
 
@@ -132,3 +141,51 @@ def test_an_option_after_the_code_is_named_and_the_retry_finds_the_cell(kernel):
 
 def test_stop_iteration_stays_itself(kernel):
     assert kernel.attempt("%perflab profile next(iter([]))").error == "StopIteration"
+
+
+def test_lines_of_the_cell_and_of_what_it_defines_and_names(kernel, nap):
+    cell = "def twice(x):\n    return 2 * x\nfor i in range(3):\n    twice(i)\nnap()\n7"
+    reply = kernel.run(f"%%perflab profile --mode lines\n{cell}")
+    lines = kernel.value("perflab.last().tables['lines'][['function', 'line', 'hits', 'source']].values.tolist()")
+    assert ["twice", 3, 3, "    return 2 * x"] in lines
+    assert ["<module>", 5, 3, "    twice(i)"] in lines
+    assert ["nap", 2, 1, "    time.sleep(0.15)"] in lines
+    assert "background-color:rgba(235,90,30,0.65)" in reply.displays[0]["text/html"]
+    kernel.run(cell.replace("twice", "plain"))
+    assert kernel.value("(twice.__code__.co_code == plain.__code__.co_code, 'run_code' in vars(get_ipython()))") == (
+        True,
+        False,
+    )
+
+
+def test_lines_of_a_named_function(kernel):
+    kernel.run(
+        "import json\n%perflab profile --mode lines --function json.dumps --function shlex.quote json.dumps(1); nap()"
+    )
+    assert kernel.value("set(perflab.last().tables['lines']['function'])") == {"<module>", "dumps"}
+
+
+def test_memory_of_a_cell(kernel):
+    kernel.run("def grow():\n    return len(bytearray(50_000_000))")
+    reply = kernel.run("%%perflab profile --mode memory\nkept = bytearray(20_000_000)\ngrow()")
+    assert reply.value["text/plain"] == "50000000"
+    top = kernel.value("perflab.last().frame[['function', 'source', 'self_bytes']].values.tolist()[:2]")
+    assert [(name, source, round(size, -6)) for name, source, size in top] == [
+        ("grow", "", 50e6),
+        ("<module>", "kept = bytearray(20_000_000)", 20e6),
+    ]
+    assert "PerflabMagics" not in reply.displays[0]["text/html"]
+
+
+def test_a_diff_matches_functions_across_cells_that_were_run_again(kernel):
+    kernel.run("def load():\n    time.sleep(0.3)\ndef main():\n    load()")
+    kernel.run("%%perflab profile --mode calls --out old\nmain()")
+    second = kernel.run("x = 1\n\ndef main():\n    load()\ndef load():\n    time.sleep(0); time.sleep(0)").count
+    kernel.run("%%perflab profile --mode calls --name new\n\nmain()")
+    kernel.run("d = %perflab diff old new")
+    table = kernel.value("d.frame[['function', 'file', 'line', 'calls_before', 'calls_after']].values.tolist()")
+    assert len(table) == 4
+    assert table[0] == ["sleep", "<built-in time>", 0, 1, 2]
+    assert ["load", f"Cell {second}", 5, 1, 1] in table
+    kernel.run("up = %perflab callers load")
+    assert kernel.value("up['function'].tolist()") == ["main"]

@@ -1,40 +1,64 @@
 """The sampler's arithmetic, with a fake clock and samples taken by hand."""
 
+import ctypes
+import random
 import threading
+import time
 
 import pytest
 
+import perflab
+from perflab.profiling import tally
 from perflab.profiling.launch import launch
 from perflab.profiling.sampler import Sampler, pause_after
 from perflab.profiling.summary import summarise
+from tests.support.profiles import by_function, finding
 from tests.support.simulation import Clock
+
+
+class Readings:
+    def __init__(self):
+        self.ran = self.in_line = 0.0
+
+    def running(self):
+        return self.ran
+
+    def queued(self):
+        return self.in_line
 
 
 class ByHand(Sampler):
     def __init__(self):
-        self.clock = Clock()
-        super().__init__(self.clock)
+        self.clock, self.code, self.own = Clock(), Readings(), Readings()
+        me = threading.get_native_id()
+        super().__init__(self.clock, lambda id: self.code if id == me else self.own)
 
     def _watch(self):
         pass
 
-    def spend(self, seconds, late=0.0):
+    def spend(self, seconds, late=0.0, waiting=0.0, in_line=0.0, starved=0.0):
         """Take one sample of the caller, which is held in a C call meanwhile."""
         self.clock.now += seconds
         self._due = self.clock.now - late
+        self.code.ran += seconds - waiting - in_line
+        self.code.in_line += in_line
+        self.own.in_line += starved
         done = threading.Lock()
         done.acquire()
-        go = threading.Event()
-        threading.Thread(target=lambda: (go.wait(), self._sample(), done.release())).start()
-        go.set()
+        go = threading.Lock()
+        go.acquire()
+        helper = threading.Thread(target=lambda: (go.acquire(), self._sample(), done.release()))
+        helper.start()
+        go.release()
         done.acquire()
+        helper.join()
 
 
 def profile(work):
     sampler = ByHand()
     sampler.start()
     launch(work, sampler)
-    return summarise(sampler.stop(), "test", "sample")
+    return summarise(sampler.stop(), "test", "sample", "It distorts.")
 
 
 def long_once(sampler):
@@ -56,7 +80,7 @@ def test_samples_are_weighted_by_time_not_counted():
     assert totals[["long_once", "short_often", "<lambda>"]].tolist() == pytest.approx([0.75, 0.25, 1])
     assert result.frame["self_s"].sum() == pytest.approx(result.meta["wall_s"]) == pytest.approx(1)
     assert result.frame["calls"].isna().all()
-    assert result.findings == []
+    assert not [each for each in result.findings if "no sample" in each or "waiting" in each]
 
 
 def test_recursion_counts_once_in_a_total():
@@ -68,8 +92,98 @@ def test_too_brief_a_run_names_the_mode_to_use():
     assert "too briefly" in profile(lambda sampler: None).findings[0]
 
 
-def test_time_that_no_sample_saw_is_reported():
-    assert "For 40% of the time" in profile(lambda sampler: sampler.spend(1, late=0.4)).findings[0]
+@pytest.mark.parametrize(
+    ("starved", "cause", "mode"), [(0.0, "held the GIL", "--mode native"), (0.4, "got no core", "--mode calls")]
+)
+def test_time_that_no_sample_saw_is_reported_with_its_cause(starved, cause, mode):
+    result = profile(lambda sampler: sampler.spend(1, late=0.4, starved=starved))
+    assert all(words in result.findings[0] for words in ("For 40% of the time (400 ms)", cause, mode))
+    assert result.meta["late_s"] == pytest.approx(0.4)
+
+
+def test_a_late_sample_hides_nothing_of_a_thread_that_stood_still():
+    assert profile(lambda sampler: sampler.spend(1, late=0.4, waiting=1)).meta["late_s"] == 0
+
+
+def test_a_real_call_that_holds_the_gil_is_reported():
+    hold = ctypes.PyDLL(None).usleep
+
+    def work():
+        for _ in range(3):
+            hold(100_000)
+
+    result = perflab.profile(work)
+    assert result.meta["late_s"] > 0.2
+    assert "no sample could be taken, because native code held the GIL" in result.findings[0]
+
+
+def waiting_by_thread(work):
+    return profile(work).tables["threads"]["waiting_s"].tolist()
+
+
+def test_waiting_is_told_from_computing():
+    result = profile(lambda sampler: (sampler.spend(0.75, waiting=0.75), sampler.spend(0.25)))
+    assert result.frame["waiting_s"].sum() == result.tables["threads"]["waiting_s"].sum() == 0.75
+    assert "75% of the time is spent waiting" in finding(result, "waiting")
+
+
+def test_standing_in_line_for_a_core_is_not_waiting():
+    assert waiting_by_thread(lambda sampler: sampler.spend(1, in_line=0.5)) == [0]
+
+    def told_afterwards(sampler):
+        sampler.spend(1, waiting=1)
+        sampler.code.in_line += 1
+        sampler.spend(1)
+
+    assert waiting_by_thread(told_afterwards) == [0]
+
+
+def test_a_real_sleep_waits_and_a_real_loop_does_not():
+    def rest():
+        time.sleep(0.2)
+
+    def spin():
+        until = time.thread_time() + 0.2
+        while time.thread_time() < until:
+            sum(range(1000))
+
+    frame = perflab.profile(lambda: (rest(), spin())).frame.set_index("function")
+    waiting = frame["waiting_s"] / frame["self_s"]
+    assert waiting["rest"] > 0.7
+    assert waiting["spin"] < 0.5
+
+
+def test_work_that_starved_the_sampler_does_not_count_for_the_sleep_after_it():
+    def rest(sampler, *arguments, **keywords):
+        sampler.spend(*arguments, **keywords)
+
+    def work(sampler):
+        rest(sampler, 1, waiting=1)
+        long_once(sampler)
+        rest(sampler, 2, late=1.5, starved=1.5, waiting=1)
+
+    assert by_function(profile(work).frame, "total_s")["long_once"] == 1.75
+
+
+def test_ever_new_stacks_take_bounded_memory_and_lose_no_time(monkeypatch):
+    monkeypatch.setattr(tally, "MOST_NODES", 100)
+    rng, sizes = random.Random(0), []
+
+    def left(sampler, depth):
+        return rng.choice([left, right])(sampler, depth - 1) if depth else sampler.spend(1)
+
+    def right(sampler, depth):
+        return left(sampler, depth)
+
+    def work(sampler):
+        for _ in range(300):
+            left(sampler, 20)
+            sizes.append(sum(each.record.size for each in sampler._threads.values()) + sampler._tally._size)
+
+    result = profile(work)
+    assert max(sizes) <= 300
+    assert by_function(result.frame, "total_s")["left"] == result.tables["stacks"]["self_s"].sum() == 300
+    assert "<small branches>" in finding(result, "too many different stacks")
 
 
 def test_a_last_stretch_with_no_sample_is_unattributed_not_lost():
@@ -81,6 +195,7 @@ def test_a_last_stretch_with_no_sample_is_unattributed_not_lost():
 
 
 def test_one_dear_sample_does_not_silence_the_sampler():
-    assert pause_after([1e-5, 1e-5, 0.05]) == 1e-3
-    assert pause_after([2e-4] * 3) == pytest.approx(4e-3)
-    assert pause_after([1.0] * 3) == 0.02
+    assert pause_after([1e-5, 1e-5, 0.05], age=0) == 1e-3
+    assert pause_after([1e-5], age=600) == 2e-3
+    assert pause_after([2e-4] * 3, age=0) == pytest.approx(4e-3)
+    assert pause_after([1.0] * 3, age=0) == 0.02

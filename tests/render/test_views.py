@@ -75,7 +75,7 @@ def test_flame_boxes_lie_within_their_callers():
 
     result = perflab.profile(lambda: (branch(), leaf()), "calls")
     path = []
-    boxes = view_of(result).blocks[1].boxes
+    boxes = view_of(result).blocks[1].fallback.boxes
     for box in boxes:
         del path[box.depth :]
         if path:

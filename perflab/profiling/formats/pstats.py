@@ -111,6 +111,8 @@ def _key(function: str, file: str, line: int, qualified: str) -> Key:
 
 
 def _site(file: str, line: int, name: str) -> Site:
+    if file == "profile" and line == 0:
+        return Site("<profile>")  # That module's own frames. It names one by a code object.
     if not (isinstance(file, str) and isinstance(name, str) and isinstance(line, int) and line < 2**31):
         raise TypeError
     if file not in ("~", ""):
