@@ -1,5 +1,6 @@
 """The call graph as DOT, written by gprof2dot, and as SVG where Graphviz is installed."""
 
+import copy
 import io
 import itertools
 import shutil
@@ -63,7 +64,9 @@ def to_dot(result: Result) -> str:
             call.weight = 1.0 if (caller, callee) in hot_calls else _WARMEST_OTHER * min(1.0, total / whole)
             nodes[caller].add_call(call)
     text = io.StringIO()
-    gprof2dot.DotWriter(text).graph(graph, gprof2dot.themes["color"])
+    theme = copy.copy(gprof2dot.themes["color"])
+    theme.maxpenwidth = 2.0  # A wider arrow covers its label.
+    gprof2dot.DotWriter(text).graph(graph, theme)
     return text.getvalue()
 
 

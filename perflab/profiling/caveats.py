@@ -22,7 +22,7 @@ def caveats(profile: Profile, meta: dict[str, Any], pruned: bool) -> tuple[list[
     if mode == "native" and meta["samples"] < _FEWEST_NATIVE_SAMPLES:
         return ["py-spy took too few samples: shares need at least a second of work. Repeat the code in a loop."], False
     said = []
-    if meta["late_s"] > _NOTABLE_SHARE * profile.whole:
+    if meta["late_s"] > max(_BRIEF_S, _NOTABLE_SHARE * profile.whole):
         said.append(_lateness(profile, meta))
     if threads > 1:
         said.append(

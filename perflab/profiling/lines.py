@@ -25,6 +25,7 @@ class LineTimer(Recorder):
         self._timer: Any = None
         self._sampler = Sampler()
         self._originals: dict[int, tuple[CodeType, CodeType]] = {}
+        self._swapped: list[FunctionType] = []
         self._ends: dict[tuple[str, int, str], int] = {}
         self._caveats: list[str] = []
 
@@ -91,6 +92,7 @@ class LineTimer(Recorder):
 
     def _time(self, function: FunctionType) -> None:
         if id(function.__code__) not in self._originals:
+            self._swapped.append(function)
             function.__code__ = self._copy(function.__code__)
 
     def _copy(self, code: CodeType, nested: bool = False) -> CodeType:
@@ -113,7 +115,7 @@ class LineTimer(Recorder):
 
     def _restore(self) -> None:
         """Functions that were defined meanwhile got copies too, and only the collector knows them all."""
-        for each in gc.get_objects():
+        for each in [*self._swapped, *gc.get_objects()]:
             if type(each) is FunctionType and id(each.__code__) in self._originals and each.__globals__:
                 each.__code__ = self._originals[id(each.__code__)][1]
 

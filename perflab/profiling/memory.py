@@ -21,6 +21,7 @@ from perflab.profiling.tally import Tally
 
 _NOTABLE_BYTES = 1e6
 _MARKER_BYTES = 4096
+_LEAST_NATIVE_BYTES = 1e5
 _tracking = threading.Lock()
 
 
@@ -89,8 +90,10 @@ class MemoryTracker(Recorder):
                 sums[0] += each.n_allocations
                 sums[1] += each.size
         tally = Tally()
-        for thread in threads.values():
-            tally.add_users_part(thread)
+        for (_, python), thread in threads.items():
+            # memray's own thread, and the one that started it, take a little.
+            if python or sum(node.own for node in thread.root.children.values()) > _LEAST_NATIVE_BYTES:
+                tally.add_users_part(thread)
         return tally, [self._line(site, *sums) for site, sums in by_line.items()]
 
     def _is_own(self, running: Site) -> bool:

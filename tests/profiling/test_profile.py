@@ -1,4 +1,5 @@
 import asyncio
+import bdb
 import json
 import random
 import sys
@@ -183,6 +184,29 @@ def test_a_coverage_tool_goes_on_working(mode):
         after()
     assert ("a coverage tool" if mode == "lines" else "covered") in outcome
     assert after.__code__.co_firstlineno + 1 in tool.get_data().lines(__file__)
+
+
+@pytest.mark.parametrize("mode", ["sample", "calls", "memory", "lines"])
+def test_a_debugger_goes_on_working(mode):
+    def watched():
+        return bytearray(10**7), time.sleep(0.05)
+
+    class Debugger(bdb.Bdb):
+        def user_call(self, frame, arguments):
+            seen.add(frame.f_code.co_name)
+
+    def session():
+        try:
+            with perflab.Profiler(mode) as profiler:
+                watched()
+                sys.settrace(None)  # Stepping through the making of the tables would take long.
+        except PerflabError as error:
+            return str(error)
+        return set(profiler.result.frame["function"])
+
+    seen = set()
+    assert ("a debugger" if mode == "lines" else "watched") in Debugger().runcall(session)
+    assert ("watched" in seen) == (mode != "lines")
 
 
 @pytest.mark.parametrize(("mode", "module"), [("lines", "line_profiler"), ("memory", "memray")])
