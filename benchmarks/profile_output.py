@@ -15,7 +15,7 @@ from benchmarks.profilers import Work
 
 _FUNCTIONS, _FAN = 10_000, 10
 # Long enough for a sampler to see each function.
-_SAMPLED_S = 4e-3
+_SAMPLED_S = 2e-3
 
 
 def measure(scale: float) -> Iterator[Figure]:

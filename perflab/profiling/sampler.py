@@ -17,9 +17,10 @@ from perflab.profiling.record import Node, ThreadRecord, open_frames
 from perflab.profiling.recorder import Recorder, Recording
 from perflab.profiling.scheduling import ask_for_prompt_turns, quick_switching
 
-# Each sample stops the code for a moment, so they thin out once there are enough to go by.
-_SHORTEST_PAUSE_S, _USUAL_PAUSE_S, _LONGEST_PAUSE_S = 1e-3, 2e-3, 0.02
-_PAUSE_PER_AGE = 1 / 25
+# A sample holds up code that computes, and costs code that waits nothing. So the pause grows with the share of
+# computing. That is averaged over some 25 samples from a start at 0, which also gives brief code more of them.
+_SHORTEST_PAUSE_S, _BUSY_PAUSE_S, _LONGEST_PAUSE_S = 1e-3, 4e-3, 0.02
+_SMOOTHING = 1 / 25
 # With deep stacks or many threads a sample is dear, and they are taken less often to match.
 _PAUSE_PER_COST, _COSTS_KEPT = 20, 32
 _LATE_AFTER_S = 5e-4
@@ -81,6 +82,7 @@ class Sampler(Recorder):
         self._tally = tally.Tally()
         self._samples = 0
         self._late = self._held = self._queued = self._cost = self._last_in_line = 0.0
+        self._busy = self._computed = 0.0
         self._stopping = False
         self._thread = threading.Thread(target=self._watch, name="perflab sampler", daemon=True)
 
@@ -127,7 +129,7 @@ class Sampler(Recorder):
         jitter = random.Random()
         costs = deque([0.0], maxlen=_COSTS_KEPT)
         while True:
-            pause = pause_after(costs, self._seen - self._began) * jitter.uniform(0.5, 1.5)
+            pause = pause_after(costs, self._busy) * jitter.uniform(0.5, 1.5)
             self._due = self._seen + self._cost + pause
             time.sleep(pause)
             if self._stopping:
@@ -149,7 +151,7 @@ class Sampler(Recorder):
         del frames[threading.get_ident()]
         known = {thread.ident: thread for thread in threading.enumerate()}
         starved = min(late, self._time_in_line()) if late else 0.0
-        size, moved = 0, False
+        size, moved, self._computed = 0, False, 0.0
         for ident, frame in frames.items():
             thread = known.get(ident)
             # The system reuses the number of a thread that has ended, so the object is the better key.
@@ -157,6 +159,7 @@ class Sampler(Recorder):
             if not watched.hidden:
                 moved |= self._credit(watched, frame, elapsed, late, starved)
                 size += watched.record.size
+        self._busy += _SMOOTHING * (self._computed / (elapsed or 1) - self._busy)
         if late and moved:
             # A sample waits either for a core or for the GIL.
             self._late += late
@@ -187,6 +190,7 @@ class Sampler(Recorder):
         ran, watched.running = max(0.0, running - watched.running), running
         watched.ran += ran
         waiting = watched.waiting(elapsed - self._cost if ran else elapsed, ran)
+        self._computed = max(self._computed, elapsed - waiting)
         if starved > _LATE_AFTER_S and watched.working and node.waiting > node.own / 2:
             # A starved sampler gets a core when the code lets go of one, and so finds it waiting far too often.
             work = min(ran, elapsed - waiting)
@@ -227,7 +231,6 @@ class Sampler(Recorder):
             watched.node = watched.working = None
 
 
-def pause_after(costs: Iterable[float], age: float) -> float:
-    """The least of many costs counts. A pause that followed what the code is doing would bias the shares."""
-    usual = min(max(_SHORTEST_PAUSE_S, _PAUSE_PER_AGE * age), _USUAL_PAUSE_S)
-    return min(max(usual, _PAUSE_PER_COST * min(costs)), _LONGEST_PAUSE_S)
+def pause_after(costs: Iterable[float], busy: float) -> float:
+    """The least of many costs counts. A pause that followed the code from moment to moment would bias the shares."""
+    return min(max(_SHORTEST_PAUSE_S, _BUSY_PAUSE_S * busy, _PAUSE_PER_COST * min(costs)), _LONGEST_PAUSE_S)

@@ -195,7 +195,7 @@ def test_a_last_stretch_with_no_sample_is_unattributed_not_lost():
 
 
 def test_one_dear_sample_does_not_silence_the_sampler():
-    assert pause_after([1e-5, 1e-5, 0.05], age=0) == 1e-3
-    assert pause_after([1e-5], age=600) == 2e-3
-    assert pause_after([2e-4] * 3, age=0) == pytest.approx(4e-3)
-    assert pause_after([1.0] * 3, age=0) == 0.02
+    assert pause_after([1e-5, 1e-5, 0.05], busy=0) == 1e-3
+    assert pause_after([1e-5], busy=1) == 4e-3
+    assert pause_after([2e-4] * 3, busy=0) == pytest.approx(4e-3)
+    assert pause_after([1.0] * 3, busy=0) == 0.02
