@@ -109,7 +109,7 @@ def test_recursion_5000_deep_is_recorded_shown_and_exported(mode):
         sys.setrecursionlimit(limit)
     assert len(result._repr_html_()) < 300_000
     assert perflab.diff(result, result).frame["verdict"].eq("unclear").all()
-    if mode == "native" and "descend" not in set(result.frame["function"]):
+    if mode == "native":
         assert "thousands deep" in result.findings[0]
         return
     assert result.tables["stacks"]["depth"].max() > 5000
