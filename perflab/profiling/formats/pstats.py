@@ -20,7 +20,7 @@ Key = tuple[str, int, str]
 # A function's calls that are not recursive, all its calls, its own and its total time, and the like for each caller.
 Stats = dict[Key, tuple[int, int, float, float, dict[Key, tuple[int, int, float, float]]]]
 
-# Viewers draw one root, and a cell has one for each statement and each thread.
+# Viewers draw one root, and a cell has one for each statement and thread. snakeviz also drops a lone function.
 _ALL = ("~", 0, "<all>")
 _START = re.compile(rb"[{\xfb](?:[)\xa9]\x03|[(\xa8]\x03\x00\x00\x00|0\Z)")
 _METHOD = re.compile(r"<method '(\w+)' of '(?:(.*)\.)?(\w+)' objects>")
@@ -82,7 +82,7 @@ def stats_of(profile: Profile, scale: float = 1.0) -> Stats:
         callers, caller = stats[_key(*places[4:])][4], _key(*places[:4])
         callers[caller] = _plus(callers.get(caller, (0, 0, 0.0, 0.0)), (count, outer, own * scale, total * scale))
     roots = profile.stacks[profile.stacks["depth"] == 0].groupby(KEY)[["own", "total", "calls"]].sum().reset_index()
-    if len(roots) > 1:
+    if len(roots) > 1 or profile.edges.empty:
         stats[_ALL] = (0, 0, 0.0, profile.whole * scale, {})
         for *place, own, total, count in rows(roots, *KEY, "own", "total", "calls"):
             if _key(*place) in stats:
