@@ -3,7 +3,7 @@ BIN := $(if $(filter Windows_NT,$(OS)),Scripts,bin)
 # Each target makes its own environment, .venv-EXTRA, with no more in it than the target needs.
 env = .venv-$(1)/$(BIN)
 
-.PHONY: demo test lab lint test-system test-frameworks bench tutorials
+.PHONY: demo test lab lint test-system test-frameworks test-calls bench tutorials
 .PRECIOUS: .venv-%/ready
 
 demo: export PERFLAB_HOME = build/demo/store
@@ -31,11 +31,18 @@ test-frameworks: .venv-ci/ready
 	$(call env,ci)/python -m pip install --quiet --no-deps paddle2onnx==2.1.0
 	$(call env,ci)/python -m pytest -m frameworks tests/extensions tests/test_tutorials.py $(ARGS)
 
+# For a Python other than the usual one, so its environment is named after its version.
+test-calls: VENV = .venv-calls-$(shell $(PYTHON) -c "import sys; print(sys.implementation.cache_tag)")
+test-calls:
+	$(PYTHON) -m venv $(VENV)
+	$(VENV)/$(BIN)/python -m pip install --quiet --editable . hypothesis ipykernel pytest
+	$(VENV)/$(BIN)/python -m pytest tests/profiling/test_calls.py $(ARGS)
+
 bench: .venv-bench/ready
 	$(call env,bench)/python -m benchmarks $(ARGS)
 
-tutorials: .venv-test/ready
-	$(call env,test)/python -m tests.support.tutorials
+tutorials: .venv-ci/ready
+	$(call env,ci)/python -m tests.support.tutorials
 
 .venv-%/ready: pyproject.toml
 	$(PYTHON) -m venv .venv-$*

@@ -22,7 +22,7 @@ def test_alone_it_lists_the_commands_with_an_example_each(kernel):
         ("%perflab pr", ["ofile"]),
         ("r = %perflab ru", ["n", "ns"]),
         ("%%perflab profile --mo", ["de"]),
-        ("%%perflab profile --mode ", ["calls", "sample"]),
+        ("%%perflab profile --mode ", ["calls", "lines", "memory", "native", "sample"]),
         ("%perflab run m.onnx --th", ["reads"]),
         ("%perflab run m.onnx --no-", ["check"]),
         ("%perflab run m.onnx --off ConvBN", ["Fusion"]),
