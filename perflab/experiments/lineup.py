@@ -19,7 +19,7 @@ from perflab.timing.heats import Player
 from perflab.timing.ledger import Failure, Ledger
 
 _MEMORY_HEADROOM = 1.25
-# Beyond this a cold start is a small part of a call, and warming would halve the rounds and set each pair further apart.
+# Beyond this a cold start is a small part of a call, and warming would halve the rounds and spread each pair out.
 _WORTH_REWARMING_S = 0.03
 
 
