@@ -12,6 +12,11 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def pytest_ignore_collect(collection_path, config):
+    """These import a browser's driver, which `make test` doesn't install."""
+    return (collection_path.parts[-2:] == ("tests", "system") and "not system" in config.option.markexpr) or None
+
+
 @pytest.fixture(autouse=True)
 def fresh_folder(tmp_path, monkeypatch):
     """Each test has its own working folder, and so its own store and an empty history."""

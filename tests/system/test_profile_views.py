@@ -7,6 +7,7 @@ from xml.etree import ElementTree
 
 import nbformat
 import pytest
+from nbconvert import HTMLExporter
 from nbformat.sign import NotebookNotary
 from playwright.sync_api import expect
 
@@ -115,8 +116,6 @@ def test_the_call_graph_is_drawn(browser):
 
 
 def test_the_views_are_alive_in_a_saved_notebook(tmp_path, browser):
-    from nbconvert import HTMLExporter
-
     cells = [
         "%load_ext perflab\nimport time\ndef long(): time.sleep(0.3)\ndef short(): time.sleep(0.1)",
         "%%perflab profile\nlong()\nshort()",
