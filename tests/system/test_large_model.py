@@ -6,6 +6,7 @@ import pytest
 
 import perflab
 from perflab.engines.host import Host
+from perflab.engines.registry import find_engine
 from perflab.engines.worker import Worker
 from perflab.experiments.rewriting import Rewriter
 from perflab.graph.passes.catalogue import catalogue
@@ -33,7 +34,7 @@ def test_a_model_of_over_two_gigabytes(tmp_path):
     try:
         with Worker(600) as worker:
             specs = [spec for spec in catalogue().values() if spec.standard]
-            Rewriter(worker).rewrite(tmp_path / "big.onnx", specs, tmp_path / "out.onnx", {})
+            Rewriter(worker, find_engine(), tmp_path / "big.onnx").rewrite(specs, tmp_path / "out.onnx", {})
             assert worker.ask(Host.peak_memory) < BYTES / 3
         result = perflab.optimize("big.onnx", output="out.onnx", inputs={"i": [1, 999]})
         assert result.meta["max_error"] == 0

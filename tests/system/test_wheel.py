@@ -38,6 +38,7 @@ def test_the_main_job_from_a_wheel(tmp_path, browser):
     page.goto((tmp_path / "report.html").as_uri())
     assert [url for url in requests if not url.startswith("data:")] == [(tmp_path / "report.html").as_uri()]
     assert problems == []
-    for text in ("run: all-MiniLM-L6-v2", "changed the executed graph", "<genexpr>", "Cell 3:1", "Flame graph"):
+    for text in ("run: all-MiniLM-L6-v2", "changed the executed graph", "<genexpr>", "Cell 3:1"):
         assert text in page.inner_text("body")
+    assert "<genexpr>" in page.frame_locator("iframe.perflab-live").locator("body").inner_text()
     assert page.evaluate("document.querySelector('img').naturalWidth") > 0
