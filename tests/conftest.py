@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -23,6 +24,12 @@ def fresh_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("PERFLAB_HOME", raising=False)
     history.__init__()
+
+
+@pytest.fixture(autouse=True)
+def no_collector_callbacks():
+    """hypothesis leaves one behind, which would turn up in later tests' profiles."""
+    gc.callbacks.clear()
 
 
 @pytest.fixture(scope="session")

@@ -184,7 +184,9 @@ def test_misuse_is_named(call, message):
 
 
 def test_a_function_that_returns_a_future():
-    result = perflab.time(lambda: asyncio.gather(asyncio.sleep(0), asyncio.sleep(0)), BRIEF)
+    # gather needs a current loop, which an earlier asyncio.run would have taken away.
+    with asyncio.Runner():
+        result = perflab.time(lambda: asyncio.gather(asyncio.sleep(0), asyncio.sleep(0)), BRIEF)
     assert result.frame["verdict"][0] == "baseline"
 
 
