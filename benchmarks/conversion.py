@@ -1,5 +1,6 @@
 """How much of a conversion the stages account for, and what timing them costs."""
 
+import contextlib
 import tempfile
 import warnings
 from collections.abc import Callable, Iterator
@@ -59,7 +60,8 @@ def measure(scale: float) -> Iterator[Figure]:
         }
         for title, export in exports.items():
             with quietly():
-                row = perflab.compare({"bare": export, "timed": _timed(export)}, 60 * scale).frame.iloc[1]
+                rivals = {"bare": _inside(contextlib.nullcontext, export), "timed": _inside(watching, export)}
+                row = perflab.compare(rivals, 60 * scale).frame.iloc[1]
             measured = f"{row['ratio']:.3f} (95% interval {row['ratio_low']:.3f} to {row['ratio_high']:.3f})"
             yield Figure(f"time with stages over time without, {title}", measured, "under 1.03", row["ratio"] < 1.03)
 
@@ -71,9 +73,11 @@ def _save(layer: Any, prefix: str, shape: tuple[int, ...]) -> None:
     paddle.jit.save(layer, prefix, input_spec=[paddle.static.InputSpec(shape)])
 
 
-def _timed(export: Callable[[], object]) -> Callable[[], object]:
+def _inside(context: Callable[[], Any], export: Callable[[], object]) -> Callable[[], object]:
+    """Both rivals get this frame: Paddle reads the stack for each operator, so every frame costs time."""
+
     def run() -> object:
-        with watching():
+        with context():
             return export()
 
     return run
