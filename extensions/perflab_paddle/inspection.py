@@ -63,10 +63,10 @@ def _load(model: Path, settings: Settings) -> str:
         try:
             create_predictor(make_config(model, settings))
         except PerflabError:
-            if settings != Settings() and not settings.on:
-                return ""
             if settings.on:
                 raise
+            if settings != Settings():
+                return ""
     return log.text
 
 

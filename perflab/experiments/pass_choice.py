@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from perflab.core import checks
 from perflab.core.errors import PerflabError, suggest
 from perflab.graph.passes.catalogue import PassSpec, catalogue, explain_absence
 
@@ -11,8 +12,7 @@ def pass_names(given: object) -> tuple[str, ...]:
     items = [given] if isinstance(given, str) or callable(given) else [] if given is None else given
     if not isinstance(items, Iterable):
         raise PerflabError(f"Passes are named in a list, such as ['ConstantFolding'], not by {given!r}.")
-    texts = (str(getattr(item, "perflab_pass", item)) for item in items)
-    return tuple(dict.fromkeys(filter(None, (name.strip() for text in texts for name in text.split(",")))))
+    return tuple(dict.fromkeys(checks.names(getattr(item, "perflab_pass", item) for item in items)))
 
 
 def split_by_owner(names: tuple[str, ...], engines: list[str]) -> tuple[tuple[str, ...], tuple[str, ...]]:
