@@ -1,7 +1,9 @@
 """Arguments that name one result or several."""
 
+import contextlib
 import glob
 import os
+import uuid
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -22,11 +24,21 @@ def each_choice(given: object) -> Iterator[Result | str]:
 
 
 def open_result(given: object, name: str | None = None) -> Result:
-    """The result that `given` is or names, or the one read from the file or files that it names."""
+    """As `open_results`, where there must be just one."""
+    first, *others = found = open_results(given, name)
+    if others:
+        raise PerflabError(
+            f"{given!s:.200} holds {len(found)} results: {_names(found)}. They are in the store now: name one."
+        )
+    return first
+
+
+def open_results(given: object, name: str | None = None) -> list[Result]:
+    """The result that `given` is or names, or those read from the file or files that it names."""
     from perflab.store.history import history
 
     if isinstance(given, Result):
-        return given
+        return [given]
     words = list(given) if isinstance(given, Iterable) and not isinstance(given, str | bytes) else [given]
     if not words:
         raise PerflabError("The list of files is empty.")
@@ -45,22 +57,42 @@ def open_result(given: object, name: str | None = None) -> Result:
                 raise
     if name is not None:
         raise PerflabError("`load` needs one name or id, not two. `runs` lists the stored results.")
-    return history.load(history.find(key).id)
+    return [history.load(history.find(key).id)]
 
 
 def _is_path(word: str) -> bool:
     return os.path.isdir(word) or bool(glob.glob(os.path.expanduser(word))) or Path(word).suffix[1:].isalpha()
 
 
-def _read(words: list[object], name: str | None) -> Result:
+def _read(words: list[object], name: str | None) -> list[Result]:
+    """`name` is given to a file's only result, or picks one of several."""
     from perflab.reports.loading import load_files
     from perflab.store.history import history
 
-    result = load_files([path for word in words for path in _expand(as_path(word, "file to load"))])
-    result.name = str(name or result.name).encode(errors="replace").decode()
-    # Not `keep`: this machine and its versions say nothing of where the file was made.
-    history.add(result)
-    return result
+    results = load_files([path for word in words for path in _expand(as_path(word, "file to load"))])
+    if name and len(results) > 1:
+        if not (named := [result for result in results if result.name == name]):
+            raise PerflabError(f"None of the {len(results)} results is called {name!r}. They are: {_names(results)}.")
+        results = named[-1:]
+    stored = set()
+    # A store that can't be read is no reason to refuse a file.
+    with contextlib.suppress(PerflabError):
+        stored = {entry.id for entry in history.entries()}
+    for result in results:
+        if result.id in stored and name and name != result.name:
+            result.id = uuid.uuid4().hex[:12]
+        result.name = str(name or result.name).encode(errors="replace").decode()
+        if result.id in stored:
+            history.latest = result
+        else:
+            # Not `keep`: this machine and its versions say nothing of where the file was made.
+            history.add(result)
+            stored.add(result.id)
+    return results
+
+
+def _names(results: list[Result]) -> str:
+    return ", ".join(repr(result.name) for result in results[:8]) + ", …" * (len(results) > 8)
 
 
 def _expand(path: Path) -> list[Path]:

@@ -2,7 +2,7 @@ import os
 from collections.abc import Iterable
 from typing import Annotated
 
-from perflab.commands.choosing import open_result
+from perflab.commands.choosing import open_results
 from perflab.commands.definition import Option, command
 from perflab.core.errors import PerflabError
 from perflab.core.result import Result
@@ -21,15 +21,18 @@ def load(
     ] = None,
     *,
     name: Annotated[str | None, Option("the stored result's name; with a file, a name to give it", "NAME")] = None,
-) -> Result:
-    """Bring back a stored result, or open a profiler's file.
+) -> Result | tuple[Result, ...]:
+    """Bring back a stored result, or open an exported .json or a profiler's file.
 
-    Of several results with one name, it is the latest. A file is known by its content, and is stored as a new result.
+    Of several results with one name, it is the latest. A file is known by its content, and its results are stored.
+    A .json that holds several gives a tuple of them, unless --name picks one.
     """
+    from perflab.render.several import Several
     from perflab.store.history import history
 
     if name_or_id_or_file is not None:
-        return open_result(name_or_id_or_file, name)
+        found = open_results(name_or_id_or_file, name)
+        return found[0] if len(found) == 1 else Several(found)
     if name is None:
         raise PerflabError("`load` needs one name or id, or a file. `runs` lists the stored results.")
     return history.load(history.find(str(name)).id)

@@ -13,6 +13,7 @@ from perflab.profiling import callgraph
 from perflab.profiling.formats import folded_writing, pprof, pstats, speedscope
 from perflab.profiling.profile import Profile
 from perflab.render.snakeviz import snakeviz_page
+from perflab.reports import json_format
 from perflab.reports.documents import html_report, markdown_report
 from perflab.reports.spreadsheets import csv_table
 from perflab.timeline.own_format import chrome_json
@@ -41,6 +42,7 @@ _FORMATS: dict[str, Report | Single] = {
     ".md": Report(markdown_report),
     ".markdown": Report(markdown_report),
     ".csv": Report(lambda results, title: csv_table(results)),
+    ".json": Report(lambda results, title: json_format.write(results, title, "")),
     ".trace.json": Single(chrome_json, ("trace",)),
     ".pftrace": Single(perfetto_bytes, ("trace",)),
     ".perfetto-trace": Single(perfetto_bytes, ("trace",)),

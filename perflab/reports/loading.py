@@ -1,4 +1,4 @@
-"""Reading other programs' files as results. A file's content tells its format, whatever its name."""
+"""Reading files as results. A file's content tells its format, whatever its name."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,6 +9,7 @@ from perflab.core.errors import PerflabError
 from perflab.core.result import Result
 from perflab.profiling.formats import folded, pstats, speedscope
 from perflab.profiling.formats.reading import as_profile
+from perflab.reports import json_format
 from perflab.timeline.chrome_json import is_chrome_trace
 from perflab.timeline.files import read_traces
 from perflab.timeline.perfetto import is_perfetto_trace
@@ -38,8 +39,18 @@ _READERS = [
 ]
 
 
-def load_files(paths: list[Path]) -> Result:
+def load_files(paths: list[Path]) -> list[Result]:
+    """The results in perflab's own files, as they were exported; or one, merged from other programs' files."""
     documents = [Document.read(path) for path in paths]
+    own = [document for document in documents if json_format.recognises(document)]
+    if not own:
+        return [_merge(documents)]
+    if len(own) < len(documents):
+        raise PerflabError(f"{own[0].name!r} is perflab's own JSON, and merges with no other format. Load it alone.")
+    return [result for document in own for result in json_format.read(document)]
+
+
+def _merge(documents: list[Document]) -> Result:
     first, *others = (_reader_of(document) for document in documents)
     for document, reader in zip(documents[1:], others, strict=True):
         if reader.read is not first.read:
@@ -60,5 +71,5 @@ def _reader_of(document: Document) -> Reader:
     for reader in _READERS:
         if reader.recognises(document):
             return reader
-    titles = ", ".join(reader.title for reader in _READERS)
+    titles = ", ".join([*(reader.title for reader in _READERS), "perflab's JSON"])
     raise UnknownFormatError(f"{document.name!r} is in none of the formats that `load` opens: {titles}.")

@@ -1,0 +1,41 @@
+"""One real result of each kind that needs no framework, made once a session, with names that are hard to print."""
+
+import functools
+import os
+import tempfile
+from unittest import mock
+
+import perflab
+from perflab.store.history import history
+
+NAMES = ["<script>", "=1+1", "a|b", "50%_x", "推理"]
+
+
+def work(count=2000):
+    return sorted(str(number) for number in range(count))
+
+
+def traced():
+    for name in NAMES:
+        with perflab.span(name):
+            work()
+        perflab.step(samples=4)
+
+
+@functools.cache
+def of_every_kind():
+    """By topic. Tests must leave them as they are."""
+    with tempfile.TemporaryDirectory() as folder, mock.patch.dict(os.environ, PERFLAB_HOME=folder):
+        model = perflab.example(f"{folder}/model.onnx")
+        made = {
+            "compare": perflab.compare(dict.fromkeys(NAMES, work), 0.02, name="race"),
+            "time": perflab.time(work, 0.02, name="[/b] \\input{x} & #1 ^~$"),
+            "profile": perflab.profile(work, "calls", name="<script>"),
+            "trace": perflab.trace(traced, frameworks=False, name="a|b"),
+            "run": perflab.run(model, budget=0.05, name="=1+1"),
+            "ops": perflab.ops(model, runs=2, name="50%_x"),
+            "optimize": perflab.optimize(model, only=["inplace_views"], output=f"{folder}/out.onnx", verify=False),
+        }
+        made["diff of profile"] = perflab.diff(made["profile"], perflab.profile(lambda: work(10), "calls"))
+    history.__init__()
+    return made
