@@ -1,5 +1,6 @@
 """The default profiler: a thread that looks at every other thread's stack every millisecond or few."""
 
+import inspect
 import random
 import sys
 import threading
@@ -28,6 +29,7 @@ _UNSEEN_END_S = 5e-3
 # The sampler itself keeps a thread from the GIL for less than this share of the time.
 _LEAST_WAIT = 0.25
 _IDLE_SHARE = 0.001
+_RESUMABLE = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
 @dataclass(eq=False)
@@ -150,15 +152,19 @@ class Sampler(Recorder):
         self._samples += 1
         del frames[threading.get_ident()]
         known = {thread.ident: thread for thread in threading.enumerate()}
-        starved = min(late, self._time_in_line()) if late else 0.0
-        size, moved, self._computed = 0, False, 0.0
+        places = []
         for ident, frame in frames.items():
             thread = known.get(ident)
             # The system reuses the number of a thread that has ended, so the object is the better key.
             watched = self._threads.get(thread or ident) or self._watched(thread or ident, thread)
-            if not watched.hidden:
-                moved |= self._credit(watched, frame, elapsed, late, starved)
-                size += watched.record.size
+            if not watched.hidden and (node := self._place(watched, frame)):
+                places.append((watched, node))
+        # Reading a clock's file lets the other threads run, so it comes after all stacks are walked.
+        starved = min(late, self._time_in_line()) if late else 0.0
+        size, moved, self._computed = 0, False, 0.0
+        for watched, node in places:
+            moved |= self._credit(watched, node, elapsed, late, starved)
+            size += watched.record.size
         self._busy += _SMOOTHING * (self._computed / (elapsed or 1) - self._busy)
         if late and moved:
             # A sample waits either for a core or for the GIL.
@@ -175,17 +181,24 @@ class Sampler(Recorder):
         self._threads[key] = _Watched(record, self._thread_clock(thread.native_id if thread else None))
         return self._threads[key]
 
-    def _credit(self, watched: _Watched, innermost: FrameType, elapsed: float, late: float, starved: float) -> bool:
-        """Give the time since the last sample to the thread's stack. Returns whether the thread ran at all."""
+    def _place(self, watched: _Watched, innermost: FrameType) -> Node | None:
+        """The node of the thread's stack or, if the stack came apart while it was read, of the one before."""
         stack = [innermost]
         while id(stack[-1]) not in self._open and (caller := stack[-1].f_back) is not None:
             stack.append(caller)
+        if id(stack[-1]) not in self._open and stack[-1].f_code.co_flags & _RESUMABLE:
+            # A generator that has yielded meanwhile has no caller, and would pass for the start of the user's code.
+            return watched.node
         record = watched.record
         node = record.root
         for frame in reversed(stack):
             node = node.children.get(id(frame.f_code)) or record.enter(node, frame)
         if watched.hidden is None:
             watched.hidden = not record.owner and is_kernels(record)
+        return node
+
+    def _credit(self, watched: _Watched, node: Node, elapsed: float, late: float, starved: float) -> bool:
+        """Give the time since the last sample to the node. Returns whether the thread ran at all."""
         running = watched.clock.running()
         ran, watched.running = max(0.0, running - watched.running), running
         watched.ran += ran

@@ -2,6 +2,7 @@
 
 import ctypes
 import random
+import sys
 import threading
 import time
 
@@ -72,6 +73,23 @@ def short_often(sampler):
 
 def recursive(sampler, depth=3):
     return recursive(sampler, depth - 1) if depth else sampler.spend(1.0)
+
+
+def test_a_generator_that_yields_while_its_stack_is_read_is_no_root(monkeypatch):
+    def numbers():
+        yield 1
+
+    def work(sampler):
+        long_once(sampler)
+        paused, me = numbers(), threading.get_ident()
+        next(paused)
+        with monkeypatch.context() as patch:
+            patch.setattr(sys, "_current_frames", lambda: {me: paused.gi_frame, threading.get_ident(): None})
+            sampler.spend(0.25)
+
+    totals = profile(work).frame.set_index("function")["total_s"]
+    assert "numbers" not in totals
+    assert totals["work"] == pytest.approx(1)
 
 
 def test_samples_are_weighted_by_time_not_counted():
