@@ -1,8 +1,10 @@
 """How a function becomes a command: a decorator, and an `Option` in each parameter's annotation."""
 
+import contextlib
 import functools
 import inspect
-from collections.abc import Callable, Coroutine, Iterable, Mapping
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, ParamSpec, TypeVar
 
@@ -64,16 +66,49 @@ class Command:
         return next((option for option in self.options if option.form == "code"), None)
 
     async def call(self, values: Mapping[str, Any]) -> Any:
-        outcome = self.function(**values)
-        return await outcome if inspect.iscoroutinefunction(self.function) else outcome
+        with calling(Call(self, values)):
+            outcome = self.function(**values)
+            return await outcome if inspect.iscoroutinefunction(self.function) else outcome
+
+    def bind(self, arguments: tuple[Any, ...], keywords: Mapping[str, Any]) -> "Call":
+        return Call(self, dict(zip((option.name for option in self.options), arguments, strict=False)) | dict(keywords))
+
+
+@dataclass(frozen=True)
+class Call:
+    """A command with its arguments by name. `typed` is the magic, where that has more to say than they do."""
+
+    command: Command
+    values: Mapping[str, Any]
+    typed: str | None = None
+
+
+current_call: ContextVar[Call | None] = ContextVar("perflab_call", default=None)
+
+
+@contextlib.contextmanager
+def calling(call: Call) -> Iterator[None]:
+    """A result that is kept inside this block notes how to repeat the call."""
+    token = current_call.set(call)
+    try:
+        yield
+    finally:
+        current_call.reset(token)
 
 
 def command(*examples: str, recorder: Callable[..., Any] | None = None) -> Callable[[Callable[P, T]], Callable[P, T]]:
     """Examples are magics, each with its `%` or `%%`. The first is the one in the list of commands."""
 
     def define(function: Callable[P, T]) -> Callable[P, T]:
-        vars(function)["perflab_command"] = Command(function, examples, recorder, _options(function))
-        return function
+        defined = Command(function, examples, recorder, _options(function))
+
+        @functools.wraps(function)
+        def noted(*arguments: P.args, **keywords: P.kwargs) -> T:
+            with calling(defined.bind(arguments, keywords)):
+                return function(*arguments, **keywords)
+
+        vars(noted)["perflab_command"] = defined
+        return noted
 
     return define
 
@@ -84,11 +119,14 @@ def code_command(
     """As `command`, for a coroutine function. Python callers get a plain function."""
 
     def define(function: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, T]:
+        defined = Command(function, examples, recorder, _options(function))
+
         @functools.wraps(function)
         def plain(*arguments: P.args, **keywords: P.kwargs) -> T:
-            return drive(function(*arguments, **keywords))
+            with calling(defined.bind(arguments, keywords)):
+                return drive(function(*arguments, **keywords))
 
-        vars(plain)["perflab_command"] = Command(function, examples, recorder, _options(function))
+        vars(plain)["perflab_command"] = defined
         return plain
 
     return define

@@ -1,13 +1,16 @@
-"""The last step of every measuring command: name the result, note where it was made, and store it."""
+"""The last step of every measuring command: name the result, note where and how it was made, and store it."""
 
 import contextlib
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 
+from perflab.commands.definition import current_call
+from perflab.core.paths import without_home
 from perflab.core.result import Result
 
 
 def keep(result: Result, name: str | None) -> Result:
+    from perflab.commands.spelling import spell
     from perflab.core.environment import describe_machine, describe_versions
     from perflab.store.history import history
 
@@ -15,6 +18,12 @@ def keep(result: Result, name: str | None) -> Result:
     result.name = str(name or result.name).encode(errors="replace").decode()
     result.meta["versions"] = describe_versions() | result.meta.get("versions", {})
     result.meta["machine"] = describe_machine()
+    # A command may keep results of other kinds on its way, which its line would not give.
+    if (call := current_call.get()) and call.command.name == result.kind:
+        # The arguments are the user's objects, and may raise when looked at. That must not cost the result.
+        with contextlib.suppress(Exception):
+            line = without_home(call.typed) if call.typed else spell(call.command.name, call.values)
+            result.meta["command"] = line.encode(errors="replace").decode()
     history.add(result)
     return result
 

@@ -24,11 +24,11 @@ class PerflabMagics(Magics):
 
         return await dispatch(self.shell, line, cell, local_ns)
 
-    def record(self, line: str, title: str) -> None:
+    def record(self, line: str, cell: str) -> None:
         """What the first line of `%%perflab profile` is rewritten to, so that IPython runs the rest itself."""
         from perflab.magics.recording import record_this_cell
 
-        record_this_cell(self.shell, line, title)
+        record_this_cell(self.shell, line, cell)
 
     def rewrite(self, lines: list[str]) -> list[str]:
         if not any("_magic('perflab'" in line for line in lines):

@@ -5,6 +5,7 @@ from typing import Any
 
 from IPython.display import display
 
+from perflab.commands.definition import Call, calling
 from perflab.commands.help import command_help, overview
 from perflab.commands.keeping import showing_partial_results
 from perflab.core.errors import PerflabError
@@ -40,7 +41,8 @@ async def dispatch(shell: Any, line: str, cell: str | None, local_ns: dict[str, 
 
     with showing_partial_results(present):
         if cell is not None and command.recorder and not command.code:
-            outcome = _record(shell, command.recorder(**{"name": headline(cell), **values}), cell)
+            with calling(Call(command, values, f"%%perflab {line}\n{cell}".rstrip())):
+                outcome = _record(shell, command.recorder(**{"name": headline(cell), **values}), cell)
         else:
             outcome = await command.call(values)
     if cell is not None:

@@ -8,14 +8,16 @@ from typing import Any
 
 from IPython.display import display
 
+from perflab.commands.definition import Call, calling
+from perflab.core.snippet import headline
 from perflab.magics.request import read_request
 
 
-def record_this_cell(shell: Any, line: str, title: str) -> None:
+def record_this_cell(shell: Any, line: str, text: str) -> None:
     """Start the command's recorder now, and stop it when the running cell ends, however it ends."""
     request = read_request(line, shell.user_ns)
     assert request.command.recorder is not None
-    recorder = request.command.recorder(**{"name": title, **request.invocation.values})
+    recorder = request.command.recorder(**{"name": headline(text), **request.invocation.values})
     cell, visitors = next(_running_cells(), None), 0
 
     # The two events also come for a cell inside the cell, as under %%capture, and for widget messages while it awaits.
@@ -31,7 +33,8 @@ def record_this_cell(shell: Any, line: str, title: str) -> None:
         shell.events.unregister("pre_execute", deepen)
         shell.events.unregister("post_execute", finish)
         stop_adapting()
-        recorder.__exit__(None, None, None)
+        with calling(Call(request.command, {}, f"%%perflab {line}\n{text}".rstrip())):
+            recorder.__exit__(None, None, None)
         if request.out:
             shell.user_ns[request.out] = recorder.result
         display(recorder.result)

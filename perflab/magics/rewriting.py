@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from perflab.core.errors import PerflabError
-from perflab.core.snippet import awaits, headline
+from perflab.core.snippet import awaits
 from perflab.magics.request import find_code, read_request, translate
 
 _MAGICS = "get_ipython().magics_manager.registry['PerflabMagics']"
@@ -30,7 +30,7 @@ def rewrite(shell: Any, lines: list[str]) -> list[str]:
         except PerflabError:
             continue  # The magic will raise it again, at its place in the cell.
         if cell is not None and request.command.recorder and len(tree.body) == 1 and call.col_offset == 0:
-            start = f"{_MAGICS}.record({line!r}, {headline(cell)!r})"
+            start = f"{_MAGICS}.record({line!r}, {cell!r})"
             return (start + translate(shell, code.text)).splitlines(keepends=True)
         if request.command.code and shell.autoawait and awaits(translate(shell, code.text)):
             row = rows[call.lineno - 1].encode()

@@ -1,0 +1,200 @@
+"""From a command's arguments to the line that repeats it: the reverse of parsing."""
+
+import itertools
+import os
+import re
+import shlex
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from perflab.commands import find_command, readers
+from perflab.commands.calls import as_call, is_literal, variable_of
+from perflab.commands.definition import Command, Option, Variables
+from perflab.commands.parsing import inner_options
+from perflab.core.paths import without_home
+from perflab.core.result import Result
+from perflab.core.snippet import Snippet
+
+_BARE = re.compile(r"(?!--|-h$)[\w@%+=:,./~-]+")
+_BOUND_TO_AN_ENGINE = ("on", "off", "level", "options")
+
+
+class _NoWordsError(Exception):
+    """No command line can say this value."""
+
+
+def spell(name: str, arguments: Mapping[str, Any], variables: Variables | None = None) -> str:
+    """The magic that calls the command `name` with these Python arguments; where no magic can, the Python call.
+
+    An object is written as the variable that holds it, among `variables` or else the notebook's own. With no such
+    variable it becomes a word in capitals. The baseline of a magic has no name, so the first variant's is lost.
+    """
+    command = find_command(name)
+    variables = vars(sys.modules["__main__"]) if variables is None else variables
+    given = {
+        option.name: arguments[option.name]
+        for option in command.options
+        if option.name in arguments and not _is_default(option, arguments[option.name])
+    }
+    try:
+        return without_home(_Speller(command, variables).magic(given))
+    except _NoWordsError:
+        words = (f"{key}={_python(value, key, variables)}" for key, value in given.items())
+        return without_home(f"perflab.{name}({', '.join(words)})")
+
+
+@dataclass(frozen=True)
+class _Speller:
+    command: Command
+    variables: Variables
+    stand_ins: dict[str, str] = field(default_factory=dict)
+
+    def magic(self, given: dict[str, Any]) -> str:
+        options = self.command.options
+        outer = next((option for option in options if option.inner and option.name in given), None)
+        if outer:
+            given = _with_plain_baseline(given, outer.name)
+        placed = [option for option in options if option.form in ("word", "words")]
+        if any(a.name not in given and b.name in given for a, b in itertools.pairwise(placed)):
+            raise _NoWordsError
+        flagged = [option for option in options if option.form in ("option", "switch") and not option.inner]
+        words = [word for each in placed + flagged if each.name in given for word in self.words(each, given[each.name])]
+        if outer:
+            words += [word for name, row in given[outer.name].items() for word in self.row(outer, name, row, given)]
+        line = " ".join(["perflab", self.command.name, *words])
+        if self.command.code and self.command.code.name in given:
+            return self.with_code(line, given[self.command.code.name])
+        remark = "; ".join(f"{word} stands for your {kind}" for word, kind in self.stand_ins.items())
+        return f"%{line}  # {remark}" if remark else f"%{line}"
+
+    def words(self, option: Option, value: Any, quotes: str = "\"'") -> Iterator[str]:
+        if option.form == "switch":
+            yield option.flag
+            return
+        for text in self.texts(option, value):
+            yield from [option.flag] * (option.form == "option")
+            yield _quoted(text, quotes)
+
+    def row(self, outer: Option, name: object, row: Mapping[str, Any], given: Mapping[str, Any]) -> list[str]:
+        inner = {option.name: option for option in inner_options(self.command.options, outer)}
+        words = []
+        for key, value in row.items():
+            if key not in inner or key == "name" or (_is_unset(value) and not _is_unset(given.get(key))):
+                raise _NoWordsError
+            words += [] if _is_unset(value) else self.words(inner[key], value, "'")
+        if str(name) != (" ".join(words).removeprefix("--").replace(" --", ", ") or "again"):
+            words += self.words(inner["name"], str(name), "'")
+        return [outer.flag, _quoted(" ".join(words), '"', always=True)]
+
+    def texts(self, option: Option, value: Any) -> list[str]:
+        if option.gather == "dict":
+            if not isinstance(value, Mapping) or not all(isinstance(key, str) for key in value):
+                raise _NoWordsError
+            return [_entry(option, key, each) for key, each in value.items()]
+        if option.gather == "list" and isinstance(value, list | tuple | set | frozenset):
+            texts = [self.text(option, each) for each in value]
+            return [",".join(texts)] if "[," in option.metavar else texts
+        return [self.text(option, value)]
+
+    def text(self, option: Option, value: Any) -> str:
+        value = getattr(value, "perflab_pass", value) if callable(value) else value
+        if isinstance(value, str | os.PathLike):
+            return os.fsdecode(value)
+        if isinstance(value, int | float):
+            return str(value).removesuffix(".0")
+        if isinstance(value, Result) and (word := _word_for(option, value)):
+            return word
+        if variable := variable_of(value, self.variables):
+            return variable
+        if is_literal(value) or isinstance(value, Iterator):
+            raise _NoWordsError
+        word = re.sub(r"\W.*", "", option.metavar).upper() or "VALUE"
+        self.stand_ins[word] = type(value).__name__
+        return word
+
+    def with_code(self, line: str, code: Any) -> str:
+        if isinstance(code, Snippet):
+            if code.variables.get("__file__") == code.filename:
+                module = code.variables.get("__spec__")
+                return f"{line} {shlex.join(['-m', code.title, *sys.argv[1:]] if module else sys.argv)}"
+            source = code.source.strip("\n").rstrip()
+        elif isinstance(code, Mapping):
+            source = "\n".join(f"# --- {name}\n{as_call(each, self.variables)}" for name, each in code.items())
+        else:
+            source = as_call(code, self.variables)
+        if "\n" in source or re.match(r"cell\b|-|#", source):
+            return f"%%{line}\n{source}"
+        return f"%{line} {source.strip()}"
+
+
+def _with_plain_baseline(given: dict[str, Any], key: str) -> dict[str, Any]:
+    """On a command line the top-level options are the baseline, so the first variant's move up there."""
+    rows = given[key]
+    if not isinstance(rows, Mapping) or not rows or not all(isinstance(row, Mapping) for row in rows.values()):
+        raise _NoWordsError
+    (_, first), *others = rows.items()
+    first = {name: value for name, value in first.items() if name in given or value not in (None, [], (), {})}
+    inherited = any(name in given for name in _BOUND_TO_AN_ENGINE)
+    if inherited and first.keys() & {"engine", "on", "off"}:
+        raise _NoWordsError
+    undone = {name: given.get(name, [] if name in ("on", "off") else None) for name in first}
+    lifted = {name: value for name, value in (given | first).items() if not _is_unset(value)}
+    return lifted | {key: {name: {**undone, **row} for name, row in others}}
+
+
+def _is_default(option: Option, value: Any) -> bool:
+    if option.form == "switch":
+        return bool(value) == bool(option.default)
+    if isinstance(value, list | tuple) and option.gather == "list":
+        return not value and option.default is not None
+    return _is_unset(value) or (isinstance(value, str | int | float) and value == option.default)
+
+
+def _is_unset(value: Any) -> bool:
+    return value is None or (isinstance(value, Mapping) and not value)
+
+
+def _word_for(option: Option, result: Result) -> str | None:
+    return result.id if option.read is readers.result_or_name else result.meta.get("output")
+
+
+def _entry(option: Option, key: str, value: Any) -> str:
+    if option.read is readers.setting:
+        for text in (f"{key}={value}", f"{key}={value!r}"):
+            if key and repr(option.read(text, {})) == repr({key: value}):
+                return text
+        raise _NoWordsError
+    if isinstance(value, Mapping):
+        value = ",".join(f"{axis}:{label}" for axis, label in value.items())
+    elif isinstance(value, Iterable) and not isinstance(value, str):
+        value = ("x" if "SIZES" in option.metavar else ",").join(map(str, value))
+    if value == "":
+        raise _NoWordsError
+    return f"{key}={value}" if key else str(value)
+
+
+def _quoted(text: str, quotes: str, always: bool = False) -> str:
+    if _BARE.fullmatch(text) and not always:
+        return text
+    quote = next((each for each in quotes if each not in text), None)
+    if quote is None or not text.isprintable():
+        raise _NoWordsError
+    return f"{quote}{text}{quote}"
+
+
+def _python(value: Any, role: str, variables: Variables) -> str:
+    if isinstance(value, os.PathLike | Result):
+        return repr(value.meta.get("output") or value.id if isinstance(value, Result) else os.fsdecode(value))
+    if is_literal(value):
+        return repr(value)
+    if variable := variable_of(value, variables):
+        return variable
+    if isinstance(value, Mapping):
+        entries = (f"{key!r}: {_python(each, str(key), variables)}" for key, each in value.items())
+        return f"{{{', '.join(entries)}}}"
+    if isinstance(value, list | tuple):
+        items = ", ".join(_python(each, role, variables) for each in value)
+        return f"[{items}]" if isinstance(value, list) else f"({items},)"
+    return re.sub(r"\W|^\d", "_", role).upper()
