@@ -9,15 +9,24 @@ from perflab.commands.definition import Option, command
 from perflab.core.result import Result
 
 
-@command("%perflab export report.html", "%perflab export table.csv baseline")
+@command(
+    "%perflab export report.html",
+    '%perflab export report.pdf before after --title "Fused attention" --notes "Measured on the build server."',
+    "%perflab export baseline.json baseline",
+)
 def export(
-    path: Annotated[str | os.PathLike[str], Option("the file to write, such as report.html", "FILE", "word")],
+    path: Annotated[
+        str | os.PathLike[str],
+        Option("the file to write: .html, .md, .pdf, .tex, .xlsx, .csv, .parquet or .json", "FILE", "word"),
+    ],
     results: Annotated[
         Result | str | Iterable[Result | str] | None,
         Option("results, names or ids", "RESULT ...", "words", read=readers.result_or_name, gather="list"),
     ] = None,
     *,
-    name: Annotated[str | None, Option("the report's title", "NAME")] = None,
+    title: Annotated[str | None, Option("the report's title", "TEXT")] = None,
+    notes: Annotated[str | None, Option("plain text to stand under the conclusion", "TEXT")] = None,
+    name: Annotated[str | None, Option("another way to give the title", "NAME")] = None,
 ) -> Path:
     """Write results to a file, and give its path.
 
@@ -27,9 +36,10 @@ def export(
     from perflab.reports.export import export as write
     from perflab.store.history import history
 
+    title = name if title is None else title
     if results is None:
-        return write(path, history.made_here() or [history.last()], name, named=False)
+        return write(path, history.made_here() or [history.last()], title, notes, named=False)
     chosen = [
         each if isinstance(each, Result) else history.load(history.find(each).id) for each in each_choice(results)
     ]
-    return write(path, chosen, name)
+    return write(path, chosen, title, notes)

@@ -44,11 +44,11 @@ class Result:
 
         return plot(self, part)
 
-    def export(self, path: str | os.PathLike[str]) -> Path:
+    def export(self, path: str | os.PathLike[str], *, title: str | None = None, notes: str | None = None) -> Path:
         """Write a report of this result, in the format that the file's name implies."""
         from perflab.reports.export import export
 
-        return export(path, [self])
+        return export(path, [self], title, notes)
 
     def __repr__(self) -> str:
         from perflab.render.text import to_text

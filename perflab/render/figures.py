@@ -2,15 +2,21 @@
 
 import io
 import textwrap
+import warnings
+from typing import Any
 
+from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 
+from perflab.render import fonts
 from perflab.render.text import printable
 
 # From Okabe and Ito's palette, which colour-blind readers can tell apart.
 BLUE = "#0072B2"
 TONE_COLOURS = {"good": "#009E73", "bad": "#D55E00", "doubt": "#E69F00", "plain": "#777777"}
+PRINT_DPI = 150
 
 
 class Picture(Figure):
@@ -19,11 +25,33 @@ class Picture(Figure):
     def _repr_png_(self) -> bytes:
         return to_png(self)
 
+    def draw(self, renderer: Any) -> None:
+        _lend_fonts(self)
+        super().draw(renderer)
 
-def to_png(figure: Figure) -> bytes:
+
+def to_png(figure: Figure, dpi: int = 100) -> bytes:
     buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", dpi=100, metadata={"Software": None})
+    figure.savefig(buffer, format="png", dpi=dpi, metadata={"Software": None})
     return buffer.getvalue()
+
+
+def quiet_png(figure: Figure, dpi: int = 100) -> bytes:
+    """For a picture beside tables, which have the names in full whatever the fonts lack."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        return to_png(figure, dpi)
+
+
+def _lend_fonts(figure: Figure) -> None:
+    """Labels in a script that matplotlib's own font lacks fall back on an installed font that has it."""
+    usual = fonts.coverage(fonts.bundled()) | {"\n"}
+    texts = [text for text in figure.findobj(Text) if not usual.issuperset(text.get_text())]
+    found = set(fonts.find_fonts({each for text in texts for each in text.get_text()} - usual).values())
+    for path in {font.path for font in found} - {known.fname for known in font_manager.fontManager.ttflist}:
+        font_manager.fontManager.addfont(path)
+    for text in texts:
+        text.set_fontfamily([*dict.fromkeys([*text.get_fontfamily(), *sorted(font.family for font in found)])])
 
 
 def new_figure(rows: int, row_inches: float) -> Figure:

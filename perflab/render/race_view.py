@@ -68,7 +68,7 @@ def race_view(result: Result) -> Layout:
         more.append(column("calls", lambda row: f"{row.calls:,}"))
     batched = (frame["calls"] > frame["samples"]).any()
     note = "Quick code is timed in batches, so its percentiles are those of batch means." if batched else ""
-    blocks: list[Block] = [Table(main), Table(more, "More figures", note)]
+    blocks: list[Block] = [Table(_filled(main)), Table(_filled(more), "More figures", note)]
     if is_model:
         blocks += changes_block(result.tables["changes"])
     for failure in result.tables["failures"].itertuples():
@@ -83,6 +83,10 @@ def race_view(result: Result) -> Layout:
 def changes_block(changes: pd.DataFrame) -> list[Block]:
     columns = [Column.of(name, list(map(str, changes[name])), name in ("before", "after")) for name in changes]
     return [Table(columns, "Changes in the executed graph")] if len(changes) else []
+
+
+def _filled(columns: list[Column]) -> list[Column]:
+    return [column for column in columns if any(cell.text for cell in column.cells)]
 
 
 def _context(result: Result) -> list[str]:

@@ -3,11 +3,22 @@
 import base64
 import functools
 import itertools
+import re
 import zlib
 
 import jinja2
+from markupsafe import Markup
 
 from perflab.render.view import Box, Flame, Image
+
+# Red, green, blue and opacity. Being translucent, a fill suits light and dark pages alike.
+Fill = tuple[int, int, int, float]
+TONE_FILLS: dict[str | None, Fill] = {
+    "good": (0, 158, 115, 0.35),
+    "bad": (213, 94, 0, 0.38),
+    "doubt": (230, 180, 0, 0.35),
+    "plain": (128, 128, 128, 0.2),
+}
 
 
 @functools.cache
@@ -21,7 +32,8 @@ def templates() -> jinja2.Environment:
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.tests |= {"a": lambda block, kind: type(block).__name__ == kind}
-    environment.filters |= {"layers": _layers, "colour": _colour, "address": _address}
+    environment.filters |= {"layers": _layers, "address": _address, "prose": _prose}
+    environment.filters |= {"colour": lambda box: _css(box_colour(box)), "fill": lambda tone: _css(TONE_FILLS[tone])}
     return environment
 
 
@@ -40,11 +52,23 @@ def _layers(flame: Flame) -> list[list[tuple[float, Box]]]:
     return layers
 
 
-def _colour(box: Box) -> str:
+def box_colour(box: Box) -> Fill:
     if box.change is None:
         # The opacity tells neighbours apart, and is the same for a function wherever it appears.
         opacity = 0.3 + zlib.crc32(box.label.encode(errors="replace")) % 5 * 0.05
-        return f"rgba({'235,140,30' if box.own_code else '60,140,220'},{opacity:.2f})"
+        return (235, 140, 30, opacity) if box.own_code else (60, 140, 220, opacity)
     if abs(box.change) < 0.1:
-        return "rgba(128,128,128,0.25)"
-    return f"rgba({'213,60,40' if box.change > 0 else '60,140,220'},{0.2 + 0.5 * abs(box.change):.2f})"
+        return (128, 128, 128, 0.25)
+    opacity = 0.2 + 0.5 * abs(box.change)
+    return (213, 60, 40, opacity) if box.change > 0 else (60, 140, 220, opacity)
+
+
+def _css(fill: Fill) -> str:
+    return "rgba({},{},{},{:.2f})".format(*fill)
+
+
+def _prose(text: str) -> Markup:
+    """What stands between backticks is set as code."""
+    parts = re.split(r"(?<![\w`])`([^`]+)`(?![\w`])", text)
+    code = Markup('<code style="font-size:0.95em;padding:0;background:none;color:inherit">{}</code>')
+    return Markup().join(code.format(part) if place % 2 else part for place, part in enumerate(parts))

@@ -1,7 +1,6 @@
 """A trace's timeline: a page to zoom and hover in, and a figure for where scripts don't run."""
 
 import io
-import warnings
 
 import numpy as np
 import pandas as pd
@@ -15,7 +14,7 @@ from perflab.core import units
 from perflab.core.errors import PerflabError
 from perflab.core.result import Result
 from perflab.render import pages
-from perflab.render.figures import new_figure, to_png
+from perflab.render.figures import new_figure, quiet_png
 from perflab.render.text import printable
 from perflab.render.timeline_boxes import Drawing, drawing
 from perflab.render.view import Image, Interactive
@@ -103,10 +102,7 @@ def _figure(drawn: Drawing) -> Figure:
 
 
 def _small_png(figure: Figure) -> bytes:
-    with warnings.catch_warnings():
-        # The tables have the names in full, whatever matplotlib's font lacks.
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        picture = Bitmap.open(io.BytesIO(to_png(figure)))
+    picture = Bitmap.open(io.BytesIO(quiet_png(figure)))
     picture.convert("RGB").quantize(128, Bitmap.Quantize.MEDIANCUT).save(buffer := io.BytesIO(), "png")
     return buffer.getvalue()
 

@@ -1,12 +1,13 @@
 """Writing results to a file, in the format that its name implies."""
 
 import gzip
+import importlib.util
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from perflab.core.errors import PerflabError
+from perflab.core.errors import PerflabError, missing_extra
 from perflab.core.files import as_path, write_atomically
 from perflab.core.result import Result
 from perflab.profiling import callgraph
@@ -14,8 +15,11 @@ from perflab.profiling.formats import folded_writing, pprof, pstats, speedscope
 from perflab.profiling.profile import Profile
 from perflab.render.snakeviz import snakeviz_page
 from perflab.reports import json_format
-from perflab.reports.documents import html_report, markdown_report
-from perflab.reports.spreadsheets import csv_table
+from perflab.reports.html import html_report
+from perflab.reports.markdown import markdown_report
+from perflab.reports.outline import Outline
+from perflab.reports.spreadsheets import csv_table, parquet_table
+from perflab.reports.workbook import workbook
 from perflab.timeline.own_format import chrome_json
 from perflab.timeline.perfetto import perfetto_bytes
 
@@ -24,7 +28,14 @@ from perflab.timeline.perfetto import perfetto_bytes
 class Report:
     """A format that holds any results, under a title."""
 
-    write: Callable[[list[Result], str], str | bytes]
+    write: Callable[[Outline], str | bytes]
+
+
+@dataclass(frozen=True)
+class Illustrated:
+    """A report with pictures beside it. `write` takes the start of their names, and gives them by name."""
+
+    write: Callable[[Outline, str], tuple[str, dict[str, bytes]]]
 
 
 @dataclass(frozen=True)
@@ -35,14 +46,33 @@ class Single:
     kinds: tuple[str, ...]
 
 
+def _pdf(outline: Outline) -> bytes:
+    if importlib.util.find_spec("reportlab") is None:
+        raise missing_extra("Writing .pdf", "reports")
+    from perflab.reports.pdf import pdf_report
+
+    return pdf_report(outline)
+
+
+def _latex(outline: Outline) -> str:
+    from perflab.reports.latex import latex_report
+
+    return latex_report(outline)
+
+
+REPORT_ENDINGS = (".html", ".md", ".pdf", ".tex", ".xlsx", ".csv", ".parquet", ".json")
 # The longest ending that fits decides. Any may be followed by .gz.
-_FORMATS: dict[str, Report | Single] = {
+_FORMATS: dict[str, Report | Illustrated | Single] = {
     ".html": Report(html_report),
     ".htm": Report(html_report),
-    ".md": Report(markdown_report),
-    ".markdown": Report(markdown_report),
-    ".csv": Report(lambda results, title: csv_table(results)),
-    ".json": Report(lambda results, title: json_format.write(results, title, "")),
+    ".md": Illustrated(markdown_report),
+    ".markdown": Illustrated(markdown_report),
+    ".pdf": Report(_pdf),
+    ".tex": Report(_latex),
+    ".xlsx": Report(workbook),
+    ".csv": Report(lambda outline: csv_table(outline.results)),
+    ".parquet": Report(lambda outline: parquet_table(outline.results)),
+    ".json": Report(lambda outline: json_format.write(outline.results, outline.title, outline.notes)),
     ".trace.json": Single(chrome_json, ("trace",)),
     ".pftrace": Single(perfetto_bytes, ("trace",)),
     ".perfetto-trace": Single(perfetto_bytes, ("trace",)),
@@ -59,7 +89,13 @@ _FORMATS: dict[str, Report | Single] = {
 }
 
 
-def export(path: str | os.PathLike[str], results: list[Result], title: str | None = None, named: bool = True) -> Path:
+def export(
+    path: str | os.PathLike[str],
+    results: list[Result],
+    title: str | None = None,
+    notes: str | None = None,
+    named: bool = True,
+) -> Path:
     """Unless the user `named` the results, a format that holds one takes the latest that suits it."""
     target = as_path(path, "file to write")
     name = target.name.lower()
@@ -68,15 +104,40 @@ def export(path: str | os.PathLike[str], results: list[Result], title: str | Non
         raise PerflabError(f"Can't tell a format from the name {target.name!r}. End it in {', '.join(_FORMATS)}.")
     if not results:
         raise PerflabError("There are no results to export.")
-    form = _FORMATS[ending]
-    if isinstance(form, Report):
-        content = form.write(results, title or "perflab report")
+    outline = Outline(results, _text(title, "title").strip() or "perflab report", _text(notes, "notes"))
+    form, pictures = _FORMATS[ending], dict[str, bytes]()
+    content: str | bytes
+    if isinstance(form, Illustrated):
+        content, pictures = form.write(outline, target.name[: name.rindex(ending)].encode(errors="replace").decode())
+    elif isinstance(form, Report):
+        content = form.write(outline)
     else:
         content = form.write(_choose(results, form.kinds, ending, named))
     data = content.encode(errors="replace") if isinstance(content, str) else content
     packed = data.startswith(b"\x1f\x8b") or not name.endswith(".gz")
-    write_atomically(target, data if packed else gzip.compress(data, compresslevel=6, mtime=0))
+    files = {target.with_name(each): picture for each, picture in pictures.items()}
+    _write_all(files | {target: data if packed else gzip.compress(data, compresslevel=6, mtime=0)})
     return target
+
+
+def _text(given: object, role: str) -> str:
+    if not isinstance(given, str | None):
+        raise PerflabError(f"A report's {role} must be text, not {type(given).__name__}.")
+    return (given or "").encode(errors="replace").decode()
+
+
+def _write_all(files: dict[Path, bytes]) -> None:
+    """If one fails, those that this call made are removed."""
+    made: list[Path] = []
+    try:
+        for path, data in files.items():
+            new = not os.path.lexists(path)
+            write_atomically(path, data)
+            made += [path] * new
+    except BaseException:
+        for path in made:
+            path.unlink(missing_ok=True)
+        raise
 
 
 def _choose(results: list[Result], kinds: tuple[str, ...], ending: str, named: bool) -> Result:

@@ -1,4 +1,4 @@
-"""Results as tables for other programs, with numbers left as numbers."""
+"""Main tables for other programs, with numbers left as numbers: CSV and Parquet."""
 
 import pandas as pd
 
@@ -8,17 +8,37 @@ _STARTS_A_FORMULA = ("=", "+", "-", "@", "\t", "\r")
 
 
 def csv_table(results: list[Result]) -> str:
-    """One result's main table; or those of several, stacked, with columns that say whose each row is."""
-    frame = results[0].frame
-    if len(results) > 1:
-        keys = [(result.id, result.name, result.kind) for result in results]
-        stacked = pd.concat(
-            [result.frame for result in results], keys=keys, names=["result_id", "result_name", "result_kind"]
-        )
-        frame = stacked.droplevel(-1).reset_index()
-    text: str = frame.map(_as_text).to_csv(index=False, lineterminator="\r\n")
+    frame = _stacked(results)
+    texts = {name: frame[name].map(_as_text) for name in frame if not pd.api.types.is_numeric_dtype(frame[name])}
+    text: str = frame.assign(**texts).rename(columns=_as_text).to_csv(index=False, lineterminator="\r\n")
     # Without a byte order mark, Excel reads UTF-8 in the system's code page.
     return text if text.isascii() else "\ufeff" + text
+
+
+def parquet_table(results: list[Result]) -> bytes:
+    frame = _stacked(results)
+    # A Parquet column has one type, and two kinds of result may mean different things by one name.
+    mixed = [name for name in frame if pd.api.types.infer_dtype(frame[name]).startswith("mixed")]
+    texts = {name: frame[name].map(str, na_action="ignore") for name in mixed if len(results) > 1}
+    data: bytes = frame.assign(**texts).to_parquet(index=False)
+    return data
+
+
+def _stacked(results: list[Result]) -> pd.DataFrame:
+    """One result's main table; or those of several, with columns that say whose each row is."""
+    if len(results) == 1:
+        return results[0].frame
+    frames = []
+    for result in results:
+        whose = {"result_id": result.id, "result_name": result.name, "result_kind": result.kind}
+        # Otherwise whole numbers would become floats wherever another result lacks their column.
+        gappy = {
+            name: "Int64" if kind == "int64" else "boolean"
+            for name, kind in result.frame.dtypes.items()
+            if kind in ("int64", "bool")
+        }
+        frames.append(result.frame.astype(gappy).assign(**whose)[list(dict.fromkeys([*whose, *result.frame]))])
+    return pd.concat(frames, ignore_index=True)
 
 
 def _as_text(value: object) -> object:

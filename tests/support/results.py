@@ -5,6 +5,8 @@ import os
 import tempfile
 from unittest import mock
 
+import pypdfium2
+
 import perflab
 from perflab.store.history import history
 
@@ -39,3 +41,9 @@ def of_every_kind():
         made["diff of profile"] = perflab.diff(made["profile"], perflab.profile(lambda: work(10), "calls"))
     history.__init__()
     return made
+
+
+def pdf_text(source):
+    """On one line, without the page numbers at the very foot."""
+    with pypdfium2.PdfDocument(source) as document:
+        return " ".join(word for page in document for word in page.get_textpage().get_text_bounded(bottom=36).split())

@@ -1,0 +1,138 @@
+"""What a report says, in order, before any format has a say: conclusions, notes, results, and how to repeat them."""
+
+import functools
+from dataclasses import dataclass, replace
+from typing import Any
+
+from perflab.core import units
+from perflab.core.errors import PerflabError
+from perflab.core.result import Result
+from perflab.render.view import Flame, Image, View, still
+from perflab.render.views import view_of
+
+CONCLUSION, NOTES, REPEAT = "Conclusion", "Notes", "To repeat this"
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How one result was made. `command` is empty where there was none, as for a `with` block."""
+
+    title: str
+    origin: str
+    command: str
+
+
+@dataclass(frozen=True)
+class Setup:
+    """A machine with its versions, and what was run on it. Both are empty for other programs' files."""
+
+    machine: str
+    versions: str
+    recipes: list[Recipe]
+
+    @property
+    def facts(self) -> list[tuple[str, str]]:
+        return [(label, text) for label, text in (("Machine", self.machine), ("Versions", self.versions)) if text]
+
+
+@dataclass(frozen=True)
+class Outline:
+    """Parts are worked out when a format asks for them."""
+
+    results: list[Result]
+    title: str
+    notes: str = ""
+
+    @property
+    def byline(self) -> str:
+        first, last = (f"{pick(result.created for result in self.results):%Y-%m-%d}" for pick in (min, max))
+        return f"{units.counted(len(self.results), 'result')} · {first}" + f" to {last}" * (first != last)
+
+    @property
+    def paragraphs(self) -> list[list[str]]:
+        """The notes, each paragraph as its lines."""
+        text = "\n".join(line.strip() for line in self.notes.splitlines())
+        return [each.strip().split("\n") for each in text.split("\n\n") if each.strip()]
+
+    @functools.cached_property
+    def conclusions(self) -> list[tuple[str, str]]:
+        """Each result's title, and what it comes to."""
+        return [(view.title, _conclusion(result, view)) for result, view in zip(self.results, self._views, strict=True)]
+
+    @functools.cached_property
+    def sections(self) -> list[View]:
+        return [_illustrated(result, view) for result, view in zip(self.results, self.tables, strict=True)]
+
+    @property
+    def tables(self) -> list[View]:
+        """The sections without their plots. An only result's lead has just been read, so it is not said again."""
+        return self._views if self.results[1:] else [replace(self._views[0], lead="")]
+
+    @property
+    def setups(self) -> list[Setup]:
+        """Results share one if they were made on one machine, and no package's version differs between them."""
+        groups: list[tuple[str, dict[str, Any], list[Recipe]]] = []
+        for result in self.results:
+            machine, versions = _machine(result.meta.get("machine")), result.meta.get("versions") or {}
+            for other, known, recipes in groups:
+                if other == machine and all(known.get(name, each) == each for name, each in versions.items()):
+                    known.update(versions)
+                    recipes.append(_recipe(result))
+                    break
+            else:
+                groups.append((machine, dict(versions), [_recipe(result)]))
+        return [
+            Setup(machine, ", ".join(f"{name} {each}" for name, each in versions.items()), recipes)
+            for machine, versions, recipes in groups
+        ]
+
+    @functools.cached_property
+    def _views(self) -> list[View]:
+        return [view_of(result) for result in self.results]
+
+
+def _conclusion(result: Result, view: View) -> str:
+    sentence = view.lead or next(iter(view.findings), f"Its main table has {units.counted(len(result.frame), 'row')}.")
+    return f"{sentence} Note: {note}" if (note := result.meta.get("note")) else sentence
+
+
+def _illustrated(result: Result, view: View) -> View:
+    """With the result's plots under its main table, unless the view has a picture already."""
+    if any(isinstance(still(block), Image | Flame) for block in view.blocks):
+        return view
+    if "samples" in result.frame and not result.frame["samples"].any():
+        return view
+    from perflab.render.graph_plots import graph_parts
+
+    parts: list[str | None] = [*graph_parts(result)[:3]] if result.kind == "optimize" else [None]
+    pictures = [picture for part in parts if (picture := _picture(result, part))]
+    return replace(view, blocks=[*view.blocks[:1], *pictures, *view.blocks[1:]])
+
+
+def _picture(result: Result, part: str | None) -> Image | None:
+    from perflab.render.figures import PRINT_DPI, quiet_png
+
+    try:
+        figure = result.plot(part)
+    except PerflabError:
+        return None  # Not every kind has a plot.
+    return Image("", lambda: quiet_png(figure, PRINT_DPI))
+
+
+def _machine(machine: dict[str, Any] | None) -> str:
+    if not machine:
+        return ""
+    cores, memory = machine["cores"], units.size(machine["memory_bytes"])
+    return (
+        f"{machine['processor']} ({machine['architecture']}), {cores:g} usable core{'s' * (cores != 1)}, "
+        f"{memory} of memory, {machine['system']}"
+    )
+
+
+def _recipe(result: Result) -> Recipe:
+    meta = result.meta
+    verb = f"Read from {', '.join(meta['files'])} on" if "files" in meta else "Made on"
+    origin = f"{verb} {result.created:%Y-%m-%d at %H:%M} UTC, id {result.id}."
+    if "model" in meta and str(meta["model"]) not in meta.get("command", ""):
+        origin += f" Model: {meta['model']}."
+    return Recipe(f"{result.kind}: {result.name}", origin, meta.get("command", ""))
