@@ -1,0 +1,1 @@
+"""Where the bytes of libraries, archives, wheels and folders go. Every byte has exactly one label."""

@@ -1,0 +1,70 @@
+"""What a reader must know to trust a size result: what could not be read, and what is not known."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from perflab.binary.graph_report import some
+from perflab.binary.levels import Ledger
+from perflab.binary.question import Question
+from perflab.binary.reading import Reading
+from perflab.binary.subject import Subject
+from perflab.core import units
+
+_MOST_NOTES = 5
+_NEEDS = {
+    "member": "a static archive",
+    "arch": "a fat Mach-O file",
+    "unit": "DWARF in an ELF file. Build with -g, or give --debug",
+    **dict.fromkeys(("weight", "dtype", "module"), "a model"),
+}
+
+
+def caveats(ledger: Ledger, subject: Subject, question: Question, meta: Mapping[str, Any]) -> Iterator[str]:
+    reading = subject.reading
+    yield from _notes(reading)
+    if reading.stripped and meta["code_bytes"]:
+        share = units.percent(meta["covered_code_bytes"] / meta["code_bytes"])
+        if meta["files"] > 1:
+            count = units.counted(len(reading.stripped), "file is", "files are")
+            yield f"{count} stripped. Over all the files, symbols cover {share} of the code."
+        else:
+            more = "a debug file with --debug, or " * ("ELF" in reading.formats) + "an unstripped build"
+            yield f"It is stripped: its symbols cover {share} of its code. For the rest, give {more}."
+    if {"symbol", "namespace", "template", "group"} & set(question.by):
+        if "Mach-O" in reading.formats:
+            yield "Mach-O symbols have no sizes. Each is an estimate: the distance to the next."
+        if "PE" in reading.formats:
+            yield "A PE file has no symbols with sizes, so its bytes are unattributed."
+    for level in question.by:
+        if level in _NEEDS and not ledger.labels(level).codes.any():
+            yield f"There is nothing to break down by {level}: that takes {_NEEDS[level]}."
+    if question.groups:
+        labels = ledger.labels("group")
+        if unused := [name for name in question.groups if name not in labels.texts(np.unique(labels.codes))]:
+            yield f"No name falls in {some(unused)}. A name goes to the first group whose pattern is found in it."
+    if graph := subject.graph:
+        unsized = (name for name in graph.reach() if graph.targets[name].file_bytes is None)
+        if unbuilt := [name for name in unsized if graph.targets[name].type not in ("outside", "not found")]:
+            yield f"No built file was found for {some(unbuilt)}. Build first, and keep the graph in the build's folder."
+
+
+def base_caveats(new: Subject, old: Subject, question: Question) -> Iterator[str]:
+    yield from (f"In the base: {note}" for note in _notes(old.reading))
+    if bool(new.reading.stripped) != bool(old.reading.stripped):
+        yield "Only one side is stripped, so a symbol can seem added or removed when only its name is."
+    if new.graph and old.graph and not question.graph:
+        sides = (new.graph.targets, old.graph.targets)
+        now, before = ({name for name, each in side.items() if each.type != "input"} for side in sides)
+        if now - before:
+            yield f"It now pulls in {some(sorted(now - before))}."
+        if before - now:
+            yield f"It no longer pulls in {some(sorted(before - now))}."
+
+
+def _notes(reading: Reading) -> Iterator[str]:
+    notes = list(dict.fromkeys(reading.notes))
+    yield from notes[:_MOST_NOTES]
+    if notes[_MOST_NOTES:]:
+        yield f"The like holds for {units.counted(len(notes) - _MOST_NOTES, 'more file')}."

@@ -1,0 +1,132 @@
+"""An ELF file's sections and segments, and the libraries that it needs."""
+
+import re
+
+from perflab.binary import elf_tables as tables
+from perflab.binary.blob import Blob, Damaged
+from perflab.binary.elf_symbols import count_exports, read_symbols
+from perflab.binary.elf_tables import Elf
+from perflab.binary.image import ADDRESS_MASK, HEADERS, Image, Linkage, Role, Span, check_spans, mapped, segment_name
+from perflab.core.errors import PerflabError
+
+_ALLOCATED, _EXECUTABLE, _THREAD_LOCAL = 0x2, 0x4, 0x400
+_NEEDED, _STRINGS, _STRINGS_SIZE, _SONAME, _RPATH, _RUNPATH = 1, 5, 10, 14, 15, 29
+_MOST_SEGMENTS = _MOST_NEEDED = 10_000
+_DEBUG = re.compile(r"(\.rela?)?\.(z?debug|stab|gdb_index|gnu_debugdata|gnu\.debuglto_)")
+_ROLES: dict[str, Role] = {".symtab": "symbols", ".strtab": "symbols", ".symtab_shndx": "symbols"}
+_ROLES |= dict.fromkeys((".dynsym", ".dynstr", ".hash", ".gnu.hash", ".gnu.version"), "exports")
+# An object file may have a section for each function.
+_ONE_OF_MANY = re.compile(
+    r"((?:\.rela?)?\.(?:text|rodata|data\.rel\.ro|data|bss|tdata|tbss|gcc_except_table|ARM\.ex(?:idx|tab))(?![^.]))(.*)"
+)
+
+
+def read_elf(blob: Blob, debug: Blob | None = None) -> Image:
+    """`debug` is a separate file that has the symbols."""
+    elf = Elf.open(blob)
+    segments = _segments(elf)
+    sections = _sections(elf)
+    check_spans(sections, blob.size, "section")
+    # A separate debug file may keep the segments of the file that it was split from.
+    if len(sections):
+        segments = [each._replace(file_size=max(0, min(each.file_size, blob.size - each.offset))) for each in segments]
+    check_spans(segments, blob.size, "segment")
+    source = elf if debug is None else _debug_file(elf, debug)
+    symbols, common = read_symbols(source, elf)
+    if common:
+        sections.append(Span("COMMON", 0, 0, sum(each.vm_size for each in sections), common))
+    sections += _headers(elf, segments)
+    linkage = None if elf.relocatable else read_linkage(elf)
+    stripped = source.find(tables.SYMTAB) is None
+    return Image("ELF", sections, segments, symbols, linkage, count_exports(elf), stripped)
+
+
+def read_linkage(elf: Elf) -> Linkage:
+    machine = f"{elf.header['machine']}{elf.order}{elf.word}"
+    dynamic = elf.segments[elf.segments["type"] == tables.DYNAMIC]
+    dataless = dict(zip(elf.section_names, elf.sections["type"].tolist(), strict=True)).get(".dynamic") == tables.NOBITS
+    if not len(dynamic) or dataless:
+        return Linkage("ELF", machine)
+    entries = elf.entries("dynamic", dynamic[0]["offset"], dynamic[0]["file_size"], "its dynamic table")
+    values: dict[int, list[int]] = {}
+    for tag, value in entries[:_MOST_NEEDED].tolist():
+        if not tag:
+            break
+        values.setdefault(tag, []).append(value)
+    if _STRINGS not in values:
+        return Linkage("ELF", machine)
+    address = values[_STRINGS][0] & ADDRESS_MASK
+    home = next((each for each in _segments(elf) if 0 <= address - each.address < each.file_size), None)
+    if home is None:
+        raise Damaged("its dynamic string table lies in no segment")
+    offset = home.offset + address - home.address
+    strings = elf.blob.part(offset, values.get(_STRINGS_SIZE, [0])[0], "its dynamic string table")
+    needed, soname, rpath, runpath = (
+        [strings.text(at, 1 << 16) for at in values.get(tag, [])] for tag in (_NEEDED, _SONAME, _RPATH, _RUNPATH)
+    )
+    folders = (tuple(filter(None, paths[-1].split(":"))) if paths else () for paths in (rpath, runpath))
+    return Linkage("ELF", machine, tuple(needed), "".join(soname[:1]), *folders)
+
+
+def _segments(elf: Elf) -> list[Span]:
+    loads = elf.segments[elf.segments["type"] == tables.LOAD]
+    if len(loads) > _MOST_SEGMENTS:
+        raise Damaged(f"it claims {len(loads):,} segments, and the limit is {_MOST_SEGMENTS:,}")
+    rows = loads[["offset", "file_size", "address", "vm_size", "flags"]].tolist()
+    return [
+        Span(segment_name(f"LOAD {n}", flags & 4, flags & 2, flags & 1), offset, size, address & ADDRESS_MASK, memory)
+        for n, (offset, size, address, memory, flags) in enumerate(rows)
+    ]
+
+
+def _sections(elf: Elf) -> list[Span]:
+    spans, placed = [], 0
+    rows = elf.sections[["type", "flags", "address", "offset", "size"]].tolist()
+    for index, (name, (kind, flags, address, offset, size)) in enumerate(zip(elf.section_names, rows, strict=True)):
+        size = size if kind else 0
+        memory = size if flags & _ALLOCATED else 0
+        if elf.relocatable:
+            address, placed = placed, placed + memory
+            if (many := _ONE_OF_MANY.match(name)) and many[2]:
+                name = f"{many[1]}.*"
+        elif kind == tables.NOBITS and flags & _THREAD_LOCAL:
+            # Each thread gets its own. In the image, the next section has these addresses.
+            memory = 0
+        role: Role = "code" if flags & _EXECUTABLE else "debug" if _DEBUG.match(name) else _ROLES.get(name, "other")
+        stored = 0 if kind == tables.NOBITS else size
+        spans.append(Span(name or f"[section {index}]", offset, stored, address & ADDRESS_MASK, memory, role))
+    return spans
+
+
+def _headers(elf: Elf, segments: list[Span]) -> list[Span]:
+    places = [(0, 16 + elf.dtype("header").itemsize)]
+    places += [(elf.header["phoff"], elf.segments.nbytes), (elf.header["shoff"], elf.sections.nbytes)]
+    return [mapped(Span(HEADERS, offset, size), segments) for offset, size in places]
+
+
+def _debug_file(elf: Elf, blob: Blob) -> Elf:
+    name, own = blob.path.name, elf.blob.path.name
+    if blob.head(4) != tables.MAGIC:
+        raise PerflabError(f"The debug file {name!r} is not an ELF file. Make one with: objcopy --only-keep-debug")
+    try:
+        debug = Elf.open(blob)
+        if debug.find(tables.SYMTAB) is None:
+            raise PerflabError(f"The debug file {name!r} has no symbol table. Split it off before stripping.")
+        read_symbols(debug, debug)
+        theirs = _identity(debug)
+    except Damaged as cause:
+        raise cause.of(name) from None
+    if any(theirs.get(key, value) != value for key, value in _identity(elf).items()):
+        raise PerflabError(f"The debug file {name!r} is from another build than {own!r}. Give the one split from it.")
+    return debug
+
+
+def _identity(elf: Elf) -> dict[str, object]:
+    """The build's id, and for files that have none, the place of the code."""
+    marks: dict[str, object] = {"machine": (elf.header["machine"], elf.word, elf.order)}
+    for index, (name, section) in enumerate(zip(elf.section_names, elf.sections, strict=True)):
+        if name == ".note.gnu.build-id" and section["type"] == tables.NOTE:
+            marks[name] = elf.content(index, "its build id").head(256)
+        elif name in (".text", ".rodata", ".data"):
+            marks[name] = (int(section["address"]), int(section["size"]))
+    return marks
