@@ -26,12 +26,7 @@ def delete(
     """Delete stored results, and give their ids. If one can't be found, none is deleted."""
     from perflab.store.history import history
 
-    ids = []
-    for choice in each_choice(results):
-        entry = history.find(choice.id if isinstance(choice, Result) else choice)
-        if choice == entry.name and (count := len(history.entries(entry.name))) > 1:
-            raise PerflabError(f"{count} results are called {choice!r}. Give an id, or use --name to delete them all.")
-        ids.append(entry.id)
+    ids = [only_one(choice, "Give an id, or use --name to delete them all.") for choice in each_choice(results)]
     if name is not None:
         history.find(name)
         ids += [entry.id for entry in history.entries(name)]
@@ -40,3 +35,13 @@ def delete(
     ids = list(dict.fromkeys(ids))
     history.delete(ids)
     return ids
+
+
+def only_one(choice: Result | str, advice: str) -> str:
+    """The id of the result that is meant. What changes the store never guesses among those of one name."""
+    from perflab.store.history import history
+
+    entry = history.find(choice.id if isinstance(choice, Result) else choice)
+    if choice == entry.name and (count := len(history.entries(entry.name))) > 1:
+        raise PerflabError(f"{count} results are called {choice!r}. {advice}")
+    return entry.id

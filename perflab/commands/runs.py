@@ -1,4 +1,3 @@
-import dataclasses
 from typing import TYPE_CHECKING, Annotated
 
 from perflab.commands.definition import Option, command
@@ -7,13 +6,18 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-@command("%perflab runs")
-def runs(*, name: Annotated[str | None, Option("only the results with this name", "NAME")] = None) -> "pd.DataFrame":
+@command("%perflab runs", "%perflab runs --kind run --search int8")
+def runs(
+    *,
+    name: Annotated[str | None, Option("only the results with this name", "NAME")] = None,
+    kind: Annotated[str | None, Option("only the results of this command", "KIND")] = None,
+    search: Annotated[
+        str | None, Option("only those with all these words in their name, notes, model, kind or id", "WORDS")
+    ] = None,
+) -> "pd.DataFrame":
     """List the stored results, oldest first."""
-    import pandas as pd
-
+    from perflab.store.entries import Query
+    from perflab.store.frames import entries_frame
     from perflab.store.history import history
 
-    kinds = {"id": "str", "name": "str", "kind": "str", "created": "datetime64[us, UTC]"}
-    rows = [dataclasses.astuple(entry) for entry in history.entries(name)]
-    return pd.DataFrame(rows, columns=list(kinds)).astype(kinds)
+    return entries_frame(history.newest(Query(name, kind, str(search or "")))[::-1])

@@ -1,9 +1,11 @@
 """A progress line that shows only on long work, and leaves nothing behind."""
 
+import contextlib
 import shutil
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from typing import Any, Self
 
 from tqdm import tqdm
@@ -13,6 +15,20 @@ from perflab.core.notebook import in_kernel
 _DELAY_S = 1.5
 _REFRESH_S = 0.5
 _LAYOUT = "{desc} {percentage:3.0f}%|{bar:20}| {elapsed}"
+
+# Takes the share that is done, and what is going on.
+Watcher = Callable[[float, str], None]
+_watcher: ContextVar[Watcher | None] = ContextVar("watcher", default=None)
+
+
+@contextlib.contextmanager
+def watched_by(watcher: Watcher) -> Iterator[None]:
+    """Work that this thread starts draws nothing, and calls `watcher` at every tick. It may raise, to end the work."""
+    token = _watcher.set(watcher)
+    try:
+        yield
+    finally:
+        _watcher.reset(token)
 
 
 class Progress:
@@ -26,6 +42,7 @@ class Progress:
         self._drawn = False
         self._done, self._doing = 0.0, "starting"
         self._handle: Any = None
+        self._watcher = _watcher.get()
 
     def show(self, done: float, doing: str) -> None:
         """Say what is going on, and which share of the work is `done`."""
@@ -34,6 +51,8 @@ class Progress:
 
     def tick(self) -> None:
         """Draw, if it is time to. Whoever waits for long calls this meanwhile."""
+        if self._watcher:
+            return self._watcher(self._done, self._doing)
         now = self._clock()
         if now < self._due:
             return

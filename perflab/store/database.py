@@ -6,7 +6,6 @@ import json
 import sqlite3
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import datetime
 from pathlib import Path
 
 import pandas as pd
@@ -14,9 +13,12 @@ import pyarrow
 
 from perflab.core.errors import PerflabError
 from perflab.core.result import Result
+from perflab.store.entries import Entry, Query
 
 FORMAT = 1
 _BUSY_TIMEOUT_S = 30
+_ENTRY = "id, name, kind, created, model, notes, headlines"
+# What is listed and searched lies apart from what is large, so that a search reads few pages.
 _SCHEMA = (
     """CREATE TABLE results (
         position INTEGER PRIMARY KEY,
@@ -24,10 +26,19 @@ _SCHEMA = (
         name TEXT NOT NULL,
         kind TEXT NOT NULL,
         created TEXT NOT NULL,
+        model TEXT NOT NULL,
+        notes TEXT NOT NULL,
+        headlines TEXT NOT NULL,
+        searched TEXT NOT NULL
+    )""",
+    "CREATE INDEX results_by_name ON results (name, created)",
+    "CREATE INDEX results_by_kind ON results (kind, created)",
+    "CREATE INDEX results_by_time ON results (created)",
+    """CREATE TABLE details (
+        result TEXT PRIMARY KEY REFERENCES results (id) ON DELETE CASCADE,
         meta TEXT NOT NULL,
         findings TEXT NOT NULL
     )""",
-    "CREATE INDEX results_by_name ON results (name)",
     """CREATE TABLE tables (
         result TEXT NOT NULL REFERENCES results (id) ON DELETE CASCADE,
         position INTEGER NOT NULL,
@@ -37,16 +48,6 @@ _SCHEMA = (
     )""",
     f"PRAGMA user_version = {FORMAT}",
 )
-
-
-@dataclass(frozen=True)
-class Entry:
-    """What a listing says of a result."""
-
-    id: str
-    name: str
-    kind: str
-    created: datetime
 
 
 @dataclass(frozen=True)
@@ -61,37 +62,56 @@ class Database:
 
     def save(self, result: Result) -> None:
         """Store all of the result or none of it."""
-        head = (result.id, result.name, result.kind, result.created.isoformat())
-        row = (*head, json.dumps(result.meta), json.dumps(result.findings))
+        entry = Entry.of(result)
+        details = (result.id, json.dumps(result.meta), json.dumps(result.findings))
         tables = [
             (result.id, position, name, table.to_parquet(index=False, compression="zstd"))
             for position, (name, table) in enumerate(result.tables.items())
         ]
         with self._transaction(writing=True) as connection:
-            connection.execute("INSERT INTO results VALUES (NULL, ?, ?, ?, ?, ?, ?)", row)
+            connection.execute("INSERT INTO results VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", (*entry, entry.searched))
+            connection.execute("INSERT INTO details VALUES (?, ?, ?)", details)
             connection.executemany("INSERT INTO tables VALUES (?, ?, ?, ?)", tables)
 
-    def entries(self) -> list[Entry]:
-        """Every result, oldest first."""
+    def newest(self, query: Query, most: int | None = None) -> list[Entry]:
+        """The results that the query admits, newest first."""
+        condition, parameters = query.as_sql()
+        statement = f"SELECT {_ENTRY} FROM results WHERE {condition} ORDER BY created DESC, position DESC LIMIT ?"
         with self._transaction() as connection:
-            rows = connection.execute("SELECT id, name, kind, created FROM results ORDER BY position")
-            return [Entry(id, name, kind, datetime.fromisoformat(when)) for id, name, kind, when in rows]
+            return list(map(Entry._make, connection.execute(statement, [*parameters, -1 if most is None else most])))
+
+    def count_by_kind(self, query: Query) -> dict[str, int]:
+        condition, parameters = query.as_sql()
+        # With the plus, SQLite reads the table in order rather than by way of the index of kinds.
+        statement = f"SELECT kind, count(*) FROM results WHERE {condition} GROUP BY {'+' * bool(parameters)}kind"
+        with self._transaction() as connection:
+            return dict(connection.execute(statement, parameters))
 
     def load(self, id: str) -> Result | None:
         with self._transaction() as connection:
-            query = "SELECT kind, name, created, meta, findings FROM results WHERE id = ?"
-            row = connection.execute(query, (id,)).fetchone()
+            entry = _entry(connection, id)
+            details = connection.execute("SELECT meta, findings FROM details WHERE result = ?", (id,)).fetchone()
             query = "SELECT name, parquet FROM tables WHERE result = ? ORDER BY position"
             blobs = connection.execute(query, (id,)).fetchall()
-        if row is None:
+        if entry is None:
             return None
-        kind, name, created, meta, findings = row
         try:
             tables = {title: pd.read_parquet(io.BytesIO(blob)) for title, blob in blobs}
-            when = datetime.fromisoformat(created)
-            return Result(kind, name, tables, json.loads(meta), json.loads(findings), id, when)
+            meta, findings = map(json.loads, details or ())
+            result = Result(entry.kind, entry.name, tables, meta, findings, id, entry.created)
         except (pyarrow.ArrowException, OSError, ValueError) as error:
             raise PerflabError(f"Result {id} in {str(self.file)!r} is damaged: {error}") from None
+        relabel(result, None, entry.notes)
+        return result
+
+    def relabel(self, id: str, name: str | None, notes: str | None) -> None:
+        """None leaves that part as it is."""
+        with self._transaction(writing=True) as connection:
+            if (old := _entry(connection, id)) is None:
+                raise PerflabError(f"Result {id} has just been deleted.")
+            new = old._replace(name=name or old.name, notes=old.notes if notes is None else notes)
+            statement = "UPDATE results SET name = ?, notes = ?, searched = ? WHERE id = ?"
+            connection.execute(statement, (new.name, new.notes, new.searched, id))
 
     def delete(self, ids: list[str]) -> None:
         with self._transaction(writing=True) as connection:
@@ -133,3 +153,17 @@ class Database:
                 raise PerflabError(f"{str(self.file)!r} is a database of some other program.")
             for statement in _SCHEMA:
                 connection.execute(statement)
+
+
+def relabel(result: Result, name: str | None, notes: str | None) -> None:
+    """As `Database.relabel`, for a result in memory."""
+    result.name = name or result.name
+    if notes:
+        result.meta["notes"] = notes
+    elif notes is not None:
+        result.meta.pop("notes", None)
+
+
+def _entry(connection: sqlite3.Connection, id: str) -> Entry | None:
+    row = connection.execute(f"SELECT {_ENTRY} FROM results WHERE id = ?", (id,)).fetchone()
+    return Entry._make(row) if row else None

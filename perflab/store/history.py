@@ -2,13 +2,19 @@
 
 import os
 import warnings
+from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
+from typing import TypeVar
 
 from perflab.core.errors import PerflabError, PerflabWarning, suggest
 from perflab.core.result import Result
-from perflab.store.database import Database, Entry
+from perflab.store.database import Database, relabel
+from perflab.store.entries import SHORTEST_ID, Entry, Query, as_text
 
-_SHORTEST_PREFIX = 4
+T = TypeVar("T")
+
+_LONGEST_NAME, _LONGEST_NOTES = 1_000, 100_000
 
 
 class History:
@@ -16,49 +22,53 @@ class History:
         # Only ids are held for what was saved, so a long-lived kernel doesn't grow with each result.
         self._made: dict[str, Database] = {}
         self._unsaved: dict[str, Result] = {}
-        self._warned: set[Path] = set()
+        self._troubles: dict[Path, str] = {}
         self.latest: Result | None = None
 
     def add(self, result: Result) -> None:
         """Save a fresh result. If the store can't take it, warn once and hold it in memory."""
         database = _current_database()
-        self.latest = self._unsaved[result.id] = result
-        self._made[result.id] = database
+        self.latest, self._made[result.id] = result, database
         try:
             database.save(result)
         except PerflabError as error:
-            if database.folder not in self._warned:
-                self._warned.add(database.folder)
+            self._unsaved[result.id] = result
+            if database.folder not in self._troubles:
                 advice = "Results stay in memory until this process ends; set PERFLAB_HOME to keep them."
+                self._troubles[database.folder] = f"{error} {advice}"
                 warnings.warn_explicit(f"{error} {advice}", PerflabWarning, "perflab", 0)
-        else:
-            del self._unsaved[result.id]
+
+    def why_unsaved(self, id: str) -> str | None:
+        """The warning, for a result that is held only in memory."""
+        return self._troubles.get(self._made[id].folder) if id in self._unsaved else None
 
     def entries(self, name: str | None = None) -> list[Entry]:
         """Every result, or all with this `name`, oldest first."""
-        database = _current_database()
-        try:
-            stored = database.entries()
-        except PerflabError:
-            if database.folder not in self._warned:
-                raise
-            stored = []
-        held = [Entry(each.id, each.name, each.kind, each.created) for each in self._unsaved.values()]
-        wanted = [entry for entry in stored + held if name in (None, entry.name)]
-        return sorted(wanted, key=lambda entry: entry.created)
+        return self.newest(Query(name))[::-1]
+
+    def newest(self, query: Query, most: int | None = None) -> list[Entry]:
+        """The results that the query admits, newest first."""
+        stored: list[Entry] = self._read(lambda database: database.newest(query, most), [])
+        if not (held := self._held(query)):
+            return stored
+        return sorted(held[::-1] + stored, key=lambda entry: entry.stamp, reverse=True)[:most]
+
+    def count_by_kind(self, query: Query) -> Counter[str]:
+        stored: dict[str, int] = self._read(lambda database: database.count_by_kind(query), {})
+        return Counter(stored) + Counter(entry.kind for entry in self._held(query))
 
     def find(self, key: str) -> Entry:
         """The result with this id, or the latest with this name, or the only one whose id starts so."""
-        entries = self.entries()
-        exact = [each for each in entries if each.id == key] or [each for each in entries if each.name == key]
-        if exact:
-            return exact[-1]
-        begun = [each for each in entries if len(key) >= _SHORTEST_PREFIX and each.id.startswith(key)]
+        begun = self.newest(Query(id_start=key)) if key else []
+        if exact := [each for each in begun if each.id == key] or self.newest(Query(key), 1):
+            return exact[0]
+        if len(key) < SHORTEST_ID:
+            begun = []
         if len(begun) == 1:
             return begun[0]
         if begun:
             raise PerflabError(f"{len(begun)} ids start with {key!r}. Give more of the id.")
-        hint = suggest(key, (each.name for each in entries), otherwise="`runs` lists the stored results.")
+        hint = suggest(key, {each.name for each in self.entries()}, otherwise="`runs` lists the stored results.")
         raise PerflabError(f"No result has the name or id {key!r}. {hint}")
 
     def load(self, id: str) -> Result:
@@ -71,24 +81,41 @@ class History:
         """The latest result of this process or, if it made none, of the store."""
         if self.latest:
             return self.latest
-        entries = self.entries()
+        entries = self.newest(Query(), 1)
         if not entries:
             raise PerflabError("There is no result yet. Run a command such as `profile` or `run` first.")
-        return self.load(entries[-1].id)
+        return self.load(entries[0].id)
 
     def last_of(self, kind: str) -> Result:
         """As `last`, among the results of one kind."""
         if self.latest and self.latest.kind == kind:
             return self.latest
-        entries = [each for each in self.entries() if each.kind == kind]
+        entries = self.newest(Query(kind=kind))
         if not entries:
             raise PerflabError(f"There is no result of `{kind}` yet. Run that first.")
-        return self.load(([each for each in entries if each.id in self._made] or entries)[-1].id)
+        return self.load(([each for each in entries if each.id in self._made] or entries)[0].id)
 
     def made_here(self) -> list[Result]:
         """What this process made and nobody has deleted, oldest first."""
-        found = (self._fetch(id, database) for id, database in self._made.items())
+        found = (self._fetch(id, database) for id, database in list(self._made.items()))
         return [result for result in found if result]
+
+    def is_from_here(self, id: str) -> bool:
+        return id in self._made
+
+    def relabel(self, id: str, name: str | None, notes: str | None) -> None:
+        """Give a result a new name, new notes or both. None leaves that part as it is, and empty notes are none."""
+        name, notes = (None if text is None else as_text(text).strip() for text in (name, notes))
+        if name == "":
+            raise PerflabError("A result's name can't be empty.")
+        for part, text, longest in (("name", name, _LONGEST_NAME), ("notes", notes, _LONGEST_NOTES)):
+            if len(text or "") > longest:
+                raise PerflabError(f"A result's {part} can have at most {longest:,} characters.")
+        if id not in self._unsaved:
+            _current_database().relabel(id, name, notes)
+        for result in (self._unsaved.get(id), self.latest):
+            if result and result.id == id:
+                relabel(result, name, notes)
 
     def delete(self, ids: list[str]) -> None:
         stored = [id for id in ids if id not in self._unsaved]
@@ -99,6 +126,19 @@ class History:
             self._unsaved.pop(id, None)
         if self.latest and self.latest.id in ids:
             self.latest = None
+
+    def _held(self, query: Query) -> list[Entry]:
+        return list(filter(query.admits, map(Entry.of, list(self._unsaved.values()))))
+
+    def _read(self, read: Callable[[Database], T], otherwise: T) -> T:
+        """A store that has been warned of counts as empty."""
+        database = _current_database()
+        try:
+            return read(database)
+        except PerflabError:
+            if database.folder not in self._troubles:
+                raise
+            return otherwise
 
     def _fetch(self, id: str, database: Database) -> Result | None:
         return self._unsaved.get(id) or database.load(id)
