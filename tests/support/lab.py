@@ -8,7 +8,12 @@ import subprocess
 import sys
 import time
 
+import nbformat
 import psutil
+
+from tests.support.kernel import PATIENCE_S
+
+_SESSION = "window.jupyterapp?.shell.currentWidget?.sessionContext"
 
 
 @contextlib.contextmanager
@@ -19,12 +24,12 @@ def jupyterlab(folder, theme="Light"):
     (settings / "themes.jupyterlab-settings").write_text(json.dumps({"theme": f"JupyterLab {theme}"}))
     (settings / "notification.jupyterlab-settings").write_text('{"fetchNews": "false", "checkForUpdates": false}')
     private = {f"JUPYTER_{part}_DIR": str(folder / ".jupyter") for part in ("CONFIG", "DATA", "RUNTIME")}
-    options = ["--no-browser", "--ip=127.0.0.1", "--LabApp.extension_manager=readonly"]
+    options = ["--no-browser", "--ip=127.0.0.1", "--LabApp.extension_manager=readonly", "--expose-app-in-browser"]
     options += ["--allow-root"] if os.geteuid() == 0 else []
     log = folder / ".jupyter/log"
     with log.open("w") as sink:
-        command = [sys.executable, "-m", "jupyterlab", *options]
-        server = psutil.Popen(command, cwd=folder, env=os.environ | private, stdout=sink, stderr=subprocess.STDOUT)
+        program = [sys.executable, "-m", "jupyterlab", *options]
+        server = psutil.Popen(program, cwd=folder, env=os.environ | private, stdout=sink, stderr=subprocess.STDOUT)
     try:
         base, token = _address(log)
         yield lambda notebook: f"{base}/tree/{notebook}{token}"
@@ -42,3 +47,29 @@ def _address(log):
             return found.groups()
         time.sleep(0.1)
     raise AssertionError(log.read_text())
+
+
+def write_notebook(path, *cells):
+    kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
+    code = [nbformat.v4.new_code_cell(cell) for cell in cells]
+    nbformat.write(nbformat.v4.new_notebook(cells=code, metadata={"kernelspec": kernel}), path)
+
+
+def open_notebook(browser, address, width=1300, height=1400):
+    """A page whose kernel is ready."""
+    page = browser.new_page(viewport={"width": width, "height": height})
+    page.set_default_timeout(PATIENCE_S * 1000)
+    page.goto(address)
+    page.wait_for_function(f"() => {_SESSION}?.session?.kernel?.connectionStatus === 'connected'")
+    page.evaluate(f"async () => {{ await jupyterapp.restored; await {_SESSION}.session.kernel.info }}")
+    return page
+
+
+def command(page, name):
+    """Do what a menu's entry does, and wait until it is done."""
+    page.evaluate("async name => { await jupyterapp.commands.execute(name) }", name)
+
+
+def run_cell(page, number):
+    page.evaluate("number => { jupyterapp.shell.currentWidget.content.activeCellIndex = number }", number)
+    command(page, "notebook:run-cell")

@@ -1,0 +1,200 @@
+"""The Experiment view: set up a race by clicking, run it, and read the result."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import ipywidgets as w
+import pandas as pd
+
+from perflab.commands.keeping import showing_partial_results
+from perflab.commands.run import run
+from perflab.commands.spelling import spell
+from perflab.core.errors import PerflabError
+from perflab.core.notebook import in_kernel
+from perflab.core.result import Result
+from perflab.engines.registry import find_engine, own_engine
+from perflab.experiments.sources import model_of
+from perflab.render.html import view_as_html
+from perflab.render.view import View
+from perflab.store.history import history
+from perflab.widgets.controls import button, markup, reveal, row, say, styled, text_box, watched, words
+from perflab.widgets.drafts import Draft, read_fields, run_arguments
+from perflab.widgets.jobs import Job
+from perflab.widgets.model_picker import ModelPicker
+from perflab.widgets.panel import Panel
+from perflab.widgets.pass_survey import Survey, survey
+from perflab.widgets.restoring import form_of
+from perflab.widgets.side_by_side import side_by_side
+from perflab.widgets.variant_grid import VariantGrid
+
+# The model, the shapes and the inputs as they were typed; the engine; the level.
+_Key = tuple[str, str, str, str, str]
+
+
+class Experiment(Panel):
+    """`result` is the latest race, and `line` the magic for what the form holds now."""
+
+    def __init__(self, result: Result | None = None, model: object = None) -> None:
+        super().__init__()
+        self.result: Result | None = None
+        self.line = ""
+        self._made: Callable[[Result], object] = lambda result: None
+        self._job: Job | None = None
+        self._racing = False
+        self._surveying: _Key | None = None
+        self._surveys: dict[_Key, Survey | None] = {}
+        fields, drafts = form_of(result) if result else ({}, [Draft(), Draft()])
+        self._picker = ModelPicker(fields, model, self._act, self._edited, self._look_again)
+        self._grid = VariantGrid(drafts, self._act, self._edited)
+        self._budget = text_box("Budget", "5s", fields.get("budget", "5s"), classes="narrow")
+        self._name = text_box("Save as", "the model's name", fields.get("name", ""), "roomy")
+        for field in (self._budget, self._name):
+            watched(field, self._act(self._edited))
+        self._run = button("Run", self._act(self._race), "main")
+        self._cancel = button("Cancel", self._act(self._stop))
+        self._bar, self._doing = w.FloatProgress(max=1), words(classes="faint")
+        self._line, self._outcome = w.HTML(), styled(w.HTML(), "verdicts")
+        controls = row(self._run, self._cancel, self._budget, self._name, self._bar, self._doing)
+        self._lay_out(self._picker.widget, self._grid.widget, controls, self._notice, self._line, self._outcome)
+        with self._reporting():
+            self._show_job()
+            self._picker.look()
+            if result and result.kind == "run":
+                self._show(result)
+            # Where nobody can click, nobody needs the passes.
+            self._edited(list_passes=in_kernel())
+
+    @property
+    def frame(self) -> pd.DataFrame:
+        """The result's frame, or before there is one the passes."""
+        return self.result.frame if self.result else self.passes
+
+    @property
+    def passes(self) -> pd.DataFrame:
+        return self._grid.passes.reset_index(drop=True)
+
+    def _arguments(self) -> dict[str, Any]:
+        fields = self._picker.fields | {"budget": self._budget.value, "name": self._name.value}
+        return run_arguments(fields, [column.draft for column in self._grid.columns], self._picker.variables)
+
+    def _edited(self, list_passes: bool = True) -> None:
+        self.line = self._line.value = ""
+        try:
+            self._match_surveys(list_passes)
+            if self._picker.model.value.strip():
+                self.line = spell("run", self._arguments(), self._picker.variables)
+                self._line.value = markup("line", self.line)
+        finally:
+            self._grid.draw()
+            if not self._outcome.value:
+                lead = "Nothing has been run yet." + f" The form holds: {self.line}" * bool(self.line)
+                self._keep(View("Experiment", "", lead, [], []))
+
+    def _look_again(self) -> None:
+        self._surveys.clear()
+        self._surveying = None
+        self._picker.look()
+        self._edited()
+
+    def _match_surveys(self, start: bool) -> None:
+        """Give each column its passes, and start to read the first that are missing."""
+        typed = self._picker.fields
+        values = read_fields(typed, self._picker.variables)
+        own = own_engine(model_of(values["model"])) if "model" in values else None
+        base = self._grid.columns[0]
+        engine = base.settle(own or find_engine())
+        missing = []
+        for column in self._grid.columns:
+            name = (engine if column is base else column.settle(engine)).name
+            level = column.level.value or (base.level.value if name == engine.name else "")
+            key = (typed["model"], typed["shapes"], typed["inputs"], name, level)
+            if key in self._surveys or "model" not in values:
+                column.survey = self._surveys.get(key)
+            else:
+                missing.append(key)
+                if not any(known[0] == key[0] for known in self._surveys):
+                    column.survey = None
+        say(self._picker.takes, f"The model takes {base.survey.inputs or 'no input'}." if base.survey else "")
+        if start and missing and not self._racing and self._surveying not in missing:
+            self._surveying = key = missing[0]
+            values |= {"engine": key[3], "level": key[4] or None}
+            self._start(lambda: survey(values), lambda job: self._surveyed(key, job))
+
+    def _surveyed(self, key: _Key, job: Job) -> None:
+        self._surveying = None
+        if job.value or job.error:
+            self._surveys[key] = job.value
+            self._edited()
+        else:
+            self._tell("Cancelled. Look again lists the passes.")
+
+    def _race(self) -> None:
+        if self._racing:
+            return
+        arguments = self._arguments()
+        partial: list[Result] = []
+
+        def work() -> Result:
+            with showing_partial_results(partial.append):
+                return run(**arguments)
+
+        self._racing, self._surveying = True, None
+        self._start(
+            work, lambda job: self._raced(job, [each for each in partial if each.meta.get("ended") == "interrupt"])
+        )
+
+    def _raced(self, job: Job, partial: list[Result]) -> None:
+        self._racing = False
+        if not job.value and not job.error:
+            self._tell("Cancelled." + " The result has what was measured until then." * bool(partial))
+        if result := job.value or next(iter(partial), None):
+            self._show(result)
+            self._made(result)
+            if trouble := history.why_unsaved(result.id):
+                self._complain(PerflabError(trouble))
+        self._edited(list_passes=job.value is not None)
+
+    def _show(self, result: Result) -> None:
+        view = side_by_side(result)
+        self.result, self._outcome.value = result, view_as_html(view)
+        repeat = [f"To repeat it: {result.meta['command']}"] if "command" in result.meta else []
+        self._keep(replace(view, findings=[*view.findings, *repeat]))
+
+    def _start(self, work: Callable[[], Any], then: Callable[[Job], object]) -> None:
+        """The new job takes the place of one that is running."""
+
+        def report(done: float, doing: str) -> None:
+            with self._reporting():
+                if self._job is job and not self._cancel.disabled:
+                    self._bar.value = done
+                    say(self._doing, f"{'Running' if self._racing else 'Listing the passes'}: {doing}")
+
+        def finish(ended: Job) -> None:
+            with self._reporting():
+                if self._job is ended:
+                    self._job = None
+                    if ended.error:
+                        self._complain(ended.error)
+                    try:
+                        then(ended)
+                    finally:
+                        self._show_job()
+
+        if self._job:
+            self._job.cancel()
+        job = self._job = Job(work, report, finish)
+        self._show_job()
+        job.start()
+
+    def _stop(self) -> None:
+        if self._job:
+            self._job.cancel()
+            self._cancel.disabled = True
+            say(self._doing, "Cancelling…")
+
+    def _show_job(self) -> None:
+        self._run.disabled, self._cancel.disabled = self._racing, self._job is None
+        self._bar.value = 0
+        say(self._doing, "" if self._job is None else "Running" if self._racing else "Listing the passes")
+        reveal(self._bar, self._job)

@@ -1,0 +1,38 @@
+"""Which view a call of `dashboard` opens."""
+
+from perflab.core.errors import PerflabError
+from perflab.core.result import Result
+from perflab.widgets.bench import Bench
+from perflab.widgets.experiment import Experiment
+from perflab.widgets.explore import Explore
+from perflab.widgets.explorers import explorer_of
+from perflab.widgets.export import Export
+from perflab.widgets.history import History
+from perflab.widgets.panel import Panel
+
+_EXPERIMENTS = ("run", "passes")
+
+
+def open_view(result: Result | None, view: str | None, model: object) -> Panel:
+    if view is None and result:
+        view = "experiment" if result.kind in _EXPERIMENTS else "explore"
+    if model is not None and view not in (None, "experiment"):
+        raise PerflabError(f"A model is for the experiment, and this would open the {view} view. Leave it out.")
+    panel = _panel(result, view, model)
+    panel._wear_style()
+    return panel
+
+
+def _panel(result: Result | None, view: str | None, model: object) -> Panel:
+    match view:
+        case "experiment":
+            if result and result.kind not in _EXPERIMENTS:
+                raise PerflabError(f"An experiment opens from a result of run or passes, not of {result.kind}.")
+            return Experiment(result, model)
+        case "history":
+            return History(result)
+        case "explore":
+            return explorer_of(result) if result else Explore()
+        case "export":
+            return Export(given=result)
+    return Bench(model)

@@ -1,0 +1,68 @@
+"""Working a view as a user would, without a browser: only what is in sight and enabled can be used."""
+
+import html
+import re
+import threading
+import time
+
+import ipywidgets as w
+
+from tests.support.kernel import PATIENCE_S
+
+
+def in_sight(widget):
+    if "pl-hidden" not in widget._dom_classes:
+        yield widget
+        children = getattr(widget, "children", ())
+        for child in [children[widget.selected_index]] if isinstance(widget, w.Tab) else children:
+            yield from in_sight(child)
+
+
+def controls(view, label):
+    return [each for each in in_sight(view) if getattr(each, "description", None) == label]
+
+
+def control(view, label):
+    (found,) = controls(view, label)
+    return found
+
+
+def click(view, label, nth=0):
+    found = [each for each in controls(view, label) if isinstance(each, w.Button)][nth]
+    assert not found.disabled
+    found.click()
+
+
+def fill(view, label, value, nth=0):
+    found = controls(view, label)[nth]
+    assert not found.disabled
+    found.value = value
+
+
+def turn_to(bench, title):
+    tabs = next(each for each in in_sight(bench) if isinstance(each, w.Tab))
+    tabs.selected_index = tabs.titles.index(title)
+
+
+def markup_of(view):
+    return "\n".join(each.value for each in in_sight(view) if isinstance(each, w.HTML))
+
+
+def text_of(view):
+    return " ".join(html.unescape(re.sub(r"<style>.*?</style>|<[^>]*>", " ", markup_of(view), flags=re.S)).split())
+
+
+def error_in(view):
+    return " ".join(map(html.unescape, re.findall(r'role="alert">([^<]*)', markup_of(view))))
+
+
+def until(condition):
+    deadline = time.monotonic() + PATIENCE_S
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def settle():
+    """Wait for every job, and for those that they start."""
+    until(lambda: not any(each.name == "perflab dashboard" for each in threading.enumerate()))

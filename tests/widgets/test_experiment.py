@@ -1,0 +1,159 @@
+import os
+from pathlib import Path
+
+import onnx
+import psutil
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import perflab
+from perflab import PerflabError
+from perflab.commands.spelling import spell
+from perflab.engines import registry
+from perflab.experiments.variants import resolve_variants
+from perflab.magics.request import read_request
+from perflab.widgets.drafts import Draft, run_arguments
+from perflab.widgets.models import models_in, models_on_disk
+from tests.support.clicking import click, control, controls, error_in, fill, markup_of, settle, text_of, until
+from tests.support.plugins import register
+
+
+def variants_of(line):
+    values = read_request(line.removeprefix("%perflab "), {}).invocation.values
+    common = {key: values.get(key) for key in ("model", "engine", "on", "off", "threads", "level", "options")}
+    return {each.name: each.describe() for each in resolve_variants(common, values.get("variants"))}
+
+
+def test_untick_a_pass_run_and_open_the_result_again():
+    perflab.example("my models/é.onnx")
+    view = perflab.dashboard(view="experiment")
+    fill(view, "Shapes", "batch=1, sequence=16")
+    fill(view, "Models found", "my models/é.onnx")
+    settle()
+    assert "GeluFusionL2 fires The erf formula becomes Gelu" in text_of(view)
+    assert "The model takes input_ids (batch x sequence)" in text_of(view)
+    assert view.frame.set_index("pass").loc["GeluFusionL2", "fired"]
+    assert not controls(view, "ConvBNFusion in variant 1")
+    fill(view, "Find a pass", "batchnormalization")
+    assert "ConvBNFusion doesn't fire" in text_of(view)
+    fill(view, "Find a pass", "")
+    fill(view, "Show all", True)
+    assert control(view, "MemcpyTransformer in variant 1").disabled
+    assert perflab.runs().empty
+
+    fill(view, "GeluFusionL2 in variant 1", False)
+    fill(view, "Threads of the baseline", "1")
+    fill(view, "Budget", "50ms")
+    click(view, "Add variant")
+    fill(view, "Name of variant 2", "<b>x</b>")
+    assert view.line == (
+        '%perflab run "my models/é.onnx" --shape batch=1 --shape sequence=16 --budget 0.05 --threads 1 '
+        """--vs "--off GeluFusionL2" --vs "--name '<b>x</b>'\""""
+    )
+    assert "<b>x" not in markup_of(view)
+    click(view, "✕", 1)
+    click(view, "Run")
+    assert control(view, "Run").disabled
+    settle()
+    assert not error_in(view)
+    assert list(view.frame["variant"]) == ["baseline", "off GeluFusionL2"]
+    assert f"verdict baseline {view.frame['verdict'][1]} max error" in text_of(view)
+    for part in ("ratio 1 ", "95% interval", "peak memory", "Erf nodes 0 2 (+2)", view.line):
+        assert part in text_of(view)
+        assert part in " ".join(repr(view).split())
+    measured = {name: {**each, "model": None} for name, each in view.result.meta["variants"].items()}
+    assert {name: {**each, "model": None} for name, each in variants_of(view.line).items()} == measured
+
+    again = perflab.dashboard(view.result.id)
+    assert again.frame.equals(view.frame)
+    assert "Erf nodes 0 2 (+2)" in text_of(again)
+    assert variants_of(again.line) == variants_of(view.line)
+    assert "--shape input_ids=1x16" in again.line
+
+
+@pytest.fixture
+def faulty_engine(tmp_path, monkeypatch):
+    register(tmp_path, monkeypatch, "perflab.engines", "faulty = tests.support.faulty_engine:Faulty")
+    registry._entry_points.cache_clear()
+    yield
+    registry._entry_points.cache_clear()
+
+
+def test_cancel_ends_a_worker_that_would_never_answer(transformer, faulty_engine):
+    before = set(psutil.Process().children())
+    view = perflab.dashboard(view="experiment", model=transformer)
+    fill(view, "Engine of the baseline", "faulty")
+    fill(view, "Other options of the baseline", "--option fault=hang --no-check")
+    click(view, "✕")
+    click(view, "Run")
+    until(lambda: "Running: heat 1 of 6, loading" in text_of(view))
+    assert set(psutil.Process().children()) - before
+    click(view, "Cancel")
+    settle()
+    assert set(psutil.Process().children()) <= before
+    assert "Cancelled." in text_of(view)
+    assert not control(view, "Run").disabled
+    assert perflab.runs().empty
+
+
+def test_errors_appear_in_the_view_and_go_when_they_are_mended():
+    view = perflab.dashboard(view="experiment")
+    click(view, "Run")
+    assert "Pick a model first" in error_in(view)
+    fill(view, "Model", "<i>.onnx")
+    settle()
+    assert "There is no model file '<i>.onnx'" in error_in(view)
+    assert "<i>" not in markup_of(view)
+    for label, typed, cause in [
+        ("Threads of variant 1", "many", "Threads takes a whole number, not 'many'"),
+        ("Other options of variant 1", "--tolerance 1", "belongs in the baseline's column"),
+        ("Other options of the baseline", "--threads 1", "has a control of its own"),
+        ("Other options of the baseline", "--no-chek", "Did you mean '--no-check'"),
+    ]:
+        fill(view, label, typed)
+        assert cause in error_in(view)
+        assert not view.line
+        fill(view, label, "")
+        assert not error_in(view)
+    click(view, "Run")
+    settle()
+    assert "There is no model file" in error_in(view)
+    assert not control(view, "Run").disabled
+
+
+OFF_BY_DEFAULT = st.sets(st.sampled_from(["GeluApproximation", "fold_shapes"]))
+ON_BY_DEFAULT = st.sets(st.sampled_from(["ConstantFolding", "ReshapeFusion"]))
+
+
+@given(st.lists(st.tuples(OFF_BY_DEFAULT, ON_BY_DEFAULT), min_size=1, max_size=4))
+def test_the_line_gives_each_column_exactly_its_ticks(ticks):
+    drafts = [Draft(on=tuple(sorted(on)), off=tuple(sorted(off))) for on, off in ticks]
+    line = spell("run", run_arguments({"model": "m.onnx"}, drafts, {}), {})
+    for (on, off), variant in zip(ticks, variants_of(line).values(), strict=True):
+        assert set(variant["on"]) & {"GeluApproximation", "fold_shapes"} == on
+        assert set(variant["off"]) & {"ConstantFolding", "ReshapeFusion"} == off
+
+
+def test_models_are_found_among_variables_and_files(transformer):
+    for name in ("a.ONNX", "deep/er/b.onnx", ".hidden/c.onnx", "config.json", "ir.xml", "ir.bin", "pom.xml"):
+        os.makedirs(Path(name).parent, exist_ok=True)
+        Path(name).touch()
+    os.symlink(".", "loop", target_is_directory=True)
+    assert models_on_disk() == ["a.ONNX", "deep/er/b.onnx", "ir.xml"]
+    proto = onnx.load(transformer)
+    variables = {"proto": proto, "_": proto, "path": transformer, "text": "a", "function": variants_of, "os": os}
+    assert models_in(variables) == ["proto", "path"]
+    assert perflab.dashboard(model=proto).experiment.line.startswith("%perflab run MODEL")
+
+
+def test_a_view_that_does_not_suit_is_refused():
+    profile = perflab.profile(int, "calls")
+    for arguments, cause in [
+        ({"view": "histroy"}, "Did you mean 'history'"),
+        ({"result": profile, "view": "experiment"}, "not of profile"),
+        ({"result": profile, "model": "m.onnx"}, "A model is for the experiment"),
+        ({"result": profile, "name": "int"}, "not both"),
+    ]:
+        with pytest.raises(PerflabError, match=cause):
+            perflab.dashboard(**arguments)

@@ -1,0 +1,91 @@
+import importlib
+import sys
+from pathlib import Path
+
+import pytest
+
+import perflab
+from tests.support.clicking import click, controls, error_in, fill, markup_of, text_of
+
+PROGRAM = """\
+import functools
+
+def leaf(n):
+    return sum(range(n))  # <b>
+
+@functools.partial
+def middle():
+    return leaf(10) + leaf(20)
+
+def top():
+    return middle() + leaf(30)
+"""
+
+
+@pytest.fixture
+def program(monkeypatch):
+    Path("explored.py").write_text(PROGRAM)
+    monkeypatch.syspath_prepend(Path.cwd())
+    yield importlib.import_module("explored")
+    del sys.modules["explored"]
+
+
+def test_a_profile_is_sorted_filtered_and_followed_to_the_source(program):
+    view = perflab.dashboard(perflab.profile(program.top, "calls"))
+    click(view, "function")
+    assert list(view.frame["function"]) == ["leaf", "middle", "sum", "top"]
+    click(view, "function ▲")
+    assert list(view.frame["function"]) == ["top", "sum", "middle", "leaf"]
+    fill(view, "Filter", "EXPLORED le")
+    assert list(view.frame["function"]) == ["middle", "leaf"]
+    assert list(view.frame) == list(view.result.frame)
+    click(view, "leaf")
+    assert dict(zip(view.callers["function"], view.callers["calls"], strict=True)) == {"middle": 2, "top": 1}
+    assert list(view.callees["function"]) == ["sum"]
+    assert "3 def leaf(n): 4 return sum(range(n)) # <b>" in text_of(view)
+    assert "# <b>" not in markup_of(view)
+    assert "Callers of leaf" in repr(view)
+    click(view, "middle", 1)
+    assert "6 @functools.partial 7 def middle():" in text_of(view)
+    Path("explored.py").write_text("\n\n\n" + PROGRAM)
+    click(view, "middle")
+    assert "has changed since" in text_of(view)
+    fill(view, "Filter", "(")
+    assert view.frame.empty
+    assert not error_in(view)
+
+
+@pytest.mark.parametrize(("mode", "title"), [("lines", "hits"), ("memory", "own memory")])
+def test_other_modes_show_their_own_figures(program, mode, title):
+    def work():
+        return [program.leaf(500_000), bytearray(10**7)]
+
+    view = perflab.dashboard(perflab.profile(work, mode, functions=[program.leaf] * (mode == "lines")))
+    click(view, "leaf" if mode == "lines" else "work")
+    assert title in repr(view)
+    assert not error_in(view)
+
+
+def test_operators_are_grouped_and_drilled_into(transformer):
+    result = perflab.ops(transformer, shapes={"sequence": 16}, runs=2)
+    nodes, view = result.frame, perflab.dashboard(result)
+    assert view.frame["share"].sum() == pytest.approx(1)
+    click(view, "operator")
+    click(view, "MatMul")
+    assert set(view.frame["node"]) == set(nodes.loc[nodes["op"] == "MatMul", "node"])
+    fill(view, "Group by", "module")
+    click(view, "encoder")
+    assert set(view.frame["module"]) == {"encoder/layer.0", "encoder/layer.1"}
+    click(view, "encoder/layer.1")
+    inside = nodes[(nodes["op"] == "MatMul") & nodes["module"].str.startswith("encoder/layer.1")]
+    assert view.frame["total_s"].sum() == pytest.approx(inside["total_s"].sum())
+    click(view, "encoder/layer.1/attention")
+    assert "node" in view.frame
+    click(view, "All operators /")
+    assert set(view.frame["op"]) == set(nodes["op"])
+    assert not controls(view, "MatMul /")
+    fill(view, "Filter", "softmax")
+    assert list(view.frame["op"]) == ["Softmax"]
+    fill(view, "Filter", "no such")
+    assert view.frame.empty
+    assert not error_in(view)

@@ -1,0 +1,161 @@
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import perflab
+from perflab import Result
+from perflab.store.history import history
+from tests.support.clicking import click, control, controls, error_in, fill, in_sight, markup_of, text_of, turn_to
+
+HOSTILE = "<img src=x onerror=alert(1)> $\\bad$ 推理"
+
+
+def stored(name, seconds=1.0, hours_ago=0.0, kind="note"):
+    frame = pd.DataFrame({"variant": [HOSTILE], "median_s": [seconds]})
+    result = Result(kind, name, {"main": frame}, created=datetime.now(UTC) - timedelta(hours=hours_ago))
+    history.add(result)
+    return result
+
+
+def test_searching_filtering_and_paging_keep_the_ticks():
+    for number in range(25):
+        stored(f"result {number:02}", hours_ago=2 * number + 0.5, kind="odd" if number % 2 else "even")
+    view = perflab.dashboard(view="history")
+    widgets = len(list(in_sight(view)))
+    fill(view, "result 00", True)
+    click(view, "Next")
+    assert "11 to 20 of 25" in text_of(view)
+    assert len(list(in_sight(view))) == widgets
+    assert not control(view, "result 10").value
+    fill(view, "result 11", True)
+    assert "2 picked, 1 of them not on this page" in text_of(view)
+    fill(view, "Kind", "odd")
+    fill(view, "Made", 24)
+    fill(view, "Search", "RESULT 1")
+    assert list(view.frame["name"]) == ["result 01", "result 11"]
+    assert list(view.picked["name"]) == ["result 11", "result 00"]
+    assert control(view, "result 11").value
+    fill(view, "Search", "nothing")
+    assert "No results match" in text_of(view)
+
+
+def test_renaming_and_annotating():
+    result = stored("old")
+    view = perflab.dashboard(result, "history")
+    fill(view, "Search", "")
+    click(view, "Rename or annotate")
+    fill(view, "Name", " ")
+    click(view, "Save")
+    assert "can't be empty" in error_in(view)
+    fill(view, "Name", HOSTILE)
+    fill(view, "Notes", "<script>\nsecond line")
+    click(view, "Save")
+    assert perflab.runs()[["name", "notes"]].values.tolist() == [[HOSTILE, "<script>\nsecond line"]]
+    click(view, "Open")
+    assert "Notes: <script> second line" in text_of(view)
+    for markup in (markup_of(view), view._repr_mimebundle_()["text/html"]):
+        assert "&lt;img src=x" in markup
+        assert "<img" not in markup
+        assert "<script" not in markup
+
+
+def test_delete_asks_first_and_a_change_of_mind_withdraws_the_question():
+    for name in "abc":
+        stored(name)
+    view = perflab.dashboard(view="history")
+    assert control(view, "Delete").disabled
+    fill(view, "a", True)
+    click(view, "Delete")
+    assert "Delete 'a'" in text_of(view)
+    click(view, "Keep")
+    click(view, "Delete")
+    late = control(view, "Delete for good")
+    fill(view, "b", True)
+    late.click()
+    assert len(perflab.runs()) == 3
+    click(view, "Delete")
+    click(view, "Delete for good")
+    assert list(perflab.runs()["name"]) == list(view.frame["name"]) == ["c"]
+    assert "Deleted 2 results" in text_of(view)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_trend_follows_one_name_and_kind():
+    for seconds, hours in ((0.002, 30), (0.004, 20), (0.003, 10)):
+        result = stored("nightly", seconds, hours)
+    stored("nightly", 9, kind="other")
+    view = perflab.dashboard(result, "history")
+    click(view, "Trend")
+    assert not error_in(view)
+    assert list(view.trend["value_s"]) == [0.002, 0.004, 0.003]
+    assert "3 2.00 ms 3.00 ms +50.0% 2.00 ms 4.00 ms" in text_of(view)
+    assert "data:image/png" in markup_of(view)
+
+
+def test_diff_and_export_in_the_bench():
+    bench = perflab.dashboard()
+    before, after = (perflab.profile(lambda: sorted(range(99)), "calls", name=name) for name in ("before", "after"))
+    stored("note")
+    turn_to(bench, "History")
+    for name in ("after", "note"):
+        fill(bench, name, True)
+    click(bench, "Diff")
+    assert "needs two results of one kind" in error_in(bench)
+    fill(bench, "note", False)
+    fill(bench, "before", True)
+    click(bench, "Diff")
+    made = bench.history.result
+    assert (made.meta["a"]["id"], made.meta["b"]["id"]) == (before.id, after.id)
+    assert "diff: before → after" in repr(bench)
+
+    click(bench, "Export")
+    assert list(bench.frame["id"]) == [made.id, before.id, after.id]
+    fill(bench, "Format", ".md")
+    fill(bench, "Title", "The title")
+    fill(bench, "Notes", "The notes")
+    Path("report.md").write_text("mine")
+    click(bench, "Write the file")
+    assert Path("report.md").read_text() == "mine"
+    click(bench, "Replace")
+    assert "Wrote 3 results to report.md" in text_of(bench)
+    assert all(part in Path("report.md").read_text("utf-8") for part in ("The title", "The notes", made.id))
+    fill(bench, "File", "report.doc")
+    click(bench, "Write the file")
+    assert ".html" in error_in(bench)
+
+    turn_to(bench, "History")
+    fill(bench, "before", False)
+    click(bench, "Open")
+    first = bench.explore.explorer
+    assert first.result.id == after.id
+    assert controls(bench, "sorted")
+    fill(bench, "Result", before.id)
+    assert bench.explore.result.id == before.id
+    assert first.comm is None
+
+
+def test_export_alone_writes_its_result_even_if_that_is_not_stored():
+    assert "nothing to export" in error_in(clicked(perflab.dashboard(view="export")))
+    result = stored("gone")
+    perflab.delete(result)
+    view = perflab.dashboard(result, "export")
+    fill(view, "File", "out/table.CSV")
+    assert control(view, "Format").value == ".csv"
+    assert not error_in(clicked(view))
+    assert list(pd.read_csv("out/table.CSV")["median_s"]) == [1.0]
+
+
+def clicked(view):
+    click(view, "Write the file")
+    return view
+
+
+def test_a_damaged_store_is_named_in_the_view():
+    stored("result")
+    Path(".perflab/results.sqlite").write_bytes(b"x" * 999)
+    bench = perflab.dashboard()
+    turn_to(bench, "History")
+    assert "not a database" in error_in(bench)
+    assert "not a database" in repr(bench)
