@@ -49,7 +49,9 @@ def _figures(file: str, repeats: int) -> Iterator[Figure]:
         assert not error_in(view)
         ours, theirs = (statistics.median(times) for times in zip(*pairs, strict=True))
         measured = f"{ours / theirs:.2f} ({ours * 1e3:.1f} ms against {theirs * 1e3:.0f} ms)"
-        yield Figure(f"{title}, over `read_sql`", measured, *([f"under {limit}", ours < limit * theirs] if limit else []))
+        yield Figure(
+            f"{title}, over `read_sql`", measured, *([f"under {limit}", ours < limit * theirs] if limit else [])
+        )
 
 
 def _follow(view: object) -> None:

@@ -1,10 +1,12 @@
 import importlib
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 import perflab
+from perflab.widgets.function_source import function_source
 from tests.support.clicking import click, controls, error_in, fill, markup_of, text_of
 
 PROGRAM = """\
@@ -55,15 +57,20 @@ def test_a_profile_is_sorted_filtered_and_followed_to_the_source(program):
     assert not error_in(view)
 
 
-@pytest.mark.parametrize(("mode", "title"), [("lines", "hits"), ("memory", "own memory")])
-def test_other_modes_show_their_own_figures(program, mode, title):
-    def work():
-        return [program.leaf(500_000), bytearray(10**7)]
+def test_source_has_the_figures_of_its_lines_where_the_profile_has_them(program):
+    result = perflab.profile(program.top, "lines", functions=[program.leaf])
+    table = function_source(result, SimpleNamespace(file="explored.py", line=3, function="leaf"))
+    assert {column.title: column.cells[-1].text for column in table.columns}["hits"] == "3"
 
-    view = perflab.dashboard(perflab.profile(work, mode, functions=[program.leaf] * (mode == "lines")))
-    click(view, "leaf" if mode == "lines" else "work")
-    assert title in repr(view)
-    assert not error_in(view)
+
+def test_a_memory_profile_is_in_bytes():
+    def hoard():
+        return bytearray(10**7)
+
+    view = perflab.dashboard(perflab.profile(hoard, "memory"))
+    click(view, "own memory")
+    assert view.frame["function"][0] == "hoard"
+    assert "10.0 MB of its own" in text_of(view)
 
 
 def test_operators_are_grouped_and_drilled_into(transformer):
