@@ -4,6 +4,7 @@ import pandas as pd
 
 from perflab.core import units
 from perflab.core.result import Result
+from perflab.render.frame_tables import share_cell
 from perflab.render.view import Block, Cell, Column, Image, Layout, Listing, Table
 
 _MOST_FUNCTIONS = 15
@@ -23,7 +24,7 @@ def convert_view(result: Result) -> Layout:
             "stage", [Cell(name, "bad" if name == meta["failed_stage"] else None) for name in frame["stage"]], False
         ),
         Column.of("own time", _times(frame["seconds"])),
-        Column("share", [Cell(units.percent(share), bar=share) for share in frame["share"]]),
+        Column("share", [share_cell(share) for share in frame["share"]]),
     ]
     blocks: list[Block] = [Table(stages), Image("When each stage ran", lambda: _waterfall(result))]
     if "lines" in tables:

@@ -1,6 +1,7 @@
 """A frame as a table to read. A column's name says how its numbers are written."""
 
 import math
+import numbers
 from collections.abc import Mapping
 from typing import Any
 
@@ -26,15 +27,22 @@ def frame_table(frame: pd.DataFrame, titles: Mapping[str, str], most: int, title
     return Table(columns, title, f"{more} {note}".strip())
 
 
+def share_cell(share: float) -> Cell:
+    """With its bar. Below 10% it has one decimal, and what is there at all is never written as nothing."""
+    text = f"{share:.0%}" if abs(share) >= 0.0995 or not share else "<0.1%" if 0 < share < 0.0005 else f"{share:.1%}"
+    return Cell(text, bar=min(1.0, max(0.0, share)))
+
+
 def _cell(name: str, value: Any) -> Cell:
-    if isinstance(value, str):
-        return Cell(value if len(value) <= _LONGEST_TEXT else value[: _LONGEST_TEXT - 1] + "…")
-    if pd.isna(value) or not math.isfinite(value):
+    if pd.isna(value) is True or (isinstance(value, numbers.Real) and not math.isfinite(value)):
         return Cell("")
+    if pd.api.types.is_bool(value):
+        return Cell("yes" if value else "no")
+    if not pd.api.types.is_number(value):
+        text = str(value)
+        return Cell(text if len(text) <= _LONGEST_TEXT else text[: _LONGEST_TEXT - 1] + "…")
     if name.endswith(_SHARES):
-        return Cell(
-            units.percent(value if value >= 0.01 else round(value, 3)), bar=min(1, value) if name == "share" else None
-        )
+        return share_cell(value) if name == "share" else Cell(share_cell(value).text)
     if name.endswith("_per_s"):
         return Cell(f"{units.size(value)}/s" if "bytes" in name else units.rate(value))
     if name.endswith("_s"):
@@ -43,6 +51,6 @@ def _cell(name: str, value: Any) -> Cell:
         return Cell(units.size(value))
     if name.endswith("flops"):
         return Cell(units.rate(value))
-    return Cell(
-        f"{value:.0f}" if name in ("pid", "step") else f"{value:,.0f}" if value == int(value) else f"{value:.2f}"
-    )
+    if value == int(value):
+        return Cell(f"{value:.0f}" if name in ("pid", "step") else f"{value:,.0f}")
+    return Cell(f"{value:,.2f}" if abs(value) >= 0.1 else f"{value:.2g}")

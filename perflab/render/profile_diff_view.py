@@ -12,6 +12,7 @@ from perflab.render.view import Cell, Column, Layout, Table, Tone
 
 _TONES: dict[str, Tone] = dict.fromkeys(("faster", "smaller", "gone"), "good")
 _TONES |= dict.fromkeys(("slower", "larger", "new"), "bad")
+_TONES["unclear"] = "doubt"
 
 
 def profile_diff_view(result: Result) -> Layout:

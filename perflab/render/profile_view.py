@@ -8,8 +8,9 @@ from perflab.core import units
 from perflab.core.result import Result
 from perflab.profiling.profile import Profile, label, named, place
 from perflab.render.flames import USUAL_BYTES, flame_graph
+from perflab.render.frame_tables import share_cell
 from perflab.render.source_view import heated_sources
-from perflab.render.view import Block, Cell, Column, Interactive, Layout, Table
+from perflab.render.view import Block, Column, Interactive, Layout, Table
 
 HOT_SPOTS = 12
 _MOST_ROWS = 12
@@ -92,7 +93,7 @@ def packages(profile: Profile, most: int, title: str = "") -> Table:
 
 
 def shares(values: list[float]) -> Column:
-    return Column("share", [Cell(units.percent(each if each >= 0.01 else round(each, 3)), bar=each) for each in values])
+    return Column("share", [share_cell(each) for each in values])
 
 
 def _calls(row: Any) -> str:

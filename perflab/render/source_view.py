@@ -6,6 +6,7 @@ import pandas as pd
 
 from perflab.core import units
 from perflab.profiling.profile import Profile
+from perflab.render.frame_tables import share_cell
 from perflab.render.view import Cell, Column, Table
 
 _LONGEST_LINE = 110
@@ -49,7 +50,7 @@ def _table(profile: Profile, lines: pd.DataFrame, amount: str, most: int | None)
         column(count, lambda row: f"{getattr(row, count):,}"),
         column("time" if profile.unit == "s" else "memory", figure),
         *([column("a hit", lambda row: units.seconds(row.per_hit_s, 2))] if profile.unit == "s" else []),
-        column("share", lambda row: units.percent(round(row.share, 3))),
+        column("share", lambda row: share_cell(row.share).text),
         Column(
             "source",
             [Cell(_cut(text[margin:]), heat=row.share) for text, row in zip(texts, rows, strict=True)],

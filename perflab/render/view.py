@@ -1,5 +1,6 @@
 """A result laid out for reading, with every number already a string. Each output format draws this."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -11,7 +12,10 @@ Tone = Literal["good", "bad", "doubt", "plain"]
 
 @dataclass(frozen=True)
 class Cell:
-    """`bar` is a share from 0 to 1, drawn beside the text where the format can. `heat` is one drawn behind it."""
+    """`bar` is a share from 0 to 1, drawn beside the text where the format can. `heat` is one drawn behind it.
+
+    The bar of a text that starts with + has the colour of a loss.
+    """
 
     text: str
     tone: Tone | None = None
@@ -25,6 +29,10 @@ class Column:
     cells: list[Cell]
     numeric: bool = True
     code: bool = False
+
+    @functools.cached_property
+    def has_bars(self) -> bool:
+        return any(cell.bar is not None for cell in self.cells)
 
     @staticmethod
     def of(title: str, texts: list[str], numeric: bool = True, code: bool = False) -> "Column":

@@ -92,8 +92,7 @@ class Outline:
 
 
 def _conclusion(result: Result, view: View) -> str:
-    sentence = view.lead or next(iter(view.findings), f"Its main table has {units.counted(len(result.frame), 'row')}.")
-    return f"{sentence} Note: {note}" if (note := result.meta.get("note")) else sentence
+    return view.lead or next(iter(view.findings), f"Its main table has {units.counted(len(result.frame), 'row')}.")
 
 
 def _illustrated(result: Result, view: View) -> View:

@@ -15,6 +15,7 @@ from perflab.reports.widths import fit_widths
 _SIZE, _PADDING = 7.5, 4
 # In points: prose gets no narrower, and only a longer word is broken.
 _NARROWEST_TEXT, _LONGEST_WORD = 90, 165
+_LONG_CELL = 110
 
 
 def pdf_table(table: Table, lettering: Lettering, room: float) -> Any:
@@ -45,9 +46,10 @@ def pdf_table(table: Table, lettering: Lettering, room: float) -> Any:
     for y, row in enumerate(table.rows, 1):
         rules += [("BACKGROUND", (x, y), (x, y), fill) for x, cell in enumerate(row) if (fill := _fill(cell))]
     scaled = [width * scale for width in widths]
-    # A page break leaves no row or two on their own.
-    breaks = {"repeatRows": 1, "splitInRow": 200, "rowSplitRange": (4, -3)}
-    return platypus.Table(rows, scaled, style=rules, hAlign="LEFT", spaceAfter=3, **breaks)
+    # A page break leaves no row or two on their own, unless a row may itself be taller than a page.
+    tall = any(len(cell.text) > _LONG_CELL for row in table.rows for cell in row)
+    breaks = {"splitInRow": 40} if tall else {"rowSplitRange": (4, -3)}
+    return platypus.Table(rows, scaled, style=rules, repeatRows=1, hAlign="LEFT", spaceAfter=3, **breaks)
 
 
 def _font(column: Column) -> str:

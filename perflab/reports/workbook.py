@@ -84,7 +84,7 @@ def _write(sheet: Any, row: int, column: int, value: Any, style: Any = None) -> 
 
 
 def _summarise(book: Any, sheet: Any, outline: Outline, index: list[tuple[str, str]]) -> None:
-    findings = [(f"{result.kind}: {result.name}", each) for result in outline.results for each in result.findings]
+    findings = [(view.title, each) for view in outline.tables for each in view.findings]
     repeat = []
     for setup in outline.setups:
         repeat += [*setup.facts, *((each.title, f"{each.origin}\n{each.command}".strip()) for each in setup.recipes)]

@@ -1,10 +1,12 @@
 import math
 import re
 
+import pandas as pd
 import pytest
 
 import perflab
 from perflab import Result
+from perflab.render.frame_tables import frame_table, share_cell
 from perflab.timing.outcome import Outcome
 from tests.support import simulation
 from tests.support.simulation import race_code
@@ -91,3 +93,20 @@ def test_results_with_nothing_in_them_still_show():
         assert result.name in result._repr_html_()
         assert result.plot()._repr_png_()
     assert "self_s" in repr(Result("from a later version", "x", perflab.profile(globals, "calls").tables))
+
+
+def test_shares_have_one_form_and_a_small_one_is_not_zero():
+    shares = [share_cell(share).text for share in (0, 0.0001, 0.00096, 0.02, 0.0994, 0.0996, 1)]
+    assert shares == ["0%", "<0.1%", "0.1%", "2.0%", "9.9%", "10%", "100%"]
+
+
+def test_a_frame_of_any_columns_shows_no_raw_float():
+    frame = pd.DataFrame({"wait_s": [0.0123456789], "error": [1.23456789e-7], "gain": [1234.56789], "ok": [True]})
+    (row,) = frame_table(frame.assign(sizes=[[1, 2]]), {name: name for name in [*frame, "sizes"]}, 5).rows
+    assert [cell.text for cell in row] == ["12.3 ms", "1.2e-07", "1,234.57", "yes", "[1, 2]"]
+
+
+def test_names_in_backticks_are_set_as_code_and_stay_text():
+    result = raced({"a": 1e-3})
+    result.findings = ["Try `view <b>` next."]
+    assert re.search(r"Try <code[^>]*>view &lt;b&gt;</code> next", result._repr_html_())

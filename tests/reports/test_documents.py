@@ -20,7 +20,7 @@ from perflab.render.views import view_of
 from perflab.reports import workbook
 from perflab.reports.markdown import escape
 from perflab.reports.outline import Outline
-from tests.support.results import NAMES, of_every_kind, pdf_text
+from tests.support.results import NAMES, of_every_kind, pdf_text, with_details
 
 MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 TITLE, NOTES = "<b>Title</b> & co", "1. *First* note\n\n=second"
@@ -99,8 +99,8 @@ def test_a_pdf_names_the_font_that_it_lacks_and_keeps_the_text(monkeypatch):
 
 
 def test_a_pdf_keeps_a_wide_table_and_a_long_cell_on_its_pages():
-    wide = Result("odd", "wide", {"main": pd.DataFrame({f"column{n}": [f"end{n}", n * 1e6] for n in range(25)})})
-    long = Result("odd", "long", {"main": pd.DataFrame({"text": ["word " * 3000 + "x" * 500 + " last"]})})
+    wide = Result("odd", "wide", {"main": pd.DataFrame({f"column{n}": [f"end{n}", f"{n:012}"] for n in range(25)})})
+    long = with_details("word " * 3000 + "x" * 500 + " last")
     with warnings.catch_warnings(action="error", category=PerflabWarning):
         text = pdf_text(perflab.export("r.pdf", [wide, long]))
     assert ("end24" in text, text.count("word"), "last" in text) == (True, 3000, True)

@@ -5,6 +5,7 @@ import os
 import tempfile
 from unittest import mock
 
+import pandas as pd
 import pypdfium2
 
 import perflab
@@ -41,6 +42,12 @@ def of_every_kind():
         made["diff of profile"] = perflab.diff(made["profile"], perflab.profile(lambda: work(10), "calls"))
     history.__init__()
     return made
+
+
+def with_details(*texts):
+    """A result whose view shows these texts in full."""
+    checks = pd.DataFrame({"check": [text[:3] for text in texts], "status": "ok", "detail": texts})
+    return perflab.Result("doctor", "[long]", {"checks": checks})
 
 
 def pdf_text(source):

@@ -1,12 +1,14 @@
-"""Running the tutorials. As a program (`make tutorials`), it stores their fresh outputs."""
+"""Running the tutorials. As a program (`make tutorials`), it stores their outputs; `03` picks one."""
 
+import sys
 import tempfile
 from pathlib import Path
 
 import nbformat
 from nbclient import NotebookClient
 
-TUTORIALS = sorted((Path(__file__).parents[2] / "notebooks").glob("*.ipynb"))
+FOLDER = Path(__file__).parents[2] / "notebooks"
+TUTORIALS = sorted(FOLDER.glob("*.ipynb"))
 
 
 def execute(path, folder):
@@ -16,13 +18,19 @@ def execute(path, folder):
     return notebook
 
 
+def made_static(notebook):
+    notebook.metadata.pop("widgets", None)
+    for cell in notebook.cells:
+        if cell.cell_type == "code":
+            for data in (output.data for output in cell.outputs if "data" in output):
+                data.pop("application/vnd.jupyter.widget-view+json", None)
+            # A finished progress line leaves an empty output.
+            cell.outputs = [output for output in cell.outputs if output.get("data") != {}]
+    return notebook
+
+
 if __name__ == "__main__":
     for tutorial in TUTORIALS:
-        with tempfile.TemporaryDirectory() as scratch:
-            executed = execute(tutorial, scratch)
-        executed.metadata.pop("widgets", None)
-        for cell in executed.cells:
-            if cell.cell_type == "code":
-                # A finished progress line leaves an empty output.
-                cell.outputs = [output for output in cell.outputs if output.get("data") != {}]
-        nbformat.write(executed, tutorial)
+        if tutorial.name.startswith(tuple(sys.argv[1:]) or ""):
+            with tempfile.TemporaryDirectory() as scratch:
+                nbformat.write(made_static(execute(tutorial, scratch)), tutorial)

@@ -9,7 +9,7 @@ import pytest
 
 import perflab
 from perflab import Result
-from tests.support.results import NAMES, of_every_kind, pdf_text
+from tests.support.results import NAMES, of_every_kind, pdf_text, with_details
 
 pytestmark = pytest.mark.system
 ASCII = "".join(map(chr, range(33, 127)))
@@ -44,7 +44,7 @@ def typeset(engine, name):
 
 
 def test_latex_of_every_kind_compiles_alone_and_twice_in_a_document():
-    long = Result("odd", "[long]", {"main": pd.DataFrame({"[a]": ["*b", "[c]"] * 24 + ["x" * 300, "last"]})})
+    long = with_details(*["*b", "[c]"] * 40, "x" * 300, "last")
     notes = f"{ASCII}\n\\end{{document}} é ő ß Ω 😀"
     perflab.export("report.tex", [*of_every_kind().values(), long], title=ASCII, notes=notes)
     text = typeset("pdflatex", "report.tex")
