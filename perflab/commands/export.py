@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Annotated
 
 from perflab.commands import readers
-from perflab.commands.choosing import each_choice
+from perflab.commands.choosing import each_choice, open_results
 from perflab.commands.definition import Option, command
 from perflab.core.result import Result
 
@@ -21,7 +21,7 @@ def export(
     ],
     results: Annotated[
         Result | str | Iterable[Result | str] | None,
-        Option("results, names or ids", "RESULT ...", "words", read=readers.result_or_name, gather="list"),
+        Option("results, names, ids or files", "RESULT ...", "words", read=readers.result_or_name, gather="list"),
     ] = None,
     *,
     title: Annotated[str | None, Option("the report's title", "TEXT")] = None,
@@ -39,7 +39,14 @@ def export(
     title = name if title is None else title
     if results is None:
         return write(path, history.made_here() or [history.last()], title, notes, named=False)
-    chosen = [
-        each if isinstance(each, Result) else history.load(history.find(each).id) for each in each_choice(results)
-    ]
+    chosen = [result for each in each_choice(results) for result in _found(each)]
     return write(path, chosen, title, notes)
+
+
+def _found(choice: Result | str) -> list[Result]:
+    """A result is often named after its model's file, so here the name wins."""
+    from perflab.store.history import history
+
+    if isinstance(choice, str) and history.entries(choice):
+        return [history.load(history.find(choice).id)]
+    return open_results(choice)

@@ -49,7 +49,7 @@ def spell(name: str, arguments: Mapping[str, Any], variables: Variables | None =
 class _Speller:
     command: Command
     variables: Variables
-    stand_ins: dict[str, str] = field(default_factory=dict)
+    remarks: dict[str, str] = field(default_factory=dict)
 
     def magic(self, given: dict[str, Any]) -> str:
         options = self.command.options
@@ -66,7 +66,7 @@ class _Speller:
         line = " ".join(["perflab", self.command.name, *words])
         if self.command.code and self.command.code.name in given:
             return self.with_code(line, given[self.command.code.name])
-        remark = "; ".join(f"{word} stands for your {kind}" for word, kind in self.stand_ins.items())
+        remark = "; ".join(self.remarks.values())
         return f"%{line}  # {remark}" if remark else f"%{line}"
 
     def words(self, option: Option, value: Any, quotes: str = "\"'") -> Iterator[str]:
@@ -79,7 +79,7 @@ class _Speller:
 
     def row(self, outer: Option, name: object, row: Mapping[str, Any], given: Mapping[str, Any]) -> list[str]:
         inner = {option.name: option for option in inner_options(self.command.options, outer)}
-        words = []
+        words: list[str] = []
         for key, value in row.items():
             if key not in inner or key == "name" or (_is_unset(value) and not _is_unset(given.get(key))):
                 raise _NoWordsError
@@ -107,11 +107,13 @@ class _Speller:
         if isinstance(value, Result) and (word := _word_for(option, value)):
             return word
         if variable := variable_of(value, self.variables):
+            if is_literal(value):
+                self.remarks[variable] = f"{variable} = {value!r}"
             return variable
         if is_literal(value) or isinstance(value, Iterator):
             raise _NoWordsError
         word = re.sub(r"\W.*", "", option.metavar).upper() or "VALUE"
-        self.stand_ins[word] = type(value).__name__
+        self.remarks[word] = f"{word} stands for your {type(value).__name__}"
         return word
 
     def with_code(self, line: str, code: Any) -> str:

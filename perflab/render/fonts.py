@@ -33,7 +33,7 @@ def coverage(path: str) -> frozenset[str]:
 
 def find_fonts(characters: Iterable[str]) -> dict[str, Font]:
     """A font for each character that some installed font has: DejaVu Sans if it can, and else as few as may be."""
-    wanted, found = set(characters), {}
+    wanted, found = set(characters), dict[str, Font]()
     for path in [bundled(), *(_installed() if wanted - coverage(bundled()) else [])]:
         if not wanted:
             break

@@ -77,7 +77,7 @@ def escape(text: str) -> str:
 def _character(character: str) -> str:
     if character in _SPELLINGS or character.isascii() or character in _LATIN:
         return _SPELLINGS.get(character, character)
-    base, *marks = unicodedata.normalize("NFD", character)
+    base, *marks = list(unicodedata.normalize("NFD", character))
     if base.isascii() and base.isalpha() and len(marks) == 1 and marks[0] in _ACCENTS:
         return f"\\{_ACCENTS[marks[0]]}{{{base}}}"
     return " " if character.isspace() else character

@@ -100,3 +100,9 @@ def test_a_disk_that_fills_up_leaves_the_old_file_whole(race):
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert [path.read_text() for path in Path().glob("*.[jt]*")] == ["old"]
+
+
+def test_an_exported_file_can_be_made_into_a_report_elsewhere(race):
+    race.export("r.json")
+    perflab.delete(race)
+    assert len(pd.read_csv(perflab.export("r.csv", "r.json"))) == len(NAMES)

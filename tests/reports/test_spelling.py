@@ -129,3 +129,10 @@ def test_a_result_made_inside_another_command_keeps_its_own_line():
     perflab.trace(inside, frameworks=False)
     assert perflab.last().meta["command"] == "%perflab trace --no-frameworks inside()"
     assert "command" not in perflab.load("block").meta
+
+
+def test_a_small_variable_is_shown_with_its_value():
+    given = {"x": [1, 2]}
+    line = spell("run", {"model": "m.onnx", "inputs": given}, {"feed": given})
+    assert line == "%perflab run m.onnx --inputs feed  # feed = {'x': [1, 2]}"
+    assert parsed(line, {"feed": given})["inputs"] is given
