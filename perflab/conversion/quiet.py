@@ -4,6 +4,7 @@ import contextlib
 import io
 import logging
 import sys
+import threading
 import warnings
 from collections.abc import Iterator
 from typing import TextIO
@@ -17,15 +18,17 @@ class _Switch(io.TextIOBase):
     def __init__(self, real: TextIO, kept: list[str]) -> None:
         self.real = real
         self.kept: list[str] | None = kept
+        # While the dashboard converts on a thread of its own, the main one is running the user's cells.
+        self._passed = None if threading.current_thread() is threading.main_thread() else threading.main_thread()
 
     def write(self, text: str) -> int:
-        if self.kept is None:
+        if self.kept is None or threading.current_thread() is self._passed:
             return self.real.write(text)
         self.kept.append(text)
         return len(text)
 
     def flush(self) -> None:
-        if self.kept is None and not self.real.closed:
+        if (self.kept is None or threading.current_thread() is self._passed) and not self.real.closed:
             self.real.flush()
 
     def fileno(self) -> int:

@@ -72,6 +72,10 @@ def reveal(widget: Any, shown: object) -> None:
     (widget.remove_class if shown else widget.add_class)("pl-hidden")
 
 
+def is_revealed(widget: Any) -> bool:
+    return "pl-hidden" not in widget._dom_classes
+
+
 def dismantle(widget: Any) -> None:
     """ipywidgets holds on to a widget, and to all that its callbacks reach, until it is closed."""
     for child in getattr(widget, "children", ()):

@@ -10,7 +10,7 @@ import pandas as pd
 from perflab.commands.keeping import showing_partial_results
 from perflab.commands.run import run
 from perflab.commands.spelling import spell
-from perflab.core.errors import PerflabError
+from perflab.core.errors import PerflabError, summarise
 from perflab.core.notebook import in_kernel
 from perflab.core.result import Result
 from perflab.engines.registry import find_engine, own_engine
@@ -30,6 +30,8 @@ from perflab.widgets.variant_grid import VariantGrid
 
 # The model, the shapes and the inputs as they were typed; the engine; the level.
 _Key = tuple[str, str, str, str, str]
+_REPEATS = "This line repeats the experiment:"
+_CHANGED = "The form has changed since the result below. This line runs it as it is now:"
 
 
 class Experiment(Panel):
@@ -38,12 +40,12 @@ class Experiment(Panel):
     def __init__(self, result: Result | None = None, model: object = None) -> None:
         super().__init__()
         self.result: Result | None = None
-        self.line = ""
+        self.line = self._ran = ""
         self._made: Callable[[Result], object] = lambda result: None
         self._job: Job | None = None
         self._racing = False
         self._surveying: _Key | None = None
-        self._surveys: dict[_Key, Survey | None] = {}
+        self._surveys: dict[_Key, Survey | Exception] = {}
         fields, drafts = form_of(result) if result else ({}, [Draft(), Draft()])
         self._picker = ModelPicker(fields, model, self._act, self._edited, self._look_again)
         self._grid = VariantGrid(drafts, self._act, self._edited)
@@ -64,6 +66,7 @@ class Experiment(Panel):
                 self._show(result)
             # Where nobody can click, nobody needs the passes.
             self._edited(list_passes=in_kernel())
+            self._ran = self.line if self.result else ""
 
     @property
     def frame(self) -> pd.DataFrame:
@@ -84,7 +87,7 @@ class Experiment(Panel):
             self._match_surveys(list_passes)
             if self._picker.model.value.strip():
                 self.line = spell("run", self._arguments(), self._picker.variables)
-                self._line.value = markup("line", self.line)
+                self._line.value = markup("line", _CHANGED if self._ran not in ("", self.line) else _REPEATS, self.line)
         finally:
             self._grid.draw()
             if not self._outcome.value:
@@ -104,18 +107,21 @@ class Experiment(Panel):
         own = own_engine(model_of(values["model"])) if "model" in values else None
         base = self._grid.columns[0]
         engine = base.settle(own or find_engine())
-        missing = []
+        missing, faults = [], []
         for column in self._grid.columns:
             name = (engine if column is base else column.settle(engine)).name
             level = column.level.value or (base.level.value if name == engine.name else "")
             key = (typed["model"], typed["shapes"], typed["inputs"], name, level)
             if key in self._surveys or "model" not in values:
-                column.survey = self._surveys.get(key)
+                known = self._surveys.get(key)
+                column.survey = known if isinstance(known, Survey) else None
+                faults += [summarise(known)] if isinstance(known, Exception) else []
             else:
                 missing.append(key)
-                if not any(known[0] == key[0] for known in self._surveys):
+                if not any(other[0] == key[0] for other in self._surveys):
                     column.survey = None
-        say(self._picker.takes, f"The model takes {base.survey.inputs or 'no input'}." if base.survey else "")
+        takes = f"The model takes {base.survey.inputs or 'no input'}. " if base.survey else ""
+        say(self._picker.takes, takes + f"The passes can't be listed. {faults[0]}" if faults else takes)
         if start and missing and not self._racing and self._surveying not in missing:
             self._surveying = key = missing[0]
             values |= {"engine": key[3], "level": key[4] or None}
@@ -124,7 +130,7 @@ class Experiment(Panel):
     def _surveyed(self, key: _Key, job: Job) -> None:
         self._surveying = None
         if job.value or job.error:
-            self._surveys[key] = job.value
+            self._surveys[key] = job.value or job.error
             self._edited()
         else:
             self._tell("Cancelled. Look again lists the passes.")
@@ -132,7 +138,7 @@ class Experiment(Panel):
     def _race(self) -> None:
         if self._racing:
             return
-        arguments = self._arguments()
+        arguments, line = self._arguments(), self.line
         partial: list[Result] = []
 
         def work() -> Result:
@@ -140,15 +146,16 @@ class Experiment(Panel):
                 return run(**arguments)
 
         self._racing, self._surveying = True, None
-        self._start(
-            work, lambda job: self._raced(job, [each for each in partial if each.meta.get("ended") == "interrupt"])
-        )
+        self._start(work, lambda job: self._raced(job, line, partial))
 
-    def _raced(self, job: Job, partial: list[Result]) -> None:
+    def _raced(self, job: Job, line: str, kept: list[Result]) -> None:
+        # A cell may have kept a result of its own meanwhile.
+        partial = [each for each in kept if each.kind == "run" and each.meta["ended"] == "interrupt"]
         self._racing = False
         if not job.value and not job.error:
             self._tell("Cancelled." + " The result has what was measured until then." * bool(partial))
         if result := job.value or next(iter(partial), None):
+            self._ran = line
             self._show(result)
             self._made(result)
             if trouble := history.why_unsaved(result.id):

@@ -47,6 +47,7 @@ class Export(Panel):
         self._question = words()
         answers = button("Replace", act(self._write), "danger"), button("Keep it", act(self._draw))
         self._asking = row(self._question, *answers, classes="notice bad")
+        reveal(self._asking, False)
         self._pane = pane()
         form = w.VBox([self._what, row(self._file, self._format), self._title, self._notes])
         writing = row(button("Write the file", act(self._ask), "main"))

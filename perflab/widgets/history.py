@@ -16,7 +16,19 @@ from perflab.store.entries import Entry, Query
 from perflab.store.frames import entries_frame, trend_frame
 from perflab.store.history import history
 from perflab.widgets.charts import fill, pane
-from perflab.widgets.controls import button, menu, offer, reveal, row, say, styled, text_box, watched, words
+from perflab.widgets.controls import (
+    button,
+    is_revealed,
+    menu,
+    offer,
+    reveal,
+    row,
+    say,
+    styled,
+    text_box,
+    watched,
+    words,
+)
 from perflab.widgets.history_table import history_table
 from perflab.widgets.panel import Panel
 from perflab.widgets.rows import Pager, Rows
@@ -63,6 +75,7 @@ class History(Panel):
             row(*self._buttons.values()),
             *(self._editor, self._asking, self._notice, self._pane),
         )
+        self._close_forms()
         with self._reporting():
             self._picks = {each.id: each for each in history.newest(Query(id_start=result.id))} if result else {}
             self._refresh()
@@ -86,16 +99,22 @@ class History(Panel):
 
     def _refresh(self) -> None:
         offer(self._kind, [("any", None), *((kind, kind) for kind in sorted(history.count_by_kind(Query())))])
-        self._draw()
+        self._list()
 
     def _filter(self) -> None:
         self._pager.start = 0
         self._draw()
 
     def _draw(self) -> None:
+        self._close_forms()
+        self._list()
+
+    def _close_forms(self) -> None:
         """Any change closes the editor and the question, so that neither is answered for other results."""
         reveal(self._editor, False)
         reveal(self._asking, False)
+
+    def _list(self) -> None:
         query = self._query()
         total = history.count_by_kind(query).total()
         page = self._pager.fit(total)
@@ -154,6 +173,7 @@ class History(Panel):
     def _show(self, view: View | None, result: Result | None = None) -> None:
         self.result, self._detail = result, [view] if view else []
         fill(self._pane, view)
+        self._close_forms()
         self._refresh()
 
     def _edit(self) -> None:
@@ -177,7 +197,7 @@ class History(Panel):
 
     def _delete(self) -> None:
         # A second click, or one that crossed with a change of the picks, is no answer.
-        if "pl-hidden" in self._asking._dom_classes:
+        if not is_revealed(self._asking):
             return
         ids, self._picks = list(self._picks), {}
         try:

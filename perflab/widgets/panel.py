@@ -92,7 +92,7 @@ class Panel(w.VBox):  # type: ignore[misc]
         return {"text/plain": repr(self), "text/html": markup("saved", self._key, [html for _, html in self._twin])}
 
     def _wear_style(self) -> None:
-        """For the outermost view."""
+        """For a view that is not inside another."""
         self._sheet.value = markup("style", _style_sheet(), self._key)
 
     def __repr__(self) -> str:
@@ -105,6 +105,7 @@ class Panel(w.VBox):  # type: ignore[misc]
         with _ONE_AT_A_TIME:
             if not in_kernel():
                 return print(self)
+            self._wear_style()
             # JupyterLab draws a widget that has no state as an error, whatever else its output holds.
             widget = {"version_major": 2, "version_minor": 0, "model_id": self.model_id}
             display({_WIDGET: widget, "text/plain": ""}, raw=True)
