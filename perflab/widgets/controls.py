@@ -68,8 +68,12 @@ def offer(dropdown: Any, options: Iterable[tuple[str, Any]]) -> None:
         dropdown.index = values.index(chosen) if chosen in values else 0 if values else None
 
 
+def mark(widget: Any, name: str, wanted: object) -> None:
+    (widget.add_class if wanted else widget.remove_class)(f"pl-{name}")
+
+
 def reveal(widget: Any, shown: object) -> None:
-    (widget.remove_class if shown else widget.add_class)("pl-hidden")
+    mark(widget, "hidden", not shown)
 
 
 def is_revealed(widget: Any) -> bool:

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 
+import ipywidgets as w
 import pandas as pd
 
 from perflab.core.result import Result
 from perflab.render.views import view_of
-from perflab.widgets.charts import fill, pane
+from perflab.widgets.charts import fill
 from perflab.widgets.ops_explorer import OpsExplorer
 from perflab.widgets.panel import Panel
 from perflab.widgets.profile_explorer import ProfileExplorer
@@ -30,7 +31,7 @@ class Reader(Panel):
 
     def __init__(self, result: Result) -> None:
         super().__init__()
-        self.result, view, shown = result, view_of(result), pane()
+        self.result, view, shown = result, view_of(result), w.HTML()
         fill(shown, view)
         self._lay_out(shown)
         self._keep(view)

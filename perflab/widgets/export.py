@@ -16,7 +16,7 @@ from perflab.render.view import View
 from perflab.store.entries import Entry
 from perflab.store.frames import entries_frame
 from perflab.store.history import history
-from perflab.widgets.charts import fill, pane
+from perflab.widgets.charts import fill
 from perflab.widgets.controls import button, menu, offer, reveal, row, say, styled, text_box, watched, words
 from perflab.widgets.history_table import history_table
 from perflab.widgets.panel import Panel
@@ -48,7 +48,7 @@ class Export(Panel):
         answers = button("Replace", act(self._write), "danger"), button("Keep it", act(self._draw))
         self._asking = row(self._question, *answers, classes="notice bad")
         reveal(self._asking, False)
-        self._pane = pane()
+        self._pane = w.HTML()
         form = w.VBox([self._what, row(self._file, self._format), self._title, self._notes])
         writing = row(button("Write the file", act(self._ask), "main"))
         self._lay_out(styled(form, "stack form"), writing, self._asking, self._notice, self._pane)

@@ -15,7 +15,7 @@ from perflab.render.views import view_of
 from perflab.store.entries import Entry, Query
 from perflab.store.frames import entries_frame, trend_frame
 from perflab.store.history import history
-from perflab.widgets.charts import fill, pane
+from perflab.widgets.charts import fill
 from perflab.widgets.controls import (
     button,
     is_revealed,
@@ -67,7 +67,7 @@ class History(Panel):
         self._question = words()
         answers = button("Delete for good", act(self._delete), "danger"), button("Keep", act(self._draw))
         self._asking = row(self._question, *answers, classes="notice bad")
-        self._pane = pane()
+        self._pane = w.HTML()
         self._lay_out(
             row(self._search, self._kind, self._age, button("Refresh", act(self._refresh))),
             self._rows.widget,

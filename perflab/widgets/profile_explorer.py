@@ -11,8 +11,8 @@ from perflab.profiling.tables import KEY
 from perflab.render.profile_view import shares
 from perflab.render.view import Column, Table, View
 from perflab.render.views import view_of
-from perflab.widgets.charts import fill, pane
-from perflab.widgets.controls import markup, menu, row, styled, text_box, watched, words
+from perflab.widgets.charts import fill
+from perflab.widgets.controls import markup, menu, row, text_box, watched, words
 from perflab.widgets.function_source import function_source
 from perflab.widgets.panel import Panel
 from perflab.widgets.rows import SortedRows
@@ -38,7 +38,7 @@ class ProfileExplorer(Panel):
         )
         self._functions = SortedRows(self._functions_table, _KEYS, self._choose, act)
         self._callers, self._callees = (SortedRows(self._calls_table, _KEYS, self._choose, act, 6) for _ in range(2))
-        self._chosen, self._pane = w.HTML(), pane()
+        self._chosen, self._pane = w.HTML(), w.HTML()
         sides = [
             w.VBox([words(title, "label"), rows.widget])
             for title, rows in (("Callers", self._callers), ("Callees", self._callees))
@@ -47,7 +47,7 @@ class ProfileExplorer(Panel):
             w.HTML(markup("heading", self._view.title, self._view.context)),
             row(self._search, self._package),
             *(self._functions.widget, self._notice, self._chosen),
-            *(row(*sides, classes="pair"), styled(self._pane, "source")),
+            *(row(*sides, classes="pair"), self._pane),
         )
         self._functions.drawn = self._update_twin
         with self._reporting():

@@ -7,7 +7,7 @@ import ipywidgets as w
 import pandas as pd
 
 from perflab.render.view import Table
-from perflab.widgets.controls import button, markup, reveal, row, say, styled, watched, words
+from perflab.widgets.controls import button, mark, markup, reveal, row, say, styled, watched, words
 
 Act = Callable[[Callable[..., object]], Callable[..., None]]
 
@@ -32,13 +32,14 @@ class Rows:
         self._pool += map(self._new_row, range(len(self._pool), len(rows)))
         for head, column in zip(self._head_pool, table.columns, strict=False):
             head.description = f"{column.title} {(marks or {}).get(column.title, '')}".strip()
-            (head.add_class if column.numeric else head.remove_class)("pl-number")
+            mark(head, "number", column.numeric)
+            mark(head, "barred", column.has_bars)
         for place, (box, cells) in enumerate(zip(self._pool, rows, strict=False)):
             control, text = box.children
             text.value, control.description = markup("cells", table.columns, cells), cells[0].text
             if self._ticks:
                 control.value = place in picked
-            (box.add_class if place in picked else box.remove_class)("pl-picked")
+            mark(box, "picked", place in picked)
         tracks = ["max-content" if column.numeric else "minmax(90px, auto)" for column in table.columns]
         self.widget.layout.grid_template_columns = " ".join(["max-content"] * self._ticks + tracks)
         self._heads.children, self.widget.children = self._head_pool, (self._heads, *self._pool)

@@ -11,7 +11,7 @@ from perflab.render.frame_tables import frame_table
 from perflab.render.size_treemap import treemap_block
 from perflab.render.view import Table
 from perflab.render.views import view_of
-from perflab.widgets.charts import fill, pane
+from perflab.widgets.charts import fill
 from perflab.widgets.controls import markup, row, text_box, watched
 from perflab.widgets.panel import Panel
 from perflab.widgets.rows import SortedRows
@@ -32,7 +32,7 @@ class SizeExplorer(Panel):
         self._rows = SortedRows(
             self._table, {title: name for name, title in self._titles.items()}, self._choose, self._act
         )
-        self._chosen, treemap = w.HTML(), pane()
+        self._chosen, treemap = w.HTML(), w.HTML()
         self._lay_out(treemap, row(self._search), self._rows.widget, self._chosen, self._notice)
         self._keep(view)
         with self._reporting():

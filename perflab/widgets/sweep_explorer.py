@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import ipywidgets as w
 import pandas as pd
 
 from perflab.core.result import Result
@@ -9,7 +10,7 @@ from perflab.render.frame_tables import frame_table
 from perflab.render.sweep_plot import scaling_figure
 from perflab.render.view import Block
 from perflab.render.views import view_of
-from perflab.widgets.charts import fill, pane, picture
+from perflab.widgets.charts import fill, picture
 from perflab.widgets.controls import markup, menu, offer, reveal, row, watched
 from perflab.widgets.panel import Panel
 
@@ -32,9 +33,8 @@ class SweepExplorer(Panel):
         self._y = watched(menu("Up", [(title, name) for name, title in self._figures.items()]), draw)
         self._lines = watched(menu("A line for each", classes="roomy"), draw)
         self._held = {axis: watched(menu(axis, _texts(frame[axis]).unique(), "roomy"), draw) for axis in self._axes}
-        self._points, self._pane = frame, pane()
-        heading = pane()
-        heading.value = markup("heading", self._view.title, self._view.context)
+        self._points, self._pane = frame, w.HTML()
+        heading = w.HTML(markup("heading", self._view.title, self._view.context))
         self._lay_out(heading, row(self._x, self._y, self._lines), row(*self._held.values()), self._notice, self._pane)
         with self._reporting():
             self._draw()

@@ -96,3 +96,19 @@ def test_operators_are_grouped_and_drilled_into(transformer):
     fill(view, "Filter", "no such")
     assert view.frame.empty
     assert not error_in(view)
+
+
+def test_a_size_has_its_treemap_and_all_its_rows(transformer):
+    result = perflab.size(transformer, by="weight")
+    view = perflab.dashboard(result)
+    assert "<iframe" in markup_of(view)
+    assert "<iframe" not in view._repr_mimebundle_()["text/html"]
+    assert len(view.frame) == len(result.frame) > 12
+    click(view, "in the file")
+    click(view, "in the file ▼")
+    assert view.frame["file_bytes"].is_monotonic_increasing
+    name = result.frame["label"][0]
+    fill(view, "Filter", name.upper())
+    assert all(name in label for label in view.frame["label"])
+    click(view, name)
+    assert f"Its whole name: {name}" in text_of(view)
