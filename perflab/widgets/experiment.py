@@ -18,12 +18,13 @@ from perflab.experiments.sources import model_of
 from perflab.render.html import view_as_html
 from perflab.render.view import View
 from perflab.store.history import history
-from perflab.widgets.controls import button, markup, reveal, row, say, styled, text_box, watched, words
+from perflab.widgets.controls import button, markup, row, styled, text_box, watched
 from perflab.widgets.drafts import Draft, read_fields, run_arguments
+from perflab.widgets.job_bar import JobBar
 from perflab.widgets.jobs import Job
 from perflab.widgets.model_picker import ModelPicker
 from perflab.widgets.panel import Panel
-from perflab.widgets.pass_survey import Survey, survey
+from perflab.widgets.pass_survey import survey
 from perflab.widgets.restoring import form_of
 from perflab.widgets.side_by_side import side_by_side
 from perflab.widgets.variant_grid import VariantGrid
@@ -42,10 +43,8 @@ class Experiment(Panel):
         self.result: Result | None = None
         self.line = self._ran = ""
         self._made: Callable[[Result], object] = lambda result: None
-        self._job: Job | None = None
-        self._racing = False
         self._surveying: _Key | None = None
-        self._surveys: dict[_Key, Survey | Exception] = {}
+        self._surveys: dict[_Key, Job] = {}
         fields, drafts = form_of(result) if result else ({}, [Draft(), Draft()])
         self._picker = ModelPicker(fields, model, self._act, self._edited, self._look_again)
         self._grid = VariantGrid(drafts, self._act, self._edited)
@@ -54,13 +53,11 @@ class Experiment(Panel):
         for field in (self._budget, self._name):
             watched(field, self._act(self._edited))
         self._run = button("Run", self._act(self._race), "main")
-        self._cancel = button("Cancel", self._act(self._stop))
-        self._bar, self._doing = w.FloatProgress(max=1), words(classes="faint")
+        self._jobs = JobBar(self._act, self._reporting)
         self._line, self._outcome = w.HTML(), styled(w.HTML(), "verdicts")
-        controls = row(self._run, self._cancel, self._budget, self._name, self._bar, self._doing)
+        controls = row(self._run, self._jobs.cancel, self._budget, self._name, self._jobs.progress)
         self._lay_out(self._picker.widget, self._grid.widget, controls, self._notice, self._line, self._outcome)
         with self._reporting():
-            self._show_job()
             self._picker.look()
             if result and result.kind == "run":
                 self._show(result)
@@ -112,31 +109,31 @@ class Experiment(Panel):
             name = (engine if column is base else column.settle(engine)).name
             level = column.level.value or (base.level.value if name == engine.name else "")
             key = (typed["model"], typed["shapes"], typed["inputs"], name, level)
-            if key in self._surveys or "model" not in values:
-                known = self._surveys.get(key)
-                column.survey = known if isinstance(known, Survey) else None
-                faults += [summarise(known)] if isinstance(known, Exception) else []
+            if job := self._surveys.get(key):
+                column.survey = job.value
+                faults += [summarise(job.error)] if job.error else []
+            elif "model" not in values:
+                column.survey = None
             else:
                 missing.append(key)
                 if not any(other[0] == key[0] for other in self._surveys):
                     column.survey = None
-        takes = f"The model takes {base.survey.inputs or 'no input'}. " if base.survey else ""
-        say(self._picker.takes, takes + f"The passes can't be listed. {faults[0]}" if faults else takes)
-        if start and missing and not self._racing and self._surveying not in missing:
+        self._picker.describe(base.survey, next(iter(faults), ""))
+        if start and missing and not self._run.disabled and self._surveying not in missing:
             self._surveying = key = missing[0]
             values |= {"engine": key[3], "level": key[4] or None}
-            self._start(lambda: survey(values), lambda job: self._surveyed(key, job))
+            self._jobs.start("Listing the passes", lambda: survey(values), lambda job: self._surveyed(key, job))
 
     def _surveyed(self, key: _Key, job: Job) -> None:
         self._surveying = None
         if job.value or job.error:
-            self._surveys[key] = job.value or job.error
+            self._surveys[key] = job
             self._edited()
         else:
             self._tell("Cancelled. Look again lists the passes.")
 
     def _race(self) -> None:
-        if self._racing:
+        if self._run.disabled:
             return
         arguments, line = self._arguments(), self.line
         partial: list[Result] = []
@@ -145,14 +142,16 @@ class Experiment(Panel):
             with showing_partial_results(partial.append):
                 return run(**arguments)
 
-        self._racing, self._surveying = True, None
-        self._start(work, lambda job: self._raced(job, line, partial))
+        self._run.disabled, self._surveying = True, None
+        self._jobs.start("Running", work, lambda job: self._raced(job, line, partial))
 
     def _raced(self, job: Job, line: str, kept: list[Result]) -> None:
         # A cell may have kept a result of its own meanwhile.
         partial = [each for each in kept if each.kind == "run" and each.meta["ended"] == "interrupt"]
-        self._racing = False
-        if not job.value and not job.error:
+        self._run.disabled = False
+        if job.error:
+            self._complain(job.error)
+        elif not job.value:
             self._tell("Cancelled." + " The result has what was measured until then." * bool(partial))
         if result := job.value or next(iter(partial), None):
             self._ran = line
@@ -167,41 +166,3 @@ class Experiment(Panel):
         self.result, self._outcome.value = result, view_as_html(view)
         repeat = [f"To repeat it: {result.meta['command']}"] if "command" in result.meta else []
         self._keep(replace(view, findings=[*view.findings, *repeat]))
-
-    def _start(self, work: Callable[[], Any], then: Callable[[Job], object]) -> None:
-        """The new job takes the place of one that is running."""
-
-        def report(done: float, doing: str) -> None:
-            with self._reporting():
-                if self._job is job and not self._cancel.disabled:
-                    self._bar.value = done
-                    say(self._doing, f"{'Running' if self._racing else 'Listing the passes'}: {doing}")
-
-        def finish(ended: Job) -> None:
-            with self._reporting():
-                if self._job is ended:
-                    self._job = None
-                    if ended.error:
-                        self._complain(ended.error)
-                    try:
-                        then(ended)
-                    finally:
-                        self._show_job()
-
-        if self._job:
-            self._job.cancel()
-        job = self._job = Job(work, report, finish)
-        self._show_job()
-        job.start()
-
-    def _stop(self) -> None:
-        if self._job:
-            self._job.cancel()
-            self._cancel.disabled = True
-            say(self._doing, "Cancelling…")
-
-    def _show_job(self) -> None:
-        self._run.disabled, self._cancel.disabled = self._racing, self._job is None
-        self._bar.value = 0
-        say(self._doing, "" if self._job is None else "Running" if self._racing else "Listing the passes")
-        reveal(self._bar, self._job)

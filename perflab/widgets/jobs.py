@@ -18,8 +18,7 @@ _MACHINE = threading.Lock()
 
 
 class Job:
-    """When `finish` is called, on the job's thread, its workers have ended. It then has a `value` or an `error`,
-    unless it was cancelled."""
+    """`finish` is called on the job's thread, once its workers have ended. Cancelled, it has no `value` or `error`."""
 
     def __init__(self, work: Callable[[], Any], report: Watcher, finish: Callable[["Job"], object]) -> None:
         self.value: Any = None
@@ -34,9 +33,6 @@ class Job:
 
     def cancel(self) -> None:
         self._cancelled.set()
-
-    def wait(self) -> None:
-        self._thread.join()
 
     def _run(self) -> None:
         try:

@@ -6,8 +6,9 @@ from collections.abc import Callable, Mapping
 import ipywidgets as w
 
 from perflab.commands.definition import Variables
-from perflab.widgets.controls import button, menu, offer, row, styled, text_box, watched, words
+from perflab.widgets.controls import button, markup, menu, offer, row, say, styled, text_box, watched, words
 from perflab.widgets.models import models_in, models_on_disk, notebook_variables
+from perflab.widgets.pass_survey import Survey
 from perflab.widgets.rows import Act
 
 
@@ -30,12 +31,12 @@ class ModelPicker:
         self.inputs = text_box(
             "Inputs", "generated, unless you name a variable or file", fields.get("inputs", ""), "wide"
         )
-        self.takes = words(classes="faint")
+        self._takes, self._fault = words(classes="faint"), w.HTML()
         self._found = watched(menu("Models found", classes="bare"), act(self._pick))
         for field in (self.model, self.shapes, self.inputs):
             watched(field, act(changed))
         again = button("Look again", act(look_again), tooltip="Look for models again, and read this one afresh")
-        rows = [row(self.model, self._found, again), row(self.shapes, self.inputs), self.takes]
+        rows = [row(self.model, self._found, again), row(self.shapes, self.inputs), self._takes, self._fault]
         self.widget = styled(w.VBox(rows), "stack form")
 
     @property
@@ -50,6 +51,10 @@ class ModelPicker:
         found = [(f"{name} (variable)", name) for name in models_in(notebook_variables())]
         found += [(path, path) for path in models_on_disk()]
         offer(self._found, [(f"Pick from {len(found)} found…" if found else "No model found here", ""), *found])
+
+    def describe(self, survey: Survey | None, fault: str) -> None:
+        say(self._takes, f"The model takes {survey.inputs or 'no input'}." if survey else "")
+        self._fault.value = markup("notice", f"The passes can't be listed. {fault}", "bad", "") if fault else ""
 
     def _pick(self) -> None:
         if self._found.value:

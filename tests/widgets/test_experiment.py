@@ -115,10 +115,10 @@ def test_errors_appear_in_the_view_and_go_when_they_are_mended():
         assert cause in error_in(view)
         assert not view.line
         fill(view, label, "")
-        assert not error_in(view)
+        assert cause not in error_in(view)
     click(view, "Run")
     settle()
-    assert "There is no model file" in error_in(view)
+    assert error_in(view).count("There is no model file") == 2
     assert not control(view, "Run").disabled
 
 
