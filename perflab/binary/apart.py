@@ -33,9 +33,14 @@ class Apart:
     def __exit__(self, *exception: object) -> None:
         self._stop()
 
+    def start(self) -> subprocess.Popen[bytes]:
+        """Ahead of a call, so that Python starts up meanwhile."""
+        self._process = self._process or _start()
+        return self._process
+
     def call(self, function: Callable[..., T], *arguments: Any, size: int = 0) -> T:
         """The time and the memory that it may take grow with `size`, the bytes that it has to read."""
-        process = self._process = self._process or _start()
+        process = self.start()
         assert process.stdin
         assert process.stdout
         seconds = _SECONDS + size / _BYTES_A_SECOND
@@ -65,8 +70,8 @@ class Apart:
 
 def _start() -> subprocess.Popen[bytes]:
     root = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
-    # Not the working folder, which may be the very one that is being measured.
-    paths = [path for path in sys.path if isinstance(path, str) and path not in ("", os.getcwd())]
+    # The empty entry is the working folder, which may be the very one that is being measured.
+    paths = [path for path in sys.path if isinstance(path, str) and path]
     command = [sys.executable, "-S", "-c", _START, *paths, root]
     environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
     pipe = subprocess.PIPE

@@ -26,12 +26,14 @@ def caveats(ledger: Ledger, subject: Subject, question: Question, meta: Mapping[
     yield from _notes(reading)
     if reading.stripped and meta["code_bytes"]:
         share = units.percent(meta["covered_code_bytes"] / meta["code_bytes"])
-        if meta["files"] > 1:
+        if meta["file_count"] > 1:
             count = units.counted(len(reading.stripped), "file is", "files are")
             yield f"{count} stripped. Over all the files, symbols cover {share} of the code."
         else:
             more = "a debug file with --debug, or " * ("ELF" in reading.formats) + "an unstripped build"
             yield f"It is stripped: its symbols cover {share} of its code. For the rest, give {more}."
+    elif reading.stripped:
+        yield "It is stripped, and has no sections of code to go by. `--by segment` shows what is loaded."
     if {"symbol", "namespace", "template", "group"} & set(question.by):
         if "Mach-O" in reading.formats:
             yield "Mach-O symbols have no sizes. Each is an estimate: the distance to the next."

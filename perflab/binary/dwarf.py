@@ -1,6 +1,7 @@
 """Compile units from DWARF, which pyelftools reads in a process `Apart`."""
 
 import io
+import itertools
 import posixpath
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,9 +10,10 @@ from typing import Any
 from perflab.binary.blob import Blob
 from perflab.binary.image import ADDRESS_MASK, LARGEST_SIZE, Units, as_text
 
-# Code is found from a table. Variables take a walk through the entries, at about a megabyte a second.
-LARGEST_WALK = 20_000_000
+# Code is found from a table. Variables take a walk through the entries, which is slow.
+LARGEST_WALK = 5_000_000
 _COMPRESSED = 0x800
+_FIRST_RELOCATIONS = 12
 
 
 def read_units(path: Path, start: int, size: int, own_bytes: bool) -> Units | None:
@@ -24,7 +26,9 @@ def read_units(path: Path, start: int, size: int, own_bytes: bool) -> Units | No
         if not elf.has_dwarf_info(strict=True):
             return None
         is_object = elf.header["e_type"] == "ET_REL"
-        dwarf = elf.get_dwarf_info(relocate_dwarf_sections=is_object, follow_links=False)
+        dwarf = elf.get_dwarf_info(relocate_dwarf_sections=False, follow_links=False)
+        if is_object:
+            _relocate_names(elf, dwarf)
         plain = {each.name for each in elf.iter_sections() if own_bytes and not each["sh_flags"] & _COMPRESSED}
     walk = dwarf.debug_info_sec.size <= LARGEST_WALK
     names: list[str] = []
@@ -44,6 +48,17 @@ def read_units(path: Path, start: int, size: int, own_bytes: bool) -> Units | No
         if lines := top.attributes.get("DW_AT_stmt_list"):
             shares.append((number, ".debug_line", _length_at(dwarf, lines.value)))
     return Units(names, ranges, [share for share in shares if share[1] in plain], walk or is_object)
+
+
+def _relocate_names(elf: Any, dwarf: Any) -> None:
+    """Just what leads to the unit's name. pyelftools' own relocation is slow, and stops at thread-local variables."""
+    for section in (dwarf.debug_info_sec, dwarf.debug_str_offsets_sec):
+        if section and (table := elf.get_section_by_name(f".rela{section.name}")):
+            symbols = elf.get_section(table["sh_link"])
+            for each in itertools.islice(table.iter_relocations(), _FIRST_RELOCATIONS):
+                value = symbols.get_symbol(each["r_info_sym"])["st_value"] + each["r_addend"]
+                section.stream.seek(min(each["r_offset"], section.size))
+                section.stream.write((value & 0xFFFFFFFF).to_bytes(4, "little" if elf.little_endian else "big"))
 
 
 def _name(top: Any) -> str:

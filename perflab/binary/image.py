@@ -66,6 +66,8 @@ class Image:
     linkage: Linkage | None = None
     exports: int = 0
     stripped: bool = False
+    # Where the table of exports is a part of some section.
+    export_bytes: int = 0
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,11 @@
 """Namespaces and template families, read from the start of each mangled name (Itanium C++ ABI).
 
 A mangled name begins with its scopes, each as a length and then the letters: `_ZN3phi5funcs4BlasI...`. So all names
-can be stepped through together, a scope at a time, and only the few distinct beginnings need demangling. A demangled
+can be stepped through together, a scope at a time, and only the few distinct beginnings need spelling out. A demangled
 name is far harder to take apart, since a return type comes first and `<` may be an operator.
 """
 
+import functools
 import re
 from dataclasses import dataclass
 from typing import Any
@@ -18,9 +19,11 @@ from perflab.binary.demangling import demangled
 
 GLOBAL, NO_TEMPLATE = "[global namespace]", "[not a template]"
 _MOST_STEPS = 64
+_BATCH = 16_000
 _ANONYMOUS = "(anonymous namespace)"
 # The inline namespaces of the standard libraries.
-_UNWRITTEN = re.compile(r"\[abi:\w+\]|::(?:__cxx11|__1|__ndk1|_V2)(?=::|$)")
+_INLINE = ("__cxx11", "__1", "__ndk1", "_V2")
+_PART = re.compile(r"([BL]?)([0-9]{1,4})|(..?)")
 
 
 def _among(letters: str) -> Flags:
@@ -51,7 +54,7 @@ class _Text:
         bounds = np.append(0, np.column_stack([starts, ends]))
         cut = pa.Array.from_buffers(pa.large_binary(), 2 * len(starts), [None, *map(pa.py_buffer, (bounds, self.data))])
         coded = cut.take(np.arange(1, len(cut), 2)).dictionary_encode()
-        return coded.indices.to_numpy(), [text.decode(errors="replace") for text in coded.dictionary.to_pylist()]
+        return coded.indices.to_numpy(), [text.decode("latin-1") for text in coded.dictionary.to_pylist()]
 
 
 @dataclass(frozen=True)
@@ -87,14 +90,20 @@ class Heads:
 
 
 def read_heads(names: pa.Array) -> Heads:
-    text, everyone = _Text(names), np.arange(len(names))
+    # A batch stays in the processor's cache from one step to the next.
+    batches = [_read_batch(_Text(names[at : at + _BATCH])) for at in range(0, len(names) or 1, _BATCH)]
+    return Heads(_Text(names), *(np.concatenate(column) for column in zip(*batches, strict=True)))
+
+
+def _read_batch(text: _Text) -> tuple[NDArray[Any], ...]:
+    everyone = np.arange(len(text.starts))
     first = text.starts.copy()
     rows = np.flatnonzero((text.at(first, everyone) == ord("_")) & (text.at(first + 1, everyone) == ord("Z")))
     first[rows] += 2
     nested, qualified, of_type = _skip_openings(text, first, rows)
     first = np.minimum(first, text.ends)
     last, stop = first.copy(), first.copy()
-    templated, structor, unnamed = np.zeros((3, len(names)), bool)
+    templated, structor, unnamed = np.zeros((3, len(first)), bool)
     at = first[rows]
     for _ in range(_MOST_STEPS):
         if not len(rows):
@@ -120,7 +129,7 @@ def read_heads(names: pa.Array) -> Heads:
         rows, at = rows[going], after[going]
     templated &= stop > first
     plain = ~templated & ~unnamed
-    return Heads(text, first, last, stop, templated, (qualified & plain) | structor, of_type & plain)
+    return first, last, stop, templated, (qualified & plain) | structor, of_type & plain
 
 
 def _skip_openings(text: _Text, places: Ints, rows: Ints) -> tuple[Flags, Flags, Flags]:
@@ -157,12 +166,28 @@ def _after_identifier(text: _Text, places: Ints, rows: Ints) -> Ints:
 
 
 def _written(head: str) -> str:
-    """A head has no nesting and refers to nothing, so it is safe to demangle in this process."""
-    if head in ("", "S", "St"):
-        return head and "std"
-    if head.endswith("cv") and (text := demangled(f"_ZN{head}iE")).endswith("operator int"):
-        return _UNWRITTEN.sub("", text.removesuffix(" int"))
-    return _UNWRITTEN.sub("", demangled(f"_ZN{head}E"))
+    parts, at = [""], 0
+    while found := _PART.match(head, at):
+        mark, length, code = found.groups()
+        at = found.end() + int(length or 0)
+        if code and code[0] in "CD":
+            parts.append("~" * (code[0] == "D") + parts[-1])
+        elif code:
+            parts.append(_abbreviated(code))
+        elif mark != "B" and (name := head[found.end() : at]) not in _INLINE:
+            parts.append(_ANONYMOUS if name.startswith("_GLOBAL__N") else name)
+    # Lengths count bytes, so the text was cut as bytes.
+    return "::".join(parts[1:]).encode("latin-1").decode(errors="replace")
+
+
+@functools.cache
+def _abbreviated(code: str) -> str:
+    """An operator, or a name in `std`."""
+    if code in ("S", "St", "cv"):
+        return "operator" if code == "cv" else "std"
+    if code[0] == "S":
+        return demangled(f"_Z1f{code}")[2:-1]
+    return demangled(f"_Z{code}").removeprefix("_Z")
 
 
 def _namespace(scope: str, classes: set[str], depth: int) -> str:

@@ -39,4 +39,5 @@ def pe_image(binary: Any) -> Image:
         sections.append(Span("[symbol table]", table, binary.header.numberof_symbols * _SYMBOL_BYTES, role="symbols"))
     needed = tuple(as_text(each.name) for each in (*binary.imports, *binary.delay_imports))
     exports = len(binary.get_export().entries) if binary.has_exports else 0
-    return Image("PE", sections, segments, Symbols(), Linkage("PE", str(binary.header.machine), needed), exports)
+    linkage, table_bytes = Linkage("PE", str(binary.header.machine), needed), binary.export_dir.size if exports else 0
+    return Image("PE", sections, segments, Symbols(), linkage, exports, export_bytes=table_bytes)

@@ -11,16 +11,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from perflab.binary.blob import Blob, Damaged, Flags, Ints
+from perflab.binary.blob import Flags, Ints
 from perflab.binary.image import Image, Span, Symbols, Units, as_text
+from perflab.binary.names import names_of
 from perflab.binary.ranges import claim, holder, sums, uncovered
 
 Pieces = pa.Table
 LABELLED = ("file", "arch", "member", "segment", "section", "unit", "role", "dtype", "module")
 NOT_LOADED = "[not loaded]"
 _LABEL = pa.dictionary(pa.int32(), pa.string())
-_BATCH = 20_000
-_NAME_BYTES_ALLOWED = 1 << 26
 
 
 def listed(sizes: Sequence[int], names: Sequence[str] = (), **labels: Sequence[str | None]) -> Pieces:
@@ -72,7 +71,7 @@ def image_pieces(image: Image, file_size: int, units: Units | None = None) -> Pi
         "unit": _coded(unit[kept], units.names),
     }
     shared = np.pad(symbols.shared[owners], (0, len(kept) - len(owners)))
-    return _table(file_bytes[kept], vm_bytes[kept], _names(symbols, owners, len(kept)), shared, labels)
+    return _table(file_bytes[kept], vm_bytes[kept], names_of(symbols, owners, len(kept)), shared, labels)
 
 
 @dataclass(frozen=True)
@@ -122,29 +121,12 @@ def _alias_ranks(symbols: Symbols, chosen: Ints, starts: Ints) -> Ints:
     ranks = np.zeros(len(chosen), np.int64)
     if same.any():
         aliases = np.flatnonzero(np.append(same, False) | np.append(False, same))
-        names = _names(symbols, chosen[aliases], len(aliases))
+        names = names_of(symbols, chosen[aliases], len(aliases))
         ranks[aliases[pc.sort_indices(names).to_numpy()]] = np.arange(len(aliases))
         ranks[aliases] += len(aliases) * (
             pc.starts_with(names, "__").to_numpy(False) + 2 * ~symbols.shared[chosen[aliases]]
         )
     return ranks
-
-
-def _names(symbols: Symbols, chosen: Ints, rows: int) -> pa.Array:
-    """The names of the `chosen`, and then empty ones up to `rows`."""
-    text = symbols.text
-    whole, base, size = (text.whole, text.start, text.size) if isinstance(text, Blob) else (text, 0, len(text))
-    starts, ends = symbols.name_start[chosen] + base, symbols.name_end[chosen] + base
-    offsets = np.concatenate([[0], np.cumsum(np.pad(ends - starts, (0, rows - len(chosen))))])
-    # Names may share their ends, but real ones never so much.
-    if offsets[-1] > _NAME_BYTES_ALLOWED + 8 * size:
-        raise Damaged(f"its symbols claim {offsets[-1]:,} bytes of names from a table of {size:,}")
-    data = bytearray(int(offsets[-1]))
-    for at in range(0, len(chosen), _BATCH):
-        places = zip(starts[at : at + _BATCH].tolist(), ends[at : at + _BATCH].tolist(), strict=True)
-        batch = b"".join([whole[start:end] for start, end in places])
-        data[offsets[at] : offsets[at] + len(batch)] = batch
-    return pa.Array.from_buffers(pa.large_binary(), rows, [None, pa.py_buffer(offsets), pa.py_buffer(data)])
 
 
 def _units_at(units: Units, addresses: Ints) -> Ints:

@@ -35,6 +35,8 @@ class Reading:
     debug: Path | None = None
     formats: set[str] = field(default_factory=set)
     exports: int = 0
+    export_bytes: int = 0
+    objects: int = 0
     stripped: set[Path] = field(default_factory=set)
     linkages: dict[Path, Linkage] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
@@ -136,9 +138,13 @@ def _image(kind: str, blob: Blob, reading: Reading) -> Pieces:
     debug = Blob.open(reading.debug) if reading.debug else None
     image = read_elf(blob, debug) if kind == "ELF" else read_foreign(kind, blob, reading.apart)
     found = _units(image, blob, debug, reading) if reading.with_units and kind == "ELF" else None
+    if len(image.symbols.size):
+        reading.apart.start()
     pieces = image_pieces(image, blob.size, found)
     reading.formats.add(kind)
     reading.exports += image.exports
+    reading.export_bytes += min(image.export_bytes, blob.size)
+    reading.objects += image.linkage is None
     if image.linkage:
         reading.linkages.setdefault(blob.path, image.linkage)
         reading.stripped |= {blob.path} if image.stripped else set()

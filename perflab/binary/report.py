@@ -1,5 +1,6 @@
 """From a path to the result of `size`."""
 
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from perflab.binary.reading import Reading
 from perflab.binary.rollup import amounts_of, breakdown, tree
 from perflab.binary.savings import savings
 from perflab.binary.subject import Subject, read_subject
+from perflab.binary.training import training_only
 from perflab.binary.weights import ModelReader
 from perflab.core.errors import PerflabError
 from perflab.core.progress import Progress
@@ -29,38 +31,40 @@ _SIDE_TABLES = {"file": "files", "arch": "archs", "member": "members", "dtype": 
 
 def size_result(path: object, question: Question, base: object = None, models: ModelReader | None = None) -> Result:
     with Apart() as apart, Progress("size") as progress:
+        with_units, old = "unit" in question.by, None
         try:
-            reading = Reading(apart, "unit" in question.by, question.debug)
-            subject = read_subject(path, reading, progress, question.graph, models)
-            old = (
-                None if base is None else read_subject(base, Reading(apart, reading.with_units), progress, None, models)
-            )
+            subject = read_subject(path, Reading(apart, with_units, question.debug), progress, question.graph, models)
+            if base is not None:
+                old = read_subject(base, Reading(apart, with_units), progress, None, models)
         except OSError as error:
             raise PerflabError(f"Can't read {Path(error.filename or str(path)).name!r}: {error.strerror}.") from None
-        graph_tables, answers = graph_report(subject.graph, question.why, question.cuts)
         progress.show(0.8, "adding up")
-        own = ledger = Ledger(subject.pieces, apart, question.groups, question.depth)
-        current = None
-        if old:
-            ledger = Ledger(joined([subject.pieces, old.pieces]), apart, question.groups, question.depth)
-            current = np.arange(len(ledger.names)) < len(subject.pieces)
-        amounts = amounts_of(ledger, current)
-        main = breakdown(ledger, question.by, amounts, question.top)
-        could_go, evidence = savings(own, subject)
-        columns = ["what", "file_bytes", "count", "estimate"]
-        rows = [[getattr(each, name) for name in columns] for each in could_go]
-        tables = {"rows": main.frame, "tree": tree(ledger, _tree_levels(question.by, ledger), amounts)}
-        tables |= {"savings": pd.DataFrame(rows, columns=columns).astype({"file_bytes": "int64", "count": "float64"})}
-        tables |= _side_tables(own, subject) | evidence | graph_tables
-        meta = _meta(own, subject, question) | {"rest_rows": main.rest_rows, "rest_largest_bytes": main.rest_largest}
-        findings = [*answers, *caveats(own, subject, question, meta)]
+        return _result(subject, old, question, apart)
+
+
+def _result(subject: Subject, old: Subject | None, question: Question, apart: Apart) -> Result:
+    graph_tables, answers = graph_report(subject.graph, question.why, question.cuts)
+    own = both = Ledger(subject.pieces, apart, question.groups, question.depth)
+    current = None
     if old:
-        meta |= {"base": old.name, "base_file_bytes": int(amounts["base_file_bytes"].sum())}
-        meta |= {"base_vm_bytes": int(amounts["base_vm_bytes"].sum())}
+        # Labelled together, the two sides agree on which scopes are classes.
+        both = Ledger(joined([subject.pieces, old.pieces]), apart, question.groups, question.depth)
+        current = np.arange(len(both.names)) < len(subject.pieces)
+    amounts = amounts_of(both, current)
+    with ThreadPoolExecutor(1) as beside:
+        training = beside.submit(training_only, own.names)
+        main = breakdown(both, question.by, amounts, question.top)
+        tables = {"rows": main.frame, "tree": tree(both, _tree_levels(question.by, both), amounts)}
+        tables |= _side_tables(own, subject)
+        could_go, evidence = savings(own, subject, training.result)
+    meta = _meta(own, subject, question) | {"rest_rows": main.rest_rows, "rest_largest_bytes": main.rest_largest}
+    findings = [*answers, *caveats(own, subject, question, meta)]
+    if old:
+        meta |= {"base": old.name} | {name: int(amounts[name].sum()) for name in ("base_file_bytes", "base_vm_bytes")}
         findings += [*change_findings(main.frame), *base_caveats(subject, old, question)]
     else:
         findings += [each.finding for each in could_go if each.file_bytes >= _WORTH_A_FINDING * meta["file_bytes"]]
-    return Result("size", subject.name, tables, meta, findings + ledger.notes[:1])
+    return Result("size", subject.name, tables | evidence | graph_tables, meta, findings + both.notes[:1])
 
 
 def _tree_levels(by: tuple[str, ...], ledger: Ledger) -> list[str]:
@@ -98,8 +102,8 @@ def _meta(ledger: Ledger, subject: Subject, question: Question) -> dict[str, Any
         "file_bytes": int(ledger.file_bytes.sum()),
         "vm_bytes": int(ledger.vm_bytes.sum()),
         "packed_bytes": subject.packed_bytes,
-        "files": ledger.count("file"),
-        "symbols": int(ledger.symbols.sum()),
+        "file_count": ledger.count("file"),
+        "symbol_count": int(ledger.symbols.sum()),
         "code_bytes": int(ledger.file_bytes[code].sum()),
         "covered_code_bytes": int(ledger.file_bytes[code & ledger.symbols].sum()),
     }

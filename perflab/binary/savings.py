@@ -1,29 +1,21 @@
 """What could go, and what it weighs. The items overlap, so they don't add up."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-import pyarrow.compute as pc
 
 from perflab.binary.blob import Flags, Ints
 from perflab.binary.levels import Ledger
 from perflab.binary.mangling import NO_TEMPLATE
 from perflab.binary.ranges import sums
+from perflab.binary.reading import Reading
 from perflab.binary.rollup import pairs
 from perflab.binary.subject import Subject
 from perflab.core import units
 
-# These are matched against mangled names, which hold each identifier as it was written, after its length.
-_TRAINING = (
-    r"Grad(?:ient|s)?(?:[^a-z]|$)|Backward|Vjp|Adam(?:[wW]|ax)?(?:[^a-z]|$)|Ada(?:grad|delta)|R(?:ms|MS)[pP]rop|S(?:gd|GD)"
-    r"|Momentum(?:Op|Kernel|Dense|Sparse)|(?:^|[_\d])(?:grad(?:ient|s)?|backward|bwd|vjp|adamw?|adagrad|sgd|rmsprop)"
-    r"(?:[^a-z]|$)|[a-z]_backward"
-)
-_INNOCENT = r"(?i)(?:copy|move)_backward|(?:requires|no|stop)_?grad|grad_?(?:mode|enabled)"
 _MOST_LISTED = 100
-_BATCH = 50_000
 
 
 @dataclass(frozen=True)
@@ -37,45 +29,39 @@ class Saving:
     finding: str
 
 
-def savings(ledger: Ledger, subject: Subject) -> tuple[list[Saving], dict[str, pd.DataFrame]]:
-    """The largest first, and the tables that go with them."""
+def savings(
+    ledger: Ledger, subject: Subject, training: Callable[[], Flags]
+) -> tuple[list[Saving], dict[str, pd.DataFrame]]:
+    """The largest first, and the tables that go with them. `training` gives the pieces that only training needs."""
     tables = {"templates": _templates(ledger), "repeats": _repeats(ledger)}
-    found = [*_tables(ledger, subject.reading.exports), *_code(ledger, tables), *_duplicates(subject)]
+    code = _code(ledger, tables, training() & ledger.symbols)
+    found = [*_tables(ledger, subject.reading), *code, *_duplicates(subject)]
     found = sorted((each for each in found if each.file_bytes), key=lambda each: -each.file_bytes)
-    return found, {name: table[:_MOST_LISTED] for name, table in tables.items() if len(table)}
+    columns = {"what": "str", "file_bytes": "int64", "count": "float64", "estimate": "bool"}
+    summary = pd.DataFrame([[getattr(each, name) for name in columns] for each in found], columns=list(columns))
+    evidence = {name: table[:_MOST_LISTED] for name, table in tables.items() if len(table)}
+    return found, {"savings": summary.astype(columns)} | evidence
 
 
-def training_only(ledger: Ledger) -> Flags:
-    found = np.zeros(len(ledger.names), bool)
-    for at in range(0, len(found), _BATCH):
-        names = ledger.names[at : at + _BATCH]
-        rows = np.flatnonzero(pc.match_substring_regex(names, _TRAINING).to_numpy(False))
-        rest = pc.replace_substring_regex(names.take(rows), _INNOCENT, "")
-        found[at + rows] = pc.match_substring_regex(rest, _TRAINING).to_numpy(False)
-    return found & ledger.symbols
-
-
-def _tables(ledger: Ledger, exports: int) -> Iterator[Saving]:
+def _tables(ledger: Ledger, reading: Reading) -> Iterator[Saving]:
     debug, symbols, names = (_bytes(ledger, ledger.having("role", role)) for role in ("debug", "symbols", "exports"))
-    advice = "`strip --strip-debug` removes it, and `objcopy --only-keep-debug` keeps a copy apart"
-    yield Saving("debug info", debug, None, False, f"Debug info takes {units.size(debug)}. {advice}.")
-    # The linker needs an object file's table, and a Mach-O file has its exports in the same one.
-    whole = not ledger.count("member") and ledger.having("role", "exports").any()
-    advice = "`strip` removes them from a library or a program"
-    yield Saving("symbol tables", symbols, None, not whole, f"Symbol tables take {units.size(symbols)}. {advice}.")
-    advice = "Hide those that nobody calls, with -fvisibility=hidden or a version script"
-    sentence = f"The tables of {units.counted(exports, 'exported name')} take {units.size(names)}. {advice}"
-    yield Saving(
-        "exported names",
-        names * bool(exports),
-        exports,
-        True,
-        f"{sentence}; as a saving, that size is an upper estimate.",
+    advice = "`strip --strip-debug` removes it, and `objcopy --only-keep-debug` keeps a copy apart."
+    yield Saving("debug info", debug, None, False, f"Debug info takes {units.size(debug)}. {advice}")
+    needed = bool(reading.objects) or "Mach-O" in reading.formats
+    advice = (
+        "Linking needs some, so what `strip -x` saves is less: an upper estimate."
+        if needed
+        else "`strip` removes them."
     )
+    yield Saving("symbol tables", symbols, None, needed, f"Symbol tables take {units.size(symbols)}. {advice}")
+    if reading.exports:
+        names += reading.export_bytes
+        sentence = f"The tables of {units.counted(reading.exports, 'exported name')} take {units.size(names)}"
+        advice = "an upper estimate of what -fvisibility=hidden or a version script would save in them"
+        yield Saving("exported names", names, reading.exports, True, f"{sentence}: {advice}.")
 
 
-def _code(ledger: Ledger, tables: dict[str, pd.DataFrame]) -> Iterator[Saving]:
-    training = training_only(ledger)
+def _code(ledger: Ledger, tables: dict[str, pd.DataFrame], training: Flags) -> Iterator[Saving]:
     size, count = _bytes(ledger, training), int(training.sum())
     sentence = f"Training-only code is an estimated {units.size(size)}, in {units.counted(count, 'symbol')}"
     yield Saving("training-only code", size, count, True, f"{sentence} named for gradients, VJPs or optimisers.")

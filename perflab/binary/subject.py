@@ -53,7 +53,7 @@ def read_subject(
         if blob and native_format(blob):
             files = {path.name: path}
             subject.pieces = labelled(native_pieces(blob, reading), "file", path.name)
-        elif reading.debug:
+        elif reading.debug and os.path.exists(path):
             raise PerflabError(f"A debug file goes with one ELF library or program, and {subject.name!r} is not one.")
         elif blob and blob.head(2) == b"PK" and path.suffix.lower() != ".onnx":
             scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="perflab-size-"))).resolve()

@@ -33,7 +33,7 @@ _SIDE_TABLES = {
 def size_view(result: Result) -> Layout:
     meta, levels = result.meta, result.meta["options"]["by"]
     context = [meta["input"], f"by {', '.join(levels)}"]
-    context += [units.counted(meta[name], name[:-1]) for name in ("files", "symbols") if meta[name] > 1]
+    context += [units.counted(count, noun) for noun in ("file", "symbol") if (count := meta[f"{noun}_count"]) > 1]
     asked, folded = graph_blocks(result)
     if "base" in meta:
         return Layout(context, _change(result), [_changes(result), *asked, treemap_block(result), *folded])
@@ -110,7 +110,7 @@ def _rows(result: Result) -> Table:
         columns.append(Column.of("in memory", [_size(each) for each in shown["vm_bytes"]]))
     if shown["symbols"].any():
         counts = [f"{each:,.0f}" if each else "" for each in shown["symbols"]]
-        columns.append(Column.of("symbols" if result.meta["symbols"] else "weights", counts))
+        columns.append(Column.of("symbols" if result.meta["symbol_count"] else "weights", counts))
     return Table(columns)
 
 
