@@ -1,6 +1,5 @@
 """Arguments that name one result or several."""
 
-import contextlib
 import glob
 import os
 import uuid
@@ -45,7 +44,7 @@ def open_results(given: object, name: str | None = None) -> list[Result]:
     if len(words) > 1 or isinstance(words[0], os.PathLike):
         return _read(words, name)
     key = str(words[0])
-    named = bool(key) and bool(history.entries(key))
+    named = bool(key) and bool(_stored_ids(key))
     if key and (as_path(key, "file").is_file() or (not named and _is_path(key))):
         from perflab.reports.loading import UnknownFormatError
 
@@ -74,10 +73,7 @@ def _read(words: list[object], name: str | None) -> list[Result]:
         if not (named := [result for result in results if result.name == name]):
             raise PerflabError(f"None of the {len(results)} results is called {name!r}. They are: {_names(results)}.")
         results = named[-1:]
-    stored = set()
-    # A store that can't be read is no reason to refuse a file.
-    with contextlib.suppress(PerflabError):
-        stored = {entry.id for entry in history.entries()}
+    stored = _stored_ids()
     for result in results:
         if result.id in stored and name and name != result.name:
             result.id = uuid.uuid4().hex[:12]
@@ -89,6 +85,15 @@ def _read(words: list[object], name: str | None) -> list[Result]:
             history.add(result)
             stored.add(result.id)
     return results
+
+
+def _stored_ids(name: str | None = None) -> set[str]:
+    from perflab.store.history import history
+
+    try:
+        return {entry.id for entry in history.entries(name)}
+    except PerflabError:
+        return set()  # A store that can't be read is no reason to refuse a file.
 
 
 def _names(results: list[Result]) -> str:

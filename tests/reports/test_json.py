@@ -106,3 +106,10 @@ def test_a_newer_or_damaged_file_is_refused_and_stores_nothing(odd, old, new, me
     with pytest.raises(PerflabError, match=message):
         perflab.load(path)
     assert perflab.runs().empty
+
+
+def test_a_file_opens_though_the_store_is_damaged(odd):
+    Path(".perflab").mkdir()
+    Path(".perflab/results.sqlite").write_text("not a database")
+    with pytest.warns(perflab.PerflabWarning):
+        assert_same(perflab.load(str(odd.export("odd.json"))), odd)
