@@ -81,6 +81,7 @@ class Flame:
 class Listing:
     title: str
     text: str
+    folded: bool = True
 
 
 @dataclass(frozen=True)

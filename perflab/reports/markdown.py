@@ -52,7 +52,7 @@ def _block(block: Still, whose: str, keep: Callable[[bytes], str]) -> str:
         picture = f"![{escape(block.title or f'Plot of {whose}')}]({quote(keep(data))})" if data else ""
         parts, folded = [picture, escape(note)], False
     elif isinstance(block, Listing):
-        parts, folded = [_fenced(block.text)], True
+        parts, folded = [_fenced(block.text)], block.folded
     else:
         parts, folded = [_table(block), escape(block.note)], block.folded
     if block.title and folded:
