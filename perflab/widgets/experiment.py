@@ -25,14 +25,14 @@ from perflab.widgets.jobs import Job
 from perflab.widgets.model_picker import ModelPicker
 from perflab.widgets.panel import Panel
 from perflab.widgets.pass_survey import survey
-from perflab.widgets.restoring import form_of
+from perflab.widgets.restoring import form_of, repeats
 from perflab.widgets.side_by_side import side_by_side
 from perflab.widgets.variant_grid import VariantGrid
 
 # The model, the shapes and the inputs as they were typed; the engine; the level.
 _Key = tuple[str, str, str, str, str]
 _REPEATS = "This line repeats the experiment:"
-_CHANGED = "The form has changed since the result below. This line runs it as it is now:"
+_CHANGED = "The form differs from what gave the result below. This line runs it as it is now:"
 
 
 class Experiment(Panel):
@@ -63,7 +63,9 @@ class Experiment(Panel):
                 self._show(result)
             # Where nobody can click, nobody needs the passes.
             self._edited(list_passes=in_kernel())
-            self._ran = self.line if self.result else ""
+            if self.result:
+                self._ran = self.line if repeats(self.result, self._arguments()) else "another line"
+                self._edited(list_passes=False)
 
     @property
     def frame(self) -> pd.DataFrame:

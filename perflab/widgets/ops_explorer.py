@@ -112,6 +112,7 @@ class OpsExplorer(Panel):
 
     def _table(self, page: pd.DataFrame) -> Table:
         titles = _GROUPS | _FIGURES
+        page = page.drop(columns=["calls"] * ("node" in page))
         return frame_table(page, {name: titles[name] for name in page if name in titles}, len(page))
 
     def _update_twin(self) -> None:

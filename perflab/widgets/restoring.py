@@ -8,8 +8,10 @@ from typing import Any
 from perflab.commands.words import split_words
 from perflab.core.result import Result
 from perflab.engines.registry import find_engine, own_engine
+from perflab.experiments.variants import resolve_variants
 from perflab.widgets.drafts import Draft
 
+_SETTINGS = ("model", "engine", "on", "off", "threads", "level", "options")
 _DEFAULTS = {"tolerance": 1e-4, "margin": 0.02}
 
 
@@ -32,6 +34,18 @@ def form_of(result: Result) -> tuple[dict[str, str], list[Draft]]:
     more += ["--no-check"] * (not options["check"])
     base = _draft("", first, _plain(first["model"]), more)
     return fields, [base, *(_draft(name, variant, first, []) for name, variant in others)]
+
+
+def repeats(result: Result, arguments: Mapping[str, Any]) -> bool:
+    """Whether these arguments give the result's variants. A Python call can say things that the form can't."""
+    common = {key: arguments.get(key) for key in _SETTINGS}
+    ours = [each.describe() for each in resolve_variants(common, arguments.get("variants"))]
+
+    def effect(variant: Mapping[str, Any]) -> list[object]:
+        return [variant[key] for key in ("engine", "threads", "level", "options")]
+
+    same_inputs = "inputs" in arguments or result.tables["inputs"]["generated"].all()
+    return bool(same_inputs) and list(map(effect, ours)) == list(map(effect, result.meta["variants"].values()))
 
 
 def _typed(result: Result) -> dict[str, str]:

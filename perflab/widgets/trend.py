@@ -38,6 +38,7 @@ def trend_view(name: str, kind: str, trend: pd.DataFrame) -> View:
         "most": lambda values: show(values.max()),
     }
     columns = [Column.of(title, [say(rows["value"]) for rows in series.values()]) for title, say in figures.items()]
+    columns = [each for each in columns if any(cell.text for cell in each.cells)]
     rest = f"{len(groups) - len(series):,} rarer ones are not shown. " * (len(groups) > len(series))
     table = Table([Column.of("", list(series), numeric=False), *columns], note=rest + _DRIFT * timed)
     context = f"{units.counted(trend['id'].nunique(), 'result')} of {kind}"

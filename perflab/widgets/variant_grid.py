@@ -48,7 +48,7 @@ class VariantGrid:
         return both.sort_values("rewrites", key=lambda counts: ~(counts > 0), kind="stable").drop_duplicates("pass")
 
     def draw(self) -> None:
-        tracks = f"minmax(260px, 1fr) repeat({len(self.columns)}, minmax(110px, 150px))"
+        tracks = f"minmax(200px, 1fr) repeat({len(self.columns)}, minmax(135px, 150px))"
         self._settings.layout.grid_template_columns = self._passes.layout.grid_template_columns = tracks
         cells = [self._corner, *(column.head for column in self.columns)]
         for place, label in enumerate(self._labels):

@@ -49,7 +49,8 @@ def markup_of(view):
 
 
 def text_of(view):
-    return " ".join(html.unescape(re.sub(r"<style>.*?</style>|<[^>]*>", " ", markup_of(view), flags=re.S)).split())
+    bare = re.sub(r"<style>.*?</style>|<[^>]*>", " ", markup_of(view).replace("<wbr>", ""), flags=re.S)
+    return " ".join(html.unescape(bare).split())
 
 
 def error_in(view):

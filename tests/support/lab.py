@@ -57,7 +57,7 @@ def write_notebook(path, *cells):
 
 def open_notebook(browser, address, width=1300, height=1400):
     """A page whose kernel is ready."""
-    page = browser.new_page(viewport={"width": width, "height": height})
+    page = browser.new_page(viewport={"width": width, "height": height}, color_scheme="null")
     page.set_default_timeout(PATIENCE_S * 1000)
     page.goto(address)
     page.wait_for_function(f"() => {_SESSION}?.session?.kernel?.connectionStatus === 'connected'")

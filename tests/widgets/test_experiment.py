@@ -70,6 +70,11 @@ def test_untick_a_pass_run_and_open_the_result_again():
     assert "Erf nodes 0 2 (+2)" in text_of(again)
     assert variants_of(again.line) == variants_of(view.line)
     assert "--shape input_ids=1x16" in again.line
+    assert "This line repeats the experiment" in text_of(again)
+    fill(again, "Threads of variant 1", "2")
+    assert "The form differs from what gave the result" in text_of(again)
+    view.result.meta["variants"]["off GeluFusionL2"]["threads"] = None
+    assert "The form differs from what gave the result" in text_of(perflab.dashboard(view.result))
 
 
 @pytest.fixture
