@@ -19,6 +19,7 @@ _LAYOUT = "{desc} {percentage:3.0f}%|{bar:20}| {elapsed}"
 # Takes the share that is done, and what is going on.
 Watcher = Callable[[float, str], None]
 _watcher: ContextVar[Watcher | None] = ContextVar("watcher", default=None)
+_foreground: set["Progress"] = set()
 
 
 @contextlib.contextmanager
@@ -29,6 +30,11 @@ def watched_by(watcher: Watcher) -> Iterator[None]:
         yield
     finally:
         _watcher.reset(token)
+
+
+def work_in_foreground() -> bool:
+    """Whether a command that no watcher started is at work, in a cell for one."""
+    return bool(_foreground)
 
 
 class Progress:
@@ -62,9 +68,12 @@ class Progress:
         self._draw(tqdm.format_meter(min(self._done, 1), 1, now - self._started, prefix=prefix, bar_format=_LAYOUT))
 
     def __enter__(self) -> Self:
+        if not self._watcher:
+            _foreground.add(self)
         return self
 
     def __exit__(self, *exception: object) -> None:
+        _foreground.discard(self)
         if self._drawn:
             self._draw("")
 

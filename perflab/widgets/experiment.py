@@ -124,7 +124,9 @@ class Experiment(Panel):
         if start and missing and not self._run.disabled and self._surveying not in missing:
             self._surveying = key = missing[0]
             values |= {"engine": key[3], "level": key[4] or None}
-            self._jobs.start("Listing the passes", lambda: survey(values), lambda job: self._surveyed(key, job))
+            self._jobs.start(
+                "Listing the passes", lambda: survey(values), lambda job: self._surveyed(key, job), polite=True
+            )
 
     def _surveyed(self, key: _Key, job: Job) -> None:
         self._surveying = None

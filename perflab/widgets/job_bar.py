@@ -22,7 +22,7 @@ class JobBar:
         self.progress = row(self._bar, self._doing)
         self._show("")
 
-    def start(self, title: str, work: Callable[[], Any], then: Callable[[Job], object]) -> None:
+    def start(self, title: str, work: Callable[[], Any], then: Callable[[Job], object], polite: bool = False) -> None:
         """A job that is running is cancelled, and its `then` is never called."""
 
         def report(done: float, doing: str) -> None:
@@ -40,7 +40,7 @@ class JobBar:
 
         if self._job:
             self._job.cancel()
-        job = self._job = Job(work, report, finish)
+        job = self._job = Job(work, report, finish, polite)
         self._show(title)
         job.start()
 

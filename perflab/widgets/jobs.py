@@ -8,23 +8,35 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from perflab.core.progress import Watcher, watched_by
+from perflab.core.progress import Watcher, watched_by, work_in_foreground
 
 # Each report costs the browser time, on the machine that is being measured.
 _REPORT_EVERY_S = 0.5
 _POLL_S = 0.1
+# Longer than the gap between two cells that are run together.
+_QUIET_S = 1.0
 # Two jobs at once would disturb each other's timings.
 _MACHINE = threading.Lock()
 
 
-class Job:
-    """`finish` is called on the job's thread, once its workers have ended. Cancelled, it has no `value` or `error`."""
+class _GiveWay(KeyboardInterrupt):
+    pass
 
-    def __init__(self, work: Callable[[], Any], report: Watcher, finish: Callable[["Job"], object]) -> None:
+
+class Job:
+    """`finish` is called on the job's thread, once its workers have ended. Cancelled, it has no `value` or `error`.
+
+    It starts when no cell is measuring. A `polite` one also stops whenever a cell begins to, and starts again later.
+    """
+
+    def __init__(
+        self, work: Callable[[], Any], report: Watcher, finish: Callable[["Job"], object], polite: bool
+    ) -> None:
         self.value: Any = None
         self.error: Exception | None = None
         self._work, self._report, self._finish = work, report, finish
         self._cancelled = threading.Event()
+        self._polite = polite
         self._due = 0.0
         self._thread = threading.Thread(target=self._run, name="perflab dashboard", daemon=True)
 
@@ -36,20 +48,39 @@ class Job:
 
     def _run(self) -> None:
         try:
-            while not _MACHINE.acquire(timeout=_POLL_S):
-                self._watch(0, "waiting for other work to end")
-            try:
-                self._watch(0, "starting")
-                with watched_by(self._watch):
-                    self.value = self._work()
-            finally:
-                _MACHINE.release()
+            while not self._attempt():
+                self._wait_for_quiet()
         except KeyboardInterrupt:
             pass
         except Exception as error:
             self.error = error
         finally:
             self._finish(self)
+
+    def _attempt(self) -> bool:
+        if work_in_foreground() or not _MACHINE.acquire(blocking=False):
+            return False
+        try:
+            self._watch(0, "starting")
+            with watched_by(self._watch_work):
+                self.value = self._work()
+        except _GiveWay:
+            return False
+        finally:
+            _MACHINE.release()
+        return True
+
+    def _wait_for_quiet(self) -> None:
+        until = 0.0
+        while (busy := work_in_foreground()) or _MACHINE.locked() or time.monotonic() < until:
+            until = time.monotonic() + _QUIET_S if busy else until
+            self._watch(0, "waiting for other work to end")
+            time.sleep(_POLL_S)
+
+    def _watch_work(self, done: float, doing: str) -> None:
+        self._watch(done, doing)
+        if self._polite and work_in_foreground():
+            raise _GiveWay
 
     def _watch(self, done: float, doing: str) -> None:
         """Cancelling is an interrupt, from which every command knows how to clear up."""
