@@ -84,6 +84,7 @@ def serve() -> None:
     while True:
         function, arguments, memory = pickle.load(sys.stdin.buffer)
         _limit(memory)
+        reply: tuple[str | None, object]
         try:
             reply = None, function(*arguments)
         except Exception as error:

@@ -13,6 +13,7 @@ from perflab.binary.subject import Subject
 from perflab.core import units
 
 _MOST_NOTES = 5
+_MUCH_BYTES = 1_000_000
 _NEEDS = {
     "member": "a static archive",
     "arch": "a fat Mach-O file",
@@ -34,6 +35,11 @@ def caveats(ledger: Ledger, subject: Subject, question: Question, meta: Mapping[
             yield f"It is stripped: its symbols cover {share} of its code. For the rest, give {more}."
     elif reading.stripped:
         yield "It is stripped, and has no sections of code to go by. `--by segment` shows what is loaded."
+    elif meta["code_bytes"] - meta["covered_code_bytes"] > max(_MUCH_BYTES, meta["code_bytes"] / 5):
+        yield f"Symbols cover {units.percent(meta['covered_code_bytes'] / meta['code_bytes'])} of the code."
+    gaps = int(ledger.file_bytes[(ledger.labels("segment").codes > 0) & (ledger.labels("section").codes == 0)].sum())
+    if meta["code_bytes"] and gaps > max(_MUCH_BYTES, meta["file_bytes"] / 50):
+        yield f"{units.size(gaps)} is in no section: padding, or old tables that a tool such as patchelf left behind."
     if {"symbol", "namespace", "template", "group"} & set(question.by):
         if "Mach-O" in reading.formats:
             yield "Mach-O symbols have no sizes. Each is an estimate: the distance to the next."

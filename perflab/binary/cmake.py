@@ -13,6 +13,7 @@ from perflab.core.document import Document
 from perflab.core.errors import PerflabError
 
 _LARGEST_FILE, _MOST_TARGETS = 100_000_000, 20_000
+_CACHE = "CMakeCache.txt"
 _NODE = re.compile(r'\s*"([^"]+)"\s*\[\s*label\s*=\s*"((?:[^"\\]|\\.)*)"(?:\s*,?\s*shape\s*=\s*"?(\w+))?')
 _EDGE = re.compile(r'\s*"([^"]+)"\s*->\s*"([^"]+)"(?:\s*\[\s*style\s*=\s*(\w+))?')
 _TYPES = {"egg": "program", "house": "program", "octagon": "static", "diamond": "static", "doubleoctagon": "shared"}
@@ -26,6 +27,7 @@ _TYPES |= {
 _STYLES = {"dashed": "interface", "dotted": "private"}
 _SHARED = ("lib{}.so", "lib{}.dylib", "{}.dll", "lib{}.dll", "{}.so")
 _FILE_NAMES = {"program": ("{}", "{}.exe"), "static": ("lib{}.a", "{}.lib"), "shared": _SHARED, "module": _SHARED}
+_ESCAPED = re.compile(r"\.([0-9a-f]{2})")
 _OUTPUT = re.compile(r'(?:\s-o|ar"? qc\w*)\s+(?:"([^"]+)"|(\S+))')
 
 
@@ -42,14 +44,9 @@ def is_graph(head: bytes) -> bool:
 
 
 def read_build(dot: Path, measured: Path | None = None) -> Build:
-    """If `measured` is a target's file, the graph starts there. If it is a folder, it is the build's."""
+    """If `measured` is a target's file, the graph starts there."""
     types, links = _parse(dot)
-    if measured and measured.is_dir():
-        folder = measured
-    else:
-        near = [dot.absolute().parent, *(measured.absolute().parents if measured else ())]
-        folder = next((each for each in near if (each / "CMakeCache.txt").is_file()), near[0])
-    built = _Built(folder)
+    built = _Built(_build_folder(dot.absolute(), measured))
     files = {name: built.files_of(name, kind) for name, kind in types.items()}
     targets = {
         name: Target(kind, sum(path.stat().st_size for path in files[name].values()) if files[name] else None)
@@ -61,6 +58,21 @@ def read_build(dot: Path, measured: Path | None = None) -> Build:
         names = {measured.name, measured.resolve().name}
         roots = [name for name, own in files.items() if names & {path.name for path in own.values()}]
     return Build(Graph(targets, links, roots[:1] or unneeded(targets, links)), files)
+
+
+def _build_folder(dot: Path, measured: Path | None) -> Path:
+    """CMake writes the graph where it is run, which is often the folder above the build."""
+    above = [measured.absolute(), *measured.absolute().parents] if measured and measured.exists() else []
+    for folder in [*above, dot.parent]:
+        if os.path.isfile(folder / _CACHE):
+            return folder
+    if measured and measured.is_dir():
+        return measured
+    below = sorted(cache.parent for cache in dot.parent.glob(f"*/{_CACHE}"))
+    if len(below) > 1:
+        advice = f"Name its own, as in: size {below[0].name} --graph {dot.name}"
+        raise PerflabError(f"There are several builds beside {dot.name!r}. {advice}")
+    return below[0] if below else dot.parent
 
 
 def _parse(dot: Path) -> tuple[dict[str, str], dict[Link, str]]:
@@ -102,7 +114,9 @@ class _Built:
         ninja = folder / "build.ninja"
         rules = ninja.read_text(errors="replace") if ninja.is_file() else ""
         found = re.findall(r"(?m)^build ([^\s:]+)[^:\n]*: \w+?_LINKER__(\S+)_[A-Za-z]* ", rules)
-        self._ninja = {target.replace(".2d", "-"): folder / output for output, target in found}
+        self._ninja = {
+            _ESCAPED.sub(lambda code: chr(int(code[1], 16)), target): folder / output for output, target in found
+        }
 
     def files_of(self, target: str, kind: str) -> Files:
         if kind == "objects":

@@ -26,7 +26,7 @@ def read_units(path: Path, start: int, size: int, own_bytes: bool) -> Units | No
         if not elf.has_dwarf_info(strict=True):
             return None
         is_object = elf.header["e_type"] == "ET_REL"
-        dwarf = elf.get_dwarf_info(relocate_dwarf_sections=False, follow_links=False)
+        dwarf: Any = elf.get_dwarf_info(relocate_dwarf_sections=False, follow_links=False)
         if is_object:
             _relocate_names(elf, dwarf)
         plain = {each.name for each in elf.iter_sections() if own_bytes and not each["sh_flags"] & _COMPRESSED}

@@ -17,6 +17,8 @@ from perflab.binary.pieces import Pieces
 from perflab.core.errors import PerflabError
 
 UNATTRIBUTED, NO_GROUP = "[unattributed]", "[no group]"
+# A level for the treemap alone: the section of whatever is no symbol.
+LEFTOVER = "leftover"
 _BATCH = 20_000
 
 
@@ -70,6 +72,9 @@ class Ledger:
         if level == "weight":
             symbols = self.labels("symbol")
             return Labels(np.where(self.symbols, 0, symbols.codes), symbols.texts)
+        if level == LEFTOVER:
+            sections = self.labels("section")
+            return Labels(np.where(self.named, 0, sections.codes), sections.texts)
         if level == "group":
             return self._grouped()
         if level in ("namespace", "template"):

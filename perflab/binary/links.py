@@ -15,6 +15,7 @@ Link = tuple[str, str]
 ARROW = " → "
 MOST_PATHS = 100
 _MOST_NAMED = 20
+_MOST_STEPS = 2_000_000
 _EVERYTHING = ""
 
 
@@ -102,13 +103,13 @@ def graph_tables(graph: Graph) -> dict[str, pd.DataFrame]:
         rows.append((name, target.type, target.file_bytes, graph.weigh(below[name]), depths[name], via or None))
     targets = pd.DataFrame(rows, columns=["target", "type", "file_bytes", "only_bytes", "depth", "via"])
     ways_in = _neighbours(before, [(b, a) for a, b in graph.links if a in before and a not in below[b]])
-    rows = []
+    cuts = []
     for (source, name), kind in graph.links.items():
         if source in before:
             gone = below[name] if ways_in[name] == [source] and name not in graph.roots else set()
             named = ", ".join(sorted(gone, key=lambda each: (-graph.weigh([each]), each))[:_MOST_NAMED])
-            rows.append((source, name, kind, len(gone), graph.weigh(gone), named))
-    links = pd.DataFrame(rows, columns=["source", "target", "type", "drops", "drops_bytes", "dropped"])
+            cuts.append((source, name, kind, len(gone), graph.weigh(gone), named))
+    links = pd.DataFrame(cuts, columns=["source", "target", "type", "drops", "drops_bytes", "dropped"])
     links = links.sort_values(["drops_bytes", "drops"], ascending=False, kind="stable", ignore_index=True)
     return {"targets": targets.astype({"file_bytes": "float64", "via": "str"}), "links": links}
 
@@ -129,7 +130,7 @@ def paths_to(graph: Graph, goal: str) -> tuple[list[list[str]], bool]:
         depths[name] = depths[via] + 1
     needed_by = _neighbours(before, [(target, source) for source, target in graph.links if source in before])
     # A path grows backwards. Its length and the depth of its head tell the shortest that it can become.
-    queue = [(depths[goal], 0, (goal,))] if goal in before else []
+    queue: list[tuple[int, int, tuple[str, ...]]] = [(depths[goal], 0, (goal,))] if goal in before else []
     paths: list[list[str]] = []
     for _ in range(MOST_PATHS * 2000):
         if not queue or len(paths) > MOST_PATHS:
@@ -156,6 +157,8 @@ def _dominated(graph: Graph, order: list[str]) -> dict[str, set[str]]:
             if name not in roots:
                 mask = functools.reduce(int.__and__, (masks[each] for each in needed_by[name])) | 1 << numbers[name]
                 changed, masks[name] = changed or mask != masks[name], mask
+    if sum(mask.bit_count() for mask in masks.values()) > _MOST_STEPS:
+        raise PerflabError("The graph has chains of thousands of targets, which is past the limit. Give a part of it.")
     below: dict[str, set[str]] = {name: set() for name in order}
     for name, mask in masks.items():
         while mask:

@@ -74,7 +74,8 @@ def macho_image(binary: Any, blob: Blob) -> Image:
         tuple(as_text(each.path) for each in binary.rpaths),
     )
     exports = sum(each.raw_type & (_EXTERNAL | _PRIVATE) == _EXTERNAL for each in entries)
-    return Image("Mach-O", sections, segments, symbols, linkage, exports, stripped=exports == len(entries))
+    stripped = exports == len(entries) and not set(starts) <= {each.value for each in entries}
+    return Image("Mach-O", sections, segments, symbols, linkage, exports, stripped)
 
 
 def _segment(segment: Any) -> Span:

@@ -6,6 +6,7 @@ symbol that is not local; and a label in any of `LABELLED`, null where none appl
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +17,7 @@ from perflab.binary.image import Image, Span, Symbols, Units, as_text
 from perflab.binary.names import names_of
 from perflab.binary.ranges import claim, holder, sums, uncovered
 
-Pieces = pa.Table
+Pieces: TypeAlias = pa.Table
 LABELLED = ("file", "arch", "member", "segment", "section", "unit", "role", "dtype", "module")
 NOT_LOADED = "[not loaded]"
 _LABEL = pa.dictionary(pa.int32(), pa.string())

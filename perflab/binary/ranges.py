@@ -35,7 +35,8 @@ def uncovered(starts: Ints, sizes: Ints, by_starts: Ints, by_sizes: Ints) -> Int
 
     def covered_below(points: Ints) -> Ints:
         last = np.searchsorted(begins, points, side="right") - 1
-        return before[last] + np.minimum(points - begins[last], lengths[last])
+        covered: Ints = before[last] + np.minimum(points - begins[last], lengths[last])
+        return covered
 
     return sizes - (covered_below(starts + sizes) - covered_below(starts))
 

@@ -11,7 +11,7 @@ from perflab.binary.apart import Apart
 from perflab.binary.caveats import base_caveats, caveats
 from perflab.binary.difference import change_findings
 from perflab.binary.graph_report import graph_report
-from perflab.binary.levels import Ledger
+from perflab.binary.levels import LEFTOVER, Ledger
 from perflab.binary.pieces import joined
 from perflab.binary.question import DEFAULT, Question
 from perflab.binary.reading import Reading
@@ -70,10 +70,12 @@ def _result(subject: Subject, old: Subject | None, question: Question, apart: Ap
 def _tree_levels(by: tuple[str, ...], ledger: Ledger) -> list[str]:
     """The levels that were asked for, and below them some to drill into."""
     outer = [level for level in ("file", "arch", "member") if ledger.count(level) > 1]
+    natural = ["section", "module", "namespace", "symbol"]
     if by == DEFAULT:
-        return [*outer, "section", "module", "namespace", "symbol"]
-    inner = [*(level for level in outer if level not in by), "section"] if set(by) <= {"file", "arch", "member"} else []
-    return [*by, *inner, *([] if {"symbol", "weight"} & set(by) else ["symbol"])]
+        return [*outer, *natural]
+    if set(by) <= {"file", "arch", "member"}:
+        return [*by, *(level for level in outer if level not in by), *natural]
+    return [*by, *["symbol"] * (not {"symbol", "weight"} & set(by)), *[LEFTOVER] * ("section" not in by)]
 
 
 def _side_tables(ledger: Ledger, subject: Subject) -> dict[str, pd.DataFrame]:

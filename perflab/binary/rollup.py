@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 
 from perflab.binary.blob import Flags, Ints
-from perflab.binary.levels import UNATTRIBUTED, Ledger
+from perflab.binary.levels import LEFTOVER, UNATTRIBUTED, Ledger
 from perflab.binary.ranges import sums
 
 REST = "[the rest]"
 BETWEEN = " › "  # noqa: RUF001
 AMOUNTS = ("file_bytes", "vm_bytes", "symbols")
 BASE_AMOUNTS = tuple(f"base_{name}" for name in AMOUNTS)
-_NODES_A_LEVEL = 500
+_NODES_A_LEVEL = 300
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,8 @@ def ranked(totals: pd.DataFrame) -> Ints:
         return np.lexsort((-keys[1], -keys[0]))
     keys = [abs(key - totals[name].to_numpy()) for key, name in zip(keys, BASE_AMOUNTS, strict=True)]
     order = np.lexsort((-keys[1], -keys[0]))
-    return order[np.any(keys, axis=0)[order]]
+    changed: Ints = order[np.any(keys, axis=0)[order]]
+    return changed
 
 
 def finished(frame: pd.DataFrame, levels: Sequence[str]) -> pd.DataFrame:
@@ -104,6 +105,7 @@ def tree(ledger: Ledger, levels: Sequence[str], amounts: Mapping[str, Ints]) -> 
         going = numbers[keys] >= 0
         rows, above = rows[going], numbers[keys][going]
     nodes = pd.concat(layers, ignore_index=True)[["parent", "level", "label", *amounts]]
+    nodes = nodes.replace({"level": {LEFTOVER: "section"}})
     return nodes.astype({"parent": "int64", "level": "str", "label": "str"})
 
 

@@ -56,7 +56,8 @@ def read_subject(
         elif reading.debug and os.path.exists(path):
             raise PerflabError(f"A debug file goes with one ELF library or program, and {subject.name!r} is not one.")
         elif blob and blob.head(2) == b"PK" and path.suffix.lower() != ".onnx":
-            scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="perflab-size-"))).resolve()
+            folder = tempfile.TemporaryDirectory(prefix="perflab-size-", ignore_cleanup_errors=True)
+            scratch = Path(stack.enter_context(folder)).resolve()
             subject.packed = unpack(path, scratch, lambda done: progress.show(done / 4, "unpacking"))
             subject.kind, subject.packed_bytes = "wheel" if path.suffix.lower() == ".whl" else "zip file", blob.size
             files = {label: scratch / label for label in sorted(subject.packed)}

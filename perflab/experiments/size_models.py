@@ -86,7 +86,10 @@ def _tensors(model: "onnx.ModelProto") -> Iterator[tuple[str, "onnx.TensorProto"
     from perflab.graph.census import graphs
     from perflab.graph.modules import modules_by_name
 
-    bodies, known = list(graphs(model.graph)), modules_by_name(model.graph)
+    try:
+        bodies, known = list(graphs(model.graph)), modules_by_name(model.graph)
+    except TypeError:
+        raise Damaged("a node's name is not text") from None
     nodes = [node for each in (*bodies, *model.functions) for node in each.node]
     readers = {name: module for node in nodes[::-1] if (module := known.get(node.name)) for name in node.input}
     named = [(each.name, each) for body in bodies for each in body.initializer]
@@ -105,8 +108,8 @@ def _tensors(model: "onnx.ModelProto") -> Iterator[tuple[str, "onnx.TensorProto"
 def _values(tensor: "onnx.TensorProto") -> bytes:
     """As they are in the file, where numbers that are not raw take as many bytes as they need."""
     if tensor.HasField("raw_data"):
-        return tensor.raw_data
-    return type(tensor)(**{name: getattr(tensor, name) for name in _VALUES}).SerializeToString()
+        return bytes(tensor.raw_data)
+    return bytes(type(tensor)(**{name: getattr(tensor, name) for name in _VALUES}).SerializeToString())
 
 
 def _type_name(number: int) -> str:

@@ -60,8 +60,8 @@ def paddle_model(path: Path, alone: bool) -> Model | None:
         raise cause.of(file.name) from None
     notes = []
     if [each.shape for each in declared] != [shape for _, shape, _ in stored]:
-        cause = f"don't match those that {program.name!r} declares" if program else "have no program beside them"
-        notes.append(f"The weights in {file.name!r} {cause}, so they have numbers and no names.")
+        fault = f"don't match those that {program.name!r} declares" if program else "have no program beside them"
+        notes.append(f"The weights in {file.name!r} {fault}, so they have numbers and no names.")
         declared = [_Declared(f"weight {number}", ()) for number in range(len(stored))]
     weights = [
         Weight(

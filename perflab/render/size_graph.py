@@ -1,6 +1,6 @@
 """The graph of a size result, as tables and as a picture that needs no Graphviz."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import replace
 from itertools import pairwise
 from typing import TYPE_CHECKING
@@ -50,57 +50,50 @@ def graph_blocks(result: Result) -> tuple[list[Block], list[Block]]:
 
 
 def graph_picture(result: Result) -> "Figure":
-    """From left to right. The paths of `why` are orange, and what `cut` drops is red."""
+    """From left to right. The paths of `why` are blue, and what `cut` drops has a dashed red border."""
     from perflab.render.figures import BLUE, TONE_COLOURS, new_figure
     from perflab.render.text import printable
 
-    if "targets" not in result.tables:
+    tables = result.tables
+    if "targets" not in tables:
         raise PerflabError("This result has no graph. That takes a shared library, a program, or --graph.")
-    paths = [path.split(ARROW) for path in result.tables.get("paths", {}).get("path", ())]
-    on_path, dropped = {link for path in paths for link in pairwise(path)}, result.tables.get("dropped", {})
-    gone = list(dropped.get("target", ()))
-    targets = _drawn(result.tables["targets"], [name for path in paths for name in path] + gone)
-    links = [
-        ends
-        for ends in result.tables["links"][["source", "target"]].itertuples(False, None)
-        if set(ends) <= set(targets.index)
-    ]
+    paths = [path.split(ARROW) for path in tables["paths"]["path"]] if "paths" in tables else []
+    gone = list(tables["dropped"]["target"]) if "dropped" in tables else []
+    targets = _drawn(tables["targets"], [name for path in paths for name in path] + gone)
+    inside = tables["links"][["source", "target"]].isin(set(targets.index)).all(axis=1)
+    links = list(tables["links"].loc[inside, ["source", "target"]].itertuples(False, None))
     places = _places(targets, links)
-    figure = new_figure(max(sum(x == column for x, _ in places.values()) for column, _ in places.values()), 0.55)
-    axes, columns = figure.subplots(), max(x for x, _ in places.values()) + 1
-    boxes = {}
+    heights = Counter(x for x, _ in places.values())
+    figure = new_figure(max(heights.values()), 0.55)
+    axes, boxes = figure.subplots(), {}
     for name, target in targets.iterrows():
-        colour = (
-            TONE_COLOURS["bad"] if name in gone else TONE_COLOURS["doubt"] if paths and name == paths[0][-1] else BLUE
-        )
-        weight = target["type"] if not target["file_bytes"] > 0 else units.size(target["file_bytes"])
-        text = f"{shortened(printable(name), max(12, 100 // columns))}\n{weight}"
-        style = {"boxstyle": "round,pad=0.35", "facecolor": "white", "edgecolor": colour, "linewidth": 1.5}
+        weight = units.size(target["file_bytes"]) if target["file_bytes"] > 0 else target["type"]
+        text = f"{shortened(printable(name), max(12, 100 // len(heights)))}\n{weight}"
+        border = {"edgecolor": TONE_COLOURS["bad"], "linestyle": "--"} if name in gone else {"edgecolor": "0.45"}
+        style = {"boxstyle": "round,pad=0.35", "facecolor": "white", "linewidth": 1.4} | border
         boxes[name] = axes.text(*places[name], text, ha="center", va="center", size=8.5, bbox=style, parse_math=False)
-    for link in links:
-        colour = TONE_COLOURS["doubt"] if link in on_path else TONE_COLOURS["bad"] if link[1] in gone else "0.7"
-        (x0, y0), (x1, y1) = places[link[0]], places[link[1]]
+    on_path = {link for path in paths for link in pairwise(path)}
+    for source, target in sorted(links, key=lambda link: link in on_path):
+        (x0, y0), (x1, y1) = places[source], places[target]
         # A link that passes a column is bent, so that it doesn't seem to end at a box on its way.
-        bend = 0 if x1 - x0 == 1 else (0.13 if y0 + y1 >= 1 else -0.13)
-        arrow = {"arrowstyle": "-|>", "color": colour, "connectionstyle": f"arc3,rad={bend}"}
-        layer = 2 if colour != "0.7" else 1
-        axes.annotate(
-            "", (0, 0.5), (1, 0.5), boxes[link[1]], boxes[link[0]], arrow | {"shrinkA": 4, "shrinkB": 5}, zorder=layer
-        )
-    axes.set(xlim=(-0.5, columns - 0.5), ylim=(1, 0))
+        bend = 0 if x1 - x0 == 1 else 0.13 if y0 + y1 >= 1 else -0.13
+        arrow = {"arrowstyle": "-|>", "connectionstyle": f"arc3,rad={bend}", "shrinkA": 4, "shrinkB": 5}
+        arrow |= {"color": BLUE, "linewidth": 2} if (source, target) in on_path else {"color": "0.6"}
+        axes.annotate("", (0, 0.5), (1, 0.5), boxes[target], boxes[source], arrow, zorder=1)
+    axes.set(xlim=(-0.5, len(heights) - 0.5), ylim=(1, 0))
     axes.set_axis_off()
     return figure
 
 
 def _png(result: Result) -> bytes:
-    from perflab.render.figures import to_png
+    from perflab.render.figures import quiet_png
 
-    return to_png(graph_picture(result))
+    return quiet_png(graph_picture(result))
 
 
 def _drawn(targets: pd.DataFrame, first: list[str]) -> pd.DataFrame:
     """Those asked about and then the heaviest, each with a way to it from a root."""
-    targets, chosen = targets.set_index("target"), set()
+    targets, chosen = targets.set_index("target"), set[str]()
     for name in [*first, *targets["only_bytes"].sort_values(ascending=False, kind="stable").index]:
         way = []
         while isinstance(name, str) and name not in chosen:

@@ -8,7 +8,7 @@ from perflab.binary.levels import UNATTRIBUTED
 from perflab.binary.rollup import REST
 from perflab.core import units
 from perflab.core.result import Result
-from perflab.render.frame_tables import frame_table
+from perflab.render.frame_tables import frame_table, share_cell
 from perflab.render.size_graph import graph_blocks
 from perflab.render.size_treemap import shortened, treemap_block
 from perflab.render.view import Block, Cell, Column, Layout, Table, Tone
@@ -105,7 +105,7 @@ def _names(result: Result, shown: pd.DataFrame) -> list[Column]:
 def _rows(result: Result) -> Table:
     shown = _shown(result)
     columns = [*_names(result, shown), Column.of("in the file", [_size(each) for each in shown["file_bytes"]])]
-    columns.append(Column("share", [Cell(units.percent(round(each, 4)), bar=each) for each in shown["share"]]))
+    columns.append(Column("share", [share_cell(each) for each in shown["share"]]))
     if result.meta["vm_bytes"]:
         columns.append(Column.of("in memory", [_size(each) for each in shown["vm_bytes"]]))
     if shown["symbols"].any():
@@ -132,7 +132,7 @@ def _changes(result: Result) -> Table:
 def _counts(row: Any) -> str:
     if pd.isna(row.symbols + row.base_symbols) or not row.symbols + row.base_symbols:
         return ""
-    return f"{row.base_symbols:,.0f} → " * (row.symbols != row.base_symbols) + f"{row.symbols:,.0f}"
+    return " → ".join(dict.fromkeys(f"{count:,.0f}" for count in (row.base_symbols, row.symbols)))
 
 
 def _side_tables(result: Result) -> list[Block]:

@@ -18,7 +18,7 @@ from perflab.binary.reading import Reading
 from perflab.binary.subject import read_subject
 from perflab.core.progress import Progress
 from perflab.experiments.size_models import find_model
-from tests.support.native import cmake_graph, object_file, paddle_files, rows
+from tests.support.native import cmake_graph, object_file, paddle_files, rows, weighted_model
 
 pytestmark = pytest.mark.usefixtures("one_process")
 
@@ -152,7 +152,9 @@ def test_fuzzed_native_files(native, apart, name, count):
     fuzz(path, count, apart)
 
 
-def test_fuzzed_wheels_graphs_and_paddle_models(apart):
+def test_fuzzed_wheels_graphs_and_models(apart):
+    Path("m.onnx").write_bytes(weighted_model(rows=1).SerializeToString())
+    fuzz(Path("m.onnx"), 60, apart)
     with zipfile.ZipFile("a.whl", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr(zipfile.ZipInfo("a/b.py"), "x = 1\n" * 9)
     fuzz(Path("a.whl"), 60, apart, None)

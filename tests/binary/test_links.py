@@ -72,6 +72,19 @@ def test_the_graph_starts_at_the_file_that_is_measured(build, native):
     assert both.tables["links"].iloc[0].tolist() == ["ops", "grad", "private", 2, 11_000, "tape, grad"]
 
 
+def test_a_graph_above_a_ninja_build_whose_target_names_its_own_file():
+    dot = cmake_graph("targets.dot", {"my-lib.x": "octagon"}, [])
+    Path("out").mkdir()
+    Path("out/CMakeCache.txt").touch()
+    Path("out/build.ninja").write_text("build libother.a: C_STATIC_LIBRARY_LINKER__my-lib.2ex_ a.c.o\n")
+    Path("out/libother.a").write_bytes(bytes(77))
+    assert targets(perflab.size(dot)) == {"my-lib.x": 77}
+    shutil.copytree("out", "second")
+    with pytest.raises(perflab.PerflabError, match="several builds"):
+        perflab.size(dot)
+    assert targets(perflab.size("second", graph=dot)) == {"my-lib.x": 77}
+
+
 @pytest.mark.parametrize(
     ("options", "cause"),
     [

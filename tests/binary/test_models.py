@@ -3,29 +3,14 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from onnx import helper, numpy_helper
 
 import perflab
-from tests.support.native import check_whole, paddle_files, rows
-
-
-def model():
-    table = np.arange(600, dtype=np.float32).reshape(20, 30)
-    arrays = {"onnx::MatMul_1": table, "head.weight": table, "encoder.layer.0.bias": np.ones(30, np.float16)}
-    weights = [numpy_helper.from_array(array, name) for name, array in arrays.items()]
-    weights.append(numpy_helper.from_array(table + 1, "other"))
-    branch = helper.make_graph([], "branch", [], [], [numpy_helper.from_array(np.ones(50, np.int8), "inner")])
-    nodes = [
-        helper.make_node("MatMul", ["x", "onnx::MatMul_1"], ["y"], "/encoder/layer.0/MatMul"),
-        helper.make_node("Constant", [], ["c"], value=numpy_helper.from_array(np.arange(4, dtype=np.int64))),
-        helper.make_node("If", ["c"], [], then_branch=branch),
-    ]
-    return helper.make_model(helper.make_graph(nodes, "g", [], [], weights))
+from tests.support.native import check_whole, paddle_files, rows, weighted_model
 
 
 @pytest.mark.parametrize("external", [False, True])
 def test_onnx_by_weight_dtype_and_module(external):
-    onnx.save(model(), "m.onnx", save_as_external_data=external, location="m.data", size_threshold=100)
+    onnx.save(weighted_model(), "m.onnx", save_as_external_data=external, location="m.data", size_threshold=100)
     result = perflab.size("m.onnx", by="module,dtype,weight")
     check_whole(result, sum(path.stat().st_size for path in Path().glob("m.*")))
     weights = result.frame[result.frame["symbols"] > 0]
@@ -44,7 +29,7 @@ def test_onnx_by_weight_dtype_and_module(external):
 
 
 def test_weights_that_share_their_bytes_count_once():
-    onnx.save(model(), "m.onnx", save_as_external_data=True, location="m.data", size_threshold=100)
+    onnx.save(weighted_model(), "m.onnx", save_as_external_data=True, location="m.data", size_threshold=100)
     tied = onnx.load("m.onnx", load_external_data=False)
     first, second = tied.graph.initializer[:2]
     del second.external_data[:]
@@ -61,13 +46,13 @@ def test_weights_that_share_their_bytes_count_once():
 
 
 def test_a_model_in_memory_and_groups_of_weights():
-    result = perflab.size(model(), groups={"biases": r"\.bias$"})
-    check_whole(result, model().ByteSize())
+    result = perflab.size(weighted_model(), groups={"biases": r"\.bias$"})
+    check_whole(result, weighted_model().ByteSize())
     assert rows(result)["biases"] == 60
 
 
 def test_a_cut_model_is_refused():
-    Path("m.onnx").write_bytes(model().SerializeToString()[:3000])
+    Path("m.onnx").write_bytes(weighted_model().SerializeToString()[:3000])
     with pytest.raises(perflab.PerflabError, match="cut short"):
         perflab.size("m.onnx")
 

@@ -6,6 +6,7 @@ import zipfile
 from pathlib import Path
 
 import numpy as np
+from onnx import helper, numpy_helper
 
 FIXTURES = Path(__file__).parents[1] / "binary" / "fixtures"
 
@@ -48,6 +49,21 @@ def object_file(path, symbols, text_bytes=None):
     header = struct.pack("<HHIQQQIHHHHHH", 1, 62, 1, 0, 0, 64 + len(body), 0, 64, 0, 0, 64, 4, 3)
     Path(path).write_bytes(b"\x7fELF\2\1\1" + bytes(9) + header + body + headers)
     return Path(path)
+
+
+def weighted_model(rows=20):
+    """An ONNX model with weights in each place where they can be, one of them a duplicate."""
+    table = np.arange(rows * 30, dtype=np.float32).reshape(rows, 30)
+    arrays = {"onnx::MatMul_1": table, "head.weight": table, "encoder.layer.0.bias": np.ones(30, np.float16)}
+    weights = [numpy_helper.from_array(array, name) for name, array in arrays.items()]
+    weights.append(numpy_helper.from_array(table + 1, "other"))
+    branch = helper.make_graph([], "branch", [], [], [numpy_helper.from_array(np.ones(50, np.int8), "inner")])
+    nodes = [
+        helper.make_node("MatMul", ["x", "onnx::MatMul_1"], ["y"], "/encoder/layer.0/MatMul"),
+        helper.make_node("Constant", [], ["c"], value=numpy_helper.from_array(np.arange(4, dtype=np.int64))),
+        helper.make_node("If", ["c"], [], then_branch=branch),
+    ]
+    return helper.make_model(helper.make_graph(nodes, "g", [], [], weights))
 
 
 def paddle_files(prefix, weights):

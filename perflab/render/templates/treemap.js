@@ -70,8 +70,8 @@ function lay(parent, box, depth, tiles) {
     tile.className = `tile${open ? " open" : ""}${target !== focus ? " deeper" : ""}${node.match || (!open && node.holds) ? " match" : ""}`;
     tile.style.cssText = `left:${x}px;top:${y}px;width:${width}px;height:${height}px;background:${colour(node)}`;
     tile.title = `${node.label}: ${figures(node)}, ${percent(now(node))}`;
-    if (width > 36 && height > 16) {
-      const room = Math.max(3, Math.floor((width - 8) / 6.7) * Math.max(1, Math.floor(height / 16) - 1));
+    if (width > 48 && height > 16) {
+      const room = Math.max(3, Math.floor((width - 8) / 6.7) * (width < 110 ? 1 : Math.max(1, Math.floor(height / 16) - 1)));
       tile.append(`${node.label.length > room ? `${node.label.slice(0, room - 1)}…` : node.label} `, document.createElement("span"));
       tile.lastChild.textContent = figures(node);
     } else tile.style.padding = 0;
