@@ -25,7 +25,7 @@ from perflab.core.progress import Progress
 from perflab.core.result import Result
 
 _ROWS_KEPT = 1000
-_WORTH_A_FINDING = 0.005
+_WORTH_A_FINDING = 0.0001
 _SIDE_TABLES = {"file": "files", "arch": "archs", "member": "members", "dtype": "dtypes", "module": "modules"}
 
 
