@@ -1,10 +1,15 @@
 """Checks on the numbers that users pass as options."""
 
+import itertools
 import math
+import re
 from collections.abc import Iterable
 from numbers import Integral, Real
 
 from perflab.core.errors import PerflabError
+
+_MOST_LISTED = 10_000
+_SIZE = re.compile(r"\s*(\d+(?:\.\d*)?(?:e\d+)?)\s*(?:([kmgt])(i?))?b?\s*")
 
 
 def positive(name: str, value: object, *, or_zero: bool = False) -> float:
@@ -20,6 +25,25 @@ def whole(name: str, value: object, *, least: int = 1) -> int:
     if isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= least:
         return int(value)
     raise PerflabError(f"The {name} must be a whole number, {least} or more, not {value!r}.")
+
+
+def wholes(name: str, given: object) -> tuple[int, ...]:
+    """Whole numbers from one, from a list, or from text with commas in it."""
+    items = [given] if isinstance(given, str) or not isinstance(given, Iterable | None) else given or ()
+    if len(items := list(itertools.islice(items, _MOST_LISTED + 1))) > _MOST_LISTED:
+        raise PerflabError(f"Too many values for the {name}: the most is {_MOST_LISTED:,}.")
+    words = [word for item in items for word in (names(item) if isinstance(item, str) else [item])]
+    numbers = (int(word) if isinstance(word, str) and word.isdecimal() else word for word in words)
+    return tuple(dict.fromkeys(whole(name, number) for number in numbers))
+
+
+def size(name: str, value: object) -> float:
+    """Bytes from a number, or from text such as 500MB or 2 GiB."""
+    if not isinstance(value, str):
+        return positive(name, value, or_zero=True)
+    if not (found := _SIZE.fullmatch(value.lower())):
+        raise PerflabError(f"The {name} must be a size, such as 500MB, not {value!r}.")
+    return float(found[1]) * float((1024 if found[3] else 1000) ** " kmgt".index(found[2] or " "))
 
 
 def names(given: object) -> tuple[str, ...]:

@@ -5,6 +5,18 @@ import math
 _TIME_UNITS = ((1.0, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns"))
 _BYTE_UNITS = ((1e9, "GB"), (1e6, "MB"), (1e3, "kB"), (1.0, "B"))
 _RATE_UNITS = ((1e9, "G"), (1e6, "M"), (1e3, "k"), (1.0, ""))
+_TYPED_TIME_UNITS = {"ms": 1e-3, "s": 1.0, "min": 60.0, "m": 60.0, "": 1.0}
+
+
+def read_seconds(word: str) -> float:
+    """From the likes of 5, 200ms or 2min. Anything else is a ValueError."""
+    unit = next(unit for unit in _TYPED_TIME_UNITS if word.endswith(unit))
+    return float(word.removesuffix(unit)) * _TYPED_TIME_UNITS[unit]
+
+
+def read_share(word: str) -> float:
+    """From the likes of 0.02 or 2%. Anything else is a ValueError."""
+    return float(word.removesuffix("%")) / (100 if word.endswith("%") else 1)
 
 
 def significant(value: float, digits: int = 3) -> str:

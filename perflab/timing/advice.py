@@ -12,6 +12,7 @@ from perflab.timing.intervals import Estimate
 from perflab.timing.ledger import Ledger
 from perflab.timing.verdicts import reach
 
+_INTERRUPTED = "Interrupted: the figures rest on the samples taken so far."
 _BUSY_SHARE = 0.2
 _LONGEST_SENSIBLE_FACTOR = 100
 _WIDEST_SENSIBLE_MARGIN = 0.1
@@ -21,7 +22,7 @@ def race_findings(ledger: Ledger, tables: dict[str, pd.DataFrame], budget: float
     summary, samples = tables["summary"], tables["samples"]
     findings = [f"{name!r} failed: {failure.cause}" for name, failure in ledger.failures.items()]
     if ledger.ended == "interrupt":
-        findings.append("Interrupted: the figures rest on the samples taken so far.")
+        findings.append(_INTERRUPTED)
     elif ledger.spent_s > 1.5 * budget and ledger.spent_s > 0.5:
         findings.append(
             f"Measuring took {units.seconds(ledger.spent_s, 2)}, past the budget, "
@@ -34,6 +35,15 @@ def race_findings(ledger: Ledger, tables: dict[str, pd.DataFrame], budget: float
         unclear = summary[summary["verdict"] == "unclear"]
         findings += [_unclear(row, max(budget, ledger.spent_s), margin) for row in unclear.itertuples()]
     return findings + list(_shapes(samples[~samples["warmup"]], ledger.running))
+
+
+def overrun(ledger: Ledger, took_s: float, budget: float) -> list[str]:
+    """The finding on how an experiment ended, where its budget is wall time."""
+    if ledger.ended == "interrupt":
+        return [_INTERRUPTED]
+    if took_s <= 1.1 * budget:
+        return []
+    return [f"It took {units.seconds(took_s, 2)}, past the budget: an interval needs three fresh workers a variant."]
 
 
 def busy_machine(foreign_cores: float, cores: int) -> list[str]:

@@ -3,7 +3,7 @@
 import contextlib
 import random
 import time
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -43,7 +43,6 @@ class ProcessRace:
     def run(self) -> None:
         ledger, heats = self.ledger, heat_count(self.budget)
         looks = Looks(FEWEST_HEATS, heats)
-        self._round = 0
         for heat, order in zip(range(heats), orders(ledger.variants, self.rng), strict=False):
             names = [name for name in order if name not in ledger.failures]
             if not names or (heat >= FEWEST_HEATS and ledger.spent_s >= self.budget):
@@ -54,18 +53,24 @@ class ProcessRace:
             self.report(heat / heats, f"heat {heat + 1} of {heats}, loading")
             with contextlib.closing(self.lineup(names)) as groups:
                 for players in groups:
-                    self._play(heat, heats, players, share * len(players))
+                    for played_s in play_rounds(ledger, heat, players, self.clock, self.rng):
+                        if played_s >= share * len(players):
+                            break
+                        self.report(heat / heats, f"heat {heat + 1} of {heats}, measuring")
 
-    def _play(self, heat: int, heats: int, players: dict[str, Player], seconds: float) -> None:
-        ledger = self.ledger
-        before, began = ledger.spent_s, self.clock()
-        for order in orders(list(players), self.rng):
-            for name in order:
-                start = before + self.clock() - began
-                if name not in ledger.failures and (played := players[name]()):
-                    ledger.turns.append(Turn(name, heat, self._round, start, played[0], 1, played[1]))
-            self._round += 1
-            ledger.spent_s = before + self.clock() - began
-            if ledger.spent_s - before >= seconds or ledger.failures.keys() >= players.keys():
-                return
-            self.report(heat / heats, f"heat {heat + 1} of {heats}, measuring")
+
+def play_rounds(
+    ledger: Ledger, heat: int, players: dict[str, Player], clock: Callable[[], float], rng: random.Random
+) -> Iterator[float]:
+    """Yield the seconds played after each round, while anyone is left. The caller may take players out meanwhile."""
+    before, began = ledger.spent_s, clock()
+    first = ledger.turns[-1].round + 1 if ledger.turns else 0
+    for round, order in enumerate(orders(list(players), rng), first):
+        for name in order:
+            start = before + clock() - began
+            if name in players and name not in ledger.failures and (played := players[name]()):
+                ledger.turns.append(Turn(name, heat, round, start, played[0], 1, played[1]))
+        ledger.spent_s = before + clock() - began
+        if ledger.failures.keys() >= players.keys():
+            return
+        yield ledger.spent_s - before

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from statistics import median, median_low
 from typing import NamedTuple
@@ -41,6 +41,8 @@ class Ledger:
 
     With `by_process`, each heat ran in fresh processes, and intervals are taken over heats, not rounds.
     `alpha` is the error rate left for the final intervals, over all comparisons together.
+    `against` names the base of a variant that is not set against the baseline, and `retired` has the error rate of
+    each that left early. `statistic`, of all a heat's calls, takes the place of the median in ratios between processes.
     """
 
     variants: list[str]
@@ -51,6 +53,12 @@ class Ledger:
     alpha: float = FINAL_ALPHA
     spent_s: float = 0.0
     ended: str = "budget"
+    against: dict[str, str] = field(default_factory=dict)
+    retired: dict[str, float] = field(default_factory=dict)
+    statistic: Callable[[Sequence[float]], float] | None = None
+
+    def base_of(self, name: str) -> str:
+        return self.against.get(name, self.variants[0])
 
     @property
     def running(self) -> list[str]:
@@ -99,14 +107,26 @@ class Steady:
     cold_logs: dict[str, dict[int, float]]
 
     def ratio(self, name: str, alpha: float) -> Estimate:
-        """The variant's time over the baseline's. `alpha` is shared out among all the comparisons."""
+        """The variant's time over its base's. `alpha` is shared out among all the comparisons."""
         alpha /= len(self.ledger.variants) - 1
-        base, own = self.logs[self.ledger.variants[0]], self.logs[name]
+        if statistic := self.ledger.statistic:
+            theirs, ours = self._calls(self.ledger.base_of(name)), self._calls(name)
+            ratios = [statistic(ours[heat]) / statistic(theirs[heat]) for heat in ours if heat in theirs]
+            return mean_interval(list(map(math.log, ratios)), alpha).exp()
+        base, own = self.logs[self.ledger.base_of(name)], self.logs[name]
         heats = [_log_ratios(base[heat], own[heat]) for heat in own if heat in base]
         if self.ledger.by_process:
             return mean_interval([median(heat) for heat in heats], alpha).exp()
         warm = [value for heat in heats for value in heat]
         return median_interval(self._fair_cold_pairs(name, warm) + warm, alpha).exp()
+
+    def _calls(self, name: str) -> dict[int, list[float]]:
+        """The warm calls of each heat."""
+        calls: dict[int, list[float]] = defaultdict(list)
+        for turn in self.ledger.turns:
+            if turn.variant == name and turn.round in self.logs[name].get(turn.heat, ()):
+                calls[turn.heat] += [max(seconds, _TICK_S) for seconds in turn.times]
+        return calls
 
     def _fair_cold_pairs(self, name: str, warm: list[float]) -> list[float]:
         """A slow spell of the machine looks like warm-up, but hits both sides alike, so its pairs still count."""

@@ -14,11 +14,12 @@ from perflab.timing.tables import race_tables
 
 @dataclass
 class Outcome:
-    """Only what `watch` wraps counts towards the finding on a busy machine."""
+    """Only what `watch` wraps counts towards the finding on a busy machine. `findings` are the race's own."""
 
     ledger: Ledger
     budget: float
     margin: float
+    findings: list[str] = field(default_factory=list)
     _conditions: list[str] = field(default_factory=list)
 
     @contextlib.contextmanager
@@ -39,10 +40,10 @@ class Outcome:
         tables = race_tables(self.ledger, self.margin)
         summary = tables["summary"]
         summary.loc[summary["variant"].isin(wrong) & (summary["verdict"] != "failed"), "verdict"] = "wrong"
-        findings = race_findings(self.ledger, tables, self.budget, self.margin) + self._conditions
+        self.findings = race_findings(self.ledger, tables, self.budget, self.margin)
         meta = {
             "options": {"budget": self.budget, "margin": self.margin},
             "measured_s": self.ledger.spent_s,
             "ended": self.ledger.ended,
         }
-        return Result(kind, name, tables, meta, findings)
+        return Result(kind, name, tables, meta, self.findings + self._conditions)

@@ -10,6 +10,8 @@ from perflab.timing.intervals import Estimate
 from perflab.timing.ledger import Ledger, Steady
 from perflab.timing.verdicts import FINAL_ALPHA, judge
 
+# The kinds of result whose main table has these columns.
+RACES = ("time", "compare", "run", "tune", "sweep")
 _PERCENTILES = {"median_s": 0.5, "p90_s": 0.9, "p95_s": 0.95, "p99_s": 0.99}
 
 
@@ -55,7 +57,7 @@ def _verdict(name: str, steady: Steady, margin: float) -> dict[str, Any]:
     elif name == ledger.variants[0]:
         ratio, verdict = Estimate(1.0, 1.0, 1.0), "baseline"
     else:
-        ratio = steady.ratio(name, ledger.alpha)
+        ratio = steady.ratio(name, ledger.retired.get(name, ledger.alpha))
         verdict = judge(ratio, margin)
     return {
         "variant": name,

@@ -1,0 +1,93 @@
+"""A race of processes against the wall clock, in which a variant leaves as soon as its verdict is settled."""
+
+import contextlib
+import random
+import time
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+
+from perflab.timing.heats import FEWEST_HEATS, Lineup, play_rounds
+from perflab.timing.ledger import Ledger
+from perflab.timing.verdicts import Looks, is_settled, judge
+
+_MOST_HEATS = 60
+_LEAST_TURNS_S = 0.02
+# A process's luck weighs more than the noise of its calls, so more heats are worth more than longer ones.
+_MEASURING_PER_LOADING = 0.5
+# A difference that is surely below this waits its turn while a larger one may be in doubt.
+_NOTABLE, _FEWEST_TO_WAIT, _SURELY = 0.05, 5, 0.1
+
+
+@dataclass
+class DeadlineRace:
+    """`seconds` counts the loading too, but the fewest heats are always run. The `brief` variants run only those."""
+
+    ledger: Ledger
+    lineup: Lineup
+    seconds: float
+    margin: float
+    report: Callable[[float, str], None] = lambda done, doing: None
+    brief: Collection[str] = ()
+    clock: Callable[[], float] = time.perf_counter
+    rng: random.Random = field(default_factory=random.Random)
+
+    def run(self) -> None:
+        ledger, looks = self.ledger, Looks(FEWEST_HEATS, _MOST_HEATS)
+        self._end = self.clock() + self.seconds
+        loading_s = 0.0
+        for heat in range(_MOST_HEATS):
+            if looks.due(heat):
+                self._retire(looks.alpha)
+            names = self._names(heat)
+            if not names:
+                ledger.ended = "clear" if ledger.retired else ledger.ended
+                return
+            if (
+                heat >= FEWEST_HEATS
+                and self.clock() + (1 + _MEASURING_PER_LOADING) * loading_s * len(names) > self._end
+            ):
+                return
+            began, spent = self.clock(), ledger.spent_s
+            self._heat(heat, self.rng.sample(names, len(names)))
+            loading_s = (self.clock() - began - (ledger.spent_s - spent)) / len(names)
+
+    def _names(self, heat: int) -> list[str]:
+        """Those that are still in doubt, and their bases."""
+        ledger = self.ledger
+        if heat < FEWEST_HEATS:
+            return ledger.running
+        doubtful = [
+            name
+            for name in ledger.variants[1:]
+            if name not in (*ledger.retired, *self.brief) and not {name, ledger.base_of(name)} & ledger.failures.keys()
+        ]
+        if heat >= _FEWEST_TO_WAIT and len(doubtful) > 1:
+            steady = ledger.steady()
+            ratios = {name: steady.ratio(name, _SURELY * (len(ledger.variants) - 1)) for name in doubtful}
+            doubtful = [name for name, ratio in ratios.items() if judge(ratio, _NOTABLE) != "same"] or doubtful
+        return list(dict.fromkeys([*map(ledger.base_of, doubtful), *doubtful]))
+
+    def _retire(self, alpha: float) -> None:
+        ledger, steady = self.ledger, self.ledger.steady()
+        for name in ledger.variants[1:]:
+            if name not in ledger.retired and is_settled(steady.ratio(name, alpha), self.margin):
+                ledger.retired[name] = alpha
+
+    def _heat(self, heat: int, names: list[str]) -> None:
+        self._report(heat, "loading")
+        began = self.clock()
+        with contextlib.closing(self.lineup(names)) as groups:
+            for players in groups:
+                loading_s, heats_owed = self.clock() - began, max(1, FEWEST_HEATS - heat)
+                left_s = (self._end - self.clock() - loading_s * (heats_owed - 1)) / heats_owed
+                seconds = min(loading_s * _MEASURING_PER_LOADING, left_s * len(players) / len(names))
+                seconds = max(_LEAST_TURNS_S * len(players), seconds)
+                for played_s in play_rounds(self.ledger, heat, players, self.clock, self.rng):
+                    if played_s >= seconds:
+                        break
+                    self._report(heat, "measuring")
+                began = self.clock()
+
+    def _report(self, heat: int, doing: str) -> None:
+        left = max(0.0, self._end - self.clock())
+        self.report(1 - left / self.seconds if left else 1, f"heat {heat + 1}, {doing}")

@@ -1,0 +1,78 @@
+"""Rough scores for many variants, a few at a time. They choose what is worth a proper race, and prove nothing."""
+
+import contextlib
+import math
+import random
+import time
+from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
+from statistics import fmean, median
+
+from perflab.timing.heats import Lineup, Player, play_rounds
+from perflab.timing.ledger import Ledger
+
+_FEWEST_ROUNDS = 3
+# From each count of rounds on, a variant that is this many times slower than the best is dropped.
+_HOPELESS = {_FEWEST_ROUNDS: 1.4, 8: 1.15}
+
+
+@dataclass
+class Screening:
+    """`may_win` is false for a variant that is only of interest, such as a wrong one. `dropped` left a heat early."""
+
+    ledger: Ledger
+    lineup: Lineup
+    may_win: Callable[[str], bool]
+    clock: Callable[[], float] = time.perf_counter
+    rng: random.Random = field(default_factory=random.Random)
+    dropped: set[str] = field(default_factory=set)
+    scores: dict[str, list[float]] = field(default_factory=dict)
+
+    def score(self, name: str) -> float:
+        """The logarithm of the variant's time, at the pace that the machine had in the first heat."""
+        return fmean(self.scores[name]) if name in self.scores and name not in self.ledger.failures else math.inf
+
+    def heat(self, names: list[str], seconds: float) -> None:
+        """One of the names should have a score already, since heats are compared through those that they share."""
+        heat = self.ledger.turns[-1].heat + 1 if self.ledger.turns else 0
+        self.ledger.variants += [name for name in names if name not in self.ledger.variants]
+        with contextlib.closing(self.lineup(names)) as groups:
+            for players in groups:
+                self._play(heat, dict(players), seconds * len(players) / len(names))
+        levels = self._levels(heat, names)
+        shifts = [level - self.score(name) for name, level in levels.items() if name in self.scores]
+        for name, level in levels.items():
+            self.scores.setdefault(name, []).append(level - fmean(shifts or [0]))
+
+    def _play(self, heat: int, players: dict[str, Player], seconds: float) -> None:
+        for rounds, played_s in enumerate(play_rounds(self.ledger, heat, players, self.clock, self.rng), 1):
+            if rounds < _FEWEST_ROUNDS:
+                continue
+            levels = self._levels(heat, players)
+            best = min((level for name, level in levels.items() if self.may_win(name)), default=math.inf)
+            worst = best + math.log(min(factor for least, factor in _HOPELESS.items() if rounds >= least))
+            for name in [name for name, level in levels.items() if level > worst or not self.may_win(name)]:
+                self.dropped.add(name)
+                del players[name]
+            if played_s >= seconds or len(players) < 2:
+                return
+
+    def _levels(self, heat: int, names: Collection[str]) -> dict[str, float]:
+        """Each is set against whoever played longest, in the rounds that they share."""
+        calls: dict[str, dict[int, Sequence[float]]] = defaultdict(dict)
+        for turn in self.ledger.turns:
+            if turn.heat == heat and turn.variant in names and turn.variant not in self.ledger.failures:
+                calls[turn.variant][turn.round] = turn.times
+        anchor = max(calls.values(), key=len, default={})
+        levels = {}
+        for name, own in calls.items():
+            shared = [round for round in own if round in anchor]
+            groups = [shared] if self.ledger.statistic else [[round] for round in shared]
+            gaps = [self._level(own, rounds) - self._level(anchor, rounds) for rounds in groups if rounds]
+            levels[name] = self._level(anchor, anchor) + median(gaps) if gaps else self._level(own, own)
+        return levels
+
+    def _level(self, calls: dict[int, Sequence[float]], rounds: Collection[int]) -> float:
+        statistic = self.ledger.statistic or median
+        return math.log(max(statistic([seconds for round in rounds for seconds in calls[round]]), 1e-12))

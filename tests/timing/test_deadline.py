@@ -1,0 +1,95 @@
+"""Races against the wall clock, and screening, on simulated processes."""
+
+import math
+import random
+from statistics import fmean
+
+import pytest
+
+from perflab.timing.deadline import DeadlineRace
+from perflab.timing.ledger import Ledger
+from perflab.timing.screening import Screening
+from perflab.timing.tables import race_tables
+from tests.support.simulation import Clock
+
+LOAD_S = 0.5
+
+
+class Machine:
+    """`costs` gives each variant's seconds a call, or a function of a generator for them."""
+
+    def __init__(self, costs, seed=0, luck=0.02, pace=lambda heat: 1):
+        self.costs, self.luck, self.pace = costs, luck, pace
+        self.clock, self.rng, self.heats = Clock(), random.Random(seed), []
+
+    def __call__(self, names):
+        self.heats.append(set(names))
+        self.clock.now += LOAD_S * len(names)
+        yield {name: self._player(self.costs[name]) for name in names}
+
+    def _player(self, cost):
+        factor = math.exp(self.rng.gauss(0, self.luck)) * self.pace(len(self.heats))
+
+        def play():
+            times = [(cost(self.rng) if callable(cost) else cost) * factor * self.rng.uniform(1, 1.05) for _ in "12"]
+            self.clock.now += sum(times)
+            return times, 0.0
+
+        return play
+
+    def race(self, seconds, brief=(), **terms):
+        ledger = Ledger(list(self.costs), by_process=True, **terms)
+        DeadlineRace(ledger, self, seconds, 0.02, brief=brief, clock=self.clock, rng=self.rng).run()
+        return race_tables(ledger, 0.02)["summary"].set_index("variant")
+
+    def screening(self, may_win=lambda name: True):
+        return Screening(Ledger([], by_process=True), self, may_win, self.clock, self.rng)
+
+
+def test_a_clear_loser_leaves_and_the_time_goes_to_the_close_one():
+    machine = Machine({"base": 0.01, "far": 0.03, "near": 0.0105, "twin": 0.01})
+    frame = machine.race(90, brief=["twin"])
+    heats = {name: sum(name in heat for heat in machine.heats) for name in machine.costs}
+    assert list(frame.loc[["far", "near"], "verdict"]) == ["slower", "slower"]
+    assert heats["twin"] == 3
+    assert heats["far"] < heats["near"] == heats["base"]
+    assert machine.clock.now <= 90
+
+
+def test_the_fewest_heats_run_however_short_the_time():
+    machine = Machine({"base": 0.01, "other": 0.02})
+    assert machine.race(0).loc["other", "ratio_low"] > 1
+    assert len(machine.heats) == 3
+
+
+def test_leaving_early_keeps_the_error_rate():
+    costs = {"base": 0.05, **{f"same {n}": 0.05 for n in range(4)}}
+    races = [Machine(costs, seed, luck=0.05).race(40) for seed in range(60)]
+    assert sum(frame["verdict"].isin(["faster", "slower"]).any() for frame in races) <= 5
+
+
+def test_a_variant_is_set_against_its_own_base():
+    frame = Machine({"base": 0.01, "half": 0.005, "off": 0.01}).race(30, against={"off": "half"})
+    assert frame.loc["off", "ratio"] == pytest.approx(2, rel=0.1)
+
+
+def test_the_statistic_decides():
+    costs = {"steady": 0.01, "spiky": lambda rng: 0.1 if rng.random() < 0.15 else 0.005}
+    assert Machine(costs).race(40).loc["spiky", "verdict"] == "faster"
+    assert Machine(costs).race(40, statistic=fmean).loc["spiky", "verdict"] == "slower"
+
+
+def test_screening_compares_heats_that_ran_at_different_paces():
+    screening = Machine({"a": 0.01, "b": 0.009, "c": 0.008}, luck=0, pace=lambda heat: 2**heat).screening()
+    screening.heat(["a", "b"], 1)
+    screening.heat(["b", "c"], 1)
+    assert math.exp(screening.score("c") - screening.score("a")) == pytest.approx(0.8, rel=0.05)
+
+
+def test_screening_drops_losers_but_not_for_being_slower_than_one_that_cannot_win():
+    screening = Machine({"a": 0.01, "b": 0.0101, "slow": 0.02, "wrong": 0.001}).screening(lambda name: name != "wrong")
+    screening.heat(["a", "b", "slow", "wrong"], 2)
+    turns = [turn.variant for turn in screening.ledger.turns]
+    assert screening.dropped == {"slow", "wrong"}
+    assert turns.count("slow") == 3 < turns.count("a")
+    assert screening.score("wrong") < screening.score("a") < screening.score("slow")
