@@ -3,8 +3,19 @@
 import os
 from pathlib import Path
 
+from perflab.engines.onnx_exposure import ONNX_EXPOSURE
 from perflab.engines.onnx_rewriting import ONNX_REWRITING
-from perflab.engines.protocol import Engine, ExecutedGraph, Found, InputSpec, Rewriting, Session, Settings
+from perflab.engines.protocol import (
+    Engine,
+    ExecutedGraph,
+    Exposure,
+    Found,
+    InputSpec,
+    Rewriting,
+    Session,
+    Settings,
+    Tunables,
+)
 
 IR = ".xml"
 
@@ -31,6 +42,21 @@ class OpenVino(Engine):
 
     def rewriting(self, model: Path) -> Rewriting | None:
         return None if self.find(model) else ONNX_REWRITING
+
+    def exposure(self, model: Path) -> Exposure | None:
+        return None if self.find(model) else ONNX_EXPOSURE
+
+    def tunables(self, model: Path) -> Tunables:
+        return Tunables(
+            static=Settings(options={"static": True}),
+            lossy=tuple(Settings(options={"INFERENCE_PRECISION_HINT": kind}) for kind in ("bf16", "f16")),
+            concurrent=(Settings(options={"PERFORMANCE_HINT": "THROUGHPUT"}),),
+        )
+
+    def recipe(self, model: Path, settings: Settings, path: str) -> str:
+        from perflab_openvino.recipe import recipe
+
+        return recipe(model, settings, path)
 
     def start(self) -> str:
         version = import_openvino()

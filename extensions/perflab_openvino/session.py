@@ -1,11 +1,10 @@
 """A model compiled by OpenVINO."""
 
+import copy
 import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
-
-import openvino as ov
 
 from perflab.core.errors import PerflabError, in_brief
 from perflab.engines.protocol import InputSpec, Session, Settings
@@ -40,11 +39,15 @@ def compile_model(path: Path, settings: Settings) -> Any:
     model = read_model(path)
     try:
         if settings.options.get(STATIC):
-            ports = _ports(model, settings.shapes)
-            model.reshape({ports[name]: ov.PartialShape(list(settings.shapes[name])) for name in ports})
+            model.reshape(fixed_shapes(model, settings))
         return core().compile_model(model, device_of(settings), properties_of(settings))
     except RuntimeError as error:
         raise PerflabError(f"OpenVINO can't load the model: {cause(error)}") from error
+
+
+def fixed_shapes(model: Any, settings: Settings) -> dict[int, list[int]]:
+    """By the place of each input."""
+    return {port: list(settings.shapes[name]) for name, port in _ports(model, settings.shapes).items()}
 
 
 class OpenVinoSession(Session):
@@ -61,6 +64,11 @@ class OpenVinoSession(Session):
     def run(self, inputs: Mapping[str, Any]) -> list[Any]:
         self.bind(inputs)()
         return [tensor.data.copy() for tensor in self.request.output_tensors]
+
+    def share(self) -> Session:
+        other = copy.copy(self)
+        other.request = self._compiled.create_infer_request()
+        return other
 
     def bind(self, inputs: Mapping[str, Any]) -> Callable[[], object]:
         ports = _ports(self._compiled, inputs)

@@ -6,7 +6,17 @@ import warnings
 from pathlib import Path
 
 from perflab.core.errors import PerflabError
-from perflab.engines.protocol import Engine, ExecutedGraph, Found, InputSpec, Rewriting, Session, Settings
+from perflab.engines.protocol import (
+    Engine,
+    ExecutedGraph,
+    Exposure,
+    Found,
+    InputSpec,
+    Rewriting,
+    Session,
+    Settings,
+    Tunables,
+)
 from perflab_paddle import catalogue, files
 
 LAYER = "paddle layer"
@@ -43,6 +53,22 @@ class PaddleInference(Engine):
         from perflab_paddle.rewriting import PASSES, rewrite
 
         return Rewriting(rewrite, files.PIR, PASSES, in_place=True) if model.suffix == files.PIR else None
+
+    def exposure(self, model: Path) -> Exposure | None:
+        from perflab_paddle.exposure import PIR_EXPOSURE
+
+        return PIR_EXPOSURE if model.suffix == files.PIR else None
+
+    def tunables(self, model: Path) -> Tunables:
+        levels = ("basic", "none") if model.suffix == files.PIR else ("none",)
+        added = catalogue.PIR_OPT_IN if model.suffix == files.PIR else catalogue.LEGACY_OPT_IN
+        exact = [Settings(options={"onednn": False}), *(Settings(level=level) for level in levels)]
+        return Tunables(exact=(*exact, *(Settings(on=(name,)) for name in added)))
+
+    def recipe(self, model: Path, settings: Settings, path: str) -> str:
+        from perflab_paddle.recipe import recipe
+
+        return recipe(model, settings, path)
 
     def start(self) -> str:
         with warnings.catch_warnings(action="ignore"):

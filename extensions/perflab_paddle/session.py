@@ -1,5 +1,6 @@
 """A model loaded in Paddle Inference."""
 
+import copy
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -29,6 +30,11 @@ class PaddleSession(Session):
         self.threads = config.cpu_math_library_num_threads()
         self.predictor = create_predictor(config)
         self.output_names = self.predictor.get_output_names()
+
+    def share(self) -> Session:
+        other = copy.copy(self)
+        other.predictor = self.predictor.clone()
+        return other
 
     def run(self, inputs: Mapping[str, Any]) -> list[Any]:
         # No handle is kept: one that outlived the predictor would crash the process.

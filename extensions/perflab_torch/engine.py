@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from perflab.core.errors import PerflabError
-from perflab.engines.protocol import Engine, ExecutedGraph, Found, InputSpec, Session, Settings
+from perflab.engines.protocol import Engine, ExecutedGraph, Found, InputSpec, Session, Settings, Tunables
 from perflab_torch import options
 
 MODULE = "torch module"
@@ -43,6 +43,14 @@ class Torch(Engine):
 
     def pass_names(self) -> list[str]:
         return list(options.PASSES)
+
+    def tunables(self, model: Path) -> Tunables:
+        return Tunables(exact=(Settings(level=options.COMPILE), Settings(on=("freezing",), level=options.COMPILE)))
+
+    def recipe(self, model: Path, settings: Settings, path: str) -> str:
+        from perflab_torch.recipe import recipe
+
+        return recipe(model, settings, path)
 
     def start(self) -> str:
         import torch

@@ -60,6 +60,9 @@ class TorchSession(Session):
 
         return call
 
+    def share(self) -> Session:
+        return self
+
     def figures(self) -> dict[str, float]:
         if self.device.type != "cuda":
             return {}

@@ -12,6 +12,7 @@ from typing import Any
 import psutil
 
 from perflab.core.errors import missing_extra
+from perflab.engines.crowd import Crowd
 from perflab.engines.protocol import Engine, ExecutedGraph, InputSpec, Settings
 from perflab.timing.devices import Sync, synchroniser
 
@@ -33,6 +34,8 @@ class Loaded:
 class Host:
     """Lives in a worker, and holds its engine and at most one loaded model."""
 
+    _crowd: Crowd | None = None
+
     def start(self, engine: Engine) -> str:
         if engine.extra and importlib.util.find_spec(engine.package) is None:
             raise missing_extra(f"The engine {engine.name!r}", engine.extra)
@@ -48,7 +51,11 @@ class Host:
     def inspect(self, model: Path, settings: Settings, folder: Path, thorough: bool) -> ExecutedGraph:
         return self._engine.inspect(model, settings, folder, thorough)
 
+    def recipe(self, model: Path, settings: Settings, path: str) -> str | None:
+        return self._engine.recipe(model, settings, path)
+
     def load(self, model: Path, settings: Settings) -> Loaded:
+        self._loaded = model, settings
         began = time.perf_counter()
         self._session = self._engine.load(model, settings)
         return Loaded(time.perf_counter() - began, self._session.threads, tuple(self._session.notes))
@@ -65,6 +72,11 @@ class Host:
         self._call_s = self._call()
         return self._call_s
 
+    def crowd(self, inputs: Mapping[str, Any], sync: Sync | None, size: int) -> None:
+        """From now on, a turn has `size` requests under way at a time."""
+        sessions = [self._session.share() or self._engine.load(*self._loaded) for _ in range(size - 1)]
+        self._crowd = Crowd([self._run, *(each.bind(inputs) for each in sessions)], synchroniser(sync))
+
     def outputs(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
         values = self._session.run(inputs)
         return dict(zip(self._session.output_names, values, strict=True))
@@ -74,6 +86,8 @@ class Host:
 
     def turn(self, rewarm: bool = True) -> tuple[list[float], float]:
         """The seconds of each of a few calls in a row, and the CPU seconds a call."""
+        if self._crowd:
+            return self._crowd.turn()
         warmed = 0.0 if rewarm and self._call_s < _TOO_SLOW_TO_REWARM_S else _REWARM_S
         while warmed < _REWARM_S:
             warmed += self._call()

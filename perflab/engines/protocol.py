@@ -15,7 +15,10 @@ Shapes = Mapping[str, tuple[int, ...]]
 
 @dataclass(frozen=True)
 class Settings:
-    """How to load a model. None means the engine's default. `shapes` are those of the inputs that it will get."""
+    """How to load a model. None means the engine's default.
+
+    `shapes` are those of the inputs that it will get, and `dimensions` the sizes that they give to named dimensions.
+    """
 
     on: tuple[str, ...] = ()
     off: tuple[str, ...] = ()
@@ -23,6 +26,7 @@ class Settings:
     level: str | None = None
     options: Mapping[str, Any] = field(default_factory=dict)
     shapes: Shapes = field(default_factory=dict, compare=False)
+    dimensions: Mapping[str, int] = field(default_factory=dict, compare=False)
 
 
 @dataclass(frozen=True)
@@ -84,6 +88,31 @@ class Rewriting:
     in_place: bool = False
 
 
+@dataclass(frozen=True)
+class Tunables:
+    """What `tune` tries beside threads and switching passes off. Each is laid over the settings that lead so far.
+
+    `static` fixes the inputs' shapes, `concurrent` is for many requests at once, and `frugal` for a cap on memory.
+    """
+
+    static: Settings | None = None
+    exact: tuple[Settings, ...] = ()
+    lossy: tuple[Settings, ...] = ()
+    concurrent: tuple[Settings, ...] = ()
+    frugal: tuple[Settings, ...] = ()
+
+
+class Exposure(NamedTuple):
+    """How to see inside a model. Both are called in a worker.
+
+    `tensors` has what the model computes, in running order, each with the operator that makes it.
+    `write` makes a copy of the model, in the folder, that has the named tensors among its outputs.
+    """
+
+    tensors: Callable[[Path], dict[str, str]]
+    write: Callable[[Path, Sequence[str], Path], Path]
+
+
 class Session(abc.ABC):
     """A loaded model. `notes` become findings."""
 
@@ -99,6 +128,10 @@ class Session(abc.ABC):
         """The call that is timed. Whatever is done to the inputs here is left out of it."""
         return functools.partial(self.run, inputs)
 
+    def share(self) -> "Session | None":
+        """A session on the same weights for another thread's requests. With None, the model is loaded again."""
+        return None
+
     def figures(self) -> dict[str, float]:
         """More columns for the variant's row, each with its unit in its name. It is called after the timing."""
         return {}
@@ -107,8 +140,8 @@ class Session(abc.ABC):
 class Engine(abc.ABC):
     """Registered in the `perflab.engines` entry point group, as a class whose module is cheap to import.
 
-    `find`, `stage`, `pass_names` and `rewriting` are called in the user's process, and must not import the engine.
-    The rest is called in workers. Each raises PerflabError for what the user can mend.
+    `find`, `stage`, `pass_names`, `rewriting`, `exposure` and `tunables` are called in the user's process, and must not
+    import the engine. The rest is called in workers. Each raises PerflabError for what the user can mend.
     """
 
     name: str
@@ -122,6 +155,8 @@ class Engine(abc.ABC):
     unoptimised = Settings()
     # By the suffix of a model's file, that of the file beside it that holds its weights.
     weight_suffixes: Mapping[str, str] = {}
+    # Passes that only run others, which have switches of their own.
+    pass_groups: Collection[str] = ()
 
     @abc.abstractmethod
     def find(self, model: object) -> Found | None:
@@ -135,6 +170,16 @@ class Engine(abc.ABC):
         return []
 
     def rewriting(self, model: Path) -> Rewriting | None:
+        return None
+
+    def exposure(self, model: Path) -> Exposure | None:
+        return None
+
+    def tunables(self, model: Path) -> Tunables:
+        return Tunables()
+
+    def recipe(self, model: Path, settings: Settings, path: str) -> str | None:
+        """Python that loads the model from `path` with these settings and no perflab, and defines `run(inputs)`."""
         return None
 
     @abc.abstractmethod

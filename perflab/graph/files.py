@@ -4,7 +4,8 @@ import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from perflab.core.errors import PerflabError
+from perflab.core.document import Document
+from perflab.core.errors import PerflabError, in_brief
 
 if TYPE_CHECKING:
     import onnx
@@ -20,11 +21,17 @@ _LOOKALIKES = {
 
 
 def as_file(model: object, folder: Path) -> Path:
-    """The path itself, or a new file in `folder` that holds the ModelProto."""
-    if isinstance(model, Path):
+    """The path itself, or a new file in `folder` that holds the ModelProto, or the model that is written as text."""
+    if isinstance(model, Path) and model.suffix.lower() != ".onnxtxt":
         return model
-    import onnx
+    import onnx.parser
 
+    if isinstance(model, Path):
+        try:
+            model = onnx.parser.parse_model(Document.read(text := model).text)
+        except onnx.parser.ParseError as error:
+            cause = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else str(error)
+            raise PerflabError(f"{text.name!r} is not ONNX text: {in_brief(cause)}") from None
     if not isinstance(model, onnx.ModelProto):
         raise PerflabError(
             f"A model must be a path, an hf:// address or an onnx.ModelProto, not {type(model).__name__}."

@@ -4,9 +4,29 @@ import os
 import sys
 from pathlib import Path
 
+from perflab.core.errors import PerflabError
+from perflab.engines.onnx_exposure import ONNX_EXPOSURE
 from perflab.engines.onnx_rewriting import ONNX_REWRITING
-from perflab.engines.onnxruntime.catalogue import LEVELS, PASSES
-from perflab.engines.protocol import Engine, ExecutedGraph, Found, InputSpec, Rewriting, Session, Settings
+from perflab.engines.onnxruntime.catalogue import LEVELS, PASSES, RULE_RUNNERS, STATIC
+from perflab.engines.protocol import (
+    Engine,
+    ExecutedGraph,
+    Exposure,
+    Found,
+    InputSpec,
+    Rewriting,
+    Session,
+    Settings,
+    Tunables,
+)
+
+_TUNABLES = Tunables(
+    static=Settings(options={STATIC: True}),
+    exact=tuple(Settings(level=level) for level in ("extended", "basic", "none")),
+    lossy=(Settings(on=("GeluApproximation",)),),
+    concurrent=(Settings(options={"session.intra_op.allow_spinning": 0}),),
+    frugal=(Settings(options={"enable_cpu_mem_arena": False}), Settings(options={"session.disable_prepacking": 1})),
+)
 
 
 class OnnxRuntime(Engine):
@@ -15,14 +35,26 @@ class OnnxRuntime(Engine):
     formats = ("onnx",)
     levels = LEVELS
     unoptimised = Settings(level="none")
+    pass_groups = tuple(RULE_RUNNERS.values())
 
     def find(self, model: object) -> Found | None:
-        is_file = isinstance(model, Path) and model.suffix.lower() == ".onnx"
+        is_file = isinstance(model, Path) and model.suffix.lower() in (".onnx", ".onnxtxt")
         is_proto = "onnx" in sys.modules and isinstance(model, sys.modules["onnx"].ModelProto)
         return Found(model, "onnx") if is_file or is_proto else None
 
     def rewriting(self, model: Path) -> Rewriting:
         return ONNX_REWRITING
+
+    def exposure(self, model: Path) -> Exposure:
+        return ONNX_EXPOSURE
+
+    def tunables(self, model: Path) -> Tunables:
+        return _TUNABLES
+
+    def recipe(self, model: Path, settings: Settings, path: str) -> str:
+        from perflab.engines.onnxruntime.recipe import recipe
+
+        return recipe(settings, path)
 
     def pass_names(self) -> list[str]:
         return [name for name, known in PASSES.items() if known.switchable]
@@ -46,6 +78,11 @@ class OnnxRuntime(Engine):
         from perflab.engines.onnxruntime.toggles import check_toggles
 
         check_toggles(settings)
+        dims = (
+            (dim for spec in self.inputs(model) for dim in spec.shape or ()) if settings.options.get(STATIC) else None
+        )
+        if dims is not None and not any(isinstance(dim, str) for dim in dims):
+            raise PerflabError(f"The model has no dynamic dimension with a name, so {STATIC!r} would change nothing.")
 
     def inputs(self, model: Path) -> list[InputSpec]:
         from perflab.engines.onnx_inputs import read_inputs

@@ -8,6 +8,8 @@ Rewrite rules are never logged. Their names are those that the classes built by 
 from dataclasses import dataclass
 
 LEVELS = ("none", "basic", "extended", "layout", "all")
+# An option of perflab's own, which has the model optimised for the shapes that it will get.
+STATIC = "static"
 
 
 @dataclass(frozen=True)

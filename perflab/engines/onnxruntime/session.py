@@ -46,6 +46,9 @@ class OrtSession(Session):
     def run(self, inputs: Mapping[str, Any]) -> list[Any]:
         return run_session(self._session, inputs)
 
+    def share(self) -> Session:
+        return self
+
 
 def run_session(session: ort.InferenceSession, inputs: Mapping[str, Any]) -> list[Any]:
     try:
