@@ -75,6 +75,10 @@ EngineOptions = Annotated[
     Option("one of the engine's own settings", "KEY=VALUE", flag="--option", read=readers.setting, gather="dict"),
 ]
 Tolerance = Annotated[float, Option("the largest relative error that is not wrong", "SHARE", read=readers.share)]
+Check = Annotated[
+    bool, Option("don't compare outputs: for different models, or random ones", form="switch", flag="--no-check")
+]
+WallBudget = Annotated[float, Option("the seconds that it may take, set-up included", "SECONDS", read=readers.seconds)]
 Timeout = Annotated[
     float, Option("seconds after which a silent worker counts as hung", "SECONDS", read=readers.seconds)
 ]

@@ -2,12 +2,12 @@
 
 import ast
 import os
+from collections.abc import Callable
 from typing import Any
 
 from perflab.commands.definition import Variables
+from perflab.core import units
 from perflab.core.errors import PerflabError, summarise
-
-_TIME_UNITS = {"ms": 1e-3, "s": 1.0, "min": 60.0, "m": 60.0, "": 1.0}
 
 
 def whole(word: str, variables: Variables) -> int:
@@ -18,12 +18,15 @@ def whole(word: str, variables: Variables) -> int:
 
 
 def seconds(word: str, variables: Variables) -> float:
-    unit = next(unit for unit in _TIME_UNITS if word.endswith(unit))
-    return _number(word.removesuffix(unit), "seconds, such as 5 or 200ms") * _TIME_UNITS[unit]
+    return _number(units.read_seconds, word, "seconds, such as 5 or 200ms")
 
 
 def share(word: str, variables: Variables) -> float:
-    return _number(word.removesuffix("%"), "a share, such as 0.02 or 2%") / (100 if word.endswith("%") else 1)
+    return _number(units.read_share, word, "a share, such as 0.02 or 2%")
+
+
+def variable_or_word(word: str, variables: Variables) -> Any:
+    return variables.get(word, word)
 
 
 def variable_or_path(word: str, variables: Variables) -> Any:
@@ -68,8 +71,8 @@ def setting(word: str, variables: Variables) -> dict[str, Any]:
         return {key: text}
 
 
-def _number(word: str, expected: str) -> float:
+def _number(read: Callable[[str], float], word: str, expected: str) -> float:
     try:
-        return float(word)
+        return read(word)
     except ValueError:
         raise ValueError(expected) from None

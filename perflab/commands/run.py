@@ -1,11 +1,7 @@
-from typing import Annotated
-
 from perflab.commands import options as shared
-from perflab.commands.definition import Option, command
+from perflab.commands.definition import command
 from perflab.commands.keeping import Keeper
-from perflab.core import checks
 from perflab.core.result import Result
-from perflab.core.snippet import require_callable
 
 
 @command(
@@ -27,9 +23,7 @@ def run(
     level: shared.Level = None,
     options: shared.EngineOptions = None,
     margin: shared.Margin = 0.02,
-    check: Annotated[
-        bool, Option("don't compare outputs: for different models, or random ones", form="switch", flag="--no-check")
-    ] = True,
+    check: shared.Check = True,
     sync: shared.Sync = None,
     timeout: shared.Timeout = 600.0,
     name: shared.Name = None,
@@ -40,25 +34,14 @@ def run(
     `variants` is a dict of such overrides by name, and its first entry is the baseline. Every variant runs
     in fresh worker processes, and its outputs are compared with those of the unoptimised model.
     """
-    from perflab.experiments.race import RacePlan, race_models
+    from perflab.experiments.ground import RacePlan, checked_plan
+    from perflab.experiments.race import race_models
     from perflab.experiments.variants import resolve_variants
     from perflab.experiments.workshop import open_workshop
-    from perflab.timing.verdicts import checked_margin
 
-    if sync is not None:
-        require_callable(sync, "sync")
     common = {"model": model, "engine": engine, "on": on, "off": off}
-    common |= {"threads": threads, "level": level, "options": options}
-    plan = RacePlan(
-        model,
-        resolve_variants(common, variants),
-        inputs,
-        shapes,
-        checks.positive("budget", budget),
-        checked_margin(margin),
-        checks.positive("tolerance", tolerance, or_zero=True) if check else None,
-        sync,
-    )
+    chosen = resolve_variants(common | {"threads": threads, "level": level, "options": options}, variants)
+    plan = checked_plan(RacePlan(model, chosen, inputs, shapes, budget, margin, tolerance, sync), check)
     keeper = Keeper(name)
     with open_workshop("run", timeout) as shop:
         race_models(plan, shop, keeper)

@@ -8,9 +8,8 @@ from pathlib import Path
 
 from perflab.core.errors import PerflabError
 from perflab.core.files import as_path
-from perflab.engines.registry import own_engine
+from perflab.experiments.model_files import files_of
 from perflab.experiments.sources import label
-from perflab.graph.files import external_files, read_model
 
 
 def choose_target(output: object, default: str, source: object) -> Path:
@@ -43,15 +42,8 @@ def publish(draft: Path, target: Path, source: object) -> None:
     weights = [file for file in draft.parent.iterdir() if file != draft]
     taken = [new for file in weights if (new := target.with_name(file.name)).exists()]
     if taken and isinstance(source, Path):
-        owned = [file for file in (source, *_weight_files(source)) if file.exists()]
+        owned = files_of(source)
         if clash := next((new for new in taken if any(map(new.samefile, owned))), None):
             raise PerflabError(f"{label(clash)!r} holds the original's weights. Choose another output.")
     for file in [*weights, draft]:
         os.replace(file, target.with_name(file.name))
-
-
-def _weight_files(source: Path) -> list[Path]:
-    engine = own_engine(source)
-    if engine is None or "onnx" in engine.formats[:1]:
-        return [source.parent / name for name in external_files(read_model(source))]
-    return [source.with_suffix(suffix) for suffix in engine.weight_suffixes.values()]

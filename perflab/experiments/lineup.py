@@ -10,7 +10,7 @@ from typing import Any
 
 from perflab.core.errors import PerflabError
 from perflab.core.machine import free_memory
-from perflab.engines.host import Host
+from perflab.engines.host import Host, Loaded
 from perflab.engines.worker import Worker, WorkerError
 from perflab.experiments.inputs import Feed
 from perflab.experiments.variants import Variant
@@ -23,7 +23,7 @@ _MEMORY_HEADROOM = 1.25
 _WORTH_REWARMING_S = 0.03
 
 
-@dataclass
+@dataclass(eq=False)
 class Entrant:
     """A variant that is ready to race, and what its workers reported: one figure a worker."""
 
@@ -42,13 +42,20 @@ class Entrant:
 
 @dataclass
 class WorkerLineup:
-    """`judge` turns an entrant's outputs into its error. It is called once for each, if given."""
+    """`judge` turns an entrant's outputs, on its feed and then on each of `samples`, into its error.
+
+    It is called once for each entrant, if given. `concurrency` is the number of requests under way at a time.
+    Once each entrant has `timed_loads` load times, models load side by side, which is quicker but times nothing.
+    """
 
     entrants: dict[str, Entrant]
     ledger: Ledger
     hire: Callable[[], Worker]
     sync: Sync | None
-    judge: Callable[[Entrant, dict[str, Any]], float] | None
+    judge: Callable[[Entrant, list[dict[str, Any]]], float] | None
+    samples: Sequence[dict[str, Any]] = ()
+    concurrency: int = 1
+    timed_loads: float = math.inf
     took_turns: bool = False
     _quickest_s: float = math.inf
 
@@ -70,11 +77,12 @@ class WorkerLineup:
             for name, worker in workers.items():
                 self._attempt(name, worker.receive)
             players: dict[str, Player] = {}
+            loaded = self._load_together(workers)
             for name, worker in workers.items():
-                if players and free_memory() < _MEMORY_HEADROOM * self._expected_bytes(name):
+                if players and not loaded and free_memory() < _MEMORY_HEADROOM * self._expected_bytes(name):
                     self.took_turns = True
                     return
-                if name not in self.ledger.failures and self._load(self.entrants[name], worker):
+                if name not in self.ledger.failures and self._load(self.entrants[name], worker, loaded.get(name)):
                     players[name] = functools.partial(self._turn, name, worker)
             if players:
                 yield players
@@ -85,9 +93,19 @@ class WorkerLineup:
                     if figures := self._attempt(name, functools.partial(workers[name].ask, Host.figures)):
                         self.entrants[name].figures.append(figures)
 
-    def _load(self, entrant: Entrant, worker: Worker) -> bool:
-        def prepare() -> dict[str, Any]:
-            loaded = worker.ask(Host.load, entrant.file, entrant.variant.settings)
+    def _load_together(self, workers: dict[str, Worker]) -> dict[str, Loaded]:
+        entrants = {name: self.entrants[name] for name in workers if name not in self.ledger.failures}
+        if any(len(each.load_s) < self.timed_loads for each in entrants.values()):
+            return {}
+        if free_memory() < _MEMORY_HEADROOM * sum(map(self._expected_bytes, entrants)):
+            return {}
+        for name, entrant in entrants.items():
+            workers[name].send(Host.load, entrant.file, entrant.variant.settings)
+        return {name: self._attempt(name, workers[name].receive) for name in entrants}
+
+    def _load(self, entrant: Entrant, worker: Worker, early: Loaded | None) -> bool:
+        def prepare() -> list[dict[str, Any]]:
+            loaded = early or worker.ask(Host.load, entrant.file, entrant.variant.settings)
             try:
                 entrant.first_s.append(worker.ask(Host.feed, entrant.feed.values, self.sync))
             except WorkerError:
@@ -96,9 +114,13 @@ class WorkerLineup:
                 # After a reference run, the inputs are known to be good.
                 raise PerflabError(str(error) if self.judge else entrant.feed.explain(error)) from None
             entrant.threads, entrant.notes = loaded.threads, loaded.notes
-            entrant.load_s.append(loaded.load_s)
+            entrant.load_s += [] if early else [loaded.load_s]
             entrant.peak_bytes.append(worker.ask(Host.peak_memory))
-            return worker.ask(Host.outputs, entrant.feed.values) if unchecked else {}
+            if self.concurrency > 1:
+                worker.ask(Host.crowd, entrant.feed.values, self.sync, self.concurrency)
+            own = entrant.feed.values
+            feeds = [own, *({name: each[name] for name in own if name in each} for each in self.samples)]
+            return [worker.ask(Host.outputs, values) for values in feeds if unchecked]
 
         unchecked = self.judge is not None and entrant.max_error is None
         outputs = self._attempt(entrant.variant.name, prepare)
@@ -137,4 +159,4 @@ class WorkerLineup:
             for other in self.entrants.values()
             if other.peak_bytes
         ]
-        return max(entrant.peak_bytes or guesses)
+        return max(entrant.peak_bytes or guesses or [3 * size])

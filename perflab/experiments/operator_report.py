@@ -9,8 +9,8 @@ import pandas as pd
 from perflab.core.errors import PerflabError
 from perflab.core.result import Result
 from perflab.engines.operators import profiler_of
+from perflab.experiments.ground import Ground, RacePlan
 from perflab.experiments.operators import Subject, profile_operators
-from perflab.experiments.race import RacePlan, enter
 from perflab.experiments.shapes import show_shape
 from perflab.experiments.sources import label, model_of, short_label
 from perflab.experiments.variants import Variant
@@ -27,7 +27,8 @@ def operator_result(
     for variant in variants:
         profiler_of(variant.engine)
     # Staged and fed as for a race whose outputs go unchecked.
-    entrants, _ = enter(RacePlan(model_of(model), variants, inputs, shapes, 0.0, 0.0, None), shop)
+    ground = Ground(RacePlan(model_of(model), variants, inputs, shapes), shop)
+    entrants = {variant.name: ground.enter(variant) for variant in variants}
     subjects = [Subject(each.variant, each.feed) for each in entrants.values()]
     together = profile_operators(subjects, runs, shop)
     profiles = {each.variant.name: (each.totals.nodes, each.totals.runs) for each in subjects if each.totals}

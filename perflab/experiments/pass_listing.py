@@ -24,8 +24,8 @@ def list_passes(variant: Variant, inputs: object, shapes: object, shop: Workshop
     engine, file = variant.engine, shop.source(variant)
     shop.check(variant)
     # Reading the inputs names the fault in a bad file better than the engine does.
-    sizes, assumed = _sizes(shop.ask(engine, Host.inputs, file), inputs, shapes)
-    variant = variant.at_shapes(sizes)
+    sizes, assumed = _sizes(specs := shop.ask(engine, Host.inputs, file), inputs, shapes)
+    variant = variant.at_shapes(sizes, specs)
     graph = shop.graph(variant, thorough=True)
     frame = pd.DataFrame([dataclasses.asdict(report) for report in graph.passes]).rename(columns={"name": "pass"})
     frame = frame.astype({"seconds": "float64"}).assign(owner=engine.name, fired=frame["rewrites"].astype(float) > 0)

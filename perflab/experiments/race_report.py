@@ -10,14 +10,30 @@ import pandas as pd
 from perflab.core.machine import usable_cores
 from perflab.core.result import Result
 from perflab.experiments.effects import Effect, changes_table
+from perflab.experiments.ground import Ground
 from perflab.experiments.lineup import Entrant, WorkerLineup
+from perflab.experiments.logs import logs_table
 from perflab.experiments.reference import NO_CHECK, Reference
 from perflab.experiments.shapes import assumed_sizes, show_shape
-from perflab.experiments.sources import label
+from perflab.experiments.sources import label, short_label
 from perflab.timing.advice import too_many_threads
+from perflab.timing.outcome import Outcome
 
 
-def add_model_figures(
+def race_result(kind: str, outcome: Outcome, lineup: WorkerLineup, ground: Ground, effects: list[Effect]) -> Result:
+    plan, shop, entrants = ground.plan, ground.shop, lineup.entrants
+    tolerance = math.nan if plan.tolerance is None else plan.tolerance
+    wrong = [name for name, entrant in entrants.items() if (entrant.max_error or 0) > tolerance]
+    result = outcome.result(kind, short_label(plan.model), wrong)
+    _add_model_figures(result, lineup, effects, ground.reference, tolerance)
+    result.findings += shop.staging.notes
+    result.tables["logs"] = logs_table(shop.staging.logs | {name: each.log for name, each in entrants.items()})
+    result.meta |= {"model": label(plan.model), "versions": shop.versions}
+    result.meta["options"] |= {"tolerance": plan.tolerance, "check": ground.reference is not None}
+    return result
+
+
+def _add_model_figures(
     result: Result, lineup: WorkerLineup, effects: list[Effect], reference: Reference | None, tolerance: float
 ) -> None:
     entrants = list(lineup.entrants.values())

@@ -1,7 +1,7 @@
 """Running perflab's passes on a model, in a worker: a user's pass or another optimiser may crash."""
 
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -38,15 +38,27 @@ class Rewriter:
         return self.worker.ask(_inputs, self.engine, self.source)
 
     def rewrite(self, specs: Sequence[PassSpec], target: Path | None, shapes: Shapes) -> PipelineReport:
-        way = rewriting_of(self.engine, self.source, [spec.name for spec in specs])
         with tempfile.TemporaryDirectory(prefix="perflab-") as folder:
-            # A worker that crashes or hangs can't say where, so it leaves a note before each pass.
-            (note := Path(folder, "pass")).touch()
+            return self.begin(specs, target, shapes, Path(folder))()
+
+    def begin(
+        self, specs: Sequence[PassSpec], target: Path | None, shapes: Shapes, folder: Path
+    ) -> Callable[[], PipelineReport]:
+        """Set the worker going, and return the function that waits for it."""
+        way = rewriting_of(self.engine, self.source, [spec.name for spec in specs])
+        # A worker that crashes or hangs can't say where, so it leaves a note before each pass.
+        (note := folder / "pass").touch()
+        self.worker.send(_rewrite, way, self.source, specs, target, shapes, note)
+
+        def finish() -> PipelineReport:
             try:
-                return self.worker.ask(_rewrite, way, self.source, specs, target, shapes, note)
+                report: PipelineReport = self.worker.receive()
             except WorkerError as error:
                 name = note.read_text("utf-8")
                 raise PerflabError(f"{f'The pass {name!r}' if name else 'Rewriting'} failed: {error}") from None
+            return report
+
+        return finish
 
 
 def _inputs(host: Host, engine: Engine, source: Path) -> list[InputSpec]:

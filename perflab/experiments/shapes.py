@@ -46,6 +46,13 @@ def dimension_names(specs: list[InputSpec]) -> list[str]:
     return list(dict.fromkeys(dim for spec in specs for dim in spec.shape or () if isinstance(dim, str)))
 
 
+def dimension_sizes(specs: list[InputSpec], shapes: Mapping[str, Shape]) -> dict[str, int]:
+    """A name that stands for two sizes is left out."""
+    pairs = {pair for spec in specs for pair in zip(spec.shape or (), shapes.get(spec.name, ()), strict=False)}
+    sizes = {name: [size for dim, size in pairs if dim == name] for name in dimension_names(specs)}
+    return {name: each[0] for name, each in sizes.items() if len(each) == 1}
+
+
 def read_shapes(given: object, specs: list[InputSpec]) -> tuple[dict[str, Shape], dict[str, int]]:
     """Split `given` into whole shapes by input, and sizes by dimension. An empty key is the first input."""
     if not isinstance(given, Mapping | None):
@@ -54,7 +61,7 @@ def read_shapes(given: object, specs: list[InputSpec]) -> tuple[dict[str, Shape]
     shapes, sizes = {}, {}
     for key, value in (given or {}).items():
         name = key or next(iter(by_name), "")
-        shape = _parse(value, name)
+        shape = read_shape(value, name)
         if name in by_name:
             check_shape(by_name[name], shape)
             shapes[name] = shape
@@ -116,7 +123,7 @@ def _usual_size(name: str, axis: int, shape: tuple[int | str | None, ...]) -> in
     return 128
 
 
-def _parse(value: object, name: str) -> Shape:
+def read_shape(value: object, name: str) -> Shape:
     if isinstance(value, str):
         words = re.split(r"[xX*,\u00d7]", value.strip("()[], "))
         if not all(word.strip().isdecimal() for word in words):

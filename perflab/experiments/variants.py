@@ -1,17 +1,18 @@
 """Variants as users write them, checked and made uniform."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from perflab.core import checks
 from perflab.core.errors import PerflabError, suggest
-from perflab.engines.protocol import Engine, Settings, Shapes
+from perflab.engines.protocol import Engine, InputSpec, Settings, Shapes
 from perflab.engines.registry import find_engine, own_engine
 from perflab.experiments.pass_choice import pass_names, split_by_owner
+from perflab.experiments.shapes import dimension_sizes
 from perflab.experiments.sources import model_of
 
-_KEYS = ("engine", "model", "on", "off", "threads", "level", "options")
+KEYS = ("engine", "model", "on", "off", "threads", "level", "options")
 _ENGINES_OWN = ("on", "off", "level", "options")
 _MOST_THREADS = 4096
 
@@ -27,13 +28,28 @@ class Variant:
     passes: tuple[str, ...] = ()
     passes_off: tuple[str, ...] = ()
 
-    def at_shapes(self, shapes: Shapes) -> "Variant":
-        return replace(self, settings=replace(self.settings, shapes=shapes))
+    def at_shapes(self, shapes: Shapes, specs: list[InputSpec]) -> "Variant":
+        return replace(self, settings=replace(self.settings, shapes=shapes, dimensions=dimension_sizes(specs, shapes)))
 
     def with_defaults(self) -> "Variant":
         """The same model and engine, with nothing switched."""
         settings = Settings(shapes=self.settings.shapes)
         return Variant(f"{self.engine.name}'s defaults", self.engine, self.model, settings)
+
+    def without(self, names: Sequence[str], title: str) -> "Variant":
+        """The same with these passes off, whether they are perflab's or the engine's."""
+        settings = self.settings
+        on = tuple(each for each in settings.on if each not in names)
+        theirs = [each for each in names if each not in (*self.passes, *settings.off)]
+        passes = tuple(each for each in self.passes if each not in names)
+        return replace(self, name=title, passes=passes, settings=replace(settings, on=on, off=(*settings.off, *theirs)))
+
+    def spelt(self) -> list[str]:
+        """The settings as options of a command line."""
+        own = self.describe()
+        words = [f"--{key} {own[key]}" for key in ("threads", "level") if own[key]]
+        words += [f"--{key} {','.join(own[key])}" for key in ("on", "off") if own[key]]
+        return words + [f"--option {key}={_word(value)}" for key, value in own["options"].items()]
 
     def describe(self) -> dict[str, Any]:
         """The engine and the settings, as JSON values."""
@@ -46,6 +62,10 @@ class Variant:
             "level": settings.level,
             "options": dict(settings.options),
         }
+
+
+def _word(value: object) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def resolve_variants(common: Mapping[str, Any], variants: object) -> list[Variant]:
@@ -67,12 +87,19 @@ def resolve_variants(common: Mapping[str, Any], variants: object) -> list[Varian
     return resolved
 
 
+def one_variant(
+    model: object, engine: object, on: object, off: object, threads: object, level: object, options: object
+) -> Variant:
+    given = {"model": model, "engine": engine, "on": on, "off": off}
+    return resolve_variants(given | {"threads": threads, "level": level, "options": options}, None)[0]
+
+
 def _resolve(name: str, common: Mapping[str, Any], own: object) -> Variant:
     if not isinstance(own, Mapping):
         raise PerflabError(f"The variant {name!r} must be a dict, not {type(own).__name__}.")
     for key in own:
-        if key not in _KEYS:
-            raise PerflabError(f"The variant {name!r} has an unknown key {key!r}. {suggest(str(key), _KEYS)}")
+        if key not in KEYS:
+            raise PerflabError(f"The variant {name!r} has an unknown key {key!r}. {suggest(str(key), KEYS)}")
     merged = {**common, **own}
     engine = _engine(merged)
     if engine.name != _engine(common).name:

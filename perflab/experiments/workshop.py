@@ -1,7 +1,9 @@
 """The untimed work around a race: staging models, and asking an engine about them in a spare worker."""
 
 import contextlib
+import math
 import tempfile
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Concatenate, ParamSpec, TypeVar
@@ -10,7 +12,7 @@ from perflab.core import checks
 from perflab.core.errors import PerflabError
 from perflab.core.progress import Progress
 from perflab.engines.host import Host
-from perflab.engines.protocol import Engine, ExecutedGraph, Settings
+from perflab.engines.protocol import Engine, ExecutedGraph, InputSpec, Settings
 from perflab.engines.worker import Worker
 from perflab.experiments.rewriting import Rewriter, rewriting_of
 from perflab.experiments.staging import Staging
@@ -20,17 +22,26 @@ from perflab.graph.report import PipelineReport
 
 P = ParamSpec("P")
 T = TypeVar("T")
+_Key = tuple[Path, tuple[str, ...]]
+_REWRITING = "perflab's passes"
+
+
+class OutOfTimeError(Exception):
+    """A wait for a worker went past the workshop's deadline."""
 
 
 class Workshop:
     def __init__(self, folder: Path, timeout: float, progress: Progress) -> None:
+        self.deadline = math.inf
         self.folder = folder
         self.timeout = timeout
         self.progress = progress
         self.versions: dict[str, str] = {}
         self.staging = Staging(folder, progress, self.hire)
         self._workers: dict[str, Worker] = {}
-        self._rewritten: dict[tuple[Path, tuple[str, ...]], tuple[Path, PipelineReport]] = {}
+        self._rewritten: dict[_Key, tuple[Path, PipelineReport] | PerflabError] = {}
+        self._rewriting: tuple[_Key, Path, Callable[[], PipelineReport]] | None = None
+        self._inputs: dict[Path, list[InputSpec]] = {}
         self._graphs: dict[str, ExecutedGraph] = {}
 
     def file(self, variant: Variant) -> Path:
@@ -42,20 +53,43 @@ class Workshop:
         return self.rewritten(variant)[0] if in_place or variant.passes != (PLAN,) else source
 
     def rewritten(self, variant: Variant) -> tuple[Path, PipelineReport]:
-        source, names = key = self.source(variant), variant.passes
-        if key not in self._rewritten:
+        if (key := (self.source(variant), variant.passes)) not in self._rewritten:
             self.progress.show(0, f"running the passes of {variant.name}")
-            suffix = rewriting_of(variant.engine, source, names).suffix
-            target, specs = Path(tempfile.mkdtemp(dir=self.folder), f"model{suffix}"), catalogue()
-            with self.hire() as worker:
-                rewriter = Rewriter(worker, variant.engine, source)
-                report = rewriter.rewrite([specs[name] for name in names], target, variant.settings.shapes)
-            self._rewritten[key] = target, report
-        return self._rewritten[key]
+            self.rewrite_ahead(variant)
+            self._collect()
+        if isinstance(outcome := self._rewritten[key], PerflabError):
+            raise outcome
+        return outcome
+
+    def rewrite_ahead(self, variant: Variant) -> None:
+        """Start on the variant's passes, and go on with other work meanwhile."""
+        source, names = key = self.source(variant), variant.passes
+        if key in self._rewritten or (self._rewriting and self._rewriting[0] == key):
+            return
+        self._collect()
+        suffix, specs = rewriting_of(variant.engine, source, names).suffix, catalogue()
+        target = Path(tempfile.mkdtemp(dir=self.folder), f"model{suffix}")
+        # Importing the passes takes longer than most rewrites, so one worker does them all.
+        rewriter = Rewriter(self._spare(_REWRITING)[0], variant.engine, source)
+        finish = rewriter.begin([specs[name] for name in names], target, variant.settings.shapes, target.parent)
+        self._rewriting = key, target, finish
+
+    def _collect(self) -> None:
+        if self._rewriting:
+            (key, target, finish), self._rewriting = self._rewriting, None
+            try:
+                self._rewritten[key] = target, finish()
+            except PerflabError as error:
+                self._rewritten[key] = error
 
     def source(self, variant: Variant) -> Path:
         """The variant's model as a file that its engine can load. Variants of one model get the same one."""
         return self.staging.file(variant.engine, variant.model)
+
+    def inputs(self, variant: Variant) -> list[InputSpec]:
+        if (source := self.source(variant)) not in self._inputs:
+            self._inputs[source] = self.ask(variant.engine, Host.inputs, source)
+        return self._inputs[source]
 
     def check(self, variant: Variant) -> None:
         """Refuse what would be ignored of the variant's settings."""
@@ -66,11 +100,8 @@ class Workshop:
 
     def ask(self, engine: Engine, method: Callable[Concatenate[Host, P], T], *args: P.args, **unused: P.kwargs) -> T:
         """Ask the engine's spare worker, which is replaced if an earlier question killed it."""
-        worker = self._workers.get(engine.name)
-        if worker is None or not worker.alive:
-            if worker:
-                worker.close()
-            worker = self._workers[engine.name] = self.hire()
+        worker, fresh = self._spare(engine.name)
+        if fresh:
             try:
                 self.versions[engine.name] = worker.ask(Host.start, engine)
             except PerflabError:
@@ -78,9 +109,46 @@ class Workshop:
                 raise
         return worker.ask(method, *args, **unused)
 
+    def _spare(self, job: str) -> tuple[Worker, bool]:
+        """The worker for a job, and whether it is a new one."""
+        if (worker := self._workers.get(job)) and worker.alive:
+            return worker, False
+        if worker:
+            worker.close()
+        self._workers[job] = self.hire()
+        return self._workers[job], True
+
     def hire(self) -> Worker:
         """A fresh worker, for the caller to close."""
-        return Worker(self.timeout, self.progress.tick)
+        return Worker(self.timeout, self._tick)
+
+    @contextlib.contextmanager
+    def within(self, seconds: float) -> Iterator[None]:
+        """Give up on the block when the time is over."""
+        self.deadline = time.monotonic() + seconds
+        try:
+            yield
+        except OutOfTimeError:
+            # One of them may owe an answer.
+            self.dismiss()
+        finally:
+            self.deadline = math.inf
+
+    @contextlib.contextmanager
+    def resting(self) -> Iterator[None]:
+        """Keep the spare workers off the CPU during a race, where they will be needed again."""
+        for worker in self._workers.values():
+            worker.suspend()
+        try:
+            yield
+        finally:
+            for worker in self._workers.values():
+                worker.resume()
+
+    def _tick(self) -> None:
+        self.progress.tick()
+        if time.monotonic() > self.deadline:
+            raise OutOfTimeError
 
     def graph(self, variant: Variant, thorough: bool = False) -> ExecutedGraph:
         """What the engine would execute for this variant."""
@@ -93,6 +161,7 @@ class Workshop:
 
     def dismiss(self) -> None:
         """End the spare workers, so that they hold no memory or CPU during a race."""
+        self._rewriting = None
         while self._workers:
             self._workers.popitem()[1].close()
 

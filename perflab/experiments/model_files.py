@@ -1,0 +1,54 @@
+"""All the files of a model, and a digest that tells whether two models are the same."""
+
+import contextlib
+import hashlib
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from perflab.core.errors import PerflabError
+from perflab.engines.host import Host
+from perflab.engines.registry import own_engine
+from perflab.experiments.sources import label, locate
+from perflab.experiments.variants import Variant
+from perflab.experiments.workshop import Workshop
+from perflab.graph.files import external_files, read_model
+
+
+def files_of(model: Path) -> list[Path]:
+    """The model's own file, then those of its weights."""
+    engine = own_engine(model)
+    if model.suffix.lower() == ".onnxtxt":
+        return [model]
+    if engine is None or "onnx" in engine.formats[:1]:
+        return [model, *(model.parent / name for name in external_files(read_model(model)))]
+    suffixes = dict.fromkeys(engine.weight_suffixes.values())
+    spellings = ([model.with_suffix(each) for each in (suffix, suffix.upper())] for suffix in suffixes)
+    return [model, *(found for files in spellings if (found := next(filter(Path.is_file, files), None)))]
+
+
+def digest_of(model: Path) -> str:
+    """Of the contents alone, so that a renamed copy has the same."""
+    whole = hashlib.sha256()
+    for file in files_of(model):
+        try:
+            with file.open("rb") as stream:
+                whole.update(hashlib.file_digest(stream, "sha256").digest())
+        except OSError as error:
+            raise PerflabError(f"Can't read {file.name!r}: {error.strerror}.") from None
+    return whole.hexdigest()
+
+
+def digests_of(variants: Iterable[Variant], shop: Workshop) -> dict[str, str]:
+    """By label, for the models that are files. A worker reads them, which keeps ONNX out of the user's process."""
+    digests = {}
+    for variant in variants:
+        if isinstance(variant.model, str | os.PathLike) and label(variant.model) not in digests:
+            with contextlib.suppress(PerflabError):
+                file = locate(variant.model, "model", shop.progress)
+                digests[label(variant.model)] = shop.ask(variant.engine, _digest, Path(str(file)))
+    return digests
+
+
+def _digest(host: Host, model: Path) -> str:
+    return digest_of(model)

@@ -1,0 +1,58 @@
+"""Ratios, their intervals and their verdicts, as columns and as a plot. Any frame with those columns will do."""
+
+import math
+
+import pandas as pd
+
+from perflab.core import units
+from perflab.render.view import Cell, Column, Tone
+
+TONES: dict[str, Tone] = {"faster": "good", "slower": "bad", "wrong": "bad", "failed": "bad", "unclear": "doubt"}
+
+
+def ratio_texts(ratio: float, low: float, high: float, verdict: str) -> tuple[str, str]:
+    """The ratio and its interval, to the same decimal place. The ends are rounded outwards."""
+    if math.isnan(ratio):
+        return "", ""
+    if ratio == low == high == 1:
+        return "1", ""
+    digits = units.supported_digits(ratio, low, high)
+    places = max(0, digits - 1 - math.floor(math.log10(ratio)))
+    if verdict in ("faster", "slower") and round(ratio, places) == 1:
+        places += 1
+    text = f"{ratio:.{places}f}"
+    if not math.isfinite(high):
+        return text, ""
+    ends = math.floor(low * 10**places), math.ceil(high * 10**places)
+    return text, " to ".join(f"{end / 10**places:.{places}f}" for end in ends)
+
+
+def ratio_columns(frame: pd.DataFrame, title: str = "ratio", tones: dict[str, Tone] = TONES) -> list[Column]:
+    texts = [ratio_texts(row.ratio, row.ratio_low, row.ratio_high, row.verdict) for row in frame.itertuples()]
+    return [
+        Column.of(title, [ratio for ratio, _ in texts]),
+        Column.of("95% interval", [interval for _, interval in texts]),
+        Column("verdict", [Cell(word, tones.get(word, "plain")) for word in frame["verdict"]], numeric=False),
+    ]
+
+
+def change_in_words(ratio: float) -> str:
+    """As in `takes 12% less time`. Give it a ratio as it is printed, so that it claims no further digit."""
+    factor = max(ratio, 1 / ratio)
+    if factor >= 2:
+        return f"is {units.significant(factor, 2)} times as {'fast' if ratio < 1 else 'slow'}"
+    return f"takes {round(abs(ratio - 1) * 100, 1):g}% {'less' if ratio < 1 else 'more'} time"
+
+
+def row_in_words(row: pd.Series) -> str:
+    return change_in_words(float(ratio_texts(row["ratio"], row["ratio_low"], row["ratio_high"], row["verdict"])[0]))
+
+
+def row_names(frame: pd.DataFrame) -> list[str]:
+    """Each row's variant, after whatever else it takes to tell the rows of a sweep apart."""
+    keys = [key for key in ("model", "shape", "batch") if key in frame and frame[key].nunique() > 1]
+    keys += ["variant"] * (not keys or frame["variant"].nunique() > 1)
+    return [
+        ", ".join(f"batch {row[key]:g}" if key == "batch" else str(row[key]) for key in keys)
+        for row in frame.to_dict("records")
+    ]
