@@ -1,0 +1,42 @@
+from perflab.commands import options as shared
+from perflab.commands.definition import command
+from perflab.commands.keeping import Keeper
+from perflab.core.result import Result
+
+
+@command("%perflab ablate model.onnx", "%perflab ablate model.onnx --shape input_ids=1x64 --threads 1 --budget 2min")
+def ablate(
+    model: shared.Model,
+    inputs: shared.Inputs = None,
+    shapes: shared.Shapes = None,
+    budget: shared.WallBudget = 60.0,
+    tolerance: shared.Tolerance = 1e-4,
+    *,
+    engine: shared.Engine = None,
+    on: shared.On = (),
+    off: shared.Off = (),
+    threads: shared.Threads = None,
+    level: shared.Level = None,
+    options: shared.EngineOptions = None,
+    margin: shared.Margin = 0.02,
+    check: shared.Check = True,
+    sync: shared.Sync = None,
+    timeout: shared.Timeout = 600.0,
+    name: shared.Name = None,
+) -> Result:
+    """Show what each pass that fires is worth, by switching off one at a time.
+
+    A ratio is the time without the pass over the time with it, so a pass that is worth having is `slower`.
+    Where another pass takes over its work, the two are also switched off together.
+    """
+    from perflab.experiments.ablation.ablate import ablate_model
+    from perflab.experiments.ground import RacePlan, checked_plan
+    from perflab.experiments.variants import one_variant
+    from perflab.experiments.workshop import open_workshop
+
+    base = one_variant(model, engine, on, off, threads, level, options)
+    plan = checked_plan(RacePlan(model, [base], inputs, shapes, budget, margin, tolerance, sync), check)
+    keeper = Keeper(name)
+    with open_workshop("ablate", timeout) as shop:
+        ablate_model(plan, shop, keeper)
+    return keeper.result

@@ -1,0 +1,1 @@
+"""`ablate`: what each pass is worth, found by switching it off."""

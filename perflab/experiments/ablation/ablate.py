@@ -1,0 +1,44 @@
+"""One race of the baseline and of each removal."""
+
+import time
+from collections.abc import Callable
+
+from perflab.core.result import Result
+from perflab.experiments.ablation.removals import Survey
+from perflab.experiments.ablation.report import ablation_result
+from perflab.experiments.ground import Ground, RacePlan
+from perflab.experiments.lineup import WorkerLineup
+from perflab.experiments.race_report import race_result
+from perflab.experiments.workshop import Workshop
+from perflab.timing.deadline import DeadlineRace
+from perflab.timing.ledger import Failure, Ledger
+from perflab.timing.outcome import Outcome
+
+_TIMED_LOADS = 2
+
+
+def ablate_model(plan: RacePlan, shop: Workshop, deliver: Callable[[Result], object]) -> None:
+    """The plan's budget is wall time. An interrupt delivers what there is."""
+    began = time.monotonic()
+    ground = Ground(plan, shop)
+    survey = Survey(shop, [ground.enter(plan.variants[0]).variant])
+    survey.take()
+    removals = [*survey.singles, *survey.teams]
+    entrants = {base.name: ground.ready(base) for base in survey.bases}
+    entrants |= {each.variant.name: (ground.enter if each.fault else ground.ready)(each.variant) for each in removals}
+    shop.dismiss()
+    ledger = Ledger(list(entrants), by_process=True, against={each.variant.name: each.base.name for each in removals})
+    ledger.failures |= {each.variant.name: Failure(each.fault) for each in removals if each.fault}
+    lineup = WorkerLineup(entrants, ledger, shop.hire, plan.sync, ground.judge if ground.reference else None)
+    lineup.timed_loads = _TIMED_LOADS
+    outcome = Outcome(ledger, plan.budget, plan.margin)
+
+    def finish() -> None:
+        race = race_result("ablate", outcome, lineup, ground, [])
+        deliver(ablation_result(race, survey, outcome, plan.budget, time.monotonic() - began))
+
+    # More heats would only measure noise where the engine executes the same graph.
+    brief = [each.variant.name for each in removals if each.same_graph]
+    left_s = plan.budget - (time.monotonic() - began) if removals else 0
+    with outcome.watch(finish):
+        DeadlineRace(ledger, lineup, left_s, plan.margin, shop.progress.show, brief).run()
