@@ -1,0 +1,37 @@
+from perflab.commands import options as shared
+from perflab.commands.definition import command
+from perflab.commands.keeping import keep
+from perflab.core.result import Result
+
+
+@command("%perflab bisect model.onnx", "%perflab bisect model.onnx --inputs feed --on fold_shapes,fuse_reshapes")
+def bisect(
+    model: shared.Model,
+    inputs: shared.Inputs = None,
+    shapes: shared.Shapes = None,
+    tolerance: shared.Tolerance = 1e-4,
+    *,
+    engine: shared.Engine = None,
+    on: shared.On = (),
+    off: shared.Off = (),
+    threads: shared.Threads = None,
+    level: shared.Level = None,
+    options: shared.EngineOptions = None,
+    check: shared.Check = True,
+    timeout: shared.Timeout = 600.0,
+    name: shared.Name = None,
+) -> Result:
+    """Find the passes to blame when a model gives wrong outputs, fails to load or crashes.
+
+    The options are those that go wrong, as `run` takes them. The result lists the smallest set of passes that
+    shows the fault, names the first tensor that differs, and gives options that avoid it.
+    """
+    from perflab.experiments.bisection.bisect import bisect_model
+    from perflab.experiments.ground import RacePlan, checked_plan
+    from perflab.experiments.variants import one_variant
+    from perflab.experiments.workshop import open_workshop
+
+    given = one_variant(model, engine, on, off, threads, level, options)
+    plan = checked_plan(RacePlan(model, [given], inputs, shapes, tolerance=tolerance), check)
+    with open_workshop("bisect", timeout) as shop:
+        return keep(bisect_model(plan, shop), name)

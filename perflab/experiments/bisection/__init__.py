@@ -1,0 +1,1 @@
+"""`bisect`: which passes are to blame for a fault."""

@@ -1,0 +1,71 @@
+"""Trying one set-up of a model, to see whether and how it goes wrong."""
+
+import math
+from dataclasses import dataclass, field, replace
+
+from perflab.core.errors import PerflabError
+from perflab.engines.host import Host
+from perflab.engines.worker import WorkerError
+from perflab.experiments.ground import Ground, RacePlan
+from perflab.experiments.variants import Variant
+from perflab.experiments.workshop import Workshop
+
+WRONG = "gives wrong outputs"
+
+
+@dataclass(frozen=True)
+class Fault:
+    """`kind` completes a sentence that starts with "The model"."""
+
+    kind: str
+    detail: str
+    error: float = math.nan
+
+
+@dataclass
+class Trials:
+    """`unrunnable` is why the model can only be loaded, if that is so. `log` has each set-up that was tried."""
+
+    ground: Ground
+    unrunnable: PerflabError | None = None
+    log: dict[str, tuple[Variant, Fault | None]] = field(default_factory=dict)
+
+    @staticmethod
+    def prepare(plan: RacePlan, shop: Workshop) -> "Trials":
+        """A fault in loading can be found even where no valid inputs can be made up."""
+        try:
+            return Trials(Ground(plan, shop))
+        except PerflabError as error:
+            if plan.inputs is not None:
+                raise
+            return Trials(Ground(replace(plan, tolerance=None), shop), error)
+
+    def fault(self, variant: Variant) -> Fault | None:
+        key = repr((variant.passes, variant.settings))
+        if key not in self.log:
+            self.ground.shop.progress.show(1 - 0.85 ** len(self.log), f"try {len(self.log) + 1}")
+            self.log[key] = variant, self._try(variant)
+        return self.log[key][1]
+
+    def _try(self, variant: Variant) -> Fault | None:
+        ground, doing = self.ground, "can't be rewritten"
+        try:
+            entrant = ground.ready(variant)
+            with ground.shop.hire() as worker:
+                doing = "fails to load"
+                worker.ask(Host.start, variant.engine)
+                worker.ask(Host.load, entrant.file, entrant.variant.settings)
+                doing = "fails to run"
+                outputs = None if self.unrunnable else worker.ask(Host.outputs, entrant.feed.values)
+        except PerflabError as error:
+            died = isinstance(error, WorkerError) and str(error).startswith("The worker")
+            return Fault("crashes or hangs" if died else doing, str(error))
+        if outputs is None or ground.reference is None:
+            return None
+        error_found, tolerance = ground.reference.error(outputs), ground.plan.tolerance or 0
+        if error_found <= tolerance:
+            return None
+        by = f"by {error_found:.2g}" if math.isfinite(error_found) else "in shape, or in where they are not finite"
+        return Fault(
+            WRONG, f"They differ from the unoptimised model's {by}; the tolerance is {tolerance:g}.", error_found
+        )
