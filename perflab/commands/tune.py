@@ -1,0 +1,84 @@
+import os
+from collections.abc import Callable, Sequence
+from typing import Annotated, Any
+
+from perflab.commands import options as shared
+from perflab.commands import readers
+from perflab.commands.definition import Option, command
+from perflab.commands.keeping import Keeper
+from perflab.core import checks
+from perflab.core.result import Result
+from perflab.core.snippet import require_callable
+from perflab.engines.registry import engine_names, find_engine
+
+
+@command(
+    "%perflab tune model.onnx --shape input_ids=1x64",
+    "%perflab tune model.onnx --tolerance 0.15 --samples real/ --output fast.onnx",
+    "%perflab tune model.onnx --goal throughput --concurrency 8 --memory 500MB",
+)
+def tune(
+    model: shared.Model,
+    tolerance: shared.Tolerance = 1e-4,
+    budget: shared.WallBudget = 60.0,
+    inputs: shared.Inputs = None,
+    shapes: shared.Shapes = None,
+    *,
+    goal: Annotated[
+        str, Option("latency, p95 or throughput", "GOAL", choices=lambda: ("latency", "p95", "throughput"))
+    ] = "latency",
+    concurrency: Annotated[
+        int | None, Option("requests under way at a time; for throughput, one a core", "N", read=readers.whole)
+    ] = None,
+    memory: Annotated[float | str | None, Option("a cap on peak memory, such as 500MB", "BYTES")] = None,
+    samples: Annotated[
+        Any,
+        Option("real inputs to check on: a list, or a folder of files", "SAMPLES", read=readers.variable_or_path),
+    ] = None,
+    metric: Annotated[
+        Callable[[dict[str, Any], dict[str, Any]], Any] | None,
+        Option("your own error, from the reference's outputs and a variant's", "FUNCTION", read=readers.function),
+    ] = None,
+    output: Annotated[str | os.PathLike[str] | None, Option("where to write the winning model", "FILE")] = None,
+    engine: Annotated[
+        str | Sequence[str] | None,
+        Option("the engines to try, the default first", "ENGINE[,ENGINE]", gather="list", choices=engine_names),
+    ] = None,
+    threads: Annotated[
+        int | Sequence[int] | None, Option("the thread counts to try, the default first", "N[,N]", gather="list")
+    ] = None,
+    static: Annotated[bool, Option("keep the shapes dynamic", form="switch", flag="--dynamic")] = True,
+    on: shared.On = (),
+    off: shared.Off = (),
+    level: shared.Level = None,
+    options: shared.EngineOptions = None,
+    margin: shared.Margin = 0.02,
+    check: shared.Check = True,
+    sync: shared.Sync = None,
+    timeout: shared.Timeout = 600.0,
+    name: shared.Name = None,
+) -> Result:
+    """Find the fastest set-up that is still right, and confirm it against the default.
+
+    It tries engines, threads, levels, passes, static shapes and, if the tolerance allows, quantisation. The best is
+    then raced afresh against the default, and wins only if it is faster. The result has the model's file, and
+    plain code that runs it.
+    """
+    from perflab.experiments.ground import RacePlan, checked_plan
+    from perflab.experiments.samples import list_samples
+    from perflab.experiments.tuning.goals import Goal
+    from perflab.experiments.tuning.tune import TunePlan, tune_model
+    from perflab.experiments.variants import one_variant
+    from perflab.experiments.workshop import open_workshop
+
+    if metric is not None:
+        require_callable(metric, "metric")
+    engines, counts = checks.names(engine), checks.wholes("number of threads", threads)
+    default = one_variant(model, next(iter(engines), None), on, off, next(iter(counts), None), level, options)
+    race = RacePlan(model, [default], inputs, shapes, budget, margin, tolerance, sync, list_samples(samples))
+    aim = Goal.checked(goal, concurrency, memory)
+    plan = TunePlan(checked_plan(race, check), aim, list(map(find_engine, engines)), counts, static, metric, output)
+    keeper = Keeper(name)
+    with open_workshop("tune", timeout) as shop:
+        tune_model(plan, shop, keeper)
+    return keeper.result

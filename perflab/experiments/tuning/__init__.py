@@ -1,0 +1,1 @@
+"""`tune`: the fastest set-up that is still right."""

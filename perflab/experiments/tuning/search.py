@@ -1,0 +1,180 @@
+"""The search: each stage of moves is tried on the set-up that leads on each engine, while there is time."""
+
+import contextlib
+import importlib.util
+import math
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from perflab.conversion.routes import shortest_way
+from perflab.core.errors import PerflabError
+from perflab.engines.protocol import Engine, Settings
+from perflab.engines.registry import all_engines, identify
+from perflab.experiments.ground import Ground
+from perflab.experiments.lineup import Entrant, WorkerLineup
+from perflab.experiments.tuning.goals import Judge
+from perflab.experiments.tuning.moves import Moves, Stage, changes_of
+from perflab.experiments.variants import Variant
+from perflab.timing.ledger import Failure, Ledger
+from perflab.timing.screening import Screening
+
+_MOST_IN_A_HEAT = 7
+_MEASURE_S = 0.25
+# A change must earn its place, or the luck of one process would pick settings that do nothing.
+_PRICE_OF_A_CHANGE, _PRICE_OF_LOSS = 0.015, 0.03
+_ENGINE_LAG, _FINALISTS_LAG = math.log(1.3), math.log(1.15)
+_FINALISTS, _MOST_FINAL_HEATS = 4, 5
+_SHARE_FOR_FINALS = 0.3
+# A conversion runs in the user's process, where it can't be cut short.
+_LEAST_FOR_CONVERSION_S = 15
+
+
+@dataclass
+class Search:
+    """`entrants` has all that was tried, by name, the default first. `notes` say what was left out."""
+
+    ground: Ground
+    moves: Moves
+    judge: Judge
+    entrants: dict[str, Entrant] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    exhausted: bool = False
+
+    def __post_init__(self) -> None:
+        ledger = Ledger([], by_process=True, statistic=self.moves.goal.statistic)
+        self.lineup = self.lineup_for(self.entrants, ledger, timed_loads=0)
+        self.screening = Screening(ledger, self.lineup, lambda name: self.holds(self.entrants[name]))
+        self._seen: set[str] = set()
+        self._end, self._seconds_each = math.inf, _MEASURE_S
+
+    def lineup_for(self, entrants: dict[str, Entrant], ledger: Ledger, timed_loads: int = 1) -> WorkerLineup:
+        ground, reference = self.ground, self.ground.reference
+        samples = [each.feed.values for each in reference.samples] if reference else []
+        judge, concurrency = self.judge if reference else None, self.moves.goal.concurrency
+        return WorkerLineup(
+            entrants, ledger, ground.shop.hire, ground.plan.sync, judge, samples, concurrency, timed_loads
+        )
+
+    def holds(self, entrant: Entrant) -> bool:
+        return self.judge.passes(entrant) and self.moves.goal.fits(entrant)
+
+    def run(self, engines: Sequence[Engine], seconds: float, grace: float) -> None:
+        """Nothing new is begun after `seconds`. A model that was being rewritten then has `grace` more to be tried."""
+        shop, default = self.ground.shop, self.moves.default
+        self._total, self._end = seconds, time.monotonic() + seconds
+        with shop.within(seconds + grace):
+            others = [self._on(engine) for engine in self._usable(engines)]
+            self._try([default, *map(self.moves.start, others)])
+            for stage in self.moves.opening:
+                self._stage(stage, math.inf)
+            while not self.exhausted and self._left() > _SHARE_FOR_FINALS * seconds:
+                before = len(self._seen)
+                for stage in self.moves.later:
+                    if self._left() > _SHARE_FOR_FINALS * seconds:
+                        self._stage(stage, _ENGINE_LAG)
+                self._stage(self.moves.opening[-1], _ENGINE_LAG)
+                self.exhausted = len(self._seen) == before and self._left() > _SHARE_FOR_FINALS * seconds
+            self._finals()
+
+    def ranking(self) -> list[Entrant]:
+        """Those that hold, the best first."""
+        timed = (each for each in self.entrants.values() if math.isfinite(self._merit(each)) and self.holds(each))
+        return sorted(timed, key=self._merit)
+
+    def _merit(self, entrant: Entrant) -> float:
+        variant = entrant.variant
+        changes = len(changes_of(variant)) + (variant.engine.name != self.moves.default.engine.name)
+        price = _PRICE_OF_A_CHANGE * changes + _PRICE_OF_LOSS * self.moves.is_lossy(variant)
+        return self.screening.score(variant.name) + price
+
+    def _left(self) -> float:
+        return self._end - time.monotonic()
+
+    def _on(self, engine: Engine) -> Variant:
+        default = self.moves.default
+        return Variant("", engine, default.model, Settings(threads=default.settings.threads))
+
+    def _usable(self, named: Sequence[Engine]) -> Iterator[Engine]:
+        """The other engines: those that the user named, or else all that are installed and can take the model."""
+        shop, default = self.ground.shop, self.moves.default
+        formats = [found.format for _, found in identify(default.model)]
+        for engine in named or [each for each in all_engines() if importlib.util.find_spec(each.package)]:
+            direct = shop.staging.loads_as_given(engine, default.model)
+            way = direct or any(shortest_way(each, engine.formats) for each in formats)
+            if engine.name == default.engine.name or not (way or named):
+                continue
+            if not direct and not named and self._left() < _LEAST_FOR_CONVERSION_S:
+                self.notes.append(f"{engine.name} needs a conversion, and there was no time. Name it in --engine.")
+                continue
+            try:
+                shop.check(self._on(engine))
+            except PerflabError as error:
+                if named:
+                    raise
+                self.notes.append(f"{engine.name} was left out. {error}")
+            else:
+                yield engine
+
+    def _stage(self, stage: Stage, lag: float) -> None:
+        """An engine on which nothing holds yet goes on from its first set-up."""
+        ranking, tried = self.ranking(), list(self.entrants.values())
+        # The default's engine goes first, for which the lossy passes were made.
+        leaders = {each.variant.engine.name: each for each in [*tried, *tried[::-1], *ranking[::-1]]}
+        close = [
+            each
+            for each in leaders.values()
+            if each not in ranking or self._merit(each) <= self._merit(ranking[0]) + lag
+        ]
+        self._try(variant for leader in close for variant in stage(leader))
+
+    def _try(self, variants: Iterable[Variant]) -> None:
+        batch: list[Entrant] = []
+        for variant in variants:
+            if self._left() < self._seconds_each * (len(batch) + 2):
+                break
+            batch += self._enter(variant)
+            if len(batch) == _MOST_IN_A_HEAT - 1:
+                self._heat([*self.ranking()[:1], *batch])
+                batch = []
+        if batch:
+            self._heat([*(self.ranking() or list(self.entrants.values()))[:1], *batch])
+
+    def _enter(self, variant: Variant) -> list[Entrant]:
+        """The entrant, unless it was tried before, is refused by its engine, or can't be rewritten."""
+        shop, title = self.ground.shop, ", ".join([variant.engine.name, *changes_of(variant)])
+        if title in self._seen:
+            return []
+        variant = replace(variant, name=title if self._seen else self.moves.default.name)
+        self._seen.add(title)
+        with contextlib.suppress(PerflabError):
+            shop.check(variant)
+            entrant = self.ground.enter(variant)
+            try:
+                entrant.file = shop.file(entrant.variant)
+            except PerflabError as error:
+                self.screening.ledger.failures[variant.name] = Failure(str(error))
+            self.entrants[variant.name] = entrant
+            return [] if variant.name in self.screening.ledger.failures else [entrant]
+        return []
+
+    def _heat(self, entrants: list[Entrant]) -> None:
+        failures = self.screening.ledger.failures
+        names = [name for name in dict.fromkeys(each.variant.name for each in entrants) if name not in failures]
+        tried = f"{len(self.entrants)} set-ups tried"
+        self.ground.shop.progress.show(0.6 * (1 - self._left() / self._total), tried)
+        began = time.monotonic()
+        with self.ground.shop.resting():
+            self.screening.heat(names, _MEASURE_S * len(names))
+        self._seconds_each = (time.monotonic() - began) / max(1, len(names))
+
+    def _finals(self) -> None:
+        """The best few meet again in fresh processes, so that the one to be confirmed is not just the luckiest."""
+        for _ in range(_MOST_FINAL_HEATS):
+            best = self.ranking()[:_FINALISTS]
+            close = [each for each in best if self._merit(each) <= self._merit(best[0]) + _FINALISTS_LAG]
+            while close and self._seconds_each * len(close) > self._left():
+                close.pop()
+            if len(close) < 2:
+                return
+            self._heat(close)

@@ -1,0 +1,98 @@
+"""A search, and then a fresh race of its best set-up against the default, which alone decides."""
+
+import dataclasses
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from perflab.core.errors import PerflabError
+from perflab.core.result import Result
+from perflab.engines.protocol import Engine
+from perflab.experiments.ground import Ground, RacePlan
+from perflab.experiments.lineup import WorkerLineup
+from perflab.experiments.model_files import digests_of
+from perflab.experiments.race_report import race_result
+from perflab.experiments.shapes import shapes_of
+from perflab.experiments.tuning.goals import Goal, Judge, Metric, allows_loss
+from perflab.experiments.tuning.handover import hand_over, target_for
+from perflab.experiments.tuning.moves import Moves
+from perflab.experiments.tuning.report import add_search
+from perflab.experiments.tuning.search import Search
+from perflab.experiments.workshop import Workshop
+from perflab.timing.advice import overrun
+from perflab.timing.deadline import DeadlineRace
+from perflab.timing.ledger import Ledger
+from perflab.timing.outcome import Outcome
+
+_SHARE_FOR_SEARCH, _SHARE_OF_GRACE = 0.62, 0.15
+_HANDOVER_S = 1.0
+
+
+@dataclass(frozen=True)
+class TunePlan:
+    """The race's one variant is the default, and its budget is wall time. Empty `engines` or `threads` mean any."""
+
+    race: RacePlan
+    goal: Goal
+    engines: Sequence[Engine]
+    threads: Sequence[int]
+    static: bool
+    metric: Metric | None
+    output: object
+
+
+def tune_model(plan: TunePlan, shop: Workshop, deliver: Callable[[Result], object]) -> None:
+    """After an interrupt, what was found is delivered, but the answer is the default unless another was confirmed."""
+    began, race = time.monotonic(), plan.race
+    if plan.output is not None:
+        target_for(race.model, plan.output, ".onnx", shop)
+    if race.samples and race.inputs is None and not race.shapes:
+        race = dataclasses.replace(race, inputs=race.samples[0])
+    lossy = allows_loss(race.tolerance, plan.metric)
+    moves = Moves(shop, race.variants[0], plan.goal, plan.threads, plan.static, lossy)
+    # Quantising takes long, and can share the machine with what is not timed.
+    if not shop.staging.lives(race.model) and (quantised := next(moves.with_lossy_passes(moves.default), None)):
+        shop.rewrite_ahead(quantised)
+    ground = Ground(race, shop)
+    judge, default = Judge(ground, plan.metric), ground.ready(race.variants[0])
+    samples = ground.reference.samples if ground.reference else ()
+    one_size = all(shapes_of(each.feed.values) == shapes_of(ground.feed.values) for each in samples)
+    moves = dataclasses.replace(moves, default=default.variant, static=plan.static and one_size)
+    search, digests = Search(ground, moves, judge), digests_of(race.variants, shop)
+
+    def finish(outcome: Outcome, lineup: WorkerLineup) -> None:
+        result = race_result("tune", outcome, lineup, ground, [])
+        failed = [f"{name!r} failed: {failure.cause}" for name, failure in outcome.ledger.failures.items()]
+        result.findings[:] = failed + [each for each in result.findings if each not in outcome.findings]
+        winner = add_search(result, search, lineup.entrants)
+        path = code = None
+        try:
+            if outcome.ledger.ended != "interrupt":
+                path, code = hand_over(winner, plan.output, shop)
+        except PerflabError as error:
+            result.findings.insert(0, f"The winner was not handed over. {error}")
+        took_s = time.monotonic() - began
+        result.findings += overrun(outcome.ledger, took_s, race.budget)
+        result.meta |= {"output": path, "code": code, "wall_s": took_s, "digests": digests}
+        deliver(result)
+
+    try:
+        seconds = _SHARE_FOR_SEARCH * race.budget - (time.monotonic() - began)
+        search.run(plan.engines, seconds, _SHARE_OF_GRACE * race.budget)
+    except KeyboardInterrupt:
+        name = default.variant.name
+        if turns := [turn for turn in search.screening.ledger.turns if turn.variant == name]:
+            ledger = Ledger([name], by_process=True, turns=turns, ended="interrupt")
+            finish(Outcome(ledger, race.budget, race.margin), search.lineup_for({name: search.entrants[name]}, ledger))
+        raise
+    entrants = {default.variant.name: default}
+    entrants |= {best.variant.name: ground.ready(best.variant) for best in search.ranking()[:1]}
+    ledger = Ledger(list(entrants), by_process=True, statistic=plan.goal.statistic)
+    lineup, outcome = search.lineup_for(entrants, ledger), Outcome(ledger, race.budget, race.margin)
+    left_s = race.budget - (time.monotonic() - began) - _HANDOVER_S
+
+    def report(done: float, doing: str) -> None:
+        shop.progress.show(_SHARE_FOR_SEARCH + done * (1 - _SHARE_FOR_SEARCH), f"confirming, {doing}")
+
+    with outcome.watch(lambda: finish(outcome, lineup)), shop.resting():
+        DeadlineRace(ledger, lineup, left_s, race.margin, report).run()
