@@ -1,0 +1,1 @@
+"""`sweep`: a grid of races, here or on other machines."""

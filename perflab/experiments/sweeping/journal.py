@@ -1,0 +1,34 @@
+"""The finished points of sweeps that have not ended, in a store of their own."""
+
+import contextlib
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+
+from perflab.core.errors import PerflabError
+from perflab.core.result import Result
+from perflab.store.database import Database
+from perflab.store.history import _current_database
+
+
+@dataclass
+class Journal:
+    """A sweep goes on without one that can't be used. `trouble` then says why."""
+
+    database: Database = field(default_factory=lambda: Database(_current_database().folder / "sweeps"))
+    trouble: str = ""
+
+    def find(self, key: str) -> Result | None:
+        with contextlib.suppress(PerflabError):
+            return self.database.load(key)
+        return None
+
+    def add(self, key: str, result: Result) -> None:
+        try:
+            self.database.delete([key])
+            self.database.save(replace(result, id=key))
+        except PerflabError as error:
+            self.trouble = f"Points could not be saved as they ended, so this sweep could not have resumed. {error}"
+
+    def forget(self, keys: Iterable[str]) -> None:
+        with contextlib.suppress(PerflabError):
+            self.database.delete(list(keys))

@@ -1,0 +1,136 @@
+"""The grid, as points. A point is one race of all the variants, so that each meets its baseline on one host."""
+
+import contextlib
+import hashlib
+import importlib.util
+import itertools
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from perflab.core.errors import PerflabError
+from perflab.engines.protocol import Settings
+from perflab.experiments.given_inputs import read_file
+from perflab.experiments.shapes import show_shape
+from perflab.experiments.sources import label, locate, model_of, short_label
+from perflab.experiments.staging import model_key
+from perflab.experiments.sweeping.parcels import Label, Parcel, pack
+from perflab.experiments.variants import KEYS, Variant, resolve_variants
+from perflab.experiments.workshop import Workshop
+
+MOST_ROWS, MOST_VARIANTS = 10_000, 32
+
+
+@dataclass(frozen=True)
+class Point:
+    """`variants` are whole, with a `Label` for each model. `tolerance` is None where outputs go unchecked."""
+
+    title: str
+    model: Label
+    variants: dict[str, dict[str, Any]]
+    shapes: dict[str, tuple[int, ...]] | None
+    batch: int | None
+    inputs: object
+    budget: float
+    margin: float
+    tolerance: float | None
+    timeout: float
+
+    @property
+    def shape(self) -> str:
+        return " ".join(f"{name}={show_shape(sizes)}".lstrip("=") for name, sizes in (self.shapes or {}).items())
+
+    @property
+    def labels(self) -> list[Label]:
+        return list(dict.fromkeys([self.model, *(each["model"] for each in self.variants.values())]))
+
+    @property
+    def key(self) -> str:
+        """The same for the same work, in any process."""
+        work = replace(self, inputs=_contents(self.inputs), timeout=0)
+        return hashlib.sha256(repr(work).encode(errors="replace")).hexdigest()[:32]
+
+
+def lay_out(spec: Mapping[str, Any], shop: Workshop, here: bool) -> tuple[list[Point], dict[Label, Parcel]]:
+    """`here` says that this machine is to measure, and so has the last word on an engine's options."""
+    if "models" not in spec:
+        raise PerflabError("`sweep` needs a model: name one, or a TOML file that has the key 'models'.")
+    models = list({model_key(each): each for each in map(model_of, spec["models"])}.values())
+    shapes = list({repr(each): each for each in spec.get("shapes", [None])}.values())
+    batches, given = spec.get("batch", [None]), spec.get("variants")
+    _check_size(len(models), len(shapes), len(batches), len(given or [None]))
+    common = {key: spec[key] for key in KEYS if key in spec}
+    lineups = [resolve_variants(common | {"model": model}, given) for model in models]
+    inputs = locate(spec.get("inputs"), "inputs", shop.progress)
+    inputs = read_file(inputs) if isinstance(inputs, Path) else inputs
+    everyone = {model_key(each): each for each in (*models, *(variant.model for own in lineups for variant in own))}
+    parcels = {key: pack(model, shop) for key, model in everyone.items()}
+    _check_switches(lineups, shop, here)
+    tolerance = spec.get("tolerance", 1e-4) if spec.get("check", True) else None
+    terms = inputs, spec.get("budget", 2.0), spec.get("margin", 0.02), tolerance, shop.timeout
+    points = []
+    for model, title, lineup in zip(models, _titles(models), lineups, strict=True):
+        variants = {each.name: each.describe() | {"model": parcels[model_key(each.model)].label} for each in lineup}
+        own = parcels[model_key(model)].label
+        points += [
+            Point(title, own, variants, shape, batch, *terms) for shape, batch in itertools.product(shapes, batches)
+        ]
+    return points, {parcel.label: parcel for parcel in parcels.values()}
+
+
+def _check_size(models: int, shapes: int, batches: int, variants: int) -> None:
+    if variants > MOST_VARIANTS:
+        raise PerflabError(
+            f"A sweep can have at most {MOST_VARIANTS} variants, which are loaded together, not {variants}."
+        )
+    if (rows := math.prod([models, shapes, batches, variants])) > MOST_ROWS:
+        raise PerflabError(
+            f"The grid has {rows:,} rows (models {models:,}, shapes {shapes:,}, batch sizes {batches:,}, variants "
+            f"{variants}), and the most is {MOST_ROWS:,}. Split it."
+        )
+
+
+def _check_switches(lineups: list[list[Variant]], shop: Workshop, here: bool) -> None:
+    """A setting that no model takes is a slip, and is refused now. One that some don't take makes failed rows."""
+    for same in zip(*lineups, strict=True):
+        refusals = []
+        for variant in same:
+            own = variant.settings
+            asked = variant if here else replace(variant, settings=Settings(own.on, own.off, level=own.level))
+            askable = here or importlib.util.find_spec(variant.engine.package)
+            if not askable or not (own.on or own.off or asked.settings.options) or shop.staging.lives(variant.model):
+                break
+            try:
+                shop.check(asked)
+                break
+            except PerflabError as error:
+                refusals.append(error)
+        else:
+            raise PerflabError(f"In the variant {same[0].name!r}: {refusals[0]}")
+    shop.dismiss()
+
+
+def _titles(models: list[object]) -> list[str]:
+    """Short names, where they tell the models apart."""
+    for naming in (short_label, label):
+        if len(set(titles := list(map(naming, models)))) == len(models):
+            return titles
+    return [f"{title} {number}" for number, title in enumerate(titles, 1)]
+
+
+def _contents(value: object) -> object:
+    if isinstance(value, Mapping):
+        return {key: _contents(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_contents, value))
+    if not hasattr(value, "shape"):
+        return value
+    with contextlib.suppress(AttributeError):
+        value = value.detach().cpu().numpy()  # type: ignore[attr-defined]
+    array = np.asarray(value)
+    data = repr(array.tolist()).encode() if array.dtype == object else array.tobytes()
+    return str(array.dtype), array.shape, hashlib.sha256(data).hexdigest()
