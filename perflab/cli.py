@@ -21,19 +21,24 @@ from perflab.commands.parsing import parse
 from perflab.commands.words import Word
 from perflab.core.awaiting import drive
 from perflab.core.errors import PerflabError, PerflabWarning
+from perflab.core.result import Result
 from perflab.core.snippet import Snippet, headline
 from perflab.core.version import VERSION
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """The exit status is 0; 2 for an error that the user can mend; or 130 after an interrupt."""
+    """The exit status is 0; 1 for a check that failed; 2 for an error that the user can mend; 130 if interrupted."""
+    status = 0
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("always", PerflabWarning)
-            _run(list(sys.argv[1:] if arguments is None else arguments))
+            words = list(sys.argv[1:] if arguments is None else arguments)
+            outcome = _run(words)
+            status = int(isinstance(outcome, Result) and words[0] == "check" and not outcome.meta["passed"])
+            _show(outcome)
         sys.stdout.flush()
     except PerflabError as error:
         print(f"perflab: {error}", file=sys.stderr)
@@ -43,26 +48,26 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         # The reader has had enough, as `head` does. Python would complain again at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    return 0
+    return status
 
 
-def _run(arguments: list[str]) -> None:
+def _run(arguments: list[str]) -> object:
     if arguments[:1] in ([], ["--help"], ["-h"], ["help"]):
-        return print(overview(in_shell=True))
+        return overview(in_shell=True)
     if arguments == ["--version"]:
-        return print(f"perflab {VERSION}")
+        return f"perflab {VERSION}"
     command = find_command(arguments[0])
     # The shell has removed the quotes. Putting them back tells a value with spaces from an option.
     words = iter([Word(text, shlex.quote(text.partition("=")[0])) for text in arguments[1:]])
     invocation = parse(command, words, {})
     if invocation.help:
-        return print(command_help(command, in_shell=True))
+        return command_help(command, in_shell=True)
     if command.code:
         if invocation.code is None:
             raise PerflabError(f"`{command.name}` needs a script or a statement.")
         invocation.values[command.code.name] = _snippet([invocation.code.text, *(word.text for word in words)])
     with showing_partial_results(_show):
-        _show(drive(command.call(invocation.values)))
+        return drive(command.call(invocation.values))
 
 
 def _snippet(words: list[str]) -> Snippet:

@@ -2,15 +2,22 @@
 
 from collections.abc import Callable
 
+from perflab.binary.difference import diff_sizes
 from perflab.core.errors import PerflabError
 from perflab.core.result import Result
 from perflab.profiling.difference import diff_profiles
+from perflab.reports.circumstances import warnings_on
+from perflab.reports.table_differences import diff_tables
+from perflab.reports.time_differences import diff_times
 from perflab.timeline.operator_tables import diff_operators
+from perflab.timing.tables import RACES
 
 # Each takes the earlier result and the later one. Its view and plot are listed under "diff of KIND".
 _DIFFERS: dict[str, Callable[[Result, Result], Result]] = {
     "ops": diff_operators,
     "profile": diff_profiles,
+    "size": diff_sizes,
+    **dict.fromkeys(RACES, diff_times),
 }
 
 
@@ -19,10 +26,9 @@ def difference(a: Result, b: Result) -> Result:
         raise PerflabError(
             f"`diff` needs two results of one kind. {a.name!r} is of {a.kind} and {b.name!r} of {b.kind}."
         )
-    if a.kind not in _DIFFERS:
-        raise PerflabError(f"`diff` takes results of {' or '.join(_DIFFERS)}, not of {a.kind}.")
-    result = _DIFFERS[a.kind](a, b)
+    result = _DIFFERS.get(a.kind, diff_tables)(a, b)
+    result.findings[:0] = warnings_on(a, b)
     result.kind, result.name = "diff", f"{a.name} → {b.name}"
     result.meta |= {"of": a.kind, "a": {"id": a.id, "name": a.name}, "b": {"id": b.id, "name": b.name}}
-    result.meta.setdefault("options", {})
+    result.meta = {"options": {}, "paired": False} | result.meta
     return result

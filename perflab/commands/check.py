@@ -1,0 +1,99 @@
+import contextlib
+import os
+from pathlib import Path
+from typing import Annotated, Any
+
+from perflab.commands import options as shared
+from perflab.commands import readers
+from perflab.commands.choosing import open_result
+from perflab.commands.definition import Option, command
+from perflab.commands.keeping import keep
+from perflab.core import checks, units
+from perflab.core.errors import PerflabError
+from perflab.core.result import Result
+
+
+@command("%perflab check model.onnx baseline.json", "%perflab check after before --threshold 10%")
+def check(
+    result: Annotated[
+        Any,
+        Option(
+            "a result, its name or its export; or a model or a library, to be measured as the baseline was",
+            "RESULT",
+            "word",
+            read=readers.variable_or_word,
+        ),
+    ],
+    baseline: Annotated[
+        Result | str | os.PathLike[str],
+        Option("a result, its name or its export", "BASELINE", "word", read=readers.result_or_name),
+    ],
+    threshold: Annotated[float | str, Option("the loss that still passes: 5%, or for a size 200kB", "LIMIT")] = 0.05,
+    *,
+    baseline_model: Annotated[
+        str | os.PathLike[str] | None, Option("where the baseline's model is now, if it has moved", "MODEL")
+    ] = None,
+    inputs: shared.Inputs = None,
+    budget: shared.Budget = 5.0,
+    check: shared.Check = True,
+    timeout: shared.Timeout = 600.0,
+    name: shared.Name = None,
+) -> Result:
+    """Fail a build for a regression or for wrong outputs, and for nothing else.
+
+    Where the baseline's model is at hand, the two are raced again side by side. `meta["passed"]` is the answer, and
+    the program's exit status is 1 if it is false.
+    """
+    from perflab.commands.race_checks import check_races
+    from perflab.experiments.rematch import Rematch
+    from perflab.experiments.workshop import open_workshop
+    from perflab.timing.tables import RACES
+
+    share, most_bytes = _limit(threshold)
+    old = open_result(baseline)
+    if old.kind not in (*RACES, "size"):
+        raise PerflabError(f"`check` takes results of {', '.join(RACES)} or size. For {old.kind}, there is `diff`.")
+    new = open_result(result) if _is_result(result) else None
+    if new and new.kind != old.kind:
+        raise PerflabError(f"`check` needs two results of one kind, not of {new.kind} and {old.kind}.")
+    if old.kind == "size":
+        return keep(_sizes(new or result, old, share, most_bytes), name)
+    if share is None:
+        raise PerflabError(f"A threshold on time is a share, such as 5%, not {threshold!r}.")
+    if new is None and old.kind not in ("run", "tune"):
+        raise PerflabError(f"A baseline of {old.kind} is checked against another result of {old.kind}, not a model.")
+    folders = [Path(baseline).expanduser().parent] if isinstance(baseline, str | os.PathLike) else []
+    with open_workshop("check", timeout) as shop:
+        rematch = Rematch(old, shop, checks.positive("budget", budget), share, check, inputs, baseline_model, folders)
+        return keep(check_races(new, result, rematch), name)
+
+
+def _limit(given: object) -> tuple[float | None, float | None]:
+    """A share, or else a number of bytes."""
+    if isinstance(given, str) and given.strip().lower().endswith("b"):
+        return None, checks.size("threshold", given)
+    with contextlib.suppress(ValueError):
+        given = units.read_share(given) if isinstance(given, str) else given
+    return checks.positive("threshold", given, or_zero=True), None
+
+
+def _is_result(given: object) -> bool:
+    """A file that is no export is a thing to measure, even where a result has its name."""
+    from perflab.engines.registry import identify
+    from perflab.experiments.sweeping.spec import is_spec_file
+
+    if not isinstance(given, str | os.PathLike):
+        return isinstance(given, Result)
+    path = Path(given).expanduser()
+    if path.suffix.lower() == ".json":
+        return is_spec_file(path) or not path.exists()
+    return not (os.path.exists(path) or "://" in str(given) or any(each.model.exists() for _, each in identify(path)))
+
+
+def _sizes(new: Any, old: Result, share: float | None, most_bytes: float | None) -> Result:
+    from perflab.commands.size import size
+    from perflab.reports.regressions import check_sizes
+
+    if not isinstance(new, Result):
+        new = size(new, **{key: old.meta["options"][key] for key in ("by", "groups", "depth")})
+    return check_sizes(new, old, share, most_bytes)

@@ -1,0 +1,39 @@
+"""Checking a race against a baseline: side by side where that can be done, and else by the stored times."""
+
+from perflab.core.errors import PerflabError
+from perflab.core.result import Result
+from perflab.experiments.rematch import Rematch
+from perflab.experiments.sources import short_label
+from perflab.reports.regressions import check_times, raced_row, stored_rows
+
+
+def check_races(new: Result | None, model: object, rematch: Rematch) -> Result:
+    """`new` is the result to check. With None, the `model` is measured as the baseline was."""
+    old, threshold = rematch.baseline, rematch.threshold
+    stored = stored_rows(new, old, threshold).to_dict("records") if new else []
+    pairs = _pairs(old, new)
+    races = {title: rematch.side_by_side(was, new, now, model) for title, (was, now) in pairs.items()}
+    if new is None and not pairs:
+        raise PerflabError("Only a tuning for latency can be measured again here. Tune the new model, and check that.")
+    if new is None and (left := [title for title, race in races.items() if race is None]):
+        new = rematch.measure(model, left)
+        rows = stored_rows(new, old, threshold).to_dict("records")
+        stored = [row for row in rows if row["verdict"] != "gone"]
+    raced = {title: raced_row(title, race, threshold) for title, race in races.items() if race}
+    # What was wrong on the result's own terms stays so.
+    faults = [row for row in stored if row["verdict"] in ("wrong", "failed") or row["variant"] not in raced]
+    kept = [row for title, row in raced.items() if title not in [each["variant"] for each in faults]]
+    subject = new or Result(old.kind, short_label(model), {}, {"versions": rematch.shop.versions})
+    return check_times(subject, old, [*kept, *faults], threshold, rematch.notes)
+
+
+def _pairs(old: Result, new: Result | None) -> dict[str, tuple[str, str]]:
+    """The set-ups that can be raced again, by the name of their row. Of a tuning, that is the winner."""
+    if old.kind not in ("run", "tune") or old.meta["options"].get("goal", "latency") != "latency":
+        return {}
+    was, now = (list(each.frame["variant"][: 1 if old.kind == "tune" else None]) for each in (old, new or old))
+    if new is None:
+        return {name: (name, name) for name in was if old.meta["variants"][name]["model"] == old.meta["model"]}
+    if len(was) == len(now) == 1:
+        return {" → ".join(dict.fromkeys(was + now)): (was[0], now[0])}
+    return {name: (name, name) for name in now if name in was}

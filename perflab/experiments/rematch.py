@@ -1,0 +1,101 @@
+"""Racing a stored result's set-ups again, beside newer ones."""
+
+import contextlib
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from perflab.core.environment import describe_machine, describe_versions
+from perflab.core.errors import PerflabError
+from perflab.core.result import Result
+from perflab.experiments.ground import RacePlan
+from perflab.experiments.model_files import digest_of
+from perflab.experiments.race import race_models
+from perflab.experiments.sources import label, locate
+from perflab.experiments.variants import Variant, resolve_variants
+from perflab.experiments.workshop import Workshop
+
+_WIDEST_MARGIN = 0.5
+
+
+@dataclass
+class Rematch:
+    """`old_model` is where the user says that the baseline's model is now. It is looked for in `folders` too.
+
+    `notes` say why something could not be raced side by side.
+    """
+
+    baseline: Result
+    shop: Workshop
+    budget: float
+    threshold: float
+    check: bool
+    inputs: object = None
+    old_model: object = None
+    folders: Sequence[Path] = ()
+    notes: list[str] = field(default_factory=list)
+
+    def measure(self, model: object, names: Sequence[str]) -> Result:
+        """Another model, in the named set-ups of the baseline and on its inputs."""
+        setups = {name: self.baseline.meta["variants"][name] | {"model": model} for name in names}
+        if not self._has_inputs():
+            raise PerflabError("The baseline was measured on inputs of your own. Pass them again with --inputs.")
+        result = self._race(model, resolve_variants({"model": model}, setups), self.baseline)
+        result.kind, result.meta["machine"] = self.baseline.kind, describe_machine()
+        result.meta["versions"] = describe_versions() | result.meta["versions"]
+        return result
+
+    def side_by_side(self, old_name: str, new: Result | None, new_name: str, model: object = None) -> Result | None:
+        """A race of the two, the baseline's first. The new one is of the result `new`, or else is the `model`."""
+        old_setup = self.baseline.meta["variants"][old_name]
+        new_setup = new.meta["variants"][new_name] if new else old_setup
+        old_file = self._find(self.baseline, old_setup["model"], self.old_model)
+        new_file = self._find(new, new_setup["model"], None) if new else model
+        if old_file is None or new_file is None:
+            whose = "baseline's" if old_file is None else "result's"
+            advice = " Name it with --baseline-model." if old_file is None else ""
+            self.notes.append(f"The {whose} model is not at hand, or has changed since it was measured.{advice}")
+            return None
+        if not self._has_inputs():
+            self.notes.append("The baseline was measured on inputs of your own. Pass them again with --inputs.")
+            return None
+        setups = {"baseline": old_setup | {"model": old_file}, "new": new_setup | {"model": new_file}}
+        old, _ = variants = resolve_variants({"model": old_file}, setups)
+        self.shop.check(old)
+        was, now = self.baseline.meta["versions"].get(old.engine.name), self.shop.versions[old.engine.name]
+        if was != now:
+            # Both would run on the new version, and what that cost would cancel out.
+            self.notes.append(f"The baseline ran on {old.engine.name} {was}, and {now} is installed.")
+            return None
+        return self._race(old_file, variants, new or self.baseline)
+
+    def _has_inputs(self) -> bool:
+        return self.inputs is not None or bool(self.baseline.tables["inputs"]["generated"].all())
+
+    def _find(self, result: Result, name: str, named: object) -> Path | None:
+        wanted = result.meta.get("digests", {}).get(name)
+        if named is not None and name == result.meta["model"]:
+            file = Path(str(locate(named, "model", self.shop.progress)))
+            if wanted and digest_of(file) != wanted:
+                raise PerflabError(
+                    f"{label(named)!r} is not the model that the baseline measured: its contents differ."
+                )
+            return file
+        for place in (name, *(folder / Path(name).name for folder in self.folders)) if wanted else ():
+            with contextlib.suppress(PerflabError):
+                if digest_of(file := Path(str(locate(place, "model", self.shop.progress)))) == wanted:
+                    return file
+        return None
+
+    def _race(self, model: object, variants: list[Variant], terms: Result) -> Result:
+        table, options = self.baseline.tables["inputs"], terms.meta["options"]
+        made = table[table["generated"] & table["shape"].str.fullmatch(r"[\dx]+")].drop_duplicates("input")
+        shapes: dict[str, Any] = dict(zip(made["input"], made["shape"], strict=True))
+        # A tolerance on the user's metric says nothing of the largest error.
+        tolerance = options["tolerance"] if self.check and not options.get("metric") else None
+        plan = RacePlan(model, variants, self.inputs, shapes, self.budget, min(self.threshold, _WIDEST_MARGIN))
+        raced: list[Result] = []
+        race_models(dataclasses.replace(plan, tolerance=tolerance), self.shop, raced.append)
+        return raced[0]

@@ -1,0 +1,34 @@
+"""Where and with what two results were measured, when that differs."""
+
+from perflab.core import units
+from perflab.core.result import Result
+
+_HARDWARE = ("architecture", "processor", "cores")
+
+
+def other_hardware(a: Result, b: Result) -> list[str]:
+    """Each difference, as in `cores 2 → 8`. What either result doesn't record is left out."""
+    return _differences(a, b, "machine", _HARDWARE)
+
+
+def other_versions(a: Result, b: Result, only: tuple[str, ...] = ()) -> list[str]:
+    return _differences(a, b, "versions", only)
+
+
+def warnings_on(a: Result, b: Result) -> list[str]:
+    warnings = []
+    if machines := _differences(a, b, "machine", (*_HARDWARE, "system", "memory_bytes")):
+        warnings.append(f"Warning: the machines differ ({'; '.join(machines)}), which alone may explain a change.")
+    if versions := other_versions(a, b):
+        warnings.append(f"Warning: the versions differ ({'; '.join(versions)}).")
+    return warnings
+
+
+def _differences(a: Result, b: Result, part: str, only: tuple[str, ...]) -> list[str]:
+    before, after = (
+        {key.removesuffix("_bytes"): units.size(value) if key.endswith("_bytes") else value for key, value in own}
+        for own in (
+            [pair for pair in each.meta.get(part, {}).items() if not only or pair[0] in only] for each in (a, b)
+        )
+    )
+    return [f"{key} {was} → {after[key]}" for key, was in before.items() if key in after and after[key] != was]

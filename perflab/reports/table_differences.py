@@ -1,0 +1,54 @@
+"""The main tables of two results, side by side: for the kinds that need no more than that."""
+
+import pandas as pd
+
+from perflab.core.result import Result
+
+# For each kind, what names a row, and the columns to set side by side. The rows are ordered by the first's change.
+_COLUMNS = {
+    "passes": (["pass"], ["rewrites", "enabled", "seconds"]),
+    "optimize": (["pass"], ["rewrites", "enabled", "seconds"]),
+    "convert": (["stage"], ["seconds"]),
+    "trace": (["name", "category"], ["total_s", "self_s", "calls"]),
+    "doctor": (["check"], ["status", "detail"]),
+    "ablate": (["pass"], ["ratio", "verdict", "nodes_change"]),
+    "bisect": (["pass"], ["fault"]),
+}
+_ONE_RUN = "Each time is from one run, and runs vary, so no change is called faster or slower. `compare` can say."
+
+
+def diff_tables(a: Result, b: Result) -> Result:
+    """Each figure becomes `before_NAME`, `after_NAME` and, for a number, `change_NAME`."""
+    shared = [name for name in a.frame if name in b.frame]
+    keys, figures = _COLUMNS.get(a.kind, ([], []))
+    keys = [name for name in keys if name in shared] or shared[:1]
+    figures = [name for name in figures or shared if name in shared and name not in keys]
+    before, after = (_numbered(each.frame, keys)[[*keys, "_n", *figures]] for each in (a, b))
+    both = before.merge(after, "outer", on=[*keys, "_n"], suffixes=("_a", "_b"), indicator=True, sort=False)
+    table, changed = both[keys].copy(), pd.Series(False, index=both.index)
+    numbers = [name for name in figures if _is_number(before[name]) and _is_number(after[name])]
+    for name in figures:
+        was, now = (both[f"{name}_{side}"] for side in "ab")
+        title = "s" if name == "seconds" else name
+        was, now = (each.astype(float if name in numbers else "str") for each in (was, now))
+        table[f"before_{title}"], table[f"after_{title}"] = was, now
+        if name in numbers:
+            table[f"change_{title}"] = (now.fillna(0) - was.fillna(0)).where(was.notna() | now.notna())
+        changed |= (was != now) & (was.notna() | now.notna())
+    presence = both["_merge"].astype(str).map({"left_only": "gone", "right_only": "new"})
+    table["status"] = presence.fillna(changed.map({True: "changed", False: "equal"})).astype("str")
+    sizes = table.filter(regex="^change_").iloc[:, :1].abs().sum(axis=1)
+    order = pd.DataFrame({"equal": table["status"] == "equal", "size": -sizes}).sort_values(["equal", "size"]).index
+    timed = any(name == "seconds" or name.endswith("_s") for name in numbers)
+    tables = {"changes": table.loc[order].reset_index(drop=True)}
+    return Result("diff", "", tables, {}, [_ONE_RUN] * timed)
+
+
+def _numbered(frame: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
+    """Rows that share a name are matched in order."""
+    named = frame.astype(dict.fromkeys(keys, "str"))
+    return named.assign(_n=named.groupby(keys, dropna=False).cumcount() if keys else range(len(frame)))
+
+
+def _is_number(column: pd.Series) -> bool:
+    return bool(pd.api.types.is_numeric_dtype(column) and not pd.api.types.is_bool_dtype(column))

@@ -1,0 +1,76 @@
+"""Two races that were run apart, row by row. Nothing here is paired."""
+
+import math
+from typing import Any
+
+import pandas as pd
+
+from perflab.core import units
+from perflab.core.errors import PerflabError
+from perflab.core.result import Result
+from perflab.timing.intervals import Estimate
+from perflab.timing.verdicts import judge, reach
+
+# Two runs of the same thing differ by this much on an ordinary machine, and neither run's interval knows of it.
+DRIFT = 0.1
+_KEYS = ("model", "shape", "batch", "variant")
+_FAULTS = ("wrong", "failed")
+
+
+def diff_times(a: Result, b: Result) -> Result:
+    keys = [key for key in _KEYS if key in a.frame and key in b.frame]
+    rows = []
+    for key, (before, after) in _matched(a, b, keys).items():
+        ratio = _ratio(before, after)
+        row = dict(zip(keys, key, strict=True)) | {"before_s": before.get("median_s"), "after_s": after.get("median_s")}
+        row |= {"ratio": ratio.value, "ratio_low": ratio.low, "ratio_high": ratio.high}
+        row["verdict"] = _verdict(before, after, ratio)
+        if "peak_rss_bytes" in a.frame:
+            row |= {"before_rss_bytes": before.get("peak_rss_bytes"), "after_rss_bytes": after.get("peak_rss_bytes")}
+        rows.append(row)
+    table = pd.DataFrame(rows)
+    table = table.astype({name: float for name in table if name not in (*keys, "verdict")})
+    findings = [
+        "The two were measured at different times, not in turns, so the intervals leave out the machine's drift. "
+        f"A change under {units.percent(DRIFT)} is not called one. `run` and `compare` race things side by side."
+    ]
+    if inputs_of(a) != inputs_of(b):
+        findings.append("Their inputs differ in name, shape or type.")
+    return Result("diff", "", {"times": table}, {"options": {"margin": DRIFT}}, findings)
+
+
+def inputs_of(result: Result) -> set[tuple[str, ...]]:
+    table = result.tables.get("inputs")
+    return set() if table is None else set(table[["input", "shape", "dtype"]].itertuples(index=False, name=None))
+
+
+def _matched(a: Result, b: Result, keys: list[str]) -> dict[tuple[Any, ...], tuple[dict[Any, Any], dict[Any, Any]]]:
+    """By name. Two lone rows are a pair whatever their names, and so are two winners, and two lone models."""
+    frames = [each.frame[:1] if each.kind == "tune" else each.frame for each in (a, b)]
+    if a.kind == "tune" and len({each.meta["options"].get("goal", "latency") for each in (a, b)}) > 1:
+        raise PerflabError(f"{a.name!r} and {b.name!r} were tuned for different goals.")
+    for key in {"model", "variant"}.intersection(keys):
+        if all(frame[key].nunique() == 1 for frame in frames):
+            name = " → ".join(dict.fromkeys(frame[key].iloc[0] for frame in frames))
+            frames = [frame.assign(**{key: name}) for frame in frames]
+    before, after = (
+        {tuple(None if pd.isna(row[key]) else row[key] for key in keys): row for row in frame.to_dict("records")}
+        for frame in frames
+    )
+    return {key: (before.get(key, {}), after.get(key, {})) for key in {**after, **before}}
+
+
+def _ratio(before: dict[Any, Any], after: dict[Any, Any]) -> Estimate:
+    if not (before.get("median_s", 0) > 0 and after.get("median_s", 0) > 0):
+        return Estimate()
+    ratio = after["median_s"] / before["median_s"]
+    spread = math.hypot(*(reach(Estimate(0, row["median_low_s"], row["median_high_s"])) for row in (before, after)))
+    if not math.isfinite(spread):
+        return Estimate(ratio)
+    return Estimate(*(math.log(ratio) + each for each in (0, -spread, spread))).exp()
+
+
+def _verdict(before: dict[Any, Any], after: dict[Any, Any], ratio: Estimate) -> str:
+    if after.get("verdict") in _FAULTS:
+        return str(after["verdict"])
+    return "gone" if not after else "new" if not before else judge(ratio, DRIFT)
