@@ -18,6 +18,9 @@ NAMES = (
     "profile_slowdown",
     "profile_split",
     "profile_output",
+    "size",
+    "experiments",
+    "history",
 )
 
 parser = argparse.ArgumentParser(description=__doc__)

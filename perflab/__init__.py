@@ -7,10 +7,15 @@ from perflab.core.span import span
 from perflab.core.version import VERSION as __version__
 
 if TYPE_CHECKING:
+    from perflab.commands.ablate import ablate
+    from perflab.commands.annotate import annotate
+    from perflab.commands.bisect import bisect
     from perflab.commands.callees import callees
     from perflab.commands.callers import callers
+    from perflab.commands.check import check
     from perflab.commands.compare import compare
     from perflab.commands.convert import convert
+    from perflab.commands.dashboard import dashboard
     from perflab.commands.delete import delete
     from perflab.commands.diff import diff
     from perflab.commands.doctor import doctor
@@ -25,9 +30,12 @@ if TYPE_CHECKING:
     from perflab.commands.profile import Profiler, profile
     from perflab.commands.run import run
     from perflab.commands.runs import runs
+    from perflab.commands.size import size
     from perflab.commands.summary import summary
+    from perflab.commands.sweep import sweep
     from perflab.commands.time import time
     from perflab.commands.trace import Tracer, step, trace
+    from perflab.commands.tune import tune
     from perflab.commands.view import view
     from perflab.core.errors import PerflabError, PerflabWarning
     from perflab.core.result import Result
@@ -40,10 +48,15 @@ __all__ = [
     "Result",
     "Tracer",
     "__version__",
+    "ablate",
+    "annotate",
+    "bisect",
     "callees",
     "callers",
+    "check",
     "compare",
     "convert",
+    "dashboard",
     "delete",
     "diff",
     "doctor",
@@ -59,11 +72,14 @@ __all__ = [
     "run",
     "runs",
     "schedule",
+    "size",
     "span",
     "step",
     "summary",
+    "sweep",
     "time",
     "trace",
+    "tune",
     "view",
 ]
 

@@ -34,14 +34,30 @@ SIGNATURES = {
     "timeout=600.0, name=None",
     "optimize": "model, on=(), off=(), only=None, output=None, inputs=None, shapes=None, verify=True, *, "
     "tolerance=None, timeout=600.0, name=None",
+    "size": "path, by='section', base=None, top=1000, *, groups=None, depth=2, debug=None, graph=None, why=None, "
+    "cut=(), name=None",
+    "ablate": "model, inputs=None, shapes=None, budget=60.0, tolerance=0.0001, *, engine=None, on=(), off=(), "
+    "threads=None, level=None, options=None, margin=0.02, check=True, sync=None, timeout=600.0, name=None",
+    "bisect": "model, inputs=None, shapes=None, tolerance=0.0001, *, engine=None, on=(), off=(), threads=None, "
+    "level=None, options=None, check=True, timeout=600.0, name=None",
+    "tune": "model, tolerance=0.0001, budget=60.0, inputs=None, shapes=None, *, goal='latency', concurrency=None, "
+    "memory=None, samples=None, metric=None, output=None, engine=None, threads=None, static=True, on=(), off=(), "
+    "level=None, options=None, margin=0.02, check=True, sync=None, timeout=600.0, name=None",
+    "sweep": "spec=None, executor=None, *, models=(), shapes=(), batch=None, variants=None, inputs=None, budget=None, "
+    "tolerance=None, engine=None, on=(), off=(), threads=None, level=None, options=None, margin=None, check=True, "
+    "resume=True, timeout=None, name=None",
+    "check": "result, baseline, threshold=0.05, *, baseline_model=None, inputs=None, budget=5.0, check=True, "
+    "timeout=600.0, name=None",
     "doctor": "*, name=None",
     "graph_pass": "function=None, *, name=None",
-    "runs": "*, name=None",
+    "runs": "*, name=None, kind=None, search=None",
+    "annotate": "result, notes=None, *, name=None",
+    "dashboard": "result=None, view=None, *, model=None, name=None",
     "load": "name_or_id_or_file=None, *, name=None",
     "last": "*, name=None",
     "diff": "a, b, *, name=None",
     "delete": "results=None, *, name=None",
-    "export": "path, results=None, *, name=None",
+    "export": "path, results=None, *, title=None, notes=None, name=None",
     "example": "path='example.onnx', *, name='transformer'",
 }
 

@@ -1,33 +1,39 @@
 """The figure for each kind of result."""
 
-from collections.abc import Callable
-
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from perflab.core import units
 from perflab.core.errors import PerflabError
 from perflab.core.result import Result
 from perflab.profiling.profile import label
+from perflab.render.ablate_view import ablate_plot
 from perflab.render.convert_plot import waterfall
+from perflab.render.diff_view import times_diff_plot
 from perflab.render.figures import BLUE, TONE_COLOURS, name_rows, new_figure, tidy
 from perflab.render.graph_plots import graph_parts, graph_plot
 from perflab.render.ops_plot import ops_plot
 from perflab.render.profile_diff_view import unit_of
 from perflab.render.profile_view import HOT_SPOTS
-from perflab.render.race_view import TONES
+from perflab.render.ratio_plot import draw_ratios, scale_x
+from perflab.render.size_plot import size_plot
+from perflab.render.sweep_plot import sweep_plot
 from perflab.render.timeline_picture import timeline_plot
+from perflab.render.tune_view import tune_plot
 from perflab.render.view import topic
+from perflab.timing.tables import RACES
 
-_LOG_SCALE_BEYOND = 8
 _MOST_DOTS = 400
 
 
 def plot(result: Result, part: str | None = None) -> Figure:
     if part is not None and result.kind == "profile":
         raise PerflabError("A profile has one plot. `view` has its flame graph, its call graph and snakeviz.")
+    if result.kind == "sweep":
+        return sweep_plot(result, part)
+    if topic(result) in ("size", "diff of size"):
+        return size_plot(result, part)
     if part is not None or result.kind == "optimize":
         return graph_plot(result, part or graph_parts(result)[0])
     draw = _PLOTS.get(topic(result))
@@ -42,7 +48,7 @@ def _race(result: Result) -> Figure:
     panels = figure.subplots(1, min(2, len(frame)), sharey=True, squeeze=False)[0]
     _distributions(panels[0], result)
     if len(frame) > 1:
-        _ratios(panels[1], result)
+        draw_ratios(panels[1], frame, result.meta["options"]["margin"])
     name_rows(panels[0], list(frame["variant"]))
     return figure
 
@@ -63,43 +69,14 @@ def _distributions(axes: Axes, result: Result) -> None:
         highs.append(row.p99_s)
     if lows and min(lows) > 0:
         low, high = min(lows), max(highs)
-        _scale(axes, low, high, _time_tick)
+        scale_x(axes, low, high, _time_tick)
     axes.set_xlabel("time a call, up to p99; the bar is the median")
-    tidy(axes)
-
-
-def _ratios(axes: Axes, result: Result) -> None:
-    frame, margin = result.frame, result.meta["options"]["margin"]
-    axes.axvspan(1 - margin, 1 + margin, color="0.88")
-    axes.axvline(1, color="0.5", linewidth=0.8)
-    for position, row in enumerate(frame.itertuples()):
-        colour = TONE_COLOURS[TONES.get(row.verdict, "plain")]
-        axes.plot([row.ratio_low, row.ratio_high], [position, position], color=colour, linewidth=2.5)
-        axes.plot(row.ratio, position, "o", color=colour)
-        axes.text(1.02, position, row.verdict, transform=axes.get_yaxis_transform(), va="center")
-    ends = np.append(frame[["ratio", "ratio_low", "ratio_high"]].to_numpy().ravel(), [1 - margin, 1 + margin])
-    ends = ends[np.isfinite(ends) & (ends > 0)]
-    _scale(axes, ends.min(), ends.max(), lambda value: f"{value:g}")
-    axes.set_xlabel("ratio, 95% interval; the band is the margin")
     tidy(axes)
 
 
 def _time_tick(value: float) -> str:
     scale, unit = units.time_unit(value * 1.0001)
     return f"{value / scale:g} {unit}" if value else "0"
-
-
-def _scale(axes: Axes, low: float, high: float, show: Callable[[float], str]) -> None:
-    if high > low * _LOG_SCALE_BEYOND:
-        axes.set_xscale("log")
-        axes.set_xlim(low / 1.4, high * 1.4)
-        axes.xaxis.set_major_locator(LogLocator(subs=(1, 3) if high < low * 200 else (1,), numticks=7))
-        axes.xaxis.set_minor_formatter(NullFormatter())
-    else:
-        pad = max(high - low, high * 1e-3) * 0.08
-        axes.set_xlim(max(0, low - pad), high + pad)
-        axes.locator_params(axis="x", nbins=5)
-    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: show(value)))
 
 
 def _profile(result: Result) -> Figure:
@@ -143,6 +120,10 @@ _PLOTS = {
     "profile": _profile,
     "diff of profile": _profile_diff,
     "passes": _passes,
+    "ablate": ablate_plot,
+    "tune": tune_plot,
+    "check": times_diff_plot,
+    **{f"diff of {kind}": times_diff_plot for kind in RACES},
     "convert": waterfall,
     "trace": timeline_plot,
     "ops": ops_plot,
