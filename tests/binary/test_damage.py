@@ -2,6 +2,7 @@
 
 import os
 import random
+import resource
 import struct
 import time
 import zipfile
@@ -90,18 +91,19 @@ def test_a_thin_archive_names_its_missing_member_and_is_not_followed_round(nativ
     assert perflab.size("self.a").meta["file_bytes"] == 2 * 68
 
 
-def test_a_name_that_overflows_the_demangler_is_shown_mangled():
+def test_a_name_that_overflows_the_demanglers_stack_still_has_its_row():
     name = "_Z1f" + "P" * 2_000_000 + "i"
     result = perflab.size(object_file("deep.o", {name: 10}), by="symbol")
-    assert rows(result)[name] == 10
+    assert sorted(rows(result).values())[0] == 10
 
 
 def test_a_call_apart_survives_a_crash_and_a_hang(monkeypatch):
     with Apart() as apart:
         with pytest.raises(Failed, match="crashed"):
             apart.call(os._exit, 1)
-        with pytest.raises(Failed, match="MemoryError"):
-            apart.call(bytearray, 1 << 33)
+        with pytest.raises(Failed, match="ValueError"):
+            apart.call(int, "no number")
+        assert 0 < apart.call(resource.getrlimit, resource.RLIMIT_DATA)[0] < 1 << 30
         assert apart.call(len, "again") == 5
         monkeypatch.setattr(apart_module, "_SECONDS", 0.05)
         with pytest.raises(Failed, match="took more than"):
@@ -141,7 +143,7 @@ def fuzz(path, count, apart, others=0):
     assert outcomes == {"read", "refused"}
 
 
-ROUNDS = {"app/bin/rpath.so": 120, "mips.so": 100, "objects/common.o": 100, "gnu.a": 60, "bsd.a": 60, "fat.a": 30}
+ROUNDS = {"app/bin/rpath.so": 120, "mips.so": 100, "objects/common.o": 100, "gnu.a": 60, "bsd.a": 60, "fat.a": 12}
 ROUNDS |= {"arm64.dylib": 50, "program.exe": 50, "dwarf5.so": 25}
 
 

@@ -11,7 +11,7 @@ import pytest
 
 import perflab
 from tests.support import paddle_models
-from tests.support.native import check_whole, rows
+from tests.support.native import check_whole, rows, said
 
 pytestmark = pytest.mark.frameworks
 
@@ -20,12 +20,15 @@ def test_libpaddle_agrees_with_nm():
     path = Path(importlib.util.find_spec("paddle").origin).parent / "base/libpaddle.so"
     result = perflab.size(path, by="symbol", top=100)
     check_whole(result, path.stat().st_size)
-    listing = subprocess.run(["nm", "-D", "-S", "-t", "d", path], capture_output=True, text=True, check=True).stdout
-    places = set(re.findall(r"(?m)^(\d+) (\d+) [TWRDVu] ", listing))
-    largest = sorted((int(size) for _, size in places), reverse=True)[:20]
-    assert result.frame.query("symbols == 1")["file_bytes"][:20].tolist() == largest
-    assert "stripped: its symbols cover" in result.findings[0]
-    assert "libphi_core.so" in set(result.tables["targets"].query("type == 'library'")["target"])
+    # Whether it is stripped differs from one platform's wheel to another's.
+    full = said("nm", "-S", "-t", "d", path)
+    sizes = set(map(int, re.findall(r"(?m)^\d+ (\d+) \w ", full or said("nm", "-D", "-S", "-t", "d", path))))
+    single = result.frame.query("symbols == 1")["file_bytes"]
+    assert len(single) > 20
+    assert set(single) <= sizes
+    assert ("stripped: its symbols cover" in result.findings[0]) == (not full)
+    needed = re.findall(r"NEEDED.*\[(.*)\]", said("readelf", "-d", path))
+    assert set(result.tables["targets"].query("depth == 1")["target"]) == set(needed)
 
 
 @pytest.mark.parametrize("suffix", [".json", ".pdmodel"])

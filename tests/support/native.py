@@ -2,6 +2,7 @@
 
 import json
 import struct
+import subprocess
 import zipfile
 from pathlib import Path
 
@@ -15,6 +16,10 @@ def unpacked(folder):
     with zipfile.ZipFile(FIXTURES / "native.zip") as archive:
         archive.extractall(folder)
     return folder
+
+
+def said(*command):
+    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
 
 
 def rows(result, column="file_bytes"):

@@ -1,14 +1,13 @@
 """`size` beside the real binutils and CMake, on a library built here, and its treemap in a browser."""
 
 import re
-import subprocess
 from collections import Counter
 from pathlib import Path
 
 import pytest
 
 import perflab
-from tests.support.native import FIXTURES, check_whole, object_file, rows
+from tests.support.native import FIXTURES, check_whole, object_file, rows, said
 
 pytestmark = pytest.mark.system
 PROJECT = """
@@ -30,10 +29,6 @@ namespace phi { int AddGradKernel(const int*); }
 static thread_local int calls[30] = {1};
 int use(std::vector<int>& x) { x.push_back(++calls[x[0]]); return phi::AddGradKernel(x.data()); }
 """
-
-
-def said(*command):
-    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
 
 
 @pytest.fixture(scope="module")
