@@ -47,7 +47,7 @@ def _children(nodes: pd.DataFrame) -> dict[int, list[Any]]:
 def _bars(children: dict[int, list[Any]], parent: int, depth: int, start: float, total: int) -> Iterator[Box]:
     for node in children.get(parent, ()) if depth < _DEEPEST_BAR else ():
         width = node.file_bytes / total
-        if width >= _NARROWEST_BAR and node.label != REST:
+        if width >= _NARROWEST_BAR and (node.label != REST or not depth):
             yield Box(depth, start, width, shortened(node.label, 80), "", units.size(node.file_bytes), own_code=False)
             yield from _bars(children, node.Index, depth + 1, start, total)
         start += width

@@ -65,7 +65,10 @@ def _lead(result: Result) -> str:
             meta["vm_bytes"]
         )
     named = frame[~frame["label"].isin([UNATTRIBUTED, REST, "[no group]", "[not a template]"])]
-    largest = [f" {shortened(row.label, 80)} takes {units.percent(row.share)}." for row in named[:1].itertuples()]
+    largest = [
+        f" The largest named part is {shortened(row.label, 80)}, at {share_cell(row.share).text}."
+        for row in named[:1].itertuples()
+    ]
     return f"It is {total}.{''.join(largest)}"
 
 

@@ -111,7 +111,7 @@ def test_the_treemap_drills_in_and_out(browser):
     assert frame.locator("#path button").all_inner_texts() == ["a.o", "phi · 80 kB"]
     assert area('.tile[title^="phi::big"]') / area("#map") == pytest.approx(0.75, abs=0.01)
     frame.locator("#search").fill("SMALL")
-    assert frame.locator(".match").all_inner_texts() == ["phi::small() 20 kB"]
+    assert frame.locator(".match").all_inner_texts() == ["small() 20 kB"]
     frame.locator("#path button").first.click()
     assert frame.locator("#path button").count() == 1
     assert not errors

@@ -70,10 +70,14 @@ function lay(parent, box, depth, tiles) {
     tile.className = `tile${open ? " open" : ""}${target !== focus ? " deeper" : ""}${node.match || (!open && node.holds) ? " match" : ""}`;
     tile.style.cssText = `left:${x}px;top:${y}px;width:${width}px;height:${height}px;background:${colour(node)}`;
     tile.title = `${node.label}: ${figures(node)}, ${percent(now(node))}`;
-    if (width > 48 && height > 16) {
-      const room = Math.max(3, Math.floor((width - 8) / 6.7) * (width < 110 ? 1 : Math.max(1, Math.floor(height / 16) - 1)));
-      tile.append(`${node.label.length > room ? `${node.label.slice(0, room - 1)}…` : node.label} `, document.createElement("span"));
-      tile.lastChild.textContent = figures(node);
+    if (width > 56 && height > 17) {
+      const [across, lines] = [Math.floor((width - 8) / 6.7), Math.floor((height - 2) / 16)];
+      const room = across * (width < 110 || open ? 1 : Math.max(1, lines - 1));
+      const label = node.label.replace(`${node.parent.label}::`, "");
+      tile.append(label.length > room ? `${label.slice(0, room - 1)}… ` : `${label} `);
+      // A size is shown whole or not at all.
+      const size = figures(node);
+      if (size.length <= (open || lines < 2 ? across - label.length - 1 : across)) tile.appendChild(document.createElement("span")).textContent = size;
     } else tile.style.padding = 0;
     if (target === node && !depth) tile.tabIndex = 0;
     tile.onclick = () => zoom(target);
