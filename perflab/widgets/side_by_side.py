@@ -6,7 +6,7 @@ from perflab.core.result import Result
 from perflab.render.view import Cell, Column, Table, View
 from perflab.render.views import view_of
 
-_MOST_OPERATORS = 12
+_MOST_OPERATORS = 8
 
 
 def side_by_side(result: Result) -> View:
@@ -39,4 +39,4 @@ def _operators(result: Result) -> tuple[list[Column], str]:
         ]
         columns.append(Column(f"{op} nodes", [Cell(text * shown) for text, shown in zip(texts, alike, strict=True)]))
     more = len(columns) - _MOST_OPERATORS
-    return columns[:_MOST_OPERATORS], f"{more} more operators differ." if more > 0 else ""
+    return columns[:_MOST_OPERATORS], f"The changes in the executed graph, below, have {more} more." if more > 0 else ""

@@ -3,6 +3,8 @@
 import subprocess
 import sys
 
+import pytest
+
 import perflab
 from perflab.cli import main
 
@@ -22,10 +24,15 @@ def test_a_kernel_gets_the_widget_and_a_static_twin_with_the_cells_source(kernel
     assert "return sorted(range(9))" in kernel.value("repr(view)")
 
 
-def test_terminal_ipython_and_the_program_get_text(tmp_path, capsys):
+def test_the_program_gets_text(capsys):
     perflab.profile(lambda: sorted(range(9)), "calls", name="sorting")
     assert main(["dashboard", "sorting"]) == 0
     assert "with callees" in capsys.readouterr().out
+
+
+@pytest.mark.system
+def test_terminal_ipython_gets_text(tmp_path):
+    perflab.profile(int, "calls", name="sorting")
     command = [sys.executable, "-m", "IPython", f"--ipython-dir={tmp_path}", "--simple-prompt", "--ext", "perflab"]
     shown = subprocess.run(command, input="%perflab dashboard\n", capture_output=True, text=True, check=True).stdout
     assert "1 result" in shown
