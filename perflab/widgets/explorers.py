@@ -12,11 +12,13 @@ from perflab.widgets.ops_explorer import OpsExplorer
 from perflab.widgets.panel import Panel
 from perflab.widgets.profile_explorer import ProfileExplorer
 from perflab.widgets.size_explorer import SizeExplorer
+from perflab.widgets.sweep_explorer import SweepExplorer
 
 _EXPLORERS: dict[str, Callable[[Result], Panel]] = {
     "profile": ProfileExplorer,
     "ops": OpsExplorer,
     "size": SizeExplorer,
+    "sweep": SweepExplorer,
 }
 
 

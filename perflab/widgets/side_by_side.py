@@ -29,6 +29,8 @@ def _operators(result: Result) -> tuple[list[Column], str]:
     frame, changes = result.frame, result.tables["changes"]
     base = frame["variant"].iloc[0]
     changes = changes[changes["against"] == base]
+    # Each variant's largest changes come first, so that one with many leaves room for the others'.
+    changes = changes.iloc[changes.groupby("variant").cumcount().argsort(kind="stable")]
     engines = {name: variant["engine"] for name, variant in result.meta["variants"].items()}
     alike = [row.verdict != "failed" and engines[row.variant] == engines[base] for row in frame.itertuples()]
     columns = []

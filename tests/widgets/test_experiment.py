@@ -78,21 +78,21 @@ def test_untick_a_pass_run_and_open_the_result_again():
 
 
 @pytest.fixture
-def faulty_engine(tmp_path, monkeypatch):
-    register(tmp_path, monkeypatch, "perflab.engines", "faulty = tests.support.faulty_engine:Faulty")
+def stuck_engine(tmp_path, monkeypatch):
+    register(tmp_path, monkeypatch, "perflab.engines", "stuck = tests.support.stuck_engine:Stuck")
     registry._entry_points.cache_clear()
     yield
     registry._entry_points.cache_clear()
 
 
-def test_cancel_ends_a_worker_that_would_never_answer(transformer, faulty_engine):
+def test_cancel_ends_a_worker_that_would_never_answer(transformer, stuck_engine):
     before = set(psutil.Process().children())
     view = perflab.dashboard(view="experiment", model=transformer)
-    fill(view, "Engine of the baseline", "faulty")
-    fill(view, "Other options of the baseline", "--option fault=hang --no-check")
-    click(view, "✕")
+    fill(view, "Engine of the baseline", "stuck")
+    fill(view, "Threads of the baseline", "1")
     click(view, "Run")
-    until(lambda: "Running: heat 1 of 6, loading" in text_of(view))
+    until(Path("stuck").exists)
+    assert "Running" in text_of(view)
     assert set(psutil.Process().children()) - before
     click(view, "Cancel")
     settle()

@@ -1,8 +1,11 @@
 import importlib
+import itertools
+import re
 import sys
 from pathlib import Path
 from types import SimpleNamespace
 
+import pandas as pd
 import pytest
 
 import perflab
@@ -112,3 +115,25 @@ def test_a_size_has_its_treemap_and_all_its_rows(transformer):
     assert all(name in label for label in view.frame["label"])
     click(view, name)
     assert f"Its whole name: {name}" in text_of(view)
+
+
+def test_a_sweep_is_drawn_on_the_chosen_axes_and_the_others_are_held():
+    points = itertools.product(["x=8", "x=64"], [1, 4], ["baseline", "one thread"])
+    frame = pd.DataFrame(points, columns=["shape", "batch", "variant"]).assign(model="m", host="h", verdict="same")
+    figures = ["median_s", "ratio", "ratio_low", "ratio_high", "items_per_s", "max_error", "peak_rss_bytes"]
+    frame = frame.assign(**dict.fromkeys(figures, frame.index + 1.0))
+    meta = {"axes": ["shape", "batch", "variant"], "variants": {}}
+    view = perflab.dashboard(perflab.Result("sweep", "grid", {"summary": frame, "hosts": frame[["host"]][:1]}, meta))
+    assert list(view.frame["median_s"]) == [1, 2, 3, 4]
+    assert "median by batch" in text_of(view)
+    drawn = re.findall(r"base64,[^\"]+", markup_of(view))
+    fill(view, "shape", "x=64")
+    assert list(view.frame["median_s"]) == [5, 6, 7, 8]
+    assert re.findall(r"base64,[^\"]+", markup_of(view)) != drawn
+    fill(view, "Across", "shape")
+    fill(view, "Up", "items_per_s")
+    fill(view, "A line for each", "batch")
+    fill(view, "variant", "one thread")
+    assert list(view.frame["median_s"]) == [2, 4, 6, 8]
+    assert "items/s by shape" in text_of(view)
+    assert not error_in(view)
