@@ -9,8 +9,10 @@ import pandas as pd
 import pytest
 
 import perflab
+from perflab.store.headlines import headlines_of
 from perflab.widgets.function_source import function_source
 from tests.support.clicking import click, controls, error_in, fill, markup_of, text_of
+from tests.support.results import of_every_kind
 
 PROGRAM = """\
 import functools
@@ -76,8 +78,8 @@ def test_a_memory_profile_is_in_bytes():
     assert "10.0 MB of its own" in text_of(view)
 
 
-def test_operators_are_grouped_and_drilled_into(transformer):
-    result = perflab.ops(transformer, shapes={"sequence": 16}, runs=2)
+def test_operators_are_grouped_and_drilled_into():
+    result = of_every_kind()["ops"]
     nodes, view = result.frame, perflab.dashboard(result)
     assert view.frame["share"].sum() == pytest.approx(1)
     click(view, "operator")
@@ -99,6 +101,17 @@ def test_operators_are_grouped_and_drilled_into(transformer):
     fill(view, "Filter", "no such")
     assert view.frame.empty
     assert not error_in(view)
+
+
+def test_every_kind_opens_alone_and_has_a_figure_for_its_trend():
+    for topic, result in of_every_kind().items():
+        view = perflab.dashboard(result)
+        assert not error_in(view), topic
+        assert len(view.frame)
+        assert result.id in text_of(view)
+        assert result.id in view._repr_mimebundle_()["text/html"]
+        assert "<script>" not in re.sub(r'srcdoc="[^"]*"', "", markup_of(view))
+        assert bool(headlines_of(result)) == (result.kind != "diff")
 
 
 def test_a_size_has_its_treemap_and_all_its_rows(transformer):
