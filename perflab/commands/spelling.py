@@ -159,7 +159,8 @@ def _is_unset(value: Any) -> bool:
 
 
 def _word_for(option: Option, result: Result) -> str | None:
-    return result.id if option.read is readers.result_or_name else result.meta.get("output")
+    """Where a model is wanted, a result stands for the file that it wrote."""
+    return result.meta.get("output") if option.read is readers.variable_or_path else result.id
 
 
 def _entry(option: Option, key: str, value: Any) -> str:

@@ -23,7 +23,8 @@ def frame_table(frame: pd.DataFrame, titles: Mapping[str, str], most: int, title
         if any(cell.text for cell in cells):
             numeric = pd.api.types.is_numeric_dtype(shown[name])
             columns.append(Column(heading, cells, numeric, code=not numeric and not columns))
-    more = f"{len(frame) - most:,} more rows are not shown." if len(frame) > most else ""
+    left = len(frame) - most
+    more = f"{units.counted(left, 'more row is', 'more rows are')} not shown." if left > 0 else ""
     return Table(columns, title, f"{more} {note}".strip())
 
 
@@ -41,6 +42,8 @@ def _cell(name: str, value: Any) -> Cell:
     if not pd.api.types.is_number(value):
         text = str(value)
         return Cell(text if len(text) <= _LONGEST_TEXT else text[: _LONGEST_TEXT - 1] + "…")
+    if name.startswith("change_") and value > 0:
+        return Cell("+" + _cell(name.replace("change_", "by_"), value).text)
     if name.endswith(_SHARES):
         return share_cell(value) if name == "share" else Cell(share_cell(value).text)
     if name.endswith("_per_s"):

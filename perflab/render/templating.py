@@ -3,13 +3,12 @@
 import base64
 import functools
 import itertools
-import re
 import zlib
 
 import jinja2
 from markupsafe import Markup
 
-from perflab.render.view import Box, Flame, Image
+from perflab.render.view import Box, Flame, Image, split_code
 
 # Red, green, blue and opacity. Being translucent, a fill suits light and dark pages alike.
 Fill = tuple[int, int, int, float]
@@ -69,6 +68,6 @@ def _css(fill: Fill) -> str:
 
 def _prose(text: str) -> Markup:
     """What stands between backticks is set as code."""
-    parts = re.split(r"(?<![\w`])`([^`]+)`(?![\w`])", text)
+    parts = split_code(text)
     code = Markup('<code style="font-size:0.95em;padding:0;background:none;color:inherit">{}</code>')
     return Markup().join(code.format(part) if place % 2 else part for place, part in enumerate(parts))

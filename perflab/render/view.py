@@ -1,6 +1,7 @@
 """A result laid out for reading, with every number already a string. Each output format draws this."""
 
 import functools
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -47,6 +48,11 @@ class Table:
     title: str = ""
     note: str = ""
     folded: bool = True
+
+    @functools.cached_property
+    def is_source(self) -> bool:
+        """Lines of code stand close together, with no rules between them."""
+        return any(cell.heat is not None for column in self.columns for cell in column.cells)
 
     @property
     def rows(self) -> list[tuple[Cell, ...]]:
@@ -114,6 +120,11 @@ Block = Still | Interactive
 
 def still(block: Block) -> Still:
     return block.fallback if isinstance(block, Interactive) else block
+
+
+def split_code(text: str) -> list[str]:
+    """A finding or a note as prose and what stands between backticks, in turns."""
+    return re.split(r"(?<![\w`])`([^`]+)`(?![\w`])", text)
 
 
 def topic(result: Result) -> str:

@@ -13,7 +13,7 @@ from reportlab.lib.utils import ImageReader
 
 from perflab.core.errors import PerflabWarning
 from perflab.render import fonts
-from perflab.render.view import Flame, Image, Listing, Still, Table, View, still
+from perflab.render.view import Flame, Image, Listing, Still, Table, View, split_code, still
 from perflab.reports.outline import CONCLUSION, NOTES, REPEAT, Outline
 from perflab.reports.pdf_fonts import BOLD, MONO, REGULAR, Lettering
 from perflab.reports.pdf_tables import pdf_table
@@ -39,6 +39,7 @@ _STYLES = {
     "faint": _style(REGULAR, 7.5, textColor=_GREY, spaceBefore=2, spaceAfter=2),
     "code": _style(MONO, 7.5, leftIndent=8),
 }
+_STYLES["note"] = _STYLES["faint"]
 
 
 def pdf_report(outline: Outline) -> bytes:
@@ -65,7 +66,9 @@ class _Story:
 
     def say(self, text: str, style: str = "text") -> list[Any]:
         bullet = "•" if style == "finding" else None
-        return [platypus.Paragraph(self.lettering.markup(text), _STYLES[style], bullet)] if text else []
+        parts = map(self.lettering.markup, split_code(text) if style in ("finding", "note") else [text])
+        markup = "".join(f'<font name="{MONO}">{part}</font>' if n % 2 else part for n, part in enumerate(parts))
+        return [platypus.Paragraph(markup, _STYLES[style], bullet)] if text else []
 
     def labelled(self, label: str, text: str) -> Any:
         markup = self.lettering.markup
@@ -92,6 +95,7 @@ class _Story:
             yield platypus.Spacer(0, 8)
 
     def section(self, view: View) -> Iterator[Any]:
+        yield platypus.CondPageBreak(170)
         yield from self.say(view.title, "heading") + self.say(view.context, "context") + self.say(view.lead)
         blocks = [self.block(still(block)) for block in view.blocks]
         findings = [self.say(finding, "finding") for finding in view.findings]
@@ -108,10 +112,10 @@ class _Story:
         if not block.rows:
             return []
         # A label that is kept with a long table would take all of it to the next page.
-        title[:] = [platypus.CondPageBreak(70), *title] if len(block.rows) > 15 else title
-        for label in title[1:]:
-            label.keepWithNext = False
-        return [*title, pdf_table(block, self.lettering, _WIDTH), *self.say(block.note, "faint")]
+        if title and len(block.rows) > 15:
+            title[0].keepWithNext = False
+            title.insert(0, platypus.CondPageBreak(100))
+        return [*title, pdf_table(block, self.lettering, _WIDTH), *self.say(block.note, "note")]
 
     def code(self, text: str) -> list[Any]:
         lines = (line.expandtabs(4) for line in text.splitlines())

@@ -39,8 +39,8 @@ def pdf_table(table: Table, lettering: Lettering, room: float) -> Any:
         ("FONTNAME", *whole, REGULAR),
         ("VALIGN", *whole, "TOP"),
         *((f"{side}PADDING", *whole, _PADDING * scale) for side in ("LEFT", "RIGHT")),
-        *((f"{side}PADDING", *whole, 2 if table.folded else 0.5) for side in ("TOP", "BOTTOM")),
-        *[("LINEBELOW", *whole, 0.3, Color(0.85, 0.85, 0.85))] * table.folded,
+        *((f"{side}PADDING", *whole, 0.5 if table.is_source else 2) for side in ("TOP", "BOTTOM")),
+        *[("LINEBELOW", *whole, 0.3, Color(0.85, 0.85, 0.85))] * (not table.is_source),
         ("LINEBELOW", (0, 0), (-1, 0), 0.6, Color(0.4, 0.4, 0.4)),
     ]
     for y, row in enumerate(table.rows, 1):

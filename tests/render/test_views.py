@@ -102,8 +102,9 @@ def test_shares_have_one_form_and_a_small_one_is_not_zero():
 
 def test_a_frame_of_any_columns_shows_no_raw_float():
     frame = pd.DataFrame({"wait_s": [0.0123456789], "error": [1.23456789e-7], "gain": [1234.56789], "ok": [True]})
-    (row,) = frame_table(frame.assign(sizes=[[1, 2]]), {name: name for name in [*frame, "sizes"]}, 5).rows
-    assert [cell.text for cell in row] == ["12.3 ms", "1.2e-07", "1,234.57", "yes", "[1, 2]"]
+    frame = frame.assign(sizes=[[1, 2]], change_bytes=2000)
+    (row,) = frame_table(frame, {name: name for name in frame}, 5).rows
+    assert [cell.text for cell in row] == ["12.3 ms", "1.2e-07", "1,234.57", "yes", "[1, 2]", "+2.00 kB"]
 
 
 def test_names_in_backticks_are_set_as_code_and_stay_text():
