@@ -7,6 +7,7 @@ import pandas as pd
 
 from perflab.core.result import Result
 from perflab.render.frame_tables import frame_table
+from perflab.render.ratios import ratio_columns
 from perflab.render.sweep_plot import scaling_figure
 from perflab.render.view import Block
 from perflab.render.views import view_of
@@ -58,7 +59,9 @@ class SweepExplorer(Panel):
                 held.append(f"{axis} {control.value}")
         self._points = points
         titles = {axis: axis for axis in (lines, x) if axis} | {"median_s": "median"} | {y: self._figures.get(y, "")}
-        blocks: list[Block] = [frame_table(points, titles | {"verdict": "verdict"}, _MOST_ROWS)]
+        table = frame_table(points, {name: title for name, title in titles.items() if name != "ratio"}, _MOST_ROWS)
+        ratios = [each for each in ratio_columns(points[:_MOST_ROWS]) if any(cell.text for cell in each.cells)]
+        blocks: list[Block] = [replace(table, columns=table.columns + ratios)]
         if y and points[y].notna().any():
             blocks.insert(
                 0, picture(f"{self._figures[y]} by {x}", scaling_figure(points, x, y, lines), ", ".join(held))
