@@ -42,7 +42,7 @@ bench: .venv-bench/ready
 	$(call env,bench)/python -m benchmarks $(ARGS)
 
 tutorials: .venv-ci/ready
-	$(call env,ci)/python -m tests.support.tutorials
+	$(call env,ci)/python -m tests.support.tutorials $(ARGS)
 
 .venv-%/ready: pyproject.toml
 	$(PYTHON) -m venv .venv-$*

@@ -16,6 +16,7 @@ CLAIMS = {
     "05": [r"Outputs checked at 2 sizes", r"'erf_to_tanh'"],
     "06": [r"inplace_op_var_pass"],
     "07": [r"of it loading data"],
+    "08": [r"Without LayerNormFusionL1, .* takes? over", r"ReshapeFusion is to blame", r"raced side by side"],
 }
 MEASURED_FIGURE = re.compile(
     r"\d ?(x|times|%) (as )?(fast|slow|less time|more time)|(takes?|took) (about )?[\d.]+ ?(s|ms|µs|us|ns)\b"

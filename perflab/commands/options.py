@@ -82,12 +82,10 @@ WallBudget = Annotated[float, Option("the seconds that it may take, set-up inclu
 Timeout = Annotated[
     float, Option("seconds after which a silent worker counts as hung", "SECONDS", read=readers.seconds)
 ]
-Variants = Annotated[
-    Mapping[str, Mapping[str, Any]] | None,
-    Option(
-        "one more row: --on, --off, --threads, --level, --option, --model, --engine or --name, in quotes",
-        '"OPTIONS"',
-        flag="--vs",
-        inner=("model", "engine", "on", "off", "threads", "level", "options", "name"),
-    ),
-]
+VARIANTS = Option(
+    "one more row: --on, --off, --threads, --level, --option, --model, --engine or --name, in quotes",
+    '"OPTIONS"',
+    flag="--vs",
+    inner=("model", "engine", "on", "off", "threads", "level", "options", "name"),
+)
+Variants = Annotated[Mapping[str, Mapping[str, Any]] | None, VARIANTS]

@@ -1,5 +1,6 @@
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Annotated, Any
 
 from perflab.commands import options as shared
@@ -8,6 +9,9 @@ from perflab.commands.definition import Option, command
 from perflab.commands.keeping import Keeper
 from perflab.core.files import as_path
 from perflab.core.result import Result
+
+# Here --model stands for `models`, inside --vs too.
+_VARIANTS = replace(shared.VARIANTS, inner=("models", *shared.VARIANTS.inner))
 
 
 @command(
@@ -36,7 +40,7 @@ def sweep(
         Option("one more shape, such as input_ids=1x128 or 'x=1x64 y=1x8'", "SHAPES", flag="--shape", gather="list"),
     ] = (),
     batch: Annotated[int | Sequence[int] | None, Option("batch sizes", "N[,N]", gather="list")] = None,
-    variants: shared.Variants = None,
+    variants: Annotated[Mapping[str, Mapping[str, Any]] | None, _VARIANTS] = None,
     inputs: shared.Inputs = None,
     budget: Annotated[
         float | None, Option("seconds of measuring for each point; 2 if not given", "SECONDS", read=readers.seconds)

@@ -42,8 +42,8 @@ def ablate_plot(result: Result) -> "Figure":
 
 
 def _table(frame: pd.DataFrame, title: str) -> Table:
-    def signed(heading: str, name: str, show: Callable[[float], str]) -> Column:
-        texts = ["" if math.isnan(each) else "+" * (each > 0) + show(each) if each else "0" for each in frame[name]]
+    def signed(heading: str, changes: pd.Series, show: Callable[[float], str]) -> Column:
+        texts = ["" if math.isnan(each) else "+" * (each > 0) + show(each) if each else "0" for each in changes]
         return Column.of(heading, texts)
 
     notes = [
@@ -53,9 +53,9 @@ def _table(frame: pd.DataFrame, title: str) -> Table:
     columns = [
         Column.of(title, list(frame["pass"]), numeric=False),
         *ratio_columns(frame, tones=_TONES),
-        signed("nodes", "nodes_change", lambda value: f"{value:,.0f}"),
-        signed("load", "load_change_s", lambda value: units.seconds(value, 1)),
-        signed("peak memory", "peak_rss_change_bytes", lambda value: f"{value / 1e6:.1f} MB".replace("-0.0", "0.0")),
+        signed("nodes", frame["nodes_change"], lambda value: f"{value:,.0f}"),
+        signed("load", frame["load_change_s"].round(3), lambda value: units.seconds(value, 1)),
+        signed("peak memory", frame["peak_rss_change_bytes"].round(-6), lambda value: f"{value / 1e6:,.0f} MB"),
         *[Column.of("note", notes, numeric=False)] * any(notes),
     ]
     return Table(columns, note="Each figure is without the pass, against with it.")

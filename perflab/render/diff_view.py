@@ -50,7 +50,7 @@ def check_view(result: Result) -> Layout:
         row = frame.iloc[0]
         change = f"{'grew' if row.change_bytes > 0 else 'shrank'} by {units.size(abs(row.change_bytes))}"
         change = change if row.change_bytes else "kept its size"
-        lead = f"{word}: it {change}, and may grow by {units.size(row.allowed_bytes)}."
+        lead = f"{word}. It {change}, {'within' if passed else 'over'} the {units.size(row.allowed_bytes)} allowed."
         titles = {"label": "file", "before_bytes": "before", "after_bytes": "after", "change_bytes": "change"}
         parts = {"label": "part", "base_file_bytes": "before", "file_bytes": "after", "change_bytes": "change"}
         moved = result.tables["changes"].query("change_bytes != 0")

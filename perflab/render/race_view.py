@@ -8,9 +8,10 @@ import pandas as pd
 
 from perflab.core import units
 from perflab.core.result import Result
-from perflab.render.view import Block, Cell, Column, Layout, Listing, Table, Tone
+from perflab.render.race_context import race_context
+from perflab.render.ratios import ratio_columns, row_in_words
+from perflab.render.view import Block, Cell, Column, Layout, Listing, Table
 
-TONES: dict[str, Tone] = {"faster": "good", "slower": "bad", "wrong": "bad", "failed": "bad", "unclear": "doubt"}
 # A percentile is shown only where about one sample lies beyond it.
 _TAILS = {"p90": 10, "p95": 20, "p99": 100}
 _DEVICE: dict[str, tuple[str, Callable[[float], str]]] = {
@@ -34,10 +35,8 @@ def race_view(result: Result) -> Layout:
     slowest = frame["median_s"].max()
     medians = [Cell(_time(row, row.median_s), bar=row.median_s / slowest if row.median_s > 0 else 0) for row in rows]
     main = [names, Column("median", medians), tail("p95")]
-    if len(rows) > 1:
-        main += [column("ratio", lambda row: _ratio(row)[0]), column("95% interval", lambda row: _ratio(row)[1])]
     if len(rows) > 1 or rows[0].verdict != "baseline":
-        main.append(Column("verdict", [Cell(row.verdict, TONES.get(row.verdict, "plain")) for row in rows], False))
+        main += ratio_columns(frame)[0 if len(rows) > 1 else 2 :]
     more = [
         names,
         tail("p90"),
@@ -77,7 +76,7 @@ def race_view(result: Result) -> Layout:
     sentences = [_sentence(row, rows, result) for row in rows if row.verdict != "unclear"]
     if unclear := [repr(row.variant) for row in rows if row.verdict == "unclear"]:
         sentences.append(f"The data can't tell {' or '.join(unclear)} from {rows[0].variant!r}.")
-    return Layout(_context(result), " ".join(filter(None, sentences)), blocks)
+    return Layout(race_context(result), " ".join(filter(None, sentences)), blocks)
 
 
 def changes_block(changes: pd.DataFrame) -> list[Block]:
@@ -89,21 +88,6 @@ def _filled(columns: list[Column]) -> list[Column]:
     return [column for column in columns if any(cell.text for cell in column.cells)]
 
 
-def _context(result: Result) -> list[str]:
-    context = []
-    if result.kind == "run":
-        engines = dict.fromkeys(variant["engine"] for variant in result.meta["variants"].values())
-        context += [f"{engine} {result.meta['versions'][engine]}" for engine in engines]
-        inputs = result.tables["inputs"].drop_duplicates(["input", "shape"])
-        shown = [
-            f"{', '.join(group['input'][:3])}{', …' * (len(group) > 3)} {shape}"
-            for shape, group in inputs.groupby("shape", sort=False)
-        ]
-        context += ["; ".join(shown) + (" (generated)" if inputs["generated"].all() else "")] if shown else []
-    early = ", stopped early" if result.meta["ended"] == "clear" else ""
-    return [*context, f"measured for {units.seconds(result.meta['measured_s'], 2)}{early}"]
-
-
 def _digits(row: Any) -> int:
     return units.supported_digits(row.median_s, row.median_low_s, row.median_high_s)
 
@@ -112,34 +96,11 @@ def _time(row: Any, value: float) -> str:
     return units.seconds(value, _digits(row))
 
 
-def _ratio(row: Any) -> tuple[str, str]:
-    """The ratio and its interval, to the same decimal place. The ends are rounded outwards."""
-    if math.isnan(row.ratio):
-        return "", ""
-    if row.Index == 0:
-        return "1", ""
-    digits = units.supported_digits(row.ratio, row.ratio_low, row.ratio_high)
-    places = max(0, digits - 1 - math.floor(math.log10(row.ratio)))
-    if row.verdict in ("faster", "slower") and round(row.ratio, places) == 1:
-        places += 1
-    text = f"{row.ratio:.{places}f}"
-    if not math.isfinite(row.ratio_high):
-        return text, ""
-    low, high = math.floor(row.ratio_low * 10**places), math.ceil(row.ratio_high * 10**places)
-    return text, f"{low / 10**places:.{places}f} to {high / 10**places:.{places}f}"
-
-
 def _sentence(row: Any, rows: list[Any], result: Result) -> str:
     name, baseline = repr(row.variant), repr(rows[0].variant)
     if row.verdict in ("faster", "slower"):
-        # Worked out from the printed ratio, so that the sentence claims no digit that the table doesn't.
-        shown = float(_ratio(row)[0])
-        factor = max(shown, 1 / shown)
-        if factor >= 2:
-            than = "as fast as" if row.verdict == "faster" else "as slow as"
-            return f"{name} is {units.significant(factor, 2)} times {than} {baseline}."
-        change = "less" if row.verdict == "faster" else "more"
-        return f"{name} takes {round(abs(shown - 1) * 100, 1):g}% {change} time than {baseline}."
+        words = row_in_words(row._asdict())
+        return f"{name} {words} {'than' if words.startswith('takes') else 'as'} {baseline}."
     if row.verdict == "baseline":
         return f"{name} takes {_time(row, row.median_s)}." if len(rows) == 1 and row.samples else ""
     return {

@@ -1,6 +1,8 @@
 """Ratios, their intervals and their verdicts, as columns and as a plot. Any frame with those columns will do."""
 
 import math
+from collections.abc import Mapping
+from typing import Any
 
 import pandas as pd
 
@@ -8,6 +10,7 @@ from perflab.core import units
 from perflab.render.view import Cell, Column, Tone
 
 TONES: dict[str, Tone] = {"faster": "good", "slower": "bad", "wrong": "bad", "failed": "bad", "unclear": "doubt"}
+_WIDEST = 100
 
 
 def ratio_texts(ratio: float, low: float, high: float, verdict: str) -> tuple[str, str]:
@@ -23,6 +26,8 @@ def ratio_texts(ratio: float, low: float, high: float, verdict: str) -> tuple[st
     text = f"{ratio:.{places}f}"
     if not math.isfinite(high):
         return text, ""
+    if high > _WIDEST * low and low < 1 < high:
+        return text, "too wide"
     ends = math.floor(low * 10**places), math.ceil(high * 10**places)
     return text, " to ".join(f"{end / 10**places:.{places}f}" for end in ends)
 
@@ -36,16 +41,13 @@ def ratio_columns(frame: pd.DataFrame, title: str = "ratio", tones: dict[str, To
     ]
 
 
-def change_in_words(ratio: float) -> str:
-    """As in `takes 12% less time`. Give it a ratio as it is printed, so that it claims no further digit."""
+def row_in_words(row: Mapping[Any, Any]) -> str:
+    """As in `takes 12% less time`. It is worked out from the printed ratio, and so claims no further digit."""
+    ratio = float(ratio_texts(row["ratio"], row["ratio_low"], row["ratio_high"], row["verdict"])[0])
     factor = max(ratio, 1 / ratio)
     if factor >= 2:
         return f"is {units.significant(factor, 2)} times as {'fast' if ratio < 1 else 'slow'}"
     return f"takes {round(abs(ratio - 1) * 100, 1):g}% {'less' if ratio < 1 else 'more'} time"
-
-
-def row_in_words(row: pd.Series) -> str:
-    return change_in_words(float(ratio_texts(row["ratio"], row["ratio_low"], row["ratio_high"], row["verdict"])[0]))
 
 
 def row_names(frame: pd.DataFrame) -> list[str]:

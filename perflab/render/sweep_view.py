@@ -49,7 +49,7 @@ def _lead(frame: pd.DataFrame) -> str:
     for name, rows in frame[frame["variant"] != base].groupby("variant", sort=False):
         counts = rows["verdict"].value_counts()
         where = ", ".join(f"{verdict} at {count}" for verdict, count in counts.items())
-        said.append(f"{name!r} is {where if len(counts) > 1 else counts.index[0] + ' at all' * (len(rows) > 1)}")
+        said.append(f"{name!r} is {where if len(counts) > 1 else counts.index[0] + ' at each' * (len(rows) > 1)}")
     if said:
         return f"Against {base!r} at {units.counted(points, 'point')}, {'; '.join(said)}."
     times = frame["median_s"].dropna()

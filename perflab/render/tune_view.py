@@ -33,7 +33,7 @@ def tune_view(result: Result) -> Layout:
     ]
     blocks: list[Block] = [Table(main)]
     if code := result.meta.get("code"):
-        blocks.append(Listing("The winner in plain code", code.strip()))
+        blocks.append(Listing("The winner in plain code", code.strip(), folded=False))
     if len(front := result.tables["front"]) > 1:
         blocks.append(Table(_tried(front), "The front of speed against error", _ROUGH, folded=False))
     tried = result.tables["search"]
@@ -90,7 +90,8 @@ def tune_plot(result: Result) -> "Figure":
         return table[error].clip(lower=_LEAST_ERROR_SHOWN), table["ratio"]
 
     wrong = tried["outcome"] == "wrong"
-    axes.step(*place(front), where="pre", color=BLUE, linewidth=1.2, label="the front")
+    if len(front) > 1:
+        axes.step(*place(front), where="pre", color=BLUE, linewidth=1.2, label="the front")
     axes.scatter(*place(tried[~wrong]), color=BLUE, s=26, label="tried")
     if wrong.any():
         axes.scatter(*place(tried[wrong]), color=TONE_COLOURS["bad"], marker="x", label="over the tolerance")

@@ -8,6 +8,7 @@ from perflab.render.bisect_view import bisect_view
 from perflab.render.convert_view import convert_view
 from perflab.render.diff_view import check_view, tables_diff_view, times_diff_view
 from perflab.render.doctor_view import doctor_view
+from perflab.render.frame_tables import frame_table
 from perflab.render.ops_view import ops_diff_view, ops_view
 from perflab.render.optimize_view import optimize_view
 from perflab.render.passes_view import passes_view
@@ -18,7 +19,7 @@ from perflab.render.size_view import size_diff_view, size_view
 from perflab.render.sweep_view import sweep_view
 from perflab.render.trace_view import trace_view
 from perflab.render.tune_view import tune_view
-from perflab.render.view import Column, Layout, Table, View, topic
+from perflab.render.view import Layout, View, topic
 from perflab.timing.tables import RACES
 
 _LAYOUTS: dict[str, Callable[[Result], Layout]] = {
@@ -56,6 +57,4 @@ def view_of(result: Result) -> View:
 
 def _plain_view(result: Result) -> Layout:
     """For a kind that a later version or an extension stored."""
-    frame = result.frame.head(_MOST_PLAIN_ROWS)
-    columns = [Column.of(str(name), [str(value) for value in frame[name]]) for name in frame]
-    return Layout([], "", [Table(columns)])
+    return Layout([], "", [frame_table(result.frame, {name: name for name in result.frame}, _MOST_PLAIN_ROWS)])

@@ -59,7 +59,7 @@ def test_a_pass_that_takes_over_is_named_and_tried_with_it():
     assert team["pass"].startswith(f"LayerNormFusionL1 + {row['taken_over_by'].split(', ')[0]}")
     assert team["nodes_change"] > row["nodes_change"]
     assert team["ratio"] > 0
-    assert any(each.startswith("Without LayerNormFusionL1, ") and "the ratio is" in each for each in result.findings)
+    assert any(each.startswith("Without LayerNormFusionL1, ") and "the verdict is" in each for each in result.findings)
 
 
 def test_our_passes_have_a_baseline_of_their_own_unless_some_are_on():

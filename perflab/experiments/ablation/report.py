@@ -82,17 +82,17 @@ def _findings(passes: pd.DataFrame, teams: pd.DataFrame, raced: pd.DataFrame, su
         heirs = row["taken_over_by"].replace(", ", " and ")
         wanted = {row["pass"], *row["taken_over_by"].split(", ")}
         team = [each for each in teams.to_dict("records") if wanted <= set(each["pass"].split(" + "))][:1]
-        tried = [f" With {t['pass']} off, the ratio is {t['ratio']:.2f} ({t['verdict']})." for t in team]
+        tried = [f" With {each['pass']} off, the verdict is {each['verdict']}." for each in team]
         yield f"Without {row['pass']}, {heirs} take{'s' * (' and ' not in heirs)} over.{''.join(tried)}"
     if OURS in raced.index:
-        own = raced.loc[OURS]
         yield (
-            "perflab's passes were switched off from a model that had all the standard ones. That model's ratio "
-            f"to {base.name!r} is {own['ratio']:.2f} ({own['verdict']})."
+            "perflab's passes were switched off from a model that had all the standard ones. Against "
+            f"{base.name!r}, that model's verdict is {raced.loc[OURS, 'verdict']}."
         )
     doubtful = passes[(passes["verdict"] == "unclear") & ~passes["same_graph"]].dropna(subset="ratio_high")
     if len(doubtful):
         most = max(doubtful["ratio_high"].max() - 1, 1 - doubtful["ratio_low"].min())
+        several = bool(raced["threads"].iloc[0] > 1)
         bound = f"No unclear pass changes the time by more than {units.percent(most)}. " * bool(most < 0.5)
-        yield f"{bound}A larger --budget narrows the intervals, and so does --threads 1."
+        yield f"{bound}A larger --budget narrows the intervals{', and so does --threads 1' * several}."
     yield from survey.notes

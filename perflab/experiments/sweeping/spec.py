@@ -14,12 +14,11 @@ from perflab.core.errors import PerflabError, suggest
 from perflab.core.files import read_json
 from perflab.experiments.pass_choice import pass_names
 from perflab.experiments.shapes import read_shape
-from perflab.experiments.variants import KEYS
 from perflab.timing.verdicts import checked_margin
 
 _LARGEST_FILE = 1_000_000
 _SPELLINGS = {"model": "models", "shape": "shapes", "variant": "variants", "input": "inputs", "option": "options"}
-_SPELLINGS |= dict.fromkeys(("batches", "batch_size", "batch_sizes"), "batch")
+_SPELLINGS |= {"models": "model"} | dict.fromkeys(("batches", "batch_size", "batch_sizes"), "batch")
 
 
 def is_spec_file(path: Path) -> bool:
@@ -105,8 +104,7 @@ class Reader:
 
     def _variants(self, given: object) -> dict[str, dict[str, Any]]:
         named = list(given.items()) if isinstance(given, Mapping) else [(None, each) for each in _listed(given)]
-        readers = self._shared() | {"model": self._path, "name": str}
-        assert readers.keys() == {*KEYS, "name"}
+        readers = self._shared() | {"model": self._one_model, "name": str}
         variants: dict[str, dict[str, Any]] = {}
         for number, (name, own) in enumerate(named, 1):
             if not isinstance(own, Mapping):
@@ -117,6 +115,11 @@ class Reader:
                 raise PerflabError(f"Two variants are called {title!r}.")
             variants[title] = settings
         return variants
+
+    def _one_model(self, value: object) -> object:
+        if len(models := _listed(value)) != 1:
+            raise PerflabError(f"A variant has one model, not {len(models)}.")
+        return self._path(models[0])
 
     def _path(self, value: object) -> object:
         if self.folder is None or not isinstance(value, str) or "://" in value:
