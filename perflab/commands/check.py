@@ -56,6 +56,8 @@ def check(
     new = open_result(result) if _is_result(result) else None
     if new and new.kind != old.kind:
         raise PerflabError(f"`check` needs two results of one kind, not of {new.kind} and {old.kind}.")
+    if new and new.meta.get("ended") == "interrupt":
+        raise PerflabError(f"{new.name!r} was interrupted, so it can't pass a check. Run it to its end.")
     if old.kind == "size":
         return keep(_sizes(new or result, old, share, most_bytes), name)
     if share is None:
@@ -72,9 +74,12 @@ def _limit(given: object) -> tuple[float | None, float | None]:
     """A share, or else a number of bytes."""
     if isinstance(given, str) and given.strip().lower().endswith("b"):
         return None, checks.size("threshold", given)
+    number = given
     with contextlib.suppress(ValueError):
-        given = units.read_share(given) if isinstance(given, str) else given
-    return checks.positive("threshold", given, or_zero=True), None
+        number = units.read_share(given.strip()) if isinstance(given, str) else given
+    if (share := checks.positive("threshold", number, or_zero=True)) >= 1 and "%" not in str(given):
+        raise PerflabError(f"A threshold of {given} would be {share:.0%}. Write it as a percentage, or as in 200kB.")
+    return share, None
 
 
 def _is_result(given: object) -> bool:

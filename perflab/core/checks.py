@@ -29,7 +29,7 @@ def whole(name: str, value: object, *, least: int = 1) -> int:
 
 def wholes(name: str, given: object) -> tuple[int, ...]:
     """Whole numbers from one, from a list, or from text with commas in it."""
-    items = [given] if isinstance(given, str) or not isinstance(given, Iterable | None) else given or ()
+    items = given if isinstance(given, Iterable) and not isinstance(given, str) else [given] * (given is not None)
     if len(items := list(itertools.islice(items, _MOST_LISTED + 1))) > _MOST_LISTED:
         raise PerflabError(f"Too many values for the {name}: the most is {_MOST_LISTED:,}.")
     words = [word for item in items for word in (names(item) if isinstance(item, str) else [item])]

@@ -10,14 +10,18 @@ from typing import Any
 from perflab.core.environment import describe_machine, describe_versions
 from perflab.core.errors import PerflabError
 from perflab.core.result import Result
+from perflab.core.version import VERSION
+from perflab.engines.registry import all_engines
 from perflab.experiments.ground import RacePlan
 from perflab.experiments.model_files import digest_of
 from perflab.experiments.race import race_models
 from perflab.experiments.sources import label, locate
 from perflab.experiments.variants import Variant, resolve_variants
 from perflab.experiments.workshop import Workshop
+from perflab.graph.passes.catalogue import catalogue
 
 _WIDEST_MARGIN = 0.5
+_EXACT, _LEEWAY = 1e-4, 3
 
 
 @dataclass
@@ -62,6 +66,9 @@ class Rematch:
             self.notes.append("The baseline was measured on inputs of your own. Pass them again with --inputs.")
             return None
         setups = {"baseline": old_setup | {"model": old_file}, "new": new_setup | {"model": new_file}}
+        if cause := self._changed_passes(old_setup["on"]):
+            self.notes.append(f"The baseline can't be made again as it was: {cause}.")
+            return None
         old, _ = variants = resolve_variants({"model": old_file}, setups)
         self.shop.check(old)
         was, now = self.baseline.meta["versions"].get(old.engine.name), self.shop.versions[old.engine.name]
@@ -70,6 +77,14 @@ class Rematch:
             self.notes.append(f"The baseline ran on {old.engine.name} {was}, and {now} is installed.")
             return None
         return self._race(old_file, variants, new or self.baseline)
+
+    def _changed_passes(self, names: Sequence[str]) -> str:
+        """Both sides would be rewritten by today's passes, and a loss that those cause would cancel out."""
+        specs, was = catalogue(), self.baseline.meta["versions"].get("perflab")
+        engines = {name for engine in all_engines() for name in engine.pass_names()}
+        if own := [name for name in names if (specs[name].owner == "user" if name in specs else name not in engines)]:
+            return f"your pass {own[0]!r} may have changed"
+        return f"its passes were those of perflab {was}" if was != VERSION and specs.keys() & set(names) else ""
 
     def _has_inputs(self) -> bool:
         return self.inputs is not None or bool(self.baseline.tables["inputs"]["generated"].all())
@@ -93,8 +108,10 @@ class Rematch:
         table, options = self.baseline.tables["inputs"], terms.meta["options"]
         made = table[table["generated"] & table["shape"].str.fullmatch(r"[\dx]+")].drop_duplicates("input")
         shapes: dict[str, Any] = dict(zip(made["input"], made["shape"], strict=True))
-        # A tolerance on the user's metric says nothing of the largest error.
-        tolerance = options["tolerance"] if self.check and not options.get("metric") else None
+        tolerance = options["tolerance"] if self.check else None
+        if tolerance is not None and options.get("metric"):
+            # That tolerance was on the user's metric. What it let pass is the guide to the largest error.
+            tolerance = max(_EXACT, _LEEWAY * terms.frame["max_error"].iloc[0])
         plan = RacePlan(model, variants, self.inputs, shapes, self.budget, min(self.threshold, _WIDEST_MARGIN))
         raced: list[Result] = []
         race_models(dataclasses.replace(plan, tolerance=tolerance), self.shop, raced.append)

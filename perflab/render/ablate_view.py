@@ -30,7 +30,7 @@ def ablate_view(result: Result) -> Layout:
     if len(frame):
         about = [Column.of(name, list(frame[name]), numeric=False) for name in ("pass", "owner", "description")]
         blocks.append(Table(about, "What the passes do"))
-    return Layout(race_context(result), _lead(frame), blocks)
+    return Layout(race_context(result), _lead(frame, result.tables["variants"]), blocks)
 
 
 def ablate_plot(result: Result) -> "Figure":
@@ -61,13 +61,14 @@ def _table(frame: pd.DataFrame, title: str) -> Table:
     return Table(columns, note="Each figure is without the pass, against with it.")
 
 
-def _lead(frame: pd.DataFrame) -> str:
+def _lead(frame: pd.DataFrame, variants: pd.DataFrame) -> str:
     if frame.empty:
         return "No pass that can be switched off fires on this model."
     clear = frame[frame["verdict"].isin(["slower", "faster"])]
     said = [f"Without {row['pass']}, the model {row_in_words(row)}." for _, row in clear[:_MOST_NAMED].iterrows()]
-    said += [
-        f"Without {name}, it goes wrong." for name in frame.loc[frame["verdict"].isin(["wrong", "failed"]), "pass"]
-    ]
+    broken = set(variants.loc[variants["verdict"].isin(["wrong", "failed"]), "variant"])
+    harmed = frame[frame["verdict"].isin(["wrong", "failed"]) & ~frame["against"].isin(broken)]
+    said += [f"Without {name}, it goes wrong." for name in harmed["pass"]]
+    said += [f"{name!r} is itself wrong or fails; `bisect` finds why." for name in sorted(broken & {*frame["against"]})]
     fire = f"{units.counted(len(frame), 'pass fires', 'passes fire')}"
     return " ".join([f"{fire}.", *said]) if said else f"{fire}, and none is shown to change the time."

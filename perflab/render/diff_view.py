@@ -86,6 +86,6 @@ def _changes(frame: pd.DataFrame) -> list[str]:
     said = [
         f"{name!r} now {words.get(row['verdict']) or row_in_words(row)}.".replace(" now is ", " is now ")
         for name, (_, row) in zip(row_names(frame), frame.iterrows(), strict=True)
-        if row["verdict"] in (*words, "faster", "slower")
+        if row["verdict"] in (*words, "faster", "slower") and (row["verdict"] != "failed" or row["before_s"] > 0)
     ]
     return said[:_MOST_NAMED] + [f"{len(said) - _MOST_NAMED:,} more changed."] * (len(said) > _MOST_NAMED)

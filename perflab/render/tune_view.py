@@ -37,7 +37,8 @@ def tune_view(result: Result) -> Layout:
     if len(front := result.tables["front"]) > 1:
         blocks.append(Table(_tried(front), "The front of speed against error", _ROUGH, folded=False))
     tried = result.tables["search"]
-    blocks.append(Table(_tried(tried), f"All {units.counted(len(tried), 'set-up')} that were tried", _ROUGH))
+    if len(tried):
+        blocks.append(Table(_tried(tried), f"All that was tried: {units.counted(len(tried), 'set-up')}", _ROUGH))
     load = [f"{options['concurrency']} requests at a time"] * (options["concurrency"] > 1)
     return Layout([f"goal: {options['goal']}", *load, *race_context(result)], _lead(result), blocks)
 
@@ -64,7 +65,8 @@ def _lead(result: Result) -> str:
     first, last, goal = result.frame.iloc[0], result.frame.iloc[-1], result.meta["options"]["goal"]
     if first["variant"] == result.meta["default"]:
         if len(result.frame) == 1:
-            return "The answer is the default: nothing that was tried looked better."
+            rivals = result.tables["search"]["ratio"].count() > 1
+            return f"The answer is the default: {'nothing looked better' if rivals else 'nothing else was measured'}."
         return f"The answer is the default: raced afresh, the best of the search was {last['verdict']}."
     said = f"The winner is {first['variant']!r}."
     if first["verdict"] == "faster" and goal == "throughput":

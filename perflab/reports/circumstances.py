@@ -11,15 +11,18 @@ def other_hardware(a: Result, b: Result) -> list[str]:
     return _differences(a, b, "machine", _HARDWARE)
 
 
-def other_versions(a: Result, b: Result, only: tuple[str, ...] = ()) -> list[str]:
-    return _differences(a, b, "versions", only)
+def hardware_by_host(result: Result) -> dict[str, str]:
+    hosts = result.tables["hosts"].to_dict("records") if "hosts" in result.tables else []
+    return {each["host"]: ", ".join(str(each[key]) for key in _HARDWARE) for each in hosts}
 
 
 def warnings_on(a: Result, b: Result) -> list[str]:
     warnings = []
     if machines := _differences(a, b, "machine", (*_HARDWARE, "system", "memory_bytes")):
         warnings.append(f"Warning: the machines differ ({'; '.join(machines)}), which alone may explain a change.")
-    if versions := other_versions(a, b):
+    if len({kind for each in (a, b) for kind in hardware_by_host(each).values()}) > 1:
+        warnings.append("Warning: the hosts differ. A row that was measured on other hardware than before is unclear.")
+    if versions := _differences(a, b, "versions", ()):
         warnings.append(f"Warning: the versions differ ({'; '.join(versions)}).")
     return warnings
 

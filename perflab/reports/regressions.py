@@ -14,7 +14,6 @@ from perflab.reports.circumstances import other_hardware, warnings_on
 from perflab.reports.time_differences import DRIFT, diff_times, inputs_of
 
 _NUMBERS = ("before_s", "after_s", "ratio", "ratio_low", "ratio_high", "max_error")
-_FAULTS = ("wrong", "failed")
 
 
 def check_sizes(result: Result, baseline: Result, share: float | None, most_bytes: float | None) -> Result:
@@ -35,19 +34,20 @@ def stored_rows(result: Result, baseline: Result, threshold: float) -> pd.DataFr
     if table["verdict"].isin(["new", "gone"]).all():
         raise PerflabError(f"{result.name!r} and its baseline have no row in common, so there is nothing to check.")
     regressed = table["ratio_low"] > 1 + max(threshold, DRIFT)
-    if other_hardware(baseline, result):
+    if other_hardware(baseline, result) and result.kind != "sweep":
         table.loc[table["verdict"].isin(["faster", "slower", "same"]), "verdict"] = "unclear"
-        regressed[:] = False
-    return table.assign(paired=False, passed=~regressed & ~table["verdict"].isin(_FAULTS))
+    broke = (table["verdict"] == "wrong") | ((table["verdict"] == "failed") & table["before_s"].notna())
+    return table.assign(paired=False, passed=~(regressed & (table["verdict"] == "slower")) & ~broke)
 
 
 def raced_row(name: str, race: Result, threshold: float) -> dict[str, Any]:
-    """From a race of the baseline and its successor. If the baseline itself fails, only a fault can count."""
+    """From a race of the baseline and its successor. What failed before too is no regression."""
     old, new = race.frame.to_dict("records")
     regressed = new["ratio_low"] > 1 and new["ratio"] > 1 + threshold
     row = {"variant": name, "before_s": old["median_s"], "after_s": new["median_s"]}
     row |= {key: new[key] for key in ("ratio", "ratio_low", "ratio_high", "verdict", "max_error", "error")}
-    return row | {"paired": True, "passed": not regressed and new["verdict"] not in _FAULTS}
+    broke = new["verdict"] == "wrong" or (new["verdict"] == "failed" and old["verdict"] != "failed")
+    return row | {"paired": True, "passed": not (regressed or broke)}
 
 
 def check_times(
@@ -57,18 +57,23 @@ def check_times(
     keys = [name for name in ("model", "shape", "batch", "variant") if name in frame]
     frame = frame.reindex(columns=[*keys, *_NUMBERS[:-1], "verdict", "max_error", "paired", "passed", "error"])
     frame = frame.astype(dict.fromkeys(_NUMBERS, float) | {"error": "str"})
-    compared = frame[~frame["verdict"].isin(["new", "gone"])]
+    left_out = frame["verdict"].isin(["new", "gone"]) | ((frame["verdict"] == "failed") & frame["passed"])
+    compared = frame[~left_out]
     findings = [f"{row.variant!r} failed: {row.error}" for row in frame.dropna(subset="error").itertuples()]
     if (frame["verdict"] == "wrong").any() and frame["paired"].any():
         findings.append(
             "Outputs are held to those of the baseline's model. If they are meant to differ, pass --no-check."
         )
+    if left_out.any():
+        findings.append(f"{units.counted(left_out.sum(), 'row')} went unchecked: new, gone, or failed before too.")
+    if (compared["max_error"].isna() & compared["passed"]).any() and baseline.kind in ("run", "tune"):
+        findings.append("Outputs were not compared with the baseline's.")
     if not compared["paired"].all():
         limit = units.percent(max(threshold, DRIFT))
         findings += dict.fromkeys(notes)
         findings.append(
             "Times from different hardware can't show a regression, so only wrong outputs and failures count."
-            if other_hardware(baseline, result)
+            if other_hardware(baseline, result) and baseline.kind != "sweep"
             else f"Stored times were compared, which are not paired. Only a whole interval beyond {limit} fails."
         )
         findings += warnings_on(baseline, result)

@@ -8,8 +8,10 @@ import pandas as pd
 from perflab.core import units
 from perflab.core.errors import PerflabError
 from perflab.core.result import Result
-from perflab.timing.intervals import Estimate
-from perflab.timing.verdicts import judge, reach
+from perflab.reports.circumstances import hardware_by_host
+from perflab.timing.intervals import Estimate, mean_interval
+from perflab.timing.ledger import STATISTICS
+from perflab.timing.verdicts import FINAL_ALPHA, judge, reach
 
 # Two runs of the same thing differ by this much on an ordinary machine, and neither run's interval knows of it.
 DRIFT = 0.1
@@ -46,9 +48,11 @@ def inputs_of(result: Result) -> set[tuple[str, ...]]:
 
 def _matched(a: Result, b: Result, keys: list[str]) -> dict[tuple[Any, ...], tuple[dict[Any, Any], dict[Any, Any]]]:
     """By name. Two lone rows are a pair whatever their names, and so are two winners, and two lone models."""
-    frames = [each.frame[:1] if each.kind == "tune" else each.frame for each in (a, b)]
-    if a.kind == "tune" and len({each.meta["options"].get("goal", "latency") for each in (a, b)}) > 1:
-        raise PerflabError(f"{a.name!r} and {b.name!r} were tuned for different goals.")
+    if a.kind == "tune" and _goal(a) != _goal(b):
+        raise PerflabError(
+            f"{a.name!r} and {b.name!r} were tuned for different goals, or numbers of requests at a time."
+        )
+    frames = [_winner(each) if each.kind == "tune" else _with_hardware(each) for each in (a, b)]
     for key in {"model", "variant"}.intersection(keys):
         if all(frame[key].nunique() == 1 for frame in frames):
             name = " → ".join(dict.fromkeys(frame[key].iloc[0] for frame in frames))
@@ -58,6 +62,30 @@ def _matched(a: Result, b: Result, keys: list[str]) -> dict[tuple[Any, ...], tup
         for frame in frames
     )
     return {key: (before.get(key, {}), after.get(key, {})) for key in {**after, **before}}
+
+
+def _goal(result: Result) -> tuple[str, int]:
+    return result.meta["options"].get("goal", "latency"), result.meta["options"].get("concurrency", 1)
+
+
+def _winner(result: Result) -> pd.DataFrame:
+    """With the figure that it was tuned for in the median's place."""
+    row = result.frame[:1]
+    if (statistic := STATISTICS[_goal(result)[0]]) is None:
+        return row
+    samples = result.tables["samples"]
+    heats = samples[(samples["variant"] == row["variant"].iloc[0]) & ~samples["warmup"]].groupby("heat")["time_s"]
+    centre = mean_interval([math.log(statistic(list(times))) for _, times in heats], FINAL_ALPHA).exp()
+    return row.assign(median_s=centre.value, median_low_s=centre.low, median_high_s=centre.high)
+
+
+def _with_hardware(result: Result) -> pd.DataFrame:
+    """A sweep's rows may each be from another host."""
+    return (
+        result.frame.assign(hardware=result.frame["host"].map(hardware_by_host(result)))
+        if "host" in result.frame
+        else result.frame
+    )
 
 
 def _ratio(before: dict[Any, Any], after: dict[Any, Any]) -> Estimate:
@@ -73,4 +101,6 @@ def _ratio(before: dict[Any, Any], after: dict[Any, Any]) -> Estimate:
 def _verdict(before: dict[Any, Any], after: dict[Any, Any], ratio: Estimate) -> str:
     if after.get("verdict") in _FAULTS:
         return str(after["verdict"])
-    return "gone" if not after else "new" if not before else judge(ratio, DRIFT)
+    if not before or not after:
+        return "new" if after else "gone"
+    return judge(ratio, DRIFT) if before.get("hardware") == after.get("hardware") else "unclear"

@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from statistics import median, median_low
+from statistics import fmean, median, median_low
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +13,13 @@ from perflab.timing.intervals import Estimate, mean_interval, median_interval
 from perflab.timing.verdicts import FINAL_ALPHA, is_settled, reach
 from perflab.timing.warmup import warmup_length
 
+# By goal, what stands for a heat's calls. None is the median, round by round.
+# With a fixed number of requests under way, the mean time of one is that number over the throughput.
+STATISTICS: dict[str, Callable[[Sequence[float]], float] | None] = {
+    "latency": None,
+    "p95": lambda times: float(np.quantile(times, 0.95)),
+    "throughput": fmean,
+}
 _STRETCHES = 8
 _FEWEST_IN_A_SPELL = 20
 _TICK_S = 1e-12  # Stands in for a time too short for the clock, whose logarithm would not exist.

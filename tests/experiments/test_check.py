@@ -51,7 +51,7 @@ def test_stored_times_do_not_count_where_both_models_are_at_hand(baseline):
     slow = perflab.load(baseline)
     slow.frame[["median_s", "median_low_s", "median_high_s"]] *= 1000
     shutil.move("kept/model.onnx", "model.onnx")
-    result = perflab.check(slow, baseline, 10.0, budget=0.05)
+    result = perflab.check(slow, baseline, "1000%", budget=0.05)
     assert (result.meta["passed"], result.frame["paired"].tolist()) == (True, [True])
     assert "raced side by side" in repr(result)
 
@@ -67,18 +67,21 @@ def test_wrong_outputs_fail_unless_they_are_meant(baseline):
         perflab.check("model.onnx", baseline, baseline_model="model.onnx")
 
 
-@pytest.mark.parametrize("cause", ["not at hand", "ran on onnxruntime 0.1"])
+@pytest.mark.parametrize("cause", ["not at hand", "ran on onnxruntime 0.1", "your pass 'mine' may have changed"])
 def test_a_baseline_that_cannot_be_made_again_is_compared_as_stored(baseline, cause):
     old = perflab.load(baseline)
     if cause == "not at hand":
         saved(HEAVY)
-    else:
+    elif "0.1" in cause:
         saved(LIGHT)
         old.meta["versions"]["onnxruntime"] = "0.1"
-    result = perflab.check("model.onnx", old, budget=0.05)
+    else:
+        saved(LIGHT)
+        old.meta["variants"]["baseline"]["on"] = ["mine"]
+    result = perflab.check(old if "mine" in cause else "model.onnx", old, budget=0.05)
     assert result.frame[["paired", "before_s"]].to_numpy().tolist() == [[False, old.frame["median_s"][0]]]
-    assert cause in result.findings[0]
-    assert "not paired" in result.findings[1]
+    assert result.findings[0] == "Outputs were not compared with the baseline's." or not result.meta["passed"]
+    assert all(words in " ".join(result.findings) for words in (cause, "not paired"))
 
 
 def test_a_size_may_grow_by_a_share_or_by_bytes():

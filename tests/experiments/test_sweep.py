@@ -58,13 +58,15 @@ def test_given_inputs_are_repeated_to_fill_a_batch():
 
 
 def test_an_interrupt_keeps_the_points_and_a_changed_model_does_not_take_them(monkeypatch):
-    measured = []
+    measured, fails = [], False
 
     def measure(point, models, watch):
         measured.append(point.batch)
-        if len(measured) in (2, 4, 6):
+        if len(measured) in (2, 4, 6, 10):
             raise KeyboardInterrupt
-        return measuring.unmeasured(point, "of no interest")
+        result = measuring.unmeasured(point, "of no interest")
+        result.frame["verdict"] = "failed" if fails else "baseline"
+        return result
 
     def attempt(**options):
         with pytest.raises(KeyboardInterrupt):
@@ -80,6 +82,9 @@ def test_an_interrupt_keeps_the_points_and_a_changed_model_does_not_take_them(mo
     attempt()
     assert perflab.sweep("model.onnx", batch=[1, 2, 3]).meta["resumed"] == 1
     assert measured == [1, 2, 1, 2, 1, 2, 2, 3]
+    fails = True
+    attempt()
+    assert perflab.sweep("model.onnx", batch=np.array([1, 2, 3])).meta["resumed"] == 0
 
 
 def test_a_killed_process_resumes_without_repeating_work():

@@ -1,6 +1,7 @@
 """`diff` and `check` on stored figures."""
 
 import copy
+import math
 
 import pandas as pd
 import pytest
@@ -97,12 +98,44 @@ def test_only_a_regression_or_a_fault_fails(new, threshold, passed, capsys):
     assert perflab.last().frame[["paired", "passed"]].to_numpy().tolist() == [[False, passed]]
 
 
+def test_what_failed_before_too_is_no_regression():
+    broken = race({"f": math.nan}, verdict="failed")
+    assert not perflab.check(broken, race({"f": 1})).meta["passed"]
+    result = perflab.check(broken, broken)
+    assert (result.meta["passed"], result.findings[0][:20]) == (True, "1 row went unchecked")
+
+
+def test_a_sweeps_row_from_other_hardware_is_unclear():
+    def sweep(time, hosts):
+        result = race({"a": time, "b": time}, kind="sweep")
+        result.frame["host"] = list(hosts)
+        result.tables["hosts"] = pd.DataFrame([MACHINE | {"host": each, "processor": each} for each in hosts])
+        return result
+
+    assert perflab.check(sweep(2, "xy"), sweep(1, "xx")).frame["passed"].tolist() == [False, True]
+    assert "the hosts differ" in perflab.diff(sweep(1, "xx"), sweep(2, "xy")).findings[0]
+
+
+def test_tunings_are_compared_by_their_goal():
+    def tuning(tail, concurrency=1):
+        result = race({"f": 1}, kind="tune", options={"goal": "p95", "concurrency": concurrency})
+        rows = [("f", heat, False, time + heat / 100) for heat in range(4) for time in [1] * 8 + [tail] * 2]
+        result.tables["samples"] = pd.DataFrame(rows, columns=["variant", "heat", "warmup", "time_s"])
+        return result
+
+    assert perflab.diff(tuning(2), tuning(4)).frame["verdict"].tolist() == ["slower"]
+    with pytest.raises(PerflabError, match="different goals"):
+        perflab.diff(tuning(2), tuning(2, concurrency=4))
+
+
 def test_what_cannot_be_checked_is_an_error():
     for new, old, threshold, message in [
         (race({"a": 1, "b": 1}), race({"c": 1, "d": 1}), 0.05, "no row in common"),
         (race({"a": 1}), race({"a": 1}, kind="time"), 0.05, "of one kind"),
         (race({"a": 1}), race({"a": 1}, kind="doctor"), 0.05, "there is `diff`"),
         (race({"a": 1}), race({"a": 1}), "2kB", "is a share"),
+        (race({"a": 1}), race({"a": 1}), 5, "would be 500%"),
+        (race({"a": 1}, ended="interrupt"), race({"a": 1}), 0.05, "was interrupted"),
         (race({"a": 1}), race({"a": 1}), "some", "positive number"),
     ]:
         with pytest.raises(PerflabError, match=message):

@@ -18,8 +18,10 @@ class Journal:
     trouble: str = ""
 
     def find(self, key: str) -> Result | None:
+        """A point with a failed row is tried again, since its cause may have been mended."""
         with contextlib.suppress(PerflabError):
-            return self.database.load(key)
+            if (found := self.database.load(key)) and (found.frame["verdict"] != "failed").all():
+                return found
         return None
 
     def add(self, key: str, result: Result) -> None:

@@ -15,7 +15,7 @@ from perflab.core.result import Result
 from perflab.engines.protocol import InputSpec
 from perflab.experiments.examples import take_example
 from perflab.experiments.ground import RacePlan
-from perflab.experiments.inputs import make_feed
+from perflab.experiments.inputs import Feed, make_feed
 from perflab.experiments.race import race_models
 from perflab.experiments.sweeping import depot
 from perflab.experiments.sweeping.parcels import Label
@@ -56,7 +56,7 @@ def measure_point(point: Point, models: Mapping[Label, object], watch: Watcher) 
     with turn, watched_by(watch), open_workshop("sweep", point.timeout) as shop:
         try:
             model = models[point.model]
-            inputs, shapes, batch = _at_batch(point, model, shop)
+            inputs, shapes, batch, assumed = _at_batch(point, model, shop)
             shop.staging.offer(model, inputs, shapes)
             variants, refused = _accepted(point, models, shop)
             plan = RacePlan(model, variants, inputs, shapes, point.budget, point.margin, point.tolerance)
@@ -69,7 +69,7 @@ def measure_point(point: Point, models: Mapping[Label, object], watch: Watcher) 
             if refused:
                 rest = _failed(refused)
                 result.tables |= {name: pd.concat([result.tables[name], rest[name]]) for name in rest}
-            result.meta = {"batch": batch}
+            result.meta = {"batch": batch, "assumed": assumed}
     versions = describe_versions() | shop.versions
     result.meta |= {"host": platform.node(), "machine": describe_machine(), "versions": versions}
     return result
@@ -99,21 +99,24 @@ def _accepted(point: Point, models: Mapping[Label, object], shop: Workshop) -> t
     return variants, refused
 
 
-def _at_batch(point: Point, model: object, shop: Workshop) -> tuple[object, object, int]:
-    """The inputs and shapes at the point's batch size, and that size. Given inputs are repeated to fill it."""
+def _at_batch(point: Point, model: object, shop: Workshop) -> tuple[object, object, int, dict[str, int]]:
+    """The inputs and shapes at the point's batch size, that size, and the other sizes that were assumed."""
     if shop.staging.lives(model):
         example = take_example(model, point.inputs, point.shapes)
-        values, generated = example.arrays, tuple[str, ...]()
-        axes = {name: 0 for name, array in values.items() if array.ndim}
+        feed = Feed(example.arrays, (), {})
+        axes = {name: 0 for name, array in feed.values.items() if array.ndim}
     else:
         plain = one_variant(model, None, (), (), None, None, None)
         specs = shop.inputs(plain)
         feed = make_feed(specs, point.inputs, point.shapes)
-        values, generated = feed.values, feed.generated
-        axes = {spec.name: axis for spec in specs if (axis := _batch_axis(spec, values.get(spec.name))) is not None}
+        axes = {
+            spec.name: axis for spec in specs if (axis := _batch_axis(spec, feed.values.get(spec.name))) is not None
+        }
+    values, generated = feed.values, feed.generated
+    assumed = {name: size for name, size in feed.assumed.items() if not (point.batch and size == 1)}
     size = next((values[name].shape[axis] for name, axis in axes.items()), 1)
     if point.batch in (None, size):
-        return point.inputs, point.shapes, size
+        return point.inputs, point.shapes, size, assumed
     assert point.batch is not None
     if not axes:
         raise PerflabError(f"No input has a dynamic batch dimension, so the model can't take a batch of {point.batch}.")
@@ -126,8 +129,8 @@ def _at_batch(point: Point, model: object, shop: Workshop) -> tuple[object, obje
             given[name] = np.take(given[name], np.arange(point.batch), axis, mode="wrap")
     if shop.staging.lives(model):
         args, kwargs = example.fill(given)
-        return args or kwargs, None, point.batch
-    return given or None, shapes, point.batch
+        return args or kwargs, None, point.batch, assumed
+    return given or None, shapes, point.batch, assumed
 
 
 def _batch_axis(spec: InputSpec, value: Any) -> int | None:

@@ -6,6 +6,7 @@ import pandas as pd
 
 from perflab.core import units
 from perflab.core.result import Result
+from perflab.experiments.shapes import assumed_sizes
 from perflab.experiments.sweeping.points import Point
 
 _AXES = ("model", "shape", "batch", "variant")
@@ -97,4 +98,4 @@ def _findings(
         yield f"The machine was busy during {units.counted(busy, 'point')}. Ratios allow for that; times may be high."
     if ended[0][0].tolerance is None:
         yield "Outputs were not checked."
-    yield from dict.fromkeys(each for _, result in ended for each in result.findings if each.startswith("Assumed "))
+    yield from assumed_sizes({name: size for meta in measured for name, size in meta.get("assumed", {}).items()})

@@ -13,14 +13,9 @@ from perflab.core.errors import PerflabError, suggest, summarise
 from perflab.core.machine import usable_cores
 from perflab.experiments.ground import Ground
 from perflab.experiments.lineup import Entrant
+from perflab.timing.ledger import STATISTICS
 
 Metric = Callable[[dict[str, Any], dict[str, Any]], Any]
-# With a fixed number of requests under way, the mean time of one is that number over the throughput.
-_STATISTICS: dict[str, Callable[[Sequence[float]], float] | None] = {
-    "latency": None,
-    "p95": lambda times: float(np.quantile(times, 0.95)),
-    "throughput": fmean,
-}
 _MOST_CONCURRENT = 1024
 # No pass that loses precision gets its error much below this.
 _LEAST_LOSSY_TOLERANCE = 1e-3
@@ -34,8 +29,8 @@ class Goal:
 
     @staticmethod
     def checked(name: object, concurrency: object, memory: object) -> "Goal":
-        if (goal := str(name).lower()) not in _STATISTICS:
-            raise PerflabError(f"No goal {name!r}. {suggest(goal, _STATISTICS)}")
+        if (goal := str(name).lower()) not in STATISTICS:
+            raise PerflabError(f"No goal {name!r}. {suggest(goal, STATISTICS)}")
         usual = max(2, round(usable_cores())) if goal == "throughput" else 1
         count = usual if concurrency is None else checks.whole("concurrency", concurrency)
         if count > _MOST_CONCURRENT:
@@ -44,7 +39,7 @@ class Goal:
 
     @property
     def statistic(self) -> Callable[[Sequence[float]], float] | None:
-        return _STATISTICS[self.name]
+        return STATISTICS[self.name]
 
     def fits(self, entrant: Entrant) -> bool:
         return self.memory_bytes is None or max(entrant.peak_bytes, default=0) <= self.memory_bytes

@@ -40,6 +40,7 @@ class Search:
     entrants: dict[str, Entrant] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     exhausted: bool = False
+    hurried: bool = False
 
     def __post_init__(self) -> None:
         ledger = Ledger([], by_process=True, statistic=self.moves.goal.statistic)
@@ -132,6 +133,7 @@ class Search:
         batch: list[Entrant] = []
         for variant in variants:
             if self._left() < self._seconds_each * (len(batch) + 2):
+                self.hurried = True
                 break
             batch += self._enter(variant)
             if len(batch) == _MOST_IN_A_HEAT - 1:
