@@ -1,4 +1,5 @@
 PYTHON ?= python3
+CALLS_PYTHON ?= $(PYTHON)
 BIN := $(if $(filter Windows_NT,$(OS)),Scripts,bin)
 # Each target makes its own environment, .venv-EXTRA, with no more in it than the target needs.
 env = .venv-$(1)/$(BIN)
@@ -32,9 +33,9 @@ test-frameworks: .venv-ci/ready
 	$(call env,ci)/python -m pytest -m frameworks tests/extensions tests/test_tutorials.py $(ARGS)
 
 # For a Python other than the usual one, so its environment is named after its version.
-test-calls: VENV = .venv-calls-$(shell $(PYTHON) -c "import sys; print(sys.implementation.cache_tag)")
+test-calls: VENV = .venv-calls-$(shell $(CALLS_PYTHON) -c "import sys; print(sys.implementation.cache_tag)")
 test-calls:
-	$(PYTHON) -m venv $(VENV)
+	$(CALLS_PYTHON) -m venv $(VENV)
 	$(VENV)/$(BIN)/python -m pip install --quiet --editable . hypothesis ipykernel pytest
 	$(VENV)/$(BIN)/python -m pytest tests/profiling/test_calls.py $(ARGS)
 

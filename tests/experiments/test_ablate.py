@@ -51,6 +51,7 @@ def test_each_firing_pass_gets_a_row_and_the_one_that_matters_leads():
     assert "ConstantFolding" in repr(result)
 
 
+@pytest.mark.system
 def test_a_pass_that_takes_over_is_named_and_tried_with_it():
     result = perflab.ablate(saved('<ir_version: 8, opset_import: ["" : 17]>' + NORM), budget=0.1, threads=1)
     row = result.frame.set_index("pass").loc["LayerNormFusionL1"]
@@ -62,6 +63,7 @@ def test_a_pass_that_takes_over_is_named_and_tried_with_it():
     assert any(each.startswith("Without LayerNormFusionL1, ") and "the verdict is" in each for each in result.findings)
 
 
+@pytest.mark.system
 def test_our_passes_have_a_baseline_of_their_own_unless_some_are_on():
     model = saved(VIEWS)
     apart = perflab.ablate(model, budget=0.1, threads=1).frame.set_index("pass")

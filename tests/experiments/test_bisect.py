@@ -66,6 +66,7 @@ def test_a_real_bug_in_onnxruntime(pytestconfig, inputs):
         assert cured[["verdict", "max_error"]].to_numpy().tolist() == [["baseline", 0]]
 
 
+@pytest.mark.system
 def test_the_first_wrong_tensor_is_found_though_looking_at_all_would_hide_the_fault():
     @perflab.graph_pass
     def bad_fusion(model: onnx.ModelProto):
@@ -81,6 +82,7 @@ def test_the_first_wrong_tensor_is_found_though_looking_at_all_would_hide_the_fa
     assert result.meta["avoid"]["on"] == ["dead_code"]
 
 
+@pytest.mark.system
 def test_a_crash_is_survived_and_blamed():
     @perflab.graph_pass
     def crasher(model):

@@ -47,6 +47,7 @@ def test_a_slower_model_is_raced_beside_the_baselines_and_fails(baseline):
     assert (row["paired"], row["verdict"], row["max_error"]) == (True, "slower", 0)
 
 
+@pytest.mark.system
 def test_stored_times_do_not_count_where_both_models_are_at_hand(baseline):
     slow = perflab.load(baseline)
     slow.frame[["median_s", "median_low_s", "median_high_s"]] *= 1000
@@ -56,6 +57,7 @@ def test_stored_times_do_not_count_where_both_models_are_at_hand(baseline):
     assert "raced side by side" in repr(result)
 
 
+@pytest.mark.system
 def test_wrong_outputs_fail_unless_they_are_meant(baseline):
     saved(LIGHT.replace("Relu", "Abs"))
     shutil.move("kept/model.onnx", "moved.onnx")

@@ -28,6 +28,7 @@ def own_depot(tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(folder))
 
 
+@pytest.mark.system
 def test_a_grid_is_one_tidy_frame_and_goes_on_past_failures():
     variants = {"default": {}, "static": {"options": {"static": True}}}
     spec = {"models": [saved(RELU, "a.onnx"), saved(FIXED, "b.onnx")], "batch": [1, 3], "variants": variants}
@@ -50,6 +51,7 @@ def test_a_grid_is_one_tidy_frame_and_goes_on_past_failures():
     assert unfinished() == []
 
 
+@pytest.mark.system
 def test_given_inputs_are_repeated_to_fill_a_batch():
     result = perflab.sweep(saved(TWO), shapes=["x=1x5"], batch=2, inputs={"scales": np.ones(3, "f")}, **QUICK)
     assert dict(result.tables["inputs"][["input", "sizes"]].to_numpy()) == {"scales": "3", "x": "2x5"}
@@ -87,6 +89,7 @@ def test_an_interrupt_keeps_the_points_and_a_changed_model_does_not_take_them(mo
     assert perflab.sweep("model.onnx", batch=np.array([1, 2, 3])).meta["resumed"] == 0
 
 
+@pytest.mark.system
 def test_a_killed_process_resumes_without_repeating_work():
     saved(RELU)
     words = ["sweep", "model.onnx", "--batch", "1,2,3", "--budget", "10ms", "--threads", "1"]
@@ -102,6 +105,7 @@ def test_a_killed_process_resumes_without_repeating_work():
     assert result.meta["resumed"] == len(before) > 0
 
 
+@pytest.mark.system
 def test_threads_measure_one_at_a_time_and_the_model_is_sent_once(monkeypatch):
     race, under_way, most = measuring.race_models, [], []
 

@@ -73,6 +73,7 @@ def test_the_winner_is_confirmed_afresh_and_its_code_runs_without_perflab(stages
     assert result.plot().axes[0].get_xscale() == "log"
 
 
+@pytest.mark.system
 def test_a_search_that_was_only_lucky_does_not_win(stages, monkeypatch):
     stages("_shapes")
     monkeypatch.setattr(OnnxRuntime, "tunables", lambda self, model: Tunables(static=Settings(level="none")))
@@ -84,6 +85,7 @@ def test_a_search_that_was_only_lucky_does_not_win(stages, monkeypatch):
     assert Path("out/best.onnx").read_bytes() == Path("model.onnx").read_bytes()
 
 
+@pytest.mark.system
 def test_samples_and_a_metric_judge_the_lossy_passes(stages):
     stages("_strongest_lossy_pass", "_shapes")
     Path("real").mkdir()
@@ -107,6 +109,7 @@ def test_samples_and_a_metric_judge_the_lossy_passes(stages):
     assert run_recipe(result.meta["code"], {"x": np.ones((5, 64), "f")})[0].shape == (5, 64)
 
 
+@pytest.mark.system
 def test_generated_inputs_get_a_warning_and_nothing_lossy_is_tried_unasked(stages):
     stages("_strongest_lossy_pass", "_shapes")
     model = product()
@@ -126,6 +129,7 @@ def test_throughput_under_a_cap_that_nothing_meets(stages):
     assert "Nothing that was tried runs right within 1.00 MB" in result.findings[0]
 
 
+@pytest.mark.system
 def test_where_the_default_is_broken_the_winner_is_what_works(stages, pytestconfig):
     stages("_engines_own")
     trap = pytestconfig.rootpath / "tests/graph/traps/reshape_feeds_a_shape.onnxtxt"
