@@ -74,6 +74,8 @@ class _Speller:
             yield option.flag
             return
         for text in self.texts(option, value):
+            if option.form != "option" and text in ("--", "-h", "--help"):
+                raise _NoWordsError  # The parser obeys these even in quotes.
             yield from [option.flag] * (option.form == "option")
             yield _quoted(text, quotes)
 

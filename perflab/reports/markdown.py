@@ -37,7 +37,7 @@ def markdown_report(outline: Outline, stem: str) -> tuple[str, dict[str, bytes]]
 
 def escape(text: str) -> str:
     marked = _MARKUP.sub(lambda found: _ENTITIES.get(found[0], "\\" + found[0]), printable(text).strip())
-    return re.sub(r"^(\d+)([.)])(?=\s)", r"\1\\\2", marked)
+    return re.sub(r"^(\d+)([.)])(?=\s|$)", r"\1\\\2", marked)
 
 
 def _section(view: View, keep: Callable[[bytes], str]) -> list[str]:

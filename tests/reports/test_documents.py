@@ -59,7 +59,7 @@ def test_markdown_has_its_pictures_beside_it_and_no_markup_from_names():
     assert all(f"<td>{html.escape(name)}</td>" in page for name in NAMES)
 
 
-@given(st.text("\\`*_[]()<>|~&$#!-+=1. a推", min_size=1).filter(str.strip))
+@given(st.lists(st.sampled_from("\\`*_[]()<>|~&$#!-+=1. a推"), min_size=1).map("".join).filter(str.strip))
 def test_any_text_stays_text_in_markdown(text):
     assert MARKDOWN.render(escape(text)) == f"<p>{html.escape(text.strip())}</p>\n"
 

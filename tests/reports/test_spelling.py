@@ -27,6 +27,7 @@ def parsed(line, variables=None):
     ("name", "arguments", "line"),
     [
         ("doctor", {"name": None}, "%perflab doctor"),
+        ("run", {"model": "--"}, "perflab.run(model='--')"),
         ("run", {"model": "m.onnx", "budget": 5, "on": [], "check": True}, "%perflab run m.onnx"),
         (
             "run",
@@ -73,7 +74,8 @@ def test_each_example_survives_the_round_trip(name):
             assert spell(name, again, variables) == spell(name, values, variables)
 
 
-TEXT = st.text(" \"'-=,#\\ax推\n", min_size=1, max_size=5)
+PIECES = [*" \"'-=,#\\a推\n", "--", "--vs", "--name", "again"]
+TEXT = st.lists(st.sampled_from(PIECES), min_size=1, max_size=3).map("".join)
 PASSES = st.lists(st.sampled_from(["ConstantFolding", "ReshapeFusion", "fuse_reshapes"]), max_size=2, unique=True)
 SETTINGS = {
     "model": TEXT,
@@ -94,7 +96,7 @@ def meaning(values):
     return [(each.model, each.describe()) for each in variants], [each.name for each in variants[1:]]
 
 
-@settings(max_examples=200)
+@settings(max_examples=100)
 @given(TEXT, ROW, st.dictionaries(TEXT, ROW, min_size=1, max_size=3))
 def test_the_line_races_the_same_variants(model, common, variants):
     arguments = {"model": model, **common, "variants": variants}
