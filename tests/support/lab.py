@@ -61,13 +61,23 @@ def open_notebook(browser, address, width=1300, height=1400):
     page.set_default_timeout(PATIENCE_S * 1000)
     page.goto(address)
     page.wait_for_function(f"() => {_SESSION}?.session?.kernel?.connectionStatus === 'connected'")
-    page.evaluate(f"async () => {{ await jupyterapp.restored; await {_SESSION}.session.kernel.info }}")
+    _await(page, "jupyterapp.restored")
+    # A request that is sent while the kernel starts may get no answer, so it is repeated.
+    ask = f"{_SESSION}.session.kernel.requestKernelInfo().then(answered)"
+    _await(page, f"new Promise(answered => {{ window.asking = setInterval(() => {ask}, 1000) }})")
+    page.evaluate("clearInterval(window.asking)")
     return page
 
 
 def command(page, name):
     """Do what a menu's entry does, and wait until it is done."""
-    page.evaluate("async name => { await jupyterapp.commands.execute(name) }", name)
+    _await(page, f"jupyterapp.commands.execute({json.dumps(name)})")
+
+
+def _await(page, promise):
+    """Left to itself, Playwright would wait for a promise for ever."""
+    page.evaluate(f"() => {{ window.settled = false; {promise}.finally(() => {{ window.settled = true }}) }}")
+    page.wait_for_function("() => window.settled", polling=100)
 
 
 def run_cell(page, number):
