@@ -48,7 +48,7 @@ def assert_reads_well(path, notebook):
 def test_the_index_lists_the_course_in_order():
     listed = re.findall(r"\[(\d+)\. [^]]+\]\((.+?)\)", (FOLDER / "README.md").read_text("utf-8"))
     assert [(int(number), name[:2]) for number, name in listed] == [(n + 1, f"{n + 1:02}") for n in range(len(listed))]
-    assert {path.name for path in TUTORIALS} <= {name for _, name in listed}
+    assert [path.name for path in TUTORIALS] == [name for _, name in listed]
 
 
 @pytest.mark.parametrize("path", TUTORIALS, ids=lambda path: path.stem)
