@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from perflab.binary.elf import LTO
 from perflab.binary.graph_report import some
 from perflab.binary.levels import Ledger
 from perflab.binary.question import Question
@@ -25,6 +26,9 @@ _NEEDS = {
 def caveats(ledger: Ledger, subject: Subject, question: Question, meta: Mapping[str, Any]) -> Iterator[str]:
     reading = subject.reading
     yield from _notes(reading)
+    sections = ledger.labels("section")
+    if LTO in sections.texts(np.unique(sections.codes)):
+        yield "It was built with -flto, and holds the compiler's own form of the code. Measure what is linked from it."
     if reading.stripped and meta["code_bytes"]:
         share = units.percent(meta["covered_code_bytes"] / meta["code_bytes"])
         if meta["file_count"] > 1:
@@ -53,7 +57,9 @@ def caveats(ledger: Ledger, subject: Subject, question: Question, meta: Mapping[
         if unused := [name for name in question.groups if name not in labels.texts(np.unique(labels.codes))]:
             yield f"No name falls in {some(unused)}. A name goes to the first group whose pattern is found in it."
     if graph := subject.graph:
-        unsized = (name for name in graph.reach() if graph.targets[name].file_bytes is None)
+        unsized = [name for name in graph.reach() if graph.targets[name].file_bytes is None]
+        if missing := [name for name in unsized if graph.targets[name].type == "not found"]:
+            yield f"Not found on this machine, and so not in the weight of what it needs: {some(missing)}."
         if unbuilt := [name for name in unsized if graph.targets[name].type not in ("outside", "not found")]:
             yield f"No built file was found for {some(unbuilt)}. Build first, and keep the graph in the build's folder."
 
@@ -62,6 +68,8 @@ def base_caveats(new: Subject, old: Subject, question: Question) -> Iterator[str
     yield from (f"In the base: {note}" for note in _notes(old.reading))
     if bool(new.reading.stripped) != bool(old.reading.stripped):
         yield "Only one side is stripped, so a symbol can seem added or removed when only its name is."
+    if "unit" in question.by and not _units(new) & _units(old):
+        yield "The two share no compile unit's path. Build both from one folder, or with -ffile-prefix-map."
     if new.graph and old.graph and not question.graph:
         sides = (new.graph.targets, old.graph.targets)
         now, before = ({name for name, each in side.items() if each.type != "input"} for side in sides)
@@ -69,6 +77,10 @@ def base_caveats(new: Subject, old: Subject, question: Question) -> Iterator[str
             yield f"It now pulls in {some(sorted(now - before))}."
         if before - now:
             yield f"It no longer pulls in {some(sorted(before - now))}."
+
+
+def _units(subject: Subject) -> set[str]:
+    return set(filter(None, subject.pieces["unit"].unique().to_pylist()))
 
 
 def _notes(reading: Reading) -> Iterator[str]:

@@ -46,13 +46,15 @@ def diff_sizes(a: Result, b: Result) -> Result:
             frame.loc[len(frame) - 1, list(side)] += frame.loc[unsure, list(side)].sum()
             frame[list(side)] = frame[list(side)].astype("float64")
             frame.loc[unsure, [*side, "vm_change_bytes"]] = np.nan
+            frame.loc[len(frame) - 1, "vm_change_bytes"] = np.nan
             frame.loc[unsure, "status"] = status
     frame["share"] = frame["file_bytes"] / (b.meta["file_bytes"] or 1)
     findings += change_findings(frame)
     if limits := [limit for limit in (old_limit, new_limit) if limit is not None]:
         findings.append(
             f"Not every row was stored: one of up to {units.size(max(limits))} may be in {REST}, and where only one "
-            "side lists a row, its change is the least it can be. For every row, raise --top or use `size --base`."
+            "side lists a row, its change is the least it can be, and the remainder is in that of the rest. "
+            "For every row, raise --top or use `size --base`."
         )
     meta = {"options": b.meta["options"] | {"by": levels}, "base": a.name}
     meta |= {name: b.meta[name] for name in AMOUNTS[:2]} | {f"base_{name}": a.meta[name] for name in AMOUNTS[:2]}

@@ -9,6 +9,8 @@ from perflab.binary.elf_tables import Elf
 from perflab.binary.image import ADDRESS_MASK, HEADERS, Image, Linkage, Role, Span, check_spans, mapped, segment_name
 from perflab.core.errors import PerflabError
 
+# GCC ends the name of each of these in a random number.
+LTO = ".gnu.lto_*"
 _ALLOCATED, _EXECUTABLE, _THREAD_LOCAL = 0x2, 0x4, 0x400
 _NEEDED, _STRINGS, _STRINGS_SIZE, _SONAME, _RPATH, _RUNPATH = 1, 5, 10, 14, 15, 29
 _MOST_SEGMENTS = _MOST_NEEDED = 10_000
@@ -89,6 +91,8 @@ def _sections(elf: Elf) -> list[Span]:
             address, placed = placed, placed + memory
             if (many := _ONE_OF_MANY.match(name)) and many[2]:
                 name = f"{many[1]}.*"
+            elif name.startswith(LTO[:-1]):
+                name = LTO
         elif kind == tables.NOBITS and flags & _THREAD_LOCAL:
             # Each thread gets its own. In the image, the next section has these addresses.
             memory = 0

@@ -31,7 +31,7 @@ def needed_graph(own: Mapping[Path, Linkage], labels: Mapping[Path, str], apart:
         (_key(name, each), each.machine): path for path, each in own.items() for name in (each.soname, path.name)
     }
     loaded: dict[tuple[str, str], str] = {}
-    queue = deque((path, linkage, list[str]()) for path, linkage in own.items())
+    queue = deque((_as_started(path), linkage, list[str]()) for path, linkage in own.items())
     while queue:
         path, linkage, inherited = queue.popleft()
         rpath = [*(() if linkage.runpath else _expanded(linkage.rpath, path)), *inherited]
@@ -52,6 +52,11 @@ def needed_graph(own: Mapping[Path, Linkage], labels: Mapping[Path, str], apart:
             if loaded[key] != (source := names[os.path.realpath(path)]):
                 links[source, loaded[key]] = "needed"
     return Graph(targets, links, inputs if len(inputs) == 1 else unneeded(targets, links))
+
+
+def _as_started(path: Path) -> Path:
+    """A program's $ORIGIN is its real folder, and a library's that of the link by which it was found."""
+    return path if re.search(r"\.(so|dylib|dll)\b", path.name, re.IGNORECASE) else path.resolve()
 
 
 def _key(name: str, linkage: Linkage) -> str:

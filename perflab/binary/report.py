@@ -12,7 +12,7 @@ from perflab.binary.caveats import base_caveats, caveats
 from perflab.binary.difference import change_findings
 from perflab.binary.graph_report import graph_report
 from perflab.binary.levels import LEFTOVER, Ledger
-from perflab.binary.pieces import joined
+from perflab.binary.pieces import joined, labelled
 from perflab.binary.question import DEFAULT, Question
 from perflab.binary.reading import Reading
 from perflab.binary.rollup import amounts_of, breakdown, tree
@@ -47,6 +47,9 @@ def _result(subject: Subject, old: Subject | None, question: Question, apart: Ap
     own = both = Ledger(subject.pieces, apart, question.groups, question.depth)
     current = None
     if old:
+        if not subject.kind and not old.kind:
+            # Two lone files are versions of one, whatever their names.
+            old.pieces = labelled(old.pieces, "file", subject.name)
         # Labelled together, the two sides agree on which scopes are classes.
         both = Ledger(joined([subject.pieces, old.pieces]), apart, question.groups, question.depth)
         current = np.arange(len(both.names)) < len(subject.pieces)

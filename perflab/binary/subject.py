@@ -138,6 +138,8 @@ def _copies(sizes: dict[Path, int], labels: dict[Path, str]) -> dict[str, tuple[
     copies = {}
     for path in (path for size, paths in alike.items() if size >= _SMALLEST_COPY and paths[1:] for path in paths):
         with contextlib.suppress(OSError), path.open("rb") as file:
-            if (first := firsts.setdefault(hashlib.file_digest(file, "sha256").digest(), path)) != path:
+            if (
+                first := firsts.setdefault(hashlib.file_digest(file, "sha256").digest(), path)
+            ) != path and not path.samefile(first):
                 copies[as_text(labels[path])] = as_text(labels[first]), sizes[path]
     return copies

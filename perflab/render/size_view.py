@@ -64,7 +64,9 @@ def _lead(result: Result) -> str:
         total = f"{_size(meta['file_bytes'])} on disk" + f" and {_size(meta['vm_bytes'])} in memory" * bool(
             meta["vm_bytes"]
         )
-    named = frame[~frame["label"].isin([UNATTRIBUTED, REST, "[no group]", "[not a template]"])]
+    named = frame[
+        ~frame["label"].isin([UNATTRIBUTED, REST, "[no group]", "[not a template]", "[headers]", "[not loaded]"])
+    ]
     largest = [
         f" The largest named part is {shortened(row.label, 80)}, at {share_cell(row.share).text}."
         for row in named[:1].itertuples()

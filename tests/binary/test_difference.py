@@ -32,6 +32,11 @@ def test_a_base_gives_added_removed_and_changed_rows_with_both_sizes(builds):
     assert "It grew by 6.50 kB (30%)" in repr(result)
 
 
+def test_two_lone_files_are_paired_whatever_their_names(builds):
+    frame = perflab.size(builds[1], by="file,symbol", base=builds[0]).frame
+    assert frame.query("symbol == 'grows'")[["change_bytes", "status"]].to_numpy().tolist() == [[500, "changed"]]
+
+
 def test_training_code_that_went_shows_as_removed(native):
     result = perflab.size(native / "slim.so", by="symbol", base=native / "x86_64.so")
     removed = set(result.frame.query("status == 'removed'")["label"])

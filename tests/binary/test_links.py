@@ -35,6 +35,13 @@ def test_needed_libraries_are_found_as_the_loader_would(native, monkeypatch):
     assert targets(perflab.size(native / "app/bin/runpath.so"))["libleaf.so.1"] == sizes["libleaf.so.1"]
 
 
+def test_a_linked_program_looks_beside_its_real_file_and_what_is_missing_is_said(native):
+    Path("program").symlink_to(native / "app/bin/rpath.so")
+    result = perflab.size("program")
+    assert targets(result, "type")["libmiddle.so"] == "library"
+    assert any(each.startswith("Not found") and each.endswith(": libgone.so.") for each in result.findings)
+
+
 @pytest.mark.parametrize(("name", "needed"), [("arm64.dylib", "app/lib/libleaf.dylib"), ("program.exe", "x86_64.dll")])
 def test_needed_libraries_of_macho_and_pe(native, name, needed):
     assert targets(perflab.size(native / name))[Path(needed).name] == (native / needed).stat().st_size

@@ -116,3 +116,20 @@ def test_the_treemap_drills_in_and_out(browser):
     assert frame.locator("#path button").count() == 1
     assert not errors
     page.close()
+
+
+def test_objects_for_link_time_optimisation_are_explained():
+    said("g++", "-flto", "-c", FIXTURES / "forward.cc", "-o", "lto.o")
+    result = perflab.size("lto.o")
+    assert [label for label in result.frame["label"] if "lto" in label] == [".gnu.lto_*"]
+    assert any("built with -flto" in each for each in result.findings)
+
+
+def test_builds_from_two_folders_get_a_caveat():
+    for folder in ("old", "new"):
+        Path(folder).mkdir()
+        Path(folder, "f.cc").write_text("int f() { return 1; }")
+        said("g++", "-g", "-shared", f"{folder}/f.cc", "-o", f"{folder}.so")
+    for base, warned in (("old.so", True), ("new.so", False)):
+        findings = perflab.size("new.so", by="unit", base=base).findings
+        assert any("share no compile unit" in each for each in findings) == warned
