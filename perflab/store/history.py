@@ -144,8 +144,12 @@ class History:
         return self._unsaved.get(id) or database.load(id)
 
 
+def store_folder() -> Path:
+    return Path(os.path.expanduser(os.environ.get("PERFLAB_HOME") or ".perflab")).absolute()
+
+
 def _current_database() -> Database:
-    return Database(Path(os.path.expanduser(os.environ.get("PERFLAB_HOME") or ".perflab")).absolute())
+    return Database(store_folder())
 
 
 history = History()

@@ -43,7 +43,7 @@ def overrun(ledger: Ledger, took_s: float, budget: float) -> list[str]:
         return [_INTERRUPTED]
     if took_s <= 1.1 * budget:
         return []
-    return [f"It took {units.seconds(took_s, 2)}, past the budget: an interval needs three fresh workers a variant."]
+    return [f"It took {units.seconds(took_s, 2)}, past the budget: an interval needs each variant in fresh workers."]
 
 
 def busy_machine(foreign_cores: float, cores: int) -> list[str]:

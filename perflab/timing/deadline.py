@@ -1,6 +1,7 @@
 """A race of processes against the wall clock, in which a variant leaves as soon as its verdict is settled."""
 
 import contextlib
+import math
 import random
 import time
 from collections.abc import Callable, Collection
@@ -8,14 +9,14 @@ from dataclasses import dataclass, field
 
 from perflab.timing.heats import FEWEST_HEATS, Lineup, play_rounds
 from perflab.timing.ledger import Ledger
-from perflab.timing.verdicts import Looks, is_settled, judge
+from perflab.timing.verdicts import Looks, is_settled, judge, reach
 
 _MOST_HEATS = 60
 _LEAST_TURNS_S = 0.02
 # A process's luck weighs more than the noise of its calls, so more heats are worth more than longer ones.
 _MEASURING_PER_LOADING = 0.5
-# A difference that is surely below this waits its turn while a larger one may be in doubt.
-_NOTABLE, _FEWEST_TO_WAIT, _SURELY = 0.05, 5, 0.1
+# Among many variants, a heat is for the few that may yet turn out to differ notably.
+_MANY, _FEW, _NOTABLE, _LIKELY = 6, 4, 0.05, 0.2
 
 
 @dataclass
@@ -33,6 +34,7 @@ class DeadlineRace:
 
     def run(self) -> None:
         ledger, looks = self.ledger, Looks(FEWEST_HEATS, _MOST_HEATS)
+        self._looks, self._fewest = looks, 2 if ledger.alike and len(ledger.variants) > _MANY else FEWEST_HEATS
         self._end = self.clock() + self.seconds
         loading_s = 0.0
         for heat in range(_MOST_HEATS):
@@ -42,10 +44,8 @@ class DeadlineRace:
             if not names:
                 ledger.ended = "clear" if ledger.retired else ledger.ended
                 return
-            if (
-                heat >= FEWEST_HEATS
-                and self.clock() + (1 + _MEASURING_PER_LOADING) * loading_s * len(names) > self._end
-            ):
+            needed_s = (1 + _MEASURING_PER_LOADING) * loading_s * len(names)
+            if heat >= self._fewest and self.clock() + needed_s > self._end:
                 return
             began, spent = self.clock(), ledger.spent_s
             self._heat(heat, self.rng.sample(names, len(names)))
@@ -54,18 +54,24 @@ class DeadlineRace:
     def _names(self, heat: int) -> list[str]:
         """Those that are still in doubt, and their bases."""
         ledger = self.ledger
-        if heat < FEWEST_HEATS:
+        if heat < self._fewest:
             return ledger.running
         doubtful = [
             name
             for name in ledger.variants[1:]
             if name not in (*ledger.retired, *self.brief) and not {name, ledger.base_of(name)} & ledger.failures.keys()
         ]
-        if heat >= _FEWEST_TO_WAIT and len(doubtful) > 1:
-            steady = ledger.steady()
-            ratios = {name: steady.ratio(name, _SURELY * (len(ledger.variants) - 1)) for name in doubtful}
-            doubtful = [name for name, ratio in ratios.items() if judge(ratio, _NOTABLE) != "same"] or doubtful
+        doubtful = self._most_pressing(doubtful) if len(doubtful) > _FEW else doubtful
         return list(dict.fromkeys([*map(ledger.base_of, doubtful), *doubtful]))
+
+    def _most_pressing(self, names: list[str]) -> list[str]:
+        """Those without a verdict whose difference could be largest; or all, once none could be notable."""
+        steady, shares = self.ledger.steady(), len(self.ledger.variants) - 1
+        unclear = [name for name in names if judge(steady.ratio(name, self._looks.alpha), self.margin) == "unclear"]
+        ratios = {name: steady.ratio(name, _LIKELY * shares) for name in unclear}
+        sizes = {name: abs(math.log(ratio.value)) + reach(ratio) for name, ratio in ratios.items()}
+        notable = sorted((name for name in unclear if not sizes[name] < _NOTABLE), key=lambda name: -sizes[name])
+        return notable[:_FEW] or names
 
     def _retire(self, alpha: float) -> None:
         ledger, steady = self.ledger, self.ledger.steady()
@@ -78,7 +84,7 @@ class DeadlineRace:
         began = self.clock()
         with contextlib.closing(self.lineup(names)) as groups:
             for players in groups:
-                loading_s, heats_owed = self.clock() - began, max(1, FEWEST_HEATS - heat)
+                loading_s, heats_owed = self.clock() - began, max(1, self._fewest - heat)
                 left_s = (self._end - self.clock() - loading_s * (heats_owed - 1)) / heats_owed
                 seconds = min(loading_s * _MEASURING_PER_LOADING, left_s * len(players) / len(names))
                 seconds = max(_LEAST_TURNS_S * len(players), seconds)

@@ -1,11 +1,13 @@
 """Confidence intervals on the centre of a few or many values."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
+
+_MOST_LENT = 6
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,22 @@ def mean_interval(values: Sequence[float], alpha: float) -> Estimate:
     mean = float(np.mean(values))
     error = float(np.std(values, ddof=1)) / math.sqrt(len(values))
     reach = float(special.stdtrit(len(values) - 1, 1 - alpha / 2)) * error
+    return Estimate(mean, mean - reach, mean + reach)
+
+
+def moderated_interval(values: Sequence[float], others: Iterable[Sequence[float]], alpha: float) -> Estimate:
+    """As `mean_interval`, with the spread of like series counted as a few more values' worth.
+
+    A spread from three or four values is so unsure that Student's interval is several times as wide as it need be.
+    """
+    alike = [each for each in others if len(each) > 1]
+    lent = min(_MOST_LENT, sum(len(each) - 1 for each in alike) // 2)
+    if not lent or len(values) < 2:
+        return mean_interval(values, alpha)
+    theirs = float(np.average([np.var(each, ddof=1) for each in alike], weights=[len(each) - 1 for each in alike]))
+    own, mean = len(values) - 1, float(np.mean(values))
+    variance = (own * float(np.var(values, ddof=1)) + lent * theirs) / (own + lent)
+    reach = float(special.stdtrit(own + lent, 1 - alpha / 2)) * math.sqrt(variance / len(values))
     return Estimate(mean, mean - reach, mean + reach)
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from perflab.timing.intervals import Estimate, mean_interval, median_interval
+from perflab.timing.intervals import Estimate, mean_interval, median_interval, moderated_interval
 from perflab.timing.verdicts import FINAL_ALPHA, is_settled, reach
 from perflab.timing.warmup import warmup_length
 
@@ -50,6 +50,7 @@ class Ledger:
     `alpha` is the error rate left for the final intervals, over all comparisons together.
     `against` names the base of a variant that is not set against the baseline, and `retired` has the error rate of
     each that left early. `statistic`, of all a heat's calls, takes the place of the median in ratios between processes.
+    `alike` says that the variants are about equally noisy, so that each interval may draw on the others' spread.
     """
 
     variants: list[str]
@@ -63,6 +64,7 @@ class Ledger:
     against: dict[str, str] = field(default_factory=dict)
     retired: dict[str, float] = field(default_factory=dict)
     statistic: Callable[[Sequence[float]], float] | None = None
+    alike: bool = False
 
     def base_of(self, name: str) -> str:
         return self.against.get(name, self.variants[0])
@@ -120,12 +122,18 @@ class Steady:
             theirs, ours = self._calls(self.ledger.base_of(name)), self._calls(name)
             ratios = [statistic(ours[heat]) / statistic(theirs[heat]) for heat in ours if heat in theirs]
             return mean_interval(list(map(math.log, ratios)), alpha).exp()
-        base, own = self.logs[self.ledger.base_of(name)], self.logs[name]
-        heats = [_log_ratios(base[heat], own[heat]) for heat in own if heat in base]
+        heats = self._pairs(name)
         if self.ledger.by_process:
-            return mean_interval([median(heat) for heat in heats], alpha).exp()
+            others = [each for each in self.ledger.variants[1:] if each != name and self.ledger.alike]
+            series = [list(map(median, self._pairs(each))) for each in others]
+            return moderated_interval(list(map(median, heats)), series, alpha).exp()
         warm = [value for heat in heats for value in heat]
         return median_interval(self._fair_cold_pairs(name, warm) + warm, alpha).exp()
+
+    def _pairs(self, name: str) -> list[list[float]]:
+        """For each heat, the logarithms of the variant's times over its base's."""
+        base, own = self.logs[self.ledger.base_of(name)], self.logs[name]
+        return [_log_ratios(base[heat], own[heat]) for heat in own if heat in base]
 
     def _calls(self, name: str) -> dict[int, list[float]]:
         """The warm calls of each heat."""

@@ -7,12 +7,15 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
-from statistics import fmean, median
+from statistics import median
+
+import numpy as np
 
 from perflab.timing.heats import Lineup, Player, play_rounds
 from perflab.timing.ledger import Ledger
 
 _FEWEST_ROUNDS = 3
+_FAINT = 1e-3
 # From each count of rounds on, a variant that is this many times slower than the best is dropped.
 _HOPELESS = {_FEWEST_ROUNDS: 1.4, 8: 1.15}
 
@@ -27,11 +30,15 @@ class Screening:
     clock: Callable[[], float] = time.perf_counter
     rng: random.Random = field(default_factory=random.Random)
     dropped: set[str] = field(default_factory=set)
-    scores: dict[str, list[float]] = field(default_factory=dict)
+    _readings: list[tuple[str, int, float]] = field(default_factory=list)
+    _scores: dict[str, float] = field(default_factory=dict)
 
     def score(self, name: str) -> float:
         """The logarithm of the variant's time, at the pace that the machine had in the first heat."""
-        return fmean(self.scores[name]) if name in self.scores and name not in self.ledger.failures else math.inf
+        return math.inf if name in self.ledger.failures else self._scores.get(name, math.inf)
+
+    def heats_of(self, name: str) -> int:
+        return sum(each == name for each, _, _ in self._readings)
 
     def heat(self, names: list[str], seconds: float) -> None:
         """One of the names should have a score already, since heats are compared through those that they share."""
@@ -40,10 +47,19 @@ class Screening:
         with contextlib.closing(self.lineup(names)) as groups:
             for players in groups:
                 self._play(heat, dict(players), seconds * len(players) / len(names))
-        levels = self._levels(heat, names)
-        shifts = [level - self.score(name) for name, level in levels.items() if name in self.scores]
-        for name, level in levels.items():
-            self.scores.setdefault(name, []).append(level - fmean(shifts or [0]))
+        self._readings += [(name, heat, level) for name, level in self._levels(heat, names).items()]
+        if self._readings:
+            self._fit()
+
+    def _fit(self) -> None:
+        """Each reading is a variant's score plus its heat's pace. Fitted together, later heats mend earlier ones."""
+        names, heats, levels = zip(*self._readings, strict=True)
+        variants, paces = list(dict.fromkeys(names)), sorted(set(heats))[1:]
+        design = np.hstack([np.equal.outer(names, variants), np.equal.outer(heats, paces)]).astype(float)
+        # A heat that shares nobody with the others is taken to have the first one's pace.
+        prior = _FAINT * np.eye(design.shape[1])[len(variants) :]
+        fitted = np.linalg.lstsq(np.vstack([design, prior]), [*levels, *[0] * len(paces)])[0]
+        self._scores = dict(zip(variants, fitted.tolist(), strict=False))
 
     def _play(self, heat: int, players: dict[str, Player], seconds: float) -> None:
         for rounds, played_s in enumerate(play_rounds(self.ledger, heat, players, self.clock, self.rng), 1):

@@ -27,7 +27,7 @@ options = {session.disable_prepacking = 1, static = true}
 TYPED = """\
 Model = " modèle.onnx"
 SHAPES = ["x = 1X4, y=2", {x = ["2", "4"]}, [3, 4]]
-Batch-Sizes = ["1", "8"]
+Batch-Sizes = ["1", 8.0]
 Budget = "500ms"
 Check = "FALSE"
 [[Variants]]

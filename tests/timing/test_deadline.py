@@ -68,6 +68,15 @@ def test_leaving_early_keeps_the_error_rate():
     assert sum(frame["verdict"].isin(["faster", "slower"]).any() for frame in races) <= 5
 
 
+def test_among_many_alike_the_time_goes_to_the_notable_one_and_the_error_rate_holds():
+    costs = {"base": 0.1, "worth": 0.106, **{f"same {n}": 0.1 for n in range(10)}}
+    machines = [Machine(costs, seed, luck=0.025) for seed in range(40)]
+    called = [machine.race(70, alike=True)["verdict"].isin(["faster", "slower"]) for machine in machines]
+    assert sum(each["worth"] for each in called) >= 30
+    assert sum(each.drop("worth").any() for each in called) <= 3
+    assert all(min(map(len, machine.heats)) <= 5 for machine in machines)
+
+
 def test_a_variant_is_set_against_its_own_base():
     frame = Machine({"base": 0.01, "half": 0.005, "off": 0.01}).race(30, against={"off": "half"})
     assert frame.loc["off", "ratio"] == pytest.approx(2, rel=0.1)
@@ -84,6 +93,19 @@ def test_screening_compares_heats_that_ran_at_different_paces():
     screening.heat(["a", "b"], 1)
     screening.heat(["b", "c"], 1)
     assert math.exp(screening.score("c") - screening.score("a")) == pytest.approx(0.8, rel=0.05)
+
+
+def test_a_later_heat_mends_the_scores_of_all_who_met_an_unlucky_leader():
+    machine = Machine({"leader": 0.01, "a": 0.01, "b": 0.01}, luck=0)
+    screening = machine.screening()
+    screening.heat(["leader"], 1)
+    machine.costs["leader"] = 0.0112
+    screening.heat(["leader", "a", "b"], 1)
+    flattered = screening.score("b") - screening.score("leader")
+    machine.costs["leader"] = 0.01
+    for _ in range(4):
+        screening.heat(["leader", "a"], 1)
+    assert flattered < -0.1 < -0.08 < screening.score("b") - screening.score("leader")
 
 
 def test_screening_drops_losers_but_not_for_being_slower_than_one_that_cannot_win():

@@ -28,6 +28,7 @@ def ablate_model(plan: RacePlan, shop: Workshop, deliver: Callable[[Result], obj
     entrants |= {each.variant.name: (ground.enter if each.fault else ground.ready)(each.variant) for each in removals}
     shop.dismiss()
     ledger = Ledger(list(entrants), by_process=True, against={each.variant.name: each.base.name for each in removals})
+    ledger.alike = True
     ledger.failures |= {each.variant.name: Failure(each.fault) for each in removals if each.fault}
     lineup = WorkerLineup(entrants, ledger, shop.hire, plan.sync, ground.judge if ground.reference else None)
     lineup.timed_loads = _TIMED_LOADS

@@ -7,14 +7,14 @@ from dataclasses import dataclass, field, replace
 from perflab.core.errors import PerflabError
 from perflab.core.result import Result
 from perflab.store.database import Database
-from perflab.store.history import _current_database
+from perflab.store.history import store_folder
 
 
 @dataclass
 class Journal:
     """A sweep goes on without one that can't be used. `trouble` then says why."""
 
-    database: Database = field(default_factory=lambda: Database(_current_database().folder / "sweeps"))
+    database: Database = field(default_factory=lambda: Database(store_folder() / "sweeps"))
     trouble: str = ""
 
     def find(self, key: str) -> Result | None:

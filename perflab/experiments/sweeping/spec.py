@@ -64,7 +64,7 @@ class Reader:
         readers = self._shared() | {
             "models": lambda value: list(map(self._path, _listed(value))),
             "shapes": lambda value: list(map(_shapes, _listed(value))),
-            "batch": lambda value: list(checks.wholes("batch size", value)),
+            "batch": lambda value: list(checks.wholes("batch size", _whole(value))),
             "variants": self._variants,
             "inputs": self._path,
             "budget": lambda value: checks.positive("budget", _number(value, units.read_seconds)),
@@ -81,7 +81,7 @@ class Reader:
             "engine": str,
             "on": lambda value: list(pass_names(value)),
             "off": lambda value: list(pass_names(value)),
-            "threads": lambda value: checks.whole("number of threads", _number(value, int)),
+            "threads": lambda value: checks.whole("number of threads", _whole(_number(value, int))),
             "level": str,
             "options": _options,
         }
@@ -154,6 +154,13 @@ def _number(value: object, read: Callable[[str], float]) -> object:
     with contextlib.suppress(ValueError):
         return read(value.strip().lower()) if isinstance(value, str) else value
     return value
+
+
+def _whole(value: object) -> object:
+    """Spreadsheets and JavaScript write 8 as 8.0."""
+    if isinstance(value, list):
+        return list(map(_whole, value))
+    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def _plain(value: object) -> object:

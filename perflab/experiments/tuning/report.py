@@ -66,7 +66,7 @@ def _tried(search: Search) -> pd.DataFrame:
                 median(entrant.peak_bytes) if entrant.peak_bytes else None,
                 search.moves.is_lossy(entrant.variant),
                 next((word for word, found in faults.items() if found), "measured"),
-                len(screening.scores.get(name, ())),
+                screening.heats_of(name),
                 failure.cause if failure else None,
             )
         )
@@ -105,6 +105,6 @@ def _findings(search: Search, result: Result, winner: Entrant, usable: bool) -> 
             yield f"{row['variant']!r} looked faster still, at an error of {error:.2g}, which is over the tolerance."
     if not moves.lossy and ground.reference:
         yield "Nothing lossy was tried. A --tolerance of 0.001 or more allows quantisation."
-    if search.hurried or not search.exhausted:
+    if not search.exhausted:
         yield "The budget ended the search before it had tried every change."
     yield from search.notes

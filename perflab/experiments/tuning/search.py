@@ -19,13 +19,13 @@ from perflab.experiments.variants import Variant
 from perflab.timing.ledger import Failure, Ledger
 from perflab.timing.screening import Screening
 
-_MOST_IN_A_HEAT = 7
+_MOST_NEW = 6
 _MEASURE_S = 0.25
 # A change must earn its place, or the luck of one process would pick settings that do nothing.
-_PRICE_OF_A_CHANGE, _PRICE_OF_LOSS = 0.015, 0.03
+_PRICE_OF_A_CHANGE, _PRICE_OF_LOSS, _LUCK = 0.015, 0.03, 0.05
 _ENGINE_LAG, _FINALISTS_LAG = math.log(1.3), math.log(1.15)
 _FINALISTS, _MOST_FINAL_HEATS = 4, 5
-_SHARE_FOR_FINALS = 0.3
+_SHARE_FOR_FINALS = 0.35
 # A conversion runs in the user's process, where it can't be cut short.
 _LEAST_FOR_CONVERSION_S = 15
 
@@ -47,7 +47,7 @@ class Search:
         self.lineup = self.lineup_for(self.entrants, ledger, timed_loads=0)
         self.screening = Screening(ledger, self.lineup, lambda name: self.holds(self.entrants[name]))
         self._seen: set[str] = set()
-        self._end, self._seconds_each = math.inf, _MEASURE_S
+        self._end, self._reserved, self._seconds_each = math.inf, 0.0, _MEASURE_S
 
     def lineup_for(self, entrants: dict[str, Entrant], ledger: Ledger, timed_loads: int = 1) -> WorkerLineup:
         ground, reference = self.ground, self.ground.reference
@@ -66,16 +66,15 @@ class Search:
         self._total, self._end = seconds, time.monotonic() + seconds
         with shop.within(seconds + grace):
             others = [self._on(engine) for engine in self._usable(engines)]
-            self._try([default, *map(self.moves.start, others)])
+            self._try([default, *map(self.moves.start, others)], [])
             for stage in self.moves.opening:
                 self._stage(stage, math.inf)
-            while not self.exhausted and self._left() > _SHARE_FOR_FINALS * seconds:
+            self._reserved = _SHARE_FOR_FINALS * seconds
+            while not self.exhausted and not self.hurried:
                 before = len(self._seen)
-                for stage in self.moves.later:
-                    if self._left() > _SHARE_FOR_FINALS * seconds:
-                        self._stage(stage, _ENGINE_LAG)
-                self._stage(self.moves.opening[-1], _ENGINE_LAG)
-                self.exhausted = len(self._seen) == before and self._left() > _SHARE_FOR_FINALS * seconds
+                for stage in [*self.moves.later, *self.moves.opening[-1:]]:
+                    self._stage(stage, _ENGINE_LAG)
+                self.exhausted = len(self._seen) == before and not self.hurried
             self._finals()
 
     def ranking(self) -> list[Entrant]:
@@ -87,7 +86,8 @@ class Search:
         variant = entrant.variant
         changes = len(changes_of(variant)) + (variant.engine.name != self.moves.default.engine.name)
         price = _PRICE_OF_A_CHANGE * changes + _PRICE_OF_LOSS * self.moves.is_lossy(variant)
-        return self.screening.score(variant.name) + price
+        luck = _LUCK / math.sqrt(self.screening.heats_of(variant.name) or 1)
+        return self.screening.score(variant.name) + price + luck
 
     def _left(self) -> float:
         return self._end - time.monotonic()
@@ -117,36 +117,45 @@ class Search:
             else:
                 yield engine
 
-    def _stage(self, stage: Stage, lag: float) -> None:
-        """An engine on which nothing holds yet goes on from its first set-up."""
+    def _leaders(self, lag: float) -> list[Entrant]:
+        """The best on each engine that is not far behind. Where nothing holds yet, it is the engine's first."""
         ranking, tried = self.ranking(), list(self.entrants.values())
         # The default's engine goes first, for which the lossy passes were made.
         leaders = {each.variant.engine.name: each for each in [*tried, *tried[::-1], *ranking[::-1]]}
-        close = [
+        return [
             each
             for each in leaders.values()
             if each not in ranking or self._merit(each) <= self._merit(ranking[0]) + lag
         ]
-        self._try(variant for leader in close for variant in stage(leader))
 
-    def _try(self, variants: Iterable[Variant]) -> None:
+    def _stage(self, stage: Stage, lag: float) -> None:
+        if not self.hurried:
+            leaders = self._leaders(lag)
+            self._try((variant for leader in leaders for variant in stage(leader)), leaders)
+
+    def _try(self, variants: Iterable[Variant], leaders: list[Entrant]) -> None:
+        """In heats with the leaders, so that a newcomer is measured beside what it was made from."""
         batch: list[Entrant] = []
         for variant in variants:
-            if self._left() < self._seconds_each * (len(batch) + 2):
+            if self._title(variant) in self._seen:
+                continue
+            if self._left() - self._reserved < self._seconds_each * (len(batch) + 1 + len(leaders)):
                 self.hurried = True
                 break
             batch += self._enter(variant)
-            if len(batch) == _MOST_IN_A_HEAT - 1:
-                self._heat([*self.ranking()[:1], *batch])
+            if len(batch) == _MOST_NEW:
+                self._heat([*leaders, *batch])
                 batch = []
         if batch:
-            self._heat([*(self.ranking() or list(self.entrants.values()))[:1], *batch])
+            self._heat([*leaders, *batch])
+
+    @staticmethod
+    def _title(variant: Variant) -> str:
+        return ", ".join([variant.engine.name, *changes_of(variant)])
 
     def _enter(self, variant: Variant) -> list[Entrant]:
-        """The entrant, unless it was tried before, is refused by its engine, or can't be rewritten."""
-        shop, title = self.ground.shop, ", ".join([variant.engine.name, *changes_of(variant)])
-        if title in self._seen:
-            return []
+        """The entrant, unless it is refused by its engine, or can't be rewritten."""
+        shop, title = self.ground.shop, self._title(variant)
         variant = replace(variant, name=title if self._seen else self.moves.default.name)
         self._seen.add(title)
         with contextlib.suppress(PerflabError):
@@ -173,8 +182,11 @@ class Search:
     def _finals(self) -> None:
         """The best few meet again in fresh processes, so that the one to be confirmed is not just the luckiest."""
         for _ in range(_MOST_FINAL_HEATS):
-            best = self.ranking()[:_FINALISTS]
-            close = [each for each in best if self._merit(each) <= self._merit(best[0]) + _FINALISTS_LAG]
+            ranking = self.ranking()
+            # Every engine has a place, since one heat's luck can lift all the set-ups of another.
+            leaders = [each for each in self._leaders(_ENGINE_LAG) if each in ranking]
+            others = [each for each in ranking if self._merit(each) <= self._merit(ranking[0]) + _FINALISTS_LAG]
+            close = list(dict.fromkeys([*ranking[:1], *leaders, *others]))[:_FINALISTS]
             while close and self._seconds_each * len(close) > self._left():
                 close.pop()
             if len(close) < 2:
