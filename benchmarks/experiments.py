@@ -97,7 +97,7 @@ def ablation(scale: float) -> Iterator[Figure]:
     measured = f"{'; '.join(said) or 'none'}; the other {len(theirs) - len(large)} are worth up to {rest:.1%}"
     decided = all(rows.loc[name, "verdict"] == ("slower" if worth[name].value > 1 else "faster") for name in large)
     title = f"`ablate` on MiniLM in {result.meta['wall_s']:.0f} s: verdicts on passes worth 5%"
-    yield Figure(title, measured, "all, in 120 s", decided and result.meta["wall_s"] <= 120)
+    yield Figure(title, measured, "all, in 120 s", decided and result.meta["wall_s"] <= 120 if large else None)
 
 
 def _grid(model: Path, inputs: Inputs) -> dict[str, str]:
