@@ -34,12 +34,17 @@ def export(
     the latest stored one. A format that holds one result takes the latest of its kind.
     """
     from perflab.reports.export import export as write
+    from perflab.reports.export import kinds_held
     from perflab.store.history import history
 
     title = name if title is None else title
     if results is None:
-        return write(path, history.made_here() or [history.last()], title, notes, named=False)
-    chosen = [result for each in each_choice(results) for result in _found(each)]
+        kinds = kinds_held(path)
+        latest = history.made_here() or [history.last_of(kinds[0]) if len(kinds) == 1 else history.last()]
+        return write(path, latest, title, notes, named=False)
+    listed = results if isinstance(results, list | tuple) else [results]
+    words = [os.fspath(each) if isinstance(each, os.PathLike) else each for each in listed]
+    chosen = [result for each in each_choice(words) for result in _found(each)]
     return write(path, chosen, title, notes)
 
 

@@ -99,9 +99,7 @@ def export(
     """Unless the user `named` the results, a format that holds one takes the latest that suits it."""
     target = as_path(path, "file to write")
     name = target.name.lower()
-    ending = max((each for each in _FORMATS if name.removesuffix(".gz").endswith(each)), key=len, default=None)
-    if ending is None:
-        raise PerflabError(f"Can't tell a format from the name {target.name!r}. End it in {', '.join(_FORMATS)}.")
+    ending = _ending(target)
     if not results:
         raise PerflabError("There are no results to export.")
     outline = Outline(results, _text(title, "title").strip() or "perflab report", _text(notes, "notes"))
@@ -118,6 +116,20 @@ def export(
     files = {target.with_name(each): picture for each, picture in pictures.items()}
     _write_all(files | {target: data if packed else gzip.compress(data, compresslevel=6, mtime=0)})
     return target
+
+
+def kinds_held(path: str | os.PathLike[str]) -> tuple[str, ...]:
+    """The kinds of result that the file's format is for, if it isn't for all."""
+    form = _FORMATS[_ending(as_path(path, "file to write"))]
+    return form.kinds if isinstance(form, Single) else ()
+
+
+def _ending(target: Path) -> str:
+    name = target.name.lower()
+    ending = max((each for each in _FORMATS if name.removesuffix(".gz").endswith(each)), key=len, default=None)
+    if ending is None:
+        raise PerflabError(f"Can't tell a format from the name {target.name!r}. End it in {', '.join(_FORMATS)}.")
+    return ending
 
 
 def _text(given: object, role: str) -> str:

@@ -76,6 +76,12 @@ class Experiment(Panel):
     def passes(self) -> pd.DataFrame:
         return self._grid.passes.reset_index(drop=True)
 
+    def close(self) -> None:
+        """A race would go on with no button left to cancel it."""
+        if jobs := getattr(self, "_jobs", None):
+            jobs.stop()
+        super().close()
+
     def _arguments(self) -> dict[str, Any]:
         fields = self._picker.fields | {"budget": self._budget.value, "name": self._name.value}
         return run_arguments(fields, [column.draft for column in self._grid.columns], self._picker.variables)

@@ -1,6 +1,7 @@
 """The Export view."""
 
 import os
+import warnings
 from collections.abc import Callable
 
 import ipywidgets as w
@@ -8,7 +9,7 @@ import pandas as pd
 
 from perflab.commands.export import export
 from perflab.core import units
-from perflab.core.errors import PerflabError
+from perflab.core.errors import PerflabError, PerflabWarning
 from perflab.core.files import as_path
 from perflab.core.paths import without_home
 from perflab.core.result import Result
@@ -17,7 +18,19 @@ from perflab.store.entries import Entry
 from perflab.store.frames import entries_frame
 from perflab.store.history import history
 from perflab.widgets.charts import fill
-from perflab.widgets.controls import button, menu, offer, reveal, row, say, styled, text_box, watched, words
+from perflab.widgets.controls import (
+    button,
+    is_revealed,
+    menu,
+    offer,
+    reveal,
+    row,
+    say,
+    styled,
+    text_box,
+    watched,
+    words,
+)
 from perflab.widgets.history_table import history_table
 from perflab.widgets.panel import Panel
 
@@ -45,7 +58,7 @@ class Export(Panel):
         notes = w.Textarea(description="Notes", placeholder="optional", rows=3, continuous_update=False)
         self._notes = styled(notes, "field full")
         self._question = words()
-        answers = button("Replace", act(self._write), "danger"), button("Keep it", act(self._draw))
+        answers = button("Replace", act(self._replace), "danger"), button("Keep it", act(self._draw))
         self._asking = row(self._question, *answers, classes="notice bad")
         reveal(self._asking, False)
         self._pane = w.HTML()
@@ -84,7 +97,8 @@ class Export(Panel):
     def _follow_format(self) -> None:
         reveal(self._asking, False)
         if self._format.value:
-            self._file.value = (os.path.splitext(self._file.value.strip())[0] or "report") + self._format.value
+            stem, suffix = os.path.splitext(name := self._file.value.strip())
+            self._file.value = ((stem if suffix[1:].isalpha() else name) or "report") + self._format.value
 
     def _follow_file(self) -> None:
         reveal(self._asking, False)
@@ -102,12 +116,19 @@ class Export(Panel):
         say(self._question, f"{self._file.value.strip()!r} exists already.")
         reveal(self._asking, True)
 
+    def _replace(self) -> None:
+        # A click that crossed with a change of the file's name is no answer.
+        if is_revealed(self._asking):
+            self._write()
+
     def _write(self) -> None:
         reveal(self._asking, False)
         self._tell("Writing…")
         held = {self._given.id: self._given} if self._given else {}
         results = [held.get(entry.id) or history.load(entry.id) for entry in self._choice()]
         title, notes = (each.value.strip() or None for each in (self._title, self._notes))
-        path = export(self._file.value.strip(), results, title=title, notes=notes)
+        with warnings.catch_warnings(record=True, action="always", category=PerflabWarning) as caught:
+            path = export(self._file.value.strip(), results, title=title, notes=notes)
+        advice = "".join(f" {each.message}" for each in caught if each.category is PerflabWarning)
         size = units.size(path.stat().st_size)
-        self._tell(f"Wrote {units.counted(len(results), 'result')} to {without_home(str(path))} ({size}).")
+        self._tell(f"Wrote {units.counted(len(results), 'result')} to {without_home(str(path))} ({size}).{advice}")

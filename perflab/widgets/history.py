@@ -183,6 +183,8 @@ class History(Panel):
         reveal(self._editor, True)
 
     def _save(self) -> None:
+        if not is_revealed(self._editor):
+            return
         (id,) = self._picks
         history.relabel(id, self._name.value, self._notes.value)
         self._picks = {id: history.find(id)}

@@ -18,7 +18,7 @@ class JobBar:
         self._guard = guard
         self._job: Job | None = None
         self._bar, self._doing = w.FloatProgress(max=1), words(classes="faint")
-        self.cancel = button("Cancel", act(self._stop))
+        self.cancel = button("Cancel", act(self.stop))
         self.progress = row(self._bar, self._doing)
         self._show("")
 
@@ -44,7 +44,7 @@ class JobBar:
         self._show(title)
         job.start()
 
-    def _stop(self) -> None:
+    def stop(self) -> None:
         if self._job:
             self._job.cancel()
             self.cancel.disabled = True

@@ -12,6 +12,9 @@ from perflab.experiments.variants import resolve_variants
 from perflab.widgets.drafts import Draft
 
 _SETTINGS = ("model", "engine", "on", "off", "threads", "level", "options")
+_CARRIED = ("--sync", "--timeout")
+# A name that only spells the settings would go on saying so after they are changed.
+_SPELT = re.compile(r"(model|engine|on|off|threads|level|option) \S+(, \w+ \S+)*")
 _DEFAULTS = {"tolerance": 1e-4, "margin": 0.02}
 
 
@@ -32,8 +35,12 @@ def form_of(result: Result) -> tuple[dict[str, str], list[Draft]]:
     if first["model"] != result.meta["model"]:
         fields["model"] = typed.get("model", first["model"])
     more += ["--no-check"] * (not options["check"])
+    more += [f"{flag} {_word(typed[flag])}" for flag in _CARRIED if flag in typed]
     base = _draft("", first, _plain(first["model"]), more)
-    return fields, [base, *(_draft(name, variant, first, []) for name, variant in others)]
+    return fields, [
+        base,
+        *(_draft("" if _SPELT.fullmatch(name) else name, variant, first, []) for name, variant in others),
+    ]
 
 
 def repeats(result: Result, arguments: Mapping[str, Any]) -> bool:
@@ -56,7 +63,7 @@ def _typed(result: Result) -> dict[str, str]:
     for flag, value in itertools.pairwise(words):
         if flag == "--shape":
             typed[flag] = f"{typed.get(flag, '')} {_word(value)}".strip()
-        elif flag in ("--inputs", "--name"):
+        elif flag in ("--inputs", "--name", *_CARRIED):
             typed[flag] = value
     return typed
 

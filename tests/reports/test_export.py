@@ -106,3 +106,12 @@ def test_an_exported_file_can_be_made_into_a_report_elsewhere(race):
     race.export("r.json")
     perflab.delete(race)
     assert len(pd.read_csv(perflab.export("r.csv", "r.json"))) == len(NAMES)
+
+
+def test_in_a_shell_a_format_takes_the_latest_of_its_kind_and_a_path_may_name_results():
+    profile = perflab.profile(lambda: sorted(range(9)), "calls", name="名" * 100)
+    perflab.time(int, 0.01)
+    history.__init__()
+    assert perflab.export("latest.prof").stat().st_size
+    assert perflab.load("名" * 100).id == profile.id
+    assert "sorted" in perflab.export("table.csv", profile.export("saved.json")).read_text("utf-8-sig")

@@ -16,6 +16,7 @@ from perflab.magics.request import read_request
 from perflab.widgets.drafts import Draft, run_arguments
 from perflab.widgets.models import models_in, models_on_disk
 from tests.support.clicking import click, control, controls, error_in, fill, markup_of, settle, text_of, until
+from tests.support.models import RELU, saved
 from tests.support.plugins import register
 
 
@@ -100,6 +101,15 @@ def test_cancel_ends_a_worker_that_would_never_answer(transformer, stuck_engine)
     assert "Cancelled." in text_of(view)
     assert not control(view, "Run").disabled
     assert perflab.runs().empty
+
+
+def test_a_reopened_race_keeps_its_timeout_and_names_a_variant_by_what_it_is_now():
+    result = perflab.run(saved(RELU), {"": {}, "threads 1": {"threads": 1}}, budget=0.01, timeout=99)
+    view = perflab.dashboard(result, "experiment")
+    fill(view, "Threads of variant 1", "2")
+    settle()
+    assert "--timeout 99" in view.line
+    assert view.line.endswith('--vs "--threads 2"')
 
 
 def test_errors_appear_in_the_view_and_go_when_they_are_mended():

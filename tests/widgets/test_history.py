@@ -147,6 +147,35 @@ def test_export_alone_writes_its_result_even_if_that_is_not_stored():
     assert list(pd.read_csv("out/table.CSV")["median_s"]) == [1.0]
 
 
+def test_a_click_that_crossed_with_another_choice_writes_over_nothing():
+    first, second = stored("first"), stored("second")
+    view = perflab.dashboard(first, "export")
+    for name in ("one.csv", "two.csv"):
+        Path(name).write_text("mine")
+    fill(view, "File", "one.csv")
+    replace = control(clicked(view), "Replace")
+    fill(view, "File", "two.csv")
+    replace.click()
+    assert Path("two.csv").read_text() == "mine"
+
+    view = perflab.dashboard(first, "history")
+    fill(view, "Search", "")
+    click(view, "Rename or annotate")
+    save = control(view, "Save")
+    fill(view, "first", False)
+    fill(view, "second", True)
+    save.click()
+    assert perflab.load(second.id).name == "second"
+
+
+def test_advice_on_a_font_is_shown_in_the_view():
+    view = perflab.dashboard(stored("\U0010fffd\U00016fe4"), "export")
+    fill(view, "File", "v1.5")
+    fill(view, "Format", ".pdf")
+    assert "v1.5.pdf" in text_of(clicked(view))
+    assert "No installed font has" in text_of(view)
+
+
 def clicked(view):
     click(view, "Write the file")
     return view
