@@ -75,5 +75,4 @@ def test_empty_profiles_and_other_kinds():
     timed = perflab.time(int, 0.01)
     with pytest.raises(PerflabError, match="two results of one kind"):
         perflab.diff(empty, timed)
-    with pytest.raises(PerflabError, match="not of time"):
-        perflab.diff(timed, timed)
+    assert perflab.diff(timed, timed).frame["ratio"].tolist() == [1]
