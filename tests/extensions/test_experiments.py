@@ -14,6 +14,7 @@ from perflab.engines.protocol import Settings
 from perflab.engines.registry import find_engine
 from perflab.engines.worker import Worker
 from perflab.experiments.tuning import moves, search
+from perflab.experiments.workshop import Workshop
 from tests.support import paddle_models
 from tests.support.models import RELU, saved
 from tests.support.recipes import run_recipe
@@ -80,11 +81,19 @@ def test_tune_tries_every_engine_that_takes_the_model(monkeypatch):
     assert "openvino, threads 1, static=true" in list(tried["variant"])
 
 
-def test_bisect_sees_inside_a_paddle_program(cnn):
-    """With no tolerance at all, the rounding that a folded batch norm changes is a fault."""
-    result = perflab.bisect(cnn, tolerance=0, on="conv2d_bn_fuse_pass", level="none", options={"onednn": False})
-    assert list(result.frame["pass"]) == result.meta["avoid"]["off"] == ["conv2d_bn_fuse_pass"]
-    assert f"{result.meta['tensor']!r}, from batch_norm" in result.findings[1]
+def test_bisect_sees_inside_a_paddle_program(cnn, monkeypatch):
+    """The fault is a rewrite that turns the ReLU into a sigmoid."""
+    collect = Workshop._collect
+
+    def spoilt(shop):
+        collect(shop)
+        for file in shop.folder.glob("*/model.json"):
+            file.write_text(file.read_text().replace('"1.relu"', '"1.sigmoid"'))
+
+    monkeypatch.setattr(Workshop, "_collect", spoilt)
+    result = perflab.bisect(cnn, on="fuse_reshapes", level="none", options={"onednn": False})
+    assert (list(result.frame["pass"]), result.meta["avoid"]["on"]) == (["fuse_reshapes"], [])
+    assert f"{result.meta['tensor']!r}, from relu" in result.findings[1]
 
 
 def test_ablate_on_paddle(cnn):
