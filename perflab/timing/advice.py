@@ -20,7 +20,7 @@ _WIDEST_SENSIBLE_MARGIN = 0.1
 
 def race_findings(ledger: Ledger, tables: dict[str, pd.DataFrame], budget: float, margin: float) -> list[str]:
     summary, samples = tables["summary"], tables["samples"]
-    findings = [f"{name!r} failed: {failure.cause}" for name, failure in ledger.failures.items()]
+    findings = failure_findings(ledger)
     if ledger.ended == "interrupt":
         findings.append(_INTERRUPTED)
     elif ledger.spent_s > 1.5 * budget and ledger.spent_s > 0.5:
@@ -35,6 +35,10 @@ def race_findings(ledger: Ledger, tables: dict[str, pd.DataFrame], budget: float
         unclear = summary[summary["verdict"] == "unclear"]
         findings += [_unclear(row, max(budget, ledger.spent_s), margin) for row in unclear.itertuples()]
     return findings + list(_shapes(samples[~samples["warmup"]], ledger.running))
+
+
+def failure_findings(ledger: Ledger) -> list[str]:
+    return [f"{name!r} failed: {failure.cause}" for name, failure in ledger.failures.items()]
 
 
 def overrun(ledger: Ledger, took_s: float, budget: float) -> list[str]:

@@ -7,7 +7,7 @@ import pandas as pd
 from perflab.core import units
 from perflab.core.result import Result
 from perflab.experiments.ablation.removals import OURS, Removal, Survey
-from perflab.timing.advice import overrun
+from perflab.timing.advice import failure_findings, overrun
 from perflab.timing.outcome import Outcome
 
 _RACED = ("ratio", "ratio_low", "ratio_high", "verdict", "median_s", "max_error", "workers")
@@ -28,7 +28,7 @@ _KINDS = {
 def ablation_result(race: Result, survey: Survey, outcome: Outcome, budget: float, took_s: float) -> Result:
     raced = race.frame.set_index("variant")
     passes, teams = (_table(removals, raced, survey) for removals in (survey.singles, survey.teams))
-    failures = [f"{name!r} failed: {failure.cause}" for name, failure in outcome.ledger.failures.items()]
+    failures = failure_findings(outcome.ledger)
     race.findings[:] = [
         *failures,
         *_findings(passes, teams, raced, survey),

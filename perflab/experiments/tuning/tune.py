@@ -19,7 +19,7 @@ from perflab.experiments.tuning.moves import Moves
 from perflab.experiments.tuning.report import add_search
 from perflab.experiments.tuning.search import Search
 from perflab.experiments.workshop import Workshop
-from perflab.timing.advice import overrun
+from perflab.timing.advice import failure_findings, overrun
 from perflab.timing.deadline import DeadlineRace
 from perflab.timing.ledger import Ledger
 from perflab.timing.outcome import Outcome
@@ -62,7 +62,7 @@ def tune_model(plan: TunePlan, shop: Workshop, deliver: Callable[[Result], objec
 
     def finish(outcome: Outcome, lineup: WorkerLineup) -> None:
         result = race_result("tune", outcome, lineup, ground, [])
-        failed = [f"{name!r} failed: {failure.cause}" for name, failure in outcome.ledger.failures.items()]
+        failed = failure_findings(outcome.ledger)
         result.findings[:] = failed + [each for each in result.findings if each not in outcome.findings]
         winner = add_search(result, search, lineup.entrants)
         path = code = None
