@@ -12,6 +12,7 @@ import onnx
 import pytest
 
 import perflab
+from perflab.core.progress import watched_by
 from perflab.experiments.sweeping import journal, measuring, sweep
 from tests.support.models import RELU, saved
 from tests.support.waiting import unfinished, wait_until
@@ -57,6 +58,13 @@ def test_given_inputs_are_repeated_to_fill_a_batch():
     assert dict(result.tables["inputs"][["input", "sizes"]].to_numpy()) == {"scales": "3", "x": "2x5"}
     result = perflab.sweep(saved(RELU), batch=3, inputs=np.ones((2, 4), "f"), **QUICK)
     assert result.tables["inputs"][["sizes", "generated"]].to_numpy().tolist() == [["3x4", False]]
+
+
+def test_progress_counts_the_points():
+    shown = []
+    with watched_by(lambda done, doing: shown.append(doing)):
+        perflab.sweep(saved(RELU), batch=[1, 2], **QUICK)
+    assert {each.partition(",")[0] for each in shown} >= {"0 of 2 points done", "1 of 2 points done"}
 
 
 def test_an_interrupt_keeps_the_points_and_a_changed_model_does_not_take_them(monkeypatch):
