@@ -4,7 +4,7 @@ BIN := $(if $(filter Windows_NT,$(OS)),Scripts,bin)
 # Each target makes its own environment, .venv-EXTRA, with no more in it than the target needs.
 env = .venv-$(1)/$(BIN)
 
-.PHONY: demo test lab lint test-system test-frameworks test-calls bench tutorials
+.PHONY: demo test lab lint test-system test-frameworks test-calls soak bench tutorials
 .PRECIOUS: .venv-%/ready
 
 demo: export PERFLAB_HOME = build/demo/store
@@ -38,6 +38,10 @@ test-calls:
 	$(CALLS_PYTHON) -m venv $(VENV)
 	$(VENV)/$(BIN)/python -m pip install --quiet --editable . hypothesis ipykernel pytest
 	$(VENV)/$(BIN)/python -m pytest tests/profiling/test_calls.py $(ARGS)
+
+soak: export PERFLAB_SOAK = 1
+soak: .venv-ci/ready
+	$(call env,ci)/python -m pytest -m "" tests/faults $(ARGS)
 
 bench: .venv-bench/ready
 	$(call env,bench)/python -m benchmarks $(ARGS)
