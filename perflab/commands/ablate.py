@@ -30,7 +30,7 @@ def ablate(
     Where another pass takes over its work, the two are also switched off together.
     """
     from perflab.experiments.ablation.ablate import ablate_model
-    from perflab.experiments.ground import RacePlan, checked_plan
+    from perflab.experiments.racing.ground import RacePlan, checked_plan
     from perflab.experiments.variants import one_variant
     from perflab.experiments.workshop import open_workshop
 

@@ -27,7 +27,7 @@ def bisect(
     shows the fault, names the first tensor that differs, and gives options that avoid it.
     """
     from perflab.experiments.bisection.bisect import bisect_model
-    from perflab.experiments.ground import RacePlan, checked_plan
+    from perflab.experiments.racing.ground import RacePlan, checked_plan
     from perflab.experiments.variants import one_variant
     from perflab.experiments.workshop import open_workshop
 

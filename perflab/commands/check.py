@@ -45,7 +45,7 @@ def check(
     the program's exit status is 1 if it is false.
     """
     from perflab.commands.race_checks import check_races
-    from perflab.experiments.rematch import Rematch
+    from perflab.experiments.racing.rematch import Rematch
     from perflab.experiments.workshop import open_workshop
     from perflab.timing.tables import RACES
 

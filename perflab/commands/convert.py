@@ -115,8 +115,8 @@ def convert(
     """
     from perflab.conversion.protocol import Wishes
     from perflab.conversion.routes import read_target
-    from perflab.experiments.convert import ConvertPlan, convert_model
-    from perflab.experiments.sources import model_of, short_label
+    from perflab.experiments.converting.convert import ConvertPlan, convert_model
+    from perflab.experiments.models.sources import model_of, short_label
     from perflab.experiments.workshop import open_workshop
 
     if model is None:

@@ -30,7 +30,7 @@ def ops(
     The times are those of the engine's own profiler, whose overhead is measured beside them. With --vs, the
     operator types of each variant stand beside the first one's.
     """
-    from perflab.experiments.operator_report import operator_result
+    from perflab.experiments.operators.report import operator_result
     from perflab.experiments.variants import resolve_variants
     from perflab.experiments.workshop import open_workshop
 

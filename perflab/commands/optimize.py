@@ -49,8 +49,8 @@ def optimize(
     Every exact pass is on at the start. The outputs are compared with the original's at two sizes of the dynamic
     dimensions; if they differ, the error names the guilty pass and nothing is written.
     """
-    from perflab.experiments.optimize import OptimizePlan, optimize_model
-    from perflab.experiments.pass_choice import choose_pipeline, pass_names
+    from perflab.experiments.optimizing.optimize import OptimizePlan, optimize_model
+    from perflab.experiments.optimizing.pass_choice import choose_pipeline, pass_names
     from perflab.experiments.variants import resolve_variants
     from perflab.experiments.workshop import open_workshop
 

@@ -23,7 +23,7 @@ def passes(
     perflab's are off, as in `run`, and the list says what each would do in `optimize`.
     With toggles, the result also says how the executed graph differs from the default one.
     """
-    from perflab.experiments.pass_listing import list_passes
+    from perflab.experiments.optimizing.pass_listing import list_passes
     from perflab.experiments.variants import resolve_variants
     from perflab.experiments.workshop import open_workshop
 

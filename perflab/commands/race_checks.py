@@ -2,8 +2,8 @@
 
 from perflab.core.errors import PerflabError
 from perflab.core.result import Result
-from perflab.experiments.rematch import Rematch
-from perflab.experiments.sources import short_label
+from perflab.experiments.models.sources import short_label
+from perflab.experiments.racing.rematch import Rematch
 from perflab.reports.regressions import check_times, raced_row, stored_rows
 
 

@@ -34,8 +34,8 @@ def run(
     `variants` is a dict of such overrides by name, and its first entry is the baseline. Every variant runs
     in fresh worker processes, and its outputs are compared with those of the unoptimised model.
     """
-    from perflab.experiments.ground import RacePlan, checked_plan
-    from perflab.experiments.race import race_models
+    from perflab.experiments.racing.ground import RacePlan, checked_plan
+    from perflab.experiments.racing.race import race_models
     from perflab.experiments.variants import resolve_variants
     from perflab.experiments.workshop import open_workshop
 

@@ -73,7 +73,7 @@ def size(
     import tempfile
 
     from perflab.binary.report import size_result
-    from perflab.experiments.size_models import find_model, on_disk
+    from perflab.experiments.sizing.size_models import find_model, on_disk
 
     question = ask(by, top, groups, depth, debug, graph, why, cut)
     with tempfile.TemporaryDirectory(prefix="perflab-size-") as scratch:

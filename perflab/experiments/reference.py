@@ -10,7 +10,7 @@ from perflab.core.agreement import max_error
 from perflab.core.errors import PerflabError
 from perflab.engines.host import Host
 from perflab.engines.worker import WorkerError
-from perflab.experiments.inputs import Feed, make_feed
+from perflab.experiments.feeds.inputs import Feed, make_feed
 from perflab.experiments.variants import Variant
 from perflab.experiments.workshop import Workshop
 

@@ -20,8 +20,8 @@ from perflab.engines.example import Bound, Example, tensors_in
 from perflab.engines.protocol import Engine, Found
 from perflab.engines.registry import identify
 from perflab.engines.worker import Worker
-from perflab.experiments.examples import take_example
-from perflab.experiments.sources import locate, short_label
+from perflab.experiments.feeds.examples import take_example
+from perflab.experiments.models.sources import locate, short_label
 
 
 def model_key(model: object) -> object:

@@ -8,9 +8,9 @@ from perflab.core import checks
 from perflab.core.errors import PerflabError, suggest
 from perflab.engines.protocol import Engine, InputSpec, Settings, Shapes
 from perflab.engines.registry import find_engine, own_engine
-from perflab.experiments.pass_choice import pass_names, split_by_owner
-from perflab.experiments.shapes import dimension_sizes
-from perflab.experiments.sources import model_of
+from perflab.experiments.feeds.shapes import dimension_sizes
+from perflab.experiments.models.sources import model_of
+from perflab.experiments.optimizing.pass_choice import pass_names, split_by_owner
 
 KEYS = ("engine", "model", "on", "off", "threads", "level", "options")
 _ENGINES_OWN = ("on", "off", "level", "options")

@@ -14,7 +14,7 @@ from perflab.core.progress import Progress
 from perflab.engines.host import Host
 from perflab.engines.protocol import Engine, ExecutedGraph, InputSpec, Settings
 from perflab.engines.worker import Worker
-from perflab.experiments.rewriting import Rewriter, rewriting_of
+from perflab.experiments.optimizing.rewriting import Rewriter, rewriting_of
 from perflab.experiments.staging import Staging
 from perflab.experiments.variants import Variant
 from perflab.graph.passes.catalogue import PLAN, catalogue

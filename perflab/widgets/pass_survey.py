@@ -7,8 +7,8 @@ from typing import Any
 import pandas as pd
 
 from perflab.engines.host import Host
-from perflab.experiments.pass_listing import list_passes
-from perflab.experiments.shapes import show_shape
+from perflab.experiments.feeds.shapes import show_shape
+from perflab.experiments.optimizing.pass_listing import list_passes
 from perflab.experiments.variants import resolve_variants
 from perflab.experiments.workshop import open_workshop
 

@@ -18,7 +18,7 @@ from perflab.binary.levels import Ledger
 from perflab.binary.reading import Reading
 from perflab.binary.subject import read_subject
 from perflab.core.progress import Progress
-from perflab.experiments.size_models import find_model
+from perflab.experiments.sizing.size_models import find_model
 from tests.support.native import cmake_graph, object_file, paddle_files, rows, weighted_model
 
 pytestmark = pytest.mark.usefixtures("one_process")

@@ -7,7 +7,7 @@ import pytest
 from perflab import PerflabError
 from perflab.engines.onnx_inputs import read_inputs
 from perflab.engines.protocol import InputSpec
-from perflab.experiments.inputs import make_feed
+from perflab.experiments.feeds.inputs import make_feed
 
 BERT = [
     InputSpec("input_ids", "int64", ("batch", "sequence"), limit=7),

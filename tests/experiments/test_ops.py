@@ -12,7 +12,7 @@ from perflab.engines.onnxruntime import OnnxRuntime
 from perflab.engines.onnxruntime.operators import OrtOperators
 from perflab.engines.operators import Profile, ProfiledTurns
 from perflab.engines.protocol import Settings
-from perflab.experiments import operators as experiment
+from perflab.experiments.operators import turns as experiment
 from perflab.graph.costs import flops
 from perflab.graph.modules import modules
 from perflab.timeline.operator_calls import Call

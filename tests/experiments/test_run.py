@@ -16,7 +16,7 @@ from perflab import PerflabError
 from perflab.engines import registry
 from perflab.engines.host import Host
 from perflab.engines.worker import Worker
-from perflab.experiments import lineup
+from perflab.experiments.racing import lineup
 from tests.support.models import RELU, model, saved
 from tests.support.plugins import register
 

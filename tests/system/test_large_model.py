@@ -8,7 +8,7 @@ import perflab
 from perflab.engines.host import Host
 from perflab.engines.registry import find_engine
 from perflab.engines.worker import Worker
-from perflab.experiments.rewriting import Rewriter
+from perflab.experiments.optimizing.rewriting import Rewriter
 from perflab.graph.passes.catalogue import catalogue
 from tests.support.graphs import ops
 from tests.support.models import model

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from perflab.core.result import Result
 from perflab.experiments.ablation.removals import Survey
 from perflab.experiments.ablation.report import ablation_result
-from perflab.experiments.ground import Ground, RacePlan
-from perflab.experiments.lineup import WorkerLineup
-from perflab.experiments.race_report import race_result
+from perflab.experiments.racing.ground import Ground, RacePlan
+from perflab.experiments.racing.lineup import WorkerLineup
+from perflab.experiments.racing.race_report import race_result
 from perflab.experiments.workshop import Workshop
 from perflab.timing.deadline import DeadlineRace
 from perflab.timing.ledger import Failure, Ledger

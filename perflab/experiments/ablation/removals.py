@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from perflab.core.errors import PerflabError
 from perflab.engines.protocol import ExecutedGraph
-from perflab.experiments.rewriting import own_passes
+from perflab.experiments.optimizing.rewriting import own_passes
 from perflab.experiments.variants import Variant
 from perflab.experiments.workshop import Workshop
 from perflab.graph.passes.catalogue import PLAN, catalogue

@@ -12,9 +12,9 @@ from perflab.core.result import Result
 from perflab.experiments.bisection.search import guilty_sets
 from perflab.experiments.bisection.tensors import first_wrong_tensor
 from perflab.experiments.bisection.trials import WRONG, Fault, Trials
-from perflab.experiments.ground import RacePlan
-from perflab.experiments.shapes import assumed_sizes
-from perflab.experiments.sources import label, short_label
+from perflab.experiments.feeds.shapes import assumed_sizes
+from perflab.experiments.models.sources import label, short_label
+from perflab.experiments.racing.ground import RacePlan
 from perflab.experiments.variants import Variant
 from perflab.experiments.workshop import Workshop
 from perflab.graph.passes.catalogue import catalogue

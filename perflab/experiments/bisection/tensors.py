@@ -18,7 +18,7 @@ from perflab.core.errors import PerflabError
 from perflab.engines.host import Host
 from perflab.engines.protocol import Exposure
 from perflab.engines.registry import own_engine
-from perflab.experiments.ground import Ground
+from perflab.experiments.racing.ground import Ground
 from perflab.experiments.variants import Variant
 
 

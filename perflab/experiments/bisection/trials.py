@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from perflab.core.errors import PerflabError
 from perflab.engines.host import Host
 from perflab.engines.worker import WorkerError
-from perflab.experiments.ground import Ground, RacePlan
+from perflab.experiments.racing.ground import Ground, RacePlan
 from perflab.experiments.variants import Variant
 from perflab.experiments.workshop import Workshop
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from perflab.core import units
 from perflab.experiments.doctor.check import Check
-from perflab.experiments.sources import label
+from perflab.experiments.models.sources import label
 
 Clock = Callable[[], float]
 _SOURCE = "def forward(x):\n    return x + 1\n" * 20

@@ -13,10 +13,10 @@ from perflab.core.errors import PerflabError
 from perflab.core.progress import Watcher, watched_by
 from perflab.core.result import Result
 from perflab.engines.protocol import InputSpec
-from perflab.experiments.examples import take_example
-from perflab.experiments.ground import RacePlan
-from perflab.experiments.inputs import Feed, make_feed
-from perflab.experiments.race import race_models
+from perflab.experiments.feeds.examples import take_example
+from perflab.experiments.feeds.inputs import Feed, make_feed
+from perflab.experiments.racing.ground import RacePlan
+from perflab.experiments.racing.race import race_models
 from perflab.experiments.sweeping import depot
 from perflab.experiments.sweeping.parcels import Label
 from perflab.experiments.sweeping.points import Point

@@ -9,8 +9,8 @@ import cloudpickle
 
 from perflab.core.errors import PerflabError, summarise
 from perflab.engines.registry import find_engine, own_engine
-from perflab.experiments.model_files import digest_of, files_of
-from perflab.experiments.sources import locate
+from perflab.experiments.models.model_files import digest_of, files_of
+from perflab.experiments.models.sources import locate
 from perflab.experiments.workshop import Workshop
 
 _MODULE = "module.pickle"

@@ -14,9 +14,9 @@ import numpy as np
 
 from perflab.core.errors import PerflabError
 from perflab.engines.protocol import Settings
-from perflab.experiments.given_inputs import read_file
-from perflab.experiments.shapes import show_shape
-from perflab.experiments.sources import label, locate, model_of, short_label
+from perflab.experiments.feeds.given_inputs import read_file
+from perflab.experiments.feeds.shapes import show_shape
+from perflab.experiments.models.sources import label, locate, model_of, short_label
 from perflab.experiments.staging import model_key
 from perflab.experiments.sweeping.parcels import Label, Parcel, pack
 from perflab.experiments.variants import KEYS, Variant, resolve_variants

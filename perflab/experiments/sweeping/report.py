@@ -6,7 +6,7 @@ import pandas as pd
 
 from perflab.core import units
 from perflab.core.result import Result
-from perflab.experiments.shapes import assumed_sizes
+from perflab.experiments.feeds.shapes import assumed_sizes
 from perflab.experiments.sweeping.points import Point
 
 _AXES = ("model", "shape", "batch", "variant")

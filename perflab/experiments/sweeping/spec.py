@@ -12,8 +12,8 @@ from typing import Any
 from perflab.core import checks, units
 from perflab.core.errors import PerflabError, suggest
 from perflab.core.files import read_json
-from perflab.experiments.pass_choice import pass_names
-from perflab.experiments.shapes import read_shape
+from perflab.experiments.feeds.shapes import read_shape
+from perflab.experiments.optimizing.pass_choice import pass_names
 from perflab.timing.verdicts import checked_margin
 
 _LARGEST_FILE = 1_000_000

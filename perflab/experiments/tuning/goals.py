@@ -11,8 +11,8 @@ import numpy as np
 from perflab.core import checks
 from perflab.core.errors import PerflabError, suggest, summarise
 from perflab.core.machine import usable_cores
-from perflab.experiments.ground import Ground
-from perflab.experiments.lineup import Entrant
+from perflab.experiments.racing.ground import Ground
+from perflab.experiments.racing.lineup import Entrant
 from perflab.timing.ledger import STATISTICS
 
 Metric = Callable[[dict[str, Any], dict[str, Any]], Any]

@@ -5,10 +5,10 @@ import shutil
 from pathlib import Path
 
 from perflab.engines.host import Host
-from perflab.experiments.drafts import choose_target, draft_of, publish
-from perflab.experiments.lineup import Entrant
-from perflab.experiments.model_files import files_of
-from perflab.experiments.sources import locate, short_label
+from perflab.experiments.models.drafts import choose_target, draft_of, publish
+from perflab.experiments.models.model_files import files_of
+from perflab.experiments.models.sources import locate, short_label
+from perflab.experiments.racing.lineup import Entrant
 from perflab.experiments.workshop import Workshop
 from perflab.graph.files import weights_name
 

@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 from perflab.core.errors import PerflabError
 from perflab.core.machine import usable_cores
 from perflab.engines.protocol import Settings, Tunables
-from perflab.experiments.lineup import Entrant
-from perflab.experiments.rewriting import own_passes
+from perflab.experiments.optimizing.rewriting import own_passes
+from perflab.experiments.racing.lineup import Entrant
 from perflab.experiments.tuning.goals import Goal
 from perflab.experiments.variants import Variant
 from perflab.experiments.workshop import Workshop

@@ -9,8 +9,8 @@ import pandas as pd
 
 from perflab.core import units
 from perflab.core.result import Result
-from perflab.experiments.lineup import Entrant
-from perflab.experiments.shapes import show_shapes
+from perflab.experiments.feeds.shapes import show_shapes
+from perflab.experiments.racing.lineup import Entrant
 from perflab.experiments.tuning.search import Search
 
 _TRIED = {"variant": "str", "engine": "str", **dict.fromkeys(("ratio", "max_error", "metric", "peak_rss_bytes"), float)}

@@ -11,8 +11,8 @@ from perflab.conversion.routes import shortest_way
 from perflab.core.errors import PerflabError
 from perflab.engines.protocol import Engine, Settings
 from perflab.engines.registry import all_engines, identify
-from perflab.experiments.ground import Ground
-from perflab.experiments.lineup import Entrant, WorkerLineup
+from perflab.experiments.racing.ground import Ground
+from perflab.experiments.racing.lineup import Entrant, WorkerLineup
 from perflab.experiments.tuning.goals import Judge
 from perflab.experiments.tuning.moves import Moves, Stage, changes_of
 from perflab.experiments.variants import Variant

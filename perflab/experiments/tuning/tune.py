@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from perflab.core.errors import PerflabError
 from perflab.core.result import Result
 from perflab.engines.protocol import Engine
-from perflab.experiments.ground import Ground, RacePlan
-from perflab.experiments.lineup import WorkerLineup
-from perflab.experiments.model_files import digests_of
-from perflab.experiments.race_report import race_result
-from perflab.experiments.shapes import shapes_of
+from perflab.experiments.feeds.shapes import shapes_of
+from perflab.experiments.models.model_files import digests_of
+from perflab.experiments.racing.ground import Ground, RacePlan
+from perflab.experiments.racing.lineup import WorkerLineup
+from perflab.experiments.racing.race_report import race_result
 from perflab.experiments.tuning.goals import Goal, Judge, Metric, allows_loss
 from perflab.experiments.tuning.handover import hand_over, target_for
 from perflab.experiments.tuning.moves import Moves

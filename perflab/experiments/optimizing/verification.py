@@ -9,9 +9,9 @@ from perflab.core.agreement import max_error
 from perflab.core.errors import PerflabError
 from perflab.engines.host import Host
 from perflab.engines.protocol import Engine, InputSpec, Settings
-from perflab.experiments.inputs import Feed, make_feed
+from perflab.experiments.feeds.inputs import Feed, make_feed
+from perflab.experiments.feeds.shapes import other_shapes, shapes_of, show_shapes
 from perflab.experiments.reference import all_finite
-from perflab.experiments.shapes import other_shapes, shapes_of, show_shapes
 from perflab.experiments.workshop import Workshop
 
 

@@ -10,8 +10,8 @@ import numpy as np
 from perflab.core.errors import PerflabError
 from perflab.engines.example import Example, example_of, signature_of
 from perflab.engines.protocol import InputSpec
-from perflab.experiments.given_inputs import read_file
-from perflab.experiments.inputs import make_feed
+from perflab.experiments.feeds.given_inputs import read_file
+from perflab.experiments.feeds.inputs import make_feed
 
 _WHOLE = re.compile(r"(^|_)(ids?|idx|index|indices|tokens|lengths?|lens?)($|_)|attention_mask")
 

@@ -12,7 +12,7 @@ from perflab.core.errors import PerflabError
 from perflab.core.machine import free_memory
 from perflab.engines.host import Host, Loaded
 from perflab.engines.worker import Worker, WorkerError
-from perflab.experiments.inputs import Feed
+from perflab.experiments.feeds.inputs import Feed
 from perflab.experiments.variants import Variant
 from perflab.timing.devices import Sync
 from perflab.timing.heats import Player

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from perflab.core.errors import PerflabError
 from perflab.core.files import as_path
-from perflab.experiments.model_files import files_of
-from perflab.experiments.sources import label
+from perflab.experiments.models.model_files import files_of
+from perflab.experiments.models.sources import label
 
 
 def choose_target(output: object, default: str, source: object) -> Path:

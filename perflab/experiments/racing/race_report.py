@@ -9,13 +9,13 @@ import pandas as pd
 
 from perflab.core.machine import usable_cores
 from perflab.core.result import Result
-from perflab.experiments.effects import Effect, changes_table
-from perflab.experiments.ground import Ground
-from perflab.experiments.lineup import Entrant, WorkerLineup
+from perflab.experiments.feeds.shapes import assumed_sizes, show_shape
 from perflab.experiments.logs import logs_table
+from perflab.experiments.models.sources import label, short_label
+from perflab.experiments.racing.effects import Effect, changes_table
+from perflab.experiments.racing.ground import Ground
+from perflab.experiments.racing.lineup import Entrant, WorkerLineup
 from perflab.experiments.reference import NO_CHECK, Reference
-from perflab.experiments.shapes import assumed_sizes, show_shape
-from perflab.experiments.sources import label, short_label
 from perflab.timing.advice import too_many_threads
 from perflab.timing.outcome import Outcome
 

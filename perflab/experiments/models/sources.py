@@ -19,7 +19,7 @@ def locate(source: object, role: str, progress: Progress) -> object:
     if not isinstance(source, str | os.PathLike):
         return source
     if _on_hub(source):
-        from perflab.experiments.hub import download
+        from perflab.experiments.models.hub import download
 
         return download(str(source)[len(HUB) :], progress)
     if "://" in str(source):

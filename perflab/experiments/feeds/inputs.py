@@ -12,8 +12,8 @@ from perflab.core import units
 from perflab.core.errors import PerflabError
 from perflab.core.machine import free_memory
 from perflab.engines.protocol import InputSpec
-from perflab.experiments.given_inputs import read_inputs
-from perflab.experiments.shapes import Shape, complete_shapes, read_shapes, show_shape
+from perflab.experiments.feeds.given_inputs import read_inputs
+from perflab.experiments.feeds.shapes import Shape, complete_shapes, read_shapes, show_shape
 
 _NUMBER_TYPES = re.compile(r"bool|u?int(8|16|32|64)|float(16|32|64)")
 _UNKNOWN_VOCABULARY = 100

@@ -11,7 +11,7 @@ import numpy as np
 from perflab.core.errors import PerflabError, suggest
 from perflab.core.files import read_json
 from perflab.engines.protocol import InputSpec
-from perflab.experiments.shapes import check_shape
+from perflab.experiments.feeds.shapes import check_shape
 
 NOT_TENSORS = ("sequence", "map", "optional", "sparse_tensor")
 

@@ -25,10 +25,10 @@ from perflab.core.result import Result
 from perflab.engines.example import tensors_in
 from perflab.engines.protocol import Found
 from perflab.engines.registry import identify
-from perflab.experiments.conversion_check import ConversionCheck
-from perflab.experiments.drafts import choose_target, draft_of, publish
+from perflab.experiments.converting.conversion_check import ConversionCheck
 from perflab.experiments.logs import logs_table
-from perflab.experiments.sources import label, locate, short_label
+from perflab.experiments.models.drafts import choose_target, draft_of, publish
+from perflab.experiments.models.sources import label, locate, short_label
 from perflab.experiments.workshop import Workshop
 
 CHECK = "check"

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from perflab.core import units
-from perflab.experiments.shapes import assumed_sizes
+from perflab.experiments.feeds.shapes import assumed_sizes
 from perflab.graph.memory import live_bytes, plan_buffers
 from perflab.graph.passes.catalogue import catalogue
 from perflab.graph.report import Box, PassAccount, PipelineReport, Plan

@@ -9,9 +9,9 @@ from pathlib import Path
 from perflab.core.errors import PerflabError
 from perflab.core.files import as_path
 from perflab.engines.protocol import InputSpec
-from perflab.experiments.examples import take_example
-from perflab.experiments.inputs import Feed, make_feed
-from perflab.experiments.sources import label, locate
+from perflab.experiments.feeds.examples import take_example
+from perflab.experiments.feeds.inputs import Feed, make_feed
+from perflab.experiments.models.sources import label, locate
 from perflab.experiments.workshop import Workshop
 
 _MOST = 10_000

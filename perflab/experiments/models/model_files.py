@@ -9,7 +9,7 @@ from pathlib import Path
 from perflab.core.errors import PerflabError
 from perflab.engines.host import Host
 from perflab.engines.registry import own_engine
-from perflab.experiments.sources import label, locate
+from perflab.experiments.models.sources import label, locate
 from perflab.experiments.variants import Variant
 from perflab.experiments.workshop import Workshop
 from perflab.graph.files import external_files, read_model

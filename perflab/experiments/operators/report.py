@@ -9,10 +9,10 @@ import pandas as pd
 from perflab.core.errors import PerflabError
 from perflab.core.result import Result
 from perflab.engines.operators import profiler_of
-from perflab.experiments.ground import Ground, RacePlan
-from perflab.experiments.operators import Subject, profile_operators
-from perflab.experiments.shapes import show_shape
-from perflab.experiments.sources import label, model_of, short_label
+from perflab.experiments.feeds.shapes import show_shape
+from perflab.experiments.models.sources import label, model_of, short_label
+from perflab.experiments.operators.turns import Subject, profile_operators
+from perflab.experiments.racing.ground import Ground, RacePlan
 from perflab.experiments.variants import Variant
 from perflab.experiments.workshop import Workshop
 from perflab.timeline.operator_tables import operator_tables

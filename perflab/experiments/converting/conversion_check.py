@@ -13,9 +13,9 @@ from perflab.core.errors import PerflabError
 from perflab.engines.host import Host
 from perflab.engines.protocol import Settings
 from perflab.engines.registry import all_engines, find_engine, own_engine
-from perflab.experiments.inputs import Feed
+from perflab.experiments.feeds.inputs import Feed
+from perflab.experiments.feeds.shapes import show_shapes
 from perflab.experiments.reference import NO_CHECK, Reference, take_reference, take_reference_from
-from perflab.experiments.shapes import show_shapes
 from perflab.experiments.variants import Variant
 from perflab.experiments.workshop import Workshop
 

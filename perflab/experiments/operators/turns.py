@@ -13,7 +13,7 @@ from perflab.engines.host import Host
 from perflab.engines.operators import ProfiledTurns, Totals, Turns, profiler_of, timed
 from perflab.engines.protocol import Engine, Settings
 from perflab.engines.worker import Worker
-from perflab.experiments.inputs import Feed
+from perflab.experiments.feeds.inputs import Feed
 from perflab.experiments.variants import Variant
 from perflab.experiments.workshop import Workshop
 from perflab.timing.devices import synchroniser

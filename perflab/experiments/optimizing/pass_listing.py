@@ -8,12 +8,12 @@ from perflab.core.errors import PerflabError
 from perflab.core.result import Result
 from perflab.engines.host import Host
 from perflab.engines.protocol import InputSpec, Settings
-from perflab.experiments.effects import Effect, changes_table
-from perflab.experiments.inputs import make_feed
-from perflab.experiments.pipeline_report import passes_table, pipeline_findings, pipeline_tables, plan_meta
-from perflab.experiments.rewriting import Rewriter, own_passes
-from perflab.experiments.shapes import complete_shapes, read_shapes, shapes_of
-from perflab.experiments.sources import label, short_label
+from perflab.experiments.feeds.inputs import make_feed
+from perflab.experiments.feeds.shapes import complete_shapes, read_shapes, shapes_of
+from perflab.experiments.models.sources import label, short_label
+from perflab.experiments.optimizing.pipeline_report import passes_table, pipeline_findings, pipeline_tables, plan_meta
+from perflab.experiments.optimizing.rewriting import Rewriter, own_passes
+from perflab.experiments.racing.effects import Effect, changes_table
 from perflab.experiments.variants import Variant
 from perflab.experiments.workshop import Workshop
 from perflab.graph.report import PipelineReport

@@ -7,12 +7,12 @@ import pandas as pd
 from perflab.core.errors import PerflabError
 from perflab.core.result import Result
 from perflab.core.units import counted
-from perflab.experiments.effects import Effect
-from perflab.experiments.ground import Ground, RacePlan
-from perflab.experiments.lineup import Entrant, WorkerLineup
-from perflab.experiments.model_files import digests_of
-from perflab.experiments.pipeline_report import NO_SPEED_UP, plan_tables
-from perflab.experiments.race_report import race_result
+from perflab.experiments.models.model_files import digests_of
+from perflab.experiments.optimizing.pipeline_report import NO_SPEED_UP, plan_tables
+from perflab.experiments.racing.effects import Effect
+from perflab.experiments.racing.ground import Ground, RacePlan
+from perflab.experiments.racing.lineup import Entrant, WorkerLineup
+from perflab.experiments.racing.race_report import race_result
 from perflab.experiments.variants import Variant
 from perflab.experiments.workshop import Workshop, graph_key
 from perflab.graph.passes.catalogue import PLAN

@@ -12,10 +12,10 @@ from perflab.core.errors import PerflabError
 from perflab.core.result import Result
 from perflab.core.version import VERSION
 from perflab.engines.registry import all_engines
-from perflab.experiments.ground import RacePlan
-from perflab.experiments.model_files import digest_of
-from perflab.experiments.race import race_models
-from perflab.experiments.sources import label, locate
+from perflab.experiments.models.model_files import digest_of
+from perflab.experiments.models.sources import label, locate
+from perflab.experiments.racing.ground import RacePlan
+from perflab.experiments.racing.race import race_models
 from perflab.experiments.variants import Variant, resolve_variants
 from perflab.experiments.workshop import Workshop
 from perflab.graph.passes.catalogue import catalogue

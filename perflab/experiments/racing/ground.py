@@ -10,12 +10,12 @@ from perflab.core.errors import PerflabError
 from perflab.core.snippet import require_callable
 from perflab.engines.protocol import Settings
 from perflab.engines.registry import own_engine
-from perflab.experiments.inputs import Feed, make_feed
-from perflab.experiments.lineup import Entrant
+from perflab.experiments.feeds.inputs import Feed, make_feed
+from perflab.experiments.feeds.samples import sample_feeds
+from perflab.experiments.feeds.shapes import dimension_names, shapes_of
+from perflab.experiments.models.sources import model_of
+from perflab.experiments.racing.lineup import Entrant
 from perflab.experiments.reference import NO_CHECK, Reference, take_reference
-from perflab.experiments.samples import sample_feeds
-from perflab.experiments.shapes import dimension_names, shapes_of
-from perflab.experiments.sources import model_of
 from perflab.experiments.staging import model_key
 from perflab.experiments.variants import Variant
 from perflab.experiments.workshop import Workshop

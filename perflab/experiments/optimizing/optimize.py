@@ -10,14 +10,14 @@ import pandas as pd
 from perflab.core.errors import PerflabError
 from perflab.core.result import Result
 from perflab.engines.protocol import InputSpec
-from perflab.experiments.drafts import choose_target, draft_of, publish
-from perflab.experiments.inputs import Feed, make_feed
-from perflab.experiments.pipeline_report import pipeline_findings, pipeline_tables, plan_meta
-from perflab.experiments.rewriting import Rewriter, own_passes, rewriting_of
-from perflab.experiments.shapes import shapes_of
-from perflab.experiments.sources import label, short_label
+from perflab.experiments.feeds.inputs import Feed, make_feed
+from perflab.experiments.feeds.shapes import shapes_of
+from perflab.experiments.models.drafts import choose_target, draft_of, publish
+from perflab.experiments.models.sources import label, short_label
+from perflab.experiments.optimizing.pipeline_report import pipeline_findings, pipeline_tables, plan_meta
+from perflab.experiments.optimizing.rewriting import Rewriter, own_passes, rewriting_of
+from perflab.experiments.optimizing.verification import Mismatch, Verifier
 from perflab.experiments.variants import Variant
-from perflab.experiments.verification import Mismatch, Verifier
 from perflab.experiments.workshop import Workshop
 from perflab.graph.passes.catalogue import PassSpec
 

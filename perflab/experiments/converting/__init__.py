@@ -1,0 +1,1 @@
+"""`convert`: a conversion that is timed and checked."""

@@ -1,0 +1,1 @@
+"""Models as files: finding, fetching, identifying and writing them."""

@@ -1,0 +1,1 @@
+"""`ops`: which operators cost most."""

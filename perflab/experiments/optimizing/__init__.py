@@ -1,0 +1,1 @@
+"""`passes` and `optimize`: choosing perflab's passes, running them, and checking the outcome."""

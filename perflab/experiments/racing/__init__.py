@@ -1,0 +1,1 @@
+"""`run`, and what all races of models share."""

@@ -1,0 +1,1 @@
+"""What `size` needs to know of models."""
