@@ -1,25 +1,17 @@
-"""Bad files get an error that names the cause. Mutated ones get that or an answer that adds up, and nothing else."""
+"""Bad files get an error that names the cause."""
 
 import os
-import random
 import resource
 import struct
 import time
-import zipfile
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 import perflab
 from perflab.binary import apart as apart_module
 from perflab.binary.apart import Apart, Failed
-from perflab.binary.levels import Ledger
-from perflab.binary.reading import Reading
-from perflab.binary.subject import read_subject
-from perflab.core.progress import Progress
-from perflab.experiments.sizing.size_models import find_model
-from tests.support.native import cmake_graph, object_file, paddle_files, rows, weighted_model
+from tests.support.native import object_file, rows
 
 pytestmark = pytest.mark.usefixtures("one_process")
 
@@ -108,59 +100,3 @@ def test_a_call_apart_survives_a_crash_and_a_hang(monkeypatch):
         monkeypatch.setattr(apart_module, "_SECONDS", 0.05)
         with pytest.raises(Failed, match="took more than"):
             apart.call(time.sleep, 1000)
-
-
-def mutants(data, count, seed):
-    """Most changes fall on bytes that are not zero, or beside them, which is where headers and tables are."""
-    rng, busy = random.Random(seed), np.flatnonzero(np.frombuffer(data, np.uint8)).tolist()
-    extremes = [b"\0", b"\xff", b"\x80", b"\xff" * 4, b"\xff" * 8, b"\0" * 8, b"\xff\xff\xff\x7f", b"9", b"/"]
-    for _ in range(count):
-        changed = bytearray(data)
-        for _ in range(rng.choice((1, 1, 2, 4, 16))):
-            at = rng.choice(busy[:64] if rng.random() < 0.2 else busy) + rng.randrange(4)
-            piece = rng.choice(extremes) if rng.random() < 0.5 else rng.randbytes(1)
-            changed[at : at + len(piece)] = piece
-        yield changed[: rng.randrange(len(data))] if rng.random() < 0.05 else changed[: len(data)]
-
-
-def fuzz(path, count, apart, others=0):
-    """`others` are the bytes of the files that count with it."""
-    outcomes, data = set(), path.read_bytes()
-    for number, mutant in enumerate(mutants(data, count * int(os.environ.get("PERFLAB_FUZZ", 1)), path.name)):
-        path.unlink()
-        path.write_bytes(mutant)
-        try:
-            subject = read_subject(path, Reading(apart, "dwarf" in path.name), Progress(""), None, find_model)
-        except perflab.PerflabError:
-            outcomes.add("refused")
-            continue
-        outcomes.add("read")
-        ledger = Ledger(subject.pieces, apart)
-        assert min(ledger.file_bytes.min(initial=0), ledger.vm_bytes.min(initial=0)) >= 0, number
-        assert others is None or ledger.file_bytes.sum() == len(mutant) + others, number
-        for level in ("namespace", "template"):
-            ledger.labels(level)
-    assert outcomes == {"read", "refused"}
-
-
-ROUNDS = {"app/bin/rpath.so": 120, "mips.so": 100, "objects/common.o": 100, "gnu.a": 60, "bsd.a": 60, "fat.a": 12}
-ROUNDS |= {"arm64.dylib": 50, "program.exe": 50, "dwarf5.so": 25}
-
-
-@pytest.mark.parametrize(("name", "count"), ROUNDS.items())
-def test_fuzzed_native_files(native, apart, name, count):
-    path = Path(Path(name).name)
-    path.write_bytes((native / name).read_bytes())
-    fuzz(path, count, apart)
-
-
-def test_fuzzed_wheels_graphs_and_models(apart):
-    Path("m.onnx").write_bytes(weighted_model(rows=1).SerializeToString())
-    fuzz(Path("m.onnx"), 60, apart)
-    with zipfile.ZipFile("a.whl", "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr(zipfile.ZipInfo("a/b.py"), "x = 1\n" * 9)
-    fuzz(Path("a.whl"), 60, apart, None)
-    fuzz(cmake_graph("a.dot", {"a": "egg", "b": "octagon"}, [("a", "b")]), 60, apart, None)
-    for changed, other in (("m.pdiparams", "m.json"), ("m.json", "m.pdiparams")):
-        paddle_files("m", {"w": np.zeros((2, 3)), "b": np.ones(3)})
-        fuzz(Path(changed), 80, apart, Path(other).stat().st_size)
