@@ -130,7 +130,7 @@ class NativeSampler(Recorder):
         tally = Tally()
         for number, thread in threads.items():
             idle = ThreadClock(number).running() - self._elders.get(number, -elapsed) < _IDLE_SHARE * elapsed
-            if thread.owner or not (idle and thread.never_moved()):
+            if thread.owner or not (idle and thread.stood_still()):
                 tally.add_users_part(thread)
         return Recording(tally, samples=samples, caveats=caveats)
 

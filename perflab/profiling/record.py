@@ -7,6 +7,7 @@ from types import CodeType, FrameType
 from typing import NamedTuple
 
 RESUME = dis.opmap["RESUME"]
+_STILL_SHARE = 0.95
 
 
 class Site(NamedTuple):
@@ -81,11 +82,12 @@ class ThreadRecord:
     def clear(self) -> None:
         self.root, self.size = Node(self.root.site), 0
 
-    def never_moved(self) -> bool:
-        node = self.root
-        while len(node.children) == 1 and not node.own:
-            (node,) = node.children.values()
-        return not node.children
+    def stood_still(self) -> bool:
+        """Nearly all its time is in one place, so a watchdog that was caught in a brief waking still counts."""
+        nodes = [self.root]
+        for node in nodes:
+            nodes.extend(node.children.values())
+        return max(node.own for node in nodes) >= _STILL_SHARE * sum(node.own for node in nodes)
 
 
 def open_frames() -> list[FrameType]:

@@ -28,7 +28,7 @@ _LATE_AFTER_S = 5e-4
 _UNSEEN_END_S = 5e-3
 # The sampler itself keeps a thread from the GIL for less than this share of the time.
 _LEAST_WAIT = 0.25
-_IDLE_SHARE = 0.001
+_IDLE_S, _IDLE_SHARE = 0.001, 0.001
 _RESUMABLE = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
@@ -231,8 +231,8 @@ class Sampler(Recorder):
     def _hand_over(self) -> None:
         for watched in self._threads.values():
             record = watched.record
-            idle = watched.ran <= _IDLE_SHARE * (self._seen - self._began) or sys.platform != "linux"
-            if watched.elder and idle and not (record.owner or record.label) and record.never_moved():
+            idle = watched.ran <= max(_IDLE_S, _IDLE_SHARE * (self._seen - self._began)) or sys.platform != "linux"
+            if watched.elder and idle and not (record.owner or record.label) and record.stood_still():
                 continue
             for node, (seconds, waiting) in watched.steady.items():
                 # The first sample after a sleep carries the end of that sleep. Later ones are to be believed.
