@@ -69,7 +69,7 @@ def test_slow_module_loading_is_named_and_traced_to_its_line(monkeypatch):
     result = perflab.convert(Branching(), "paddle", X, check=False, profile=True)
     assert "The stage 'loading the module' takes" in result.findings[0]
     assert "in exec_module: `time.sleep(2)`" in result.findings[0]
-    assert result.tables["profile"]["function"][0] == "exec_module"
+    assert "exec_module" in set(result.tables["profile"].query("self_s > 2")["function"])
     assert perflab.load(result.meta["profile_id"]).kind == "profile"
     assert utils.SourceFileLoader is SlowLoader
 

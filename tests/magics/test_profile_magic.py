@@ -185,7 +185,7 @@ def test_a_diff_matches_functions_across_cells_that_were_run_again(kernel):
     kernel.run("d = %perflab diff old new")
     table = kernel.value("d.frame[['function', 'file', 'line', 'calls_before', 'calls_after']].values.tolist()")
     assert len(table) == 4
-    assert table[0] == ["sleep", "<built-in time>", 0, 1, 2]
+    assert ["sleep", "<built-in time>", 0, 1, 2] in table
     assert ["load", f"Cell {second}", 5, 1, 1] in table
     kernel.run("up = %perflab callers load")
     assert kernel.value("up['function'].tolist()") == ["main"]

@@ -43,7 +43,8 @@ READABLE = ["p.prof", "p.speedscope.json", "p.folded", "P.FOLDED.gz", "dossier Ã
     "writer", [pytest.param(name, marks=[pytest.mark.system] * ("spy" in name)) for name in WRITERS]
 )
 def test_what_other_profilers_write(writer):
-    Path("job.py").write_text(SCRIPT)
+    # The script does not wait for py-spy to attach.
+    Path("job.py").write_text(SCRIPT.replace("0.2", "1.5") if "spy" in writer else SCRIPT)
     # py-spy's exit status is no guide: it fails now and then to collect a child that has ended.
     subprocess.run([*WRITERS[writer], "job.py"], capture_output=True)
     result = perflab.load("out")

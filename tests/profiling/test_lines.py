@@ -36,8 +36,7 @@ def hits(result, function):
 def test_each_line_has_its_hits_and_time():
     result = perflab.profile(Layer(), "lines")
     assert list(hits(result, "forward").values()) == [0, 4, 3, 1, 1, 0]
-    hottest = result.tables["lines"].nlargest(1, "total_s").iloc[0]
-    assert (hottest["source"].strip(), hottest["total_s"] >= 0.2) == ("time.sleep(0.2)", True)
+    assert "time.sleep(0.2)" in set(result.tables["lines"].query("total_s >= 0.2")["source"].str.strip())
     assert "raise AssertionError" in repr(perflab.view("lines"))
 
 

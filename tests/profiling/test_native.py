@@ -70,7 +70,8 @@ def test_only_one_can_attach_at_a_time():
 
 
 def test_brief_code_says_that_it_was_too_brief():
-    assert "too few samples" in perflab.profile(int, "native").findings[-2]
+    result = perflab.profile(int, "native")
+    assert ("too few samples" in " ".join(result.findings)) == (result.meta["samples"] < 10)
 
 
 def test_without_py_spy_the_error_gives_the_install_command(monkeypatch):

@@ -144,7 +144,7 @@ def test_every_view_takes_every_mode(mode):
 @pytest.mark.parametrize("outer", ["sample", "calls", "lines", "memory"])
 def test_nested_profiles_work_or_say_why_not(outer, inner):
     def work():
-        return bytearray(10**7), time.sleep(0.05)
+        return bytearray(10**7), nap()
 
     before = state()
     refused = outer == inner != "sample" or {outer, inner} == {"calls", "memory"}
@@ -189,7 +189,7 @@ def test_a_coverage_tool_goes_on_working(mode):
 @pytest.mark.parametrize("mode", ["sample", "calls", "memory", "lines"])
 def test_a_debugger_goes_on_working(mode):
     def watched():
-        return bytearray(10**7), time.sleep(0.05)
+        return bytearray(10**7), nap()
 
     class Debugger(bdb.Bdb):
         def user_call(self, frame, arguments):

@@ -3,11 +3,10 @@
 import html
 import re
 import threading
-import time
 
 import ipywidgets as w
 
-from tests.support.kernel import PATIENCE_S
+from tests.support.waiting import wait_until
 
 
 def in_sight(widget):
@@ -57,13 +56,6 @@ def error_in(view):
     return " ".join(map(html.unescape, re.findall(r'role="alert">([^<]*)', markup_of(view))))
 
 
-def until(condition):
-    deadline = time.monotonic() + PATIENCE_S
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-
-
 def settle():
     """Wait for every job, and for those that they start."""
-    until(lambda: not any(each.name == "perflab dashboard" for each in threading.enumerate()))
+    wait_until(lambda: not any(each.name == "perflab dashboard" for each in threading.enumerate()))

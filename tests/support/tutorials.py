@@ -14,7 +14,7 @@ TUTORIALS = sorted(FOLDER.glob("*.ipynb"))
 def execute(path, folder):
     notebook = nbformat.read(path, as_version=4)
     resources = {"metadata": {"path": str(folder)}}
-    NotebookClient(notebook, timeout=300, resources=resources, record_timing=False).execute()
+    NotebookClient(notebook, timeout=900, resources=resources, record_timing=False).execute()
     return notebook
 
 

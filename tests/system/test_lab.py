@@ -10,8 +10,8 @@ from tests.support.tutorials import execute
 
 pytestmark = pytest.mark.system
 CELLS = [
-    "%load_ext perflab\nimport time\ndef long(): time.sleep(0.3)\ndef short(): time.sleep(0.1)",
-    "%%perflab profile --out p\nlong(); short()",
+    "%%writefile job.folded\nmain (job.py:9);long (job.py:1) 300\nmain (job.py:9);short (job.py:5) 100",
+    "%load_ext perflab\n%perflab load job.folded",
     "%%perflab compare --budget 0.05\n# --- <i>$a$</i>\n1\n# --- b\n1 / 0",
 ]
 

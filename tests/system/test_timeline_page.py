@@ -9,6 +9,7 @@ import perflab
 from tests.support.lab import jupyterlab
 from tests.support.traces import event, written
 from tests.support.tutorials import execute
+from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.system
 
@@ -46,8 +47,7 @@ def test_zoom_pan_and_hover(browser):
     for _ in range(3):
         page.mouse.wheel(0, 300)
     page.keyboard.up("Control")
-    page.wait_for_timeout(500)
-    assert hover(0.75)[0] == "right"
+    wait_until(lambda: "right" in (hover(0.75) or ()))
     assert not errors
     page.close()
 

@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import itertools
+import time
 
 import pytest
 
@@ -120,8 +121,10 @@ def test_a_late_failure_of_the_baseline_leaves_the_others_their_times():
 
 
 def test_an_interrupt_goes_on_and_the_samples_are_kept():
+    # With the sleep, each round calls it once, and no race stops before its twelfth round.
+    interrupt = fails_at(8, KeyboardInterrupt())
     with pytest.raises(KeyboardInterrupt):
-        perflab.compare({"a": int, "b": fails_at(300_000, KeyboardInterrupt())}, budget=1000, margin=0)
+        perflab.compare({"a": int, "b": lambda: (time.sleep(0.02), interrupt())}, budget=1000, margin=0)
     kept = perflab.load(perflab.last().id)
     assert (kept.frame["samples"] > 0).all()
     assert "Interrupted" in " ".join(kept.findings)

@@ -15,9 +15,10 @@ from perflab.experiments.variants import resolve_variants
 from perflab.magics.request import read_request
 from perflab.widgets.drafts import Draft, run_arguments
 from perflab.widgets.models import models_in, models_on_disk
-from tests.support.clicking import click, control, controls, error_in, fill, markup_of, settle, text_of, until
+from tests.support.clicking import click, control, controls, error_in, fill, markup_of, settle, text_of
 from tests.support.models import RELU, saved
 from tests.support.plugins import register
+from tests.support.waiting import wait_until
 
 
 def variants_of(line):
@@ -92,7 +93,7 @@ def test_cancel_ends_a_worker_that_would_never_answer(transformer, stuck_engine)
     fill(view, "Engine of the baseline", "stuck")
     fill(view, "Threads of the baseline", "1")
     click(view, "Run")
-    until(Path("stuck").exists)
+    wait_until(Path("stuck").exists)
     assert "Running" in text_of(view)
     assert set(psutil.Process().children()) - before
     click(view, "Cancel")
