@@ -14,11 +14,11 @@ from pathlib import Path
 from typing import Any
 
 from perflab.commands import find_command
-from perflab.commands.help import command_help, overview
-from perflab.commands.keeping import showing_partial_results
-from perflab.commands.modules import module_snippet
-from perflab.commands.parsing import parse
-from perflab.commands.words import Word
+from perflab.commands.shared.keeping import showing_partial_results
+from perflab.commands.syntax.help import command_help, overview
+from perflab.commands.syntax.parsing import parse
+from perflab.commands.syntax.scripts import module_snippet
+from perflab.commands.syntax.words import Word
 from perflab.core.awaiting import drive
 from perflab.core.errors import PerflabError, PerflabWarning
 from perflab.core.result import Result

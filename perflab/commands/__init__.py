@@ -6,7 +6,7 @@ profile of `import pandas` sees that import.
 
 import importlib
 
-from perflab.commands.definition import Command, definition_of
+from perflab.commands.syntax.definition import Command, definition_of
 from perflab.core.errors import PerflabError, suggest
 
 NAMES = (

@@ -1,6 +1,6 @@
-from perflab.commands import options as shared
-from perflab.commands.definition import command
-from perflab.commands.keeping import Keeper
+from perflab.commands.shared import options as shared
+from perflab.commands.shared.keeping import Keeper
+from perflab.commands.syntax.definition import command
 from perflab.core.result import Result
 
 

@@ -1,8 +1,8 @@
 from typing import Annotated
 
-from perflab.commands import readers
-from perflab.commands.definition import Option, command
 from perflab.commands.delete import only_one
+from perflab.commands.syntax import readers
+from perflab.commands.syntax.definition import Option, command
 from perflab.core.errors import PerflabError
 from perflab.core.result import Result
 

@@ -1,7 +1,7 @@
 from typing import TYPE_CHECKING
 
-from perflab.commands.definition import command
-from perflab.commands.profile_options import Function, ProfileChoice, ProfileName, chosen_profile
+from perflab.commands.shared.profile_options import Function, ProfileChoice, ProfileName, chosen_profile
+from perflab.commands.syntax.definition import command
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -3,11 +3,11 @@ import os
 from pathlib import Path
 from typing import Annotated, Any
 
-from perflab.commands import options as shared
-from perflab.commands import readers
-from perflab.commands.choosing import open_result
-from perflab.commands.definition import Option, command
-from perflab.commands.keeping import keep
+from perflab.commands.shared import options as shared
+from perflab.commands.shared.choosing import open_result
+from perflab.commands.shared.keeping import keep
+from perflab.commands.syntax import readers
+from perflab.commands.syntax.definition import Option, command
 from perflab.core import checks, units
 from perflab.core.errors import PerflabError
 from perflab.core.result import Result
@@ -44,7 +44,7 @@ def check(
     Where the baseline's model is at hand, the two are raced again side by side. `meta["passed"]` is the answer, and
     the program's exit status is 1 if it is false.
     """
-    from perflab.commands.race_checks import check_races
+    from perflab.commands.shared.race_checks import check_races
     from perflab.experiments.racing.rematch import Rematch
     from perflab.experiments.workshop import open_workshop
     from perflab.timing.tables import RACES

@@ -1,9 +1,9 @@
 from collections.abc import Callable, Mapping
 from typing import Annotated
 
-from perflab.commands.definition import Option, code_command
-from perflab.commands.keeping import Keeper
-from perflab.commands.options import Budget, Margin, Name, Sync
+from perflab.commands.shared.keeping import Keeper
+from perflab.commands.shared.options import Budget, Margin, Name, Sync
+from perflab.commands.syntax.definition import Option, code_command
 from perflab.core.result import Result
 from perflab.core.snippet import Snippet
 

@@ -4,11 +4,11 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Annotated, Any, Self
 
-from perflab.commands import options as shared
-from perflab.commands import readers
-from perflab.commands.definition import Option, command
-from perflab.commands.keeping import keep
 from perflab.commands.profile import Profiler
+from perflab.commands.shared import options as shared
+from perflab.commands.shared.keeping import keep
+from perflab.commands.syntax import readers
+from perflab.commands.syntax.definition import Option, command
 from perflab.core import checks
 from perflab.core.errors import PerflabError
 from perflab.core.result import Result

@@ -1,9 +1,9 @@
 import os
 from typing import Annotated, Any
 
-from perflab.commands import readers
-from perflab.commands.choosing import open_result
-from perflab.commands.definition import Option, command
+from perflab.commands.shared.choosing import open_result
+from perflab.commands.syntax import readers
+from perflab.commands.syntax.definition import Option, command
 from perflab.core.errors import PerflabError, suggest
 from perflab.core.result import Result
 

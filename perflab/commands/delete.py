@@ -1,9 +1,9 @@
 from collections.abc import Iterable
 from typing import Annotated
 
-from perflab.commands import readers
-from perflab.commands.choosing import each_choice
-from perflab.commands.definition import Option, command
+from perflab.commands.shared.choosing import each_choice
+from perflab.commands.syntax import readers
+from perflab.commands.syntax.definition import Option, command
 from perflab.core.errors import PerflabError
 from perflab.core.result import Result
 

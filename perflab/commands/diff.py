@@ -1,11 +1,11 @@
 import os
 from typing import Annotated
 
-from perflab.commands import readers
-from perflab.commands.choosing import open_result
-from perflab.commands.definition import Option, command
-from perflab.commands.keeping import keep
-from perflab.commands.options import Name
+from perflab.commands.shared.choosing import open_result
+from perflab.commands.shared.keeping import keep
+from perflab.commands.shared.options import Name
+from perflab.commands.syntax import readers
+from perflab.commands.syntax.definition import Option, command
 from perflab.core.result import Result
 
 

@@ -1,6 +1,6 @@
-from perflab.commands.definition import command
-from perflab.commands.keeping import keep
-from perflab.commands.options import Name
+from perflab.commands.shared.keeping import keep
+from perflab.commands.shared.options import Name
+from perflab.commands.syntax.definition import command
 from perflab.core.progress import Progress
 from perflab.core.result import Result
 

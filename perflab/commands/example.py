@@ -2,7 +2,7 @@ import os
 from pathlib import Path
 from typing import Annotated
 
-from perflab.commands.definition import Option, command
+from perflab.commands.syntax.definition import Option, command
 from perflab.core.errors import PerflabError
 from perflab.core.files import as_path, write_atomically
 

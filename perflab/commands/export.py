@@ -3,9 +3,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
 
-from perflab.commands import readers
-from perflab.commands.choosing import each_choice, open_results
-from perflab.commands.definition import Option, command
+from perflab.commands.shared.choosing import each_choice, open_results
+from perflab.commands.syntax import readers
+from perflab.commands.syntax.definition import Option, command
 from perflab.core.result import Result
 
 

@@ -1,6 +1,6 @@
 from typing import Annotated
 
-from perflab.commands.definition import Option, command
+from perflab.commands.syntax.definition import Option, command
 from perflab.core.result import Result
 
 

@@ -2,8 +2,8 @@ import os
 from collections.abc import Iterable
 from typing import Annotated
 
-from perflab.commands.choosing import open_results
-from perflab.commands.definition import Option, command
+from perflab.commands.shared.choosing import open_results
+from perflab.commands.syntax.definition import Option, command
 from perflab.core.errors import PerflabError
 from perflab.core.result import Result
 

@@ -1,9 +1,9 @@
 from typing import Annotated
 
-from perflab.commands import options as shared
-from perflab.commands import readers
-from perflab.commands.definition import Option, command
-from perflab.commands.keeping import keep
+from perflab.commands.shared import options as shared
+from perflab.commands.shared.keeping import keep
+from perflab.commands.syntax import readers
+from perflab.commands.syntax.definition import Option, command
 from perflab.core import checks
 from perflab.core.result import Result
 

@@ -3,9 +3,9 @@ from collections.abc import Callable, Iterable
 from types import CodeType
 from typing import Annotated, Any, Self
 
-from perflab.commands.definition import Option, Variables, code_command
-from perflab.commands.keeping import keep
-from perflab.commands.options import Name
+from perflab.commands.shared.keeping import keep
+from perflab.commands.shared.options import Name
+from perflab.commands.syntax.definition import Option, Variables, code_command
 from perflab.core.errors import PerflabError, suggest
 from perflab.core.paths import without_home
 from perflab.core.result import Result

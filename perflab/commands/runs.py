@@ -1,6 +1,6 @@
 from typing import TYPE_CHECKING, Annotated
 
-from perflab.commands.definition import Option, command
+from perflab.commands.syntax.definition import Option, command
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -4,10 +4,10 @@ from types import ModuleType
 from typing import Annotated, Any
 
 from perflab.binary.question import LEVELS, ask
-from perflab.commands import readers
-from perflab.commands.definition import Option, Variables, command
-from perflab.commands.keeping import keep
-from perflab.commands.options import Name
+from perflab.commands.shared.keeping import keep
+from perflab.commands.shared.options import Name
+from perflab.commands.syntax import readers
+from perflab.commands.syntax.definition import Option, Variables, command
 from perflab.core.progress import Progress
 from perflab.core.result import Result
 

@@ -3,10 +3,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Annotated, Any
 
-from perflab.commands import options as shared
-from perflab.commands import readers
-from perflab.commands.definition import Option, command
-from perflab.commands.keeping import Keeper
+from perflab.commands.shared import options as shared
+from perflab.commands.shared.keeping import Keeper
+from perflab.commands.syntax import readers
+from perflab.commands.syntax.definition import Option, command
 from perflab.core.files import as_path
 from perflab.core.result import Result
 

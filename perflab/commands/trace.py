@@ -3,10 +3,10 @@ import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
-from perflab.commands import readers
-from perflab.commands.definition import Option, Variables, code_command
-from perflab.commands.keeping import keep
-from perflab.commands.options import Name
+from perflab.commands.shared.keeping import keep
+from perflab.commands.shared.options import Name
+from perflab.commands.syntax import readers
+from perflab.commands.syntax.definition import Option, Variables, code_command
 from perflab.core import checks
 from perflab.core.errors import PerflabError, PerflabWarning
 from perflab.core.result import Result

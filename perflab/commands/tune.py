@@ -2,10 +2,10 @@ import os
 from collections.abc import Callable, Sequence
 from typing import Annotated, Any
 
-from perflab.commands import options as shared
-from perflab.commands import readers
-from perflab.commands.definition import Option, command
-from perflab.commands.keeping import Keeper
+from perflab.commands.shared import options as shared
+from perflab.commands.shared.keeping import Keeper
+from perflab.commands.syntax import readers
+from perflab.commands.syntax.definition import Option, command
 from perflab.core import checks
 from perflab.core.result import Result
 from perflab.core.snippet import require_callable

@@ -1,7 +1,7 @@
 from typing import Annotated
 
-from perflab.commands.definition import Option, command
-from perflab.commands.profile_options import ProfileChoice, ProfileName, chosen_profile
+from perflab.commands.shared.profile_options import ProfileChoice, ProfileName, chosen_profile
+from perflab.commands.syntax.definition import Option, command
 from perflab.core.errors import PerflabError, suggest
 
 PARTS = ("table", "packages", "lines", "flame", "graph", "snakeviz")

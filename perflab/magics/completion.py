@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from IPython.core.completer import CompletionContext, SimpleCompletion, SimpleMatcherResult
 
 from perflab.commands import NAMES, find_command
-from perflab.commands.definition import Option
-from perflab.commands.parsing import inner_options
-from perflab.commands.words import split_words
+from perflab.commands.syntax.definition import Option
+from perflab.commands.syntax.parsing import inner_options
+from perflab.commands.syntax.words import split_words
 from perflab.core.errors import PerflabError
 from perflab.magics.request import OUT
 

@@ -5,9 +5,9 @@ from typing import Any
 
 from IPython.display import display
 
-from perflab.commands.definition import Call, calling
-from perflab.commands.help import command_help, overview
-from perflab.commands.keeping import showing_partial_results
+from perflab.commands.shared.keeping import showing_partial_results
+from perflab.commands.syntax.definition import Call, calling
+from perflab.commands.syntax.help import command_help, overview
 from perflab.core.errors import PerflabError
 from perflab.core.snippet import Snippet, headline
 from perflab.magics.request import OUT, Code, find_code, read_request, translate

@@ -8,7 +8,7 @@ from typing import Any
 
 from IPython.display import display
 
-from perflab.commands.definition import Call, calling
+from perflab.commands.syntax.definition import Call, calling
 from perflab.core.snippet import headline
 from perflab.magics.request import read_request
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from perflab.commands import find_command
-from perflab.commands.definition import Command, Option, Variables
-from perflab.commands.parsing import Invocation, parse
-from perflab.commands.words import split_words
+from perflab.commands.syntax.definition import Command, Option, Variables
+from perflab.commands.syntax.parsing import Invocation, parse
+from perflab.commands.syntax.words import split_words
 from perflab.core.errors import PerflabError
 
 EARLIER_CELL = re.compile(r"cell(?:\s+(\d+))?\s*(?:#.*)?")

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from perflab.commands import find_command
-from perflab.commands.definition import Option, Variables
-from perflab.commands.parsing import inner_options, parse
-from perflab.commands.words import split_words
+from perflab.commands.syntax.definition import Option, Variables
+from perflab.commands.syntax.parsing import inner_options, parse
+from perflab.commands.syntax.words import split_words
 from perflab.core.errors import PerflabError
 
 _RUN = find_command("run")

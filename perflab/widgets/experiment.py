@@ -7,9 +7,9 @@ from typing import Any
 import ipywidgets as w
 import pandas as pd
 
-from perflab.commands.keeping import showing_partial_results
 from perflab.commands.run import run
-from perflab.commands.spelling import spell
+from perflab.commands.shared.keeping import showing_partial_results
+from perflab.commands.syntax.spelling import spell
 from perflab.core.errors import PerflabError, summarise
 from perflab.core.notebook import in_kernel
 from perflab.core.result import Result

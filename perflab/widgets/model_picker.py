@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 
 import ipywidgets as w
 
-from perflab.commands.definition import Variables
+from perflab.commands.syntax.definition import Variables
 from perflab.widgets.controls import button, markup, menu, offer, row, say, styled, text_box, watched, words
 from perflab.widgets.models import models_in, models_on_disk, notebook_variables
 from perflab.widgets.pass_survey import Survey

@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 
-from perflab.commands.definition import Variables
+from perflab.commands.syntax.definition import Variables
 from perflab.core.notebook import current_shell
 from perflab.core.result import Result
 from perflab.engines.protocol import Engine

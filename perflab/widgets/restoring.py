@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from perflab.commands.words import split_words
+from perflab.commands.syntax.words import split_words
 from perflab.core.result import Result
 from perflab.engines.registry import find_engine, own_engine
 from perflab.experiments.variants import resolve_variants

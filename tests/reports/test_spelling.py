@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import perflab
 from perflab import PerflabError
 from perflab.commands import NAMES, find_command
-from perflab.commands.spelling import spell
+from perflab.commands.syntax.spelling import spell
 from perflab.experiments.variants import resolve_variants
 from perflab.magics.request import read_request
 

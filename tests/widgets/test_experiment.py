@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import perflab
 from perflab import PerflabError
-from perflab.commands.spelling import spell
+from perflab.commands.syntax.spelling import spell
 from perflab.engines import registry
 from perflab.experiments.variants import resolve_variants
 from perflab.magics.request import read_request

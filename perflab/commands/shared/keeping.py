@@ -4,13 +4,13 @@ import contextlib
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 
-from perflab.commands.definition import current_call
+from perflab.commands.syntax.definition import current_call
 from perflab.core.paths import without_home
 from perflab.core.result import Result
 
 
 def keep(result: Result, name: str | None) -> Result:
-    from perflab.commands.spelling import spell
+    from perflab.commands.syntax.spelling import spell
     from perflab.core.environment import describe_machine, describe_versions
     from perflab.store.history import history
 

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from perflab.commands.definition import Variables
+from perflab.commands.syntax.definition import Variables
 from perflab.core import units
 from perflab.core.errors import PerflabError, summarise
 

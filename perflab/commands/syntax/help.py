@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Iterable
 
 from perflab.commands import NAMES, find_command
-from perflab.commands.definition import Command, Option
+from perflab.commands.syntax.definition import Command, Option
 
 _WIDTH = 100
 

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Annotated, Any
 
-from perflab.commands import readers
-from perflab.commands.definition import Option
+from perflab.commands.syntax import readers
+from perflab.commands.syntax.definition import Option
 from perflab.engines.registry import engine_names, find_engine
 from perflab.graph.passes.catalogue import catalogue
 

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from perflab.commands.definition import Command, Option, Variables
-from perflab.commands.words import Word, split_words
+from perflab.commands.syntax.definition import Command, Option, Variables
+from perflab.commands.syntax.words import Word, split_words
 from perflab.core.errors import PerflabError, suggest
 
 

@@ -4,9 +4,9 @@ import os
 from collections.abc import Callable
 from typing import Annotated
 
-from perflab.commands import readers
-from perflab.commands.choosing import open_result
-from perflab.commands.definition import Option
+from perflab.commands.shared.choosing import open_result
+from perflab.commands.syntax import readers
+from perflab.commands.syntax.definition import Option
 from perflab.core.errors import PerflabError
 from perflab.core.result import Result
 

@@ -9,10 +9,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from perflab.commands import find_command, readers
-from perflab.commands.calls import as_call, is_literal, variable_of
-from perflab.commands.definition import Command, Option, Variables
-from perflab.commands.parsing import inner_options
+from perflab.commands import find_command
+from perflab.commands.syntax import readers
+from perflab.commands.syntax.calls import as_call, is_literal, variable_of
+from perflab.commands.syntax.definition import Command, Option, Variables
+from perflab.commands.syntax.parsing import inner_options
 from perflab.core.paths import without_home
 from perflab.core.result import Result
 from perflab.core.snippet import Snippet

@@ -1,0 +1,1 @@
+"""What several commands have in common: parameters, finding the results that they name, keeping their own."""

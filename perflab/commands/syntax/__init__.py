@@ -1,0 +1,1 @@
+"""How commands are defined, read from a line, written back to one, and explained."""
