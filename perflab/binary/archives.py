@@ -6,12 +6,12 @@ import struct
 from collections.abc import Iterator
 
 from perflab.binary.blob import Blob, Damaged
+from perflab.core import limits
 
 ARCHIVE, THIN = b"!<arch>\n", b"!<thin>\n"
 _FAT = {b"\xca\xfe\xba\xbe": ">IIIII", b"\xca\xfe\xba\xbf": ">IIQQII"}
 # A Java class starts the same way, and has its version, 45 or more, in place of the count.
 _MOST_SLICES = 44
-_MOST_MEMBERS = 500_000
 _HEADER_BYTES = 60
 _INDEXES = re.compile(rb"/|/SYM64/|/<\w+>/|__\.SYMDEF.*")
 _PROCESSORS = {7: "i386", 0x1000007: "x86_64", 12: "arm", 0x100000C: "arm64", 18: "ppc", 0x1000012: "ppc64"}
@@ -25,7 +25,7 @@ def archive_members(blob: Blob) -> Iterator[tuple[str, Blob | None]]:
     The index of symbols is the member `INDEX`. Headers and the table of long names are no members.
     """
     thin, at, long_names = blob.head(8) == THIN, 8, b""
-    for _ in range(_MOST_MEMBERS):
+    for _ in range(limits.PACKAGE_FILES.most + 1):
         if at >= blob.size:
             return
         header = blob.read(at, _HEADER_BYTES, "a member's header")
@@ -46,7 +46,7 @@ def archive_members(blob: Blob) -> Iterator[tuple[str, Blob | None]]:
             name = content.read(0, length, "a member's name").rstrip(b"\0")[:4096]
             content = content.part(length, size - length, "a member")
         yield INDEX if _INDEXES.fullmatch(name) else _name(name, long_names), content
-    raise Damaged(f"it has more than {_MOST_MEMBERS:,} members, which is the limit")
+    raise limits.PACKAGE_FILES.refusal(repr(blob.path.name))
 
 
 def is_fat(head: bytes) -> bool:

@@ -8,11 +8,10 @@ from pathlib import Path
 
 from perflab.binary.links import Graph, Link, Target, unneeded
 from perflab.binary.packages import Files, folder_files
-from perflab.core import units
+from perflab.core import limits
 from perflab.core.document import Document
 from perflab.core.errors import PerflabError
 
-_LARGEST_FILE, _MOST_TARGETS = 100_000_000, 20_000
 _CACHE = "CMakeCache.txt"
 _NODE = re.compile(r'\s*"([^"]+)"\s*\[\s*label\s*=\s*"((?:[^"\\]|\\.)*)"(?:\s*,?\s*shape\s*=\s*"?(\w+))?')
 _EDGE = re.compile(r'\s*"([^"]+)"\s*->\s*"([^"]+)"(?:\s*\[\s*style\s*=\s*(\w+))?')
@@ -78,16 +77,14 @@ def _build_folder(dot: Path, measured: Path | None) -> Path:
 def _parse(dot: Path) -> tuple[dict[str, str], dict[Link, str]]:
     if not os.path.isfile(dot):
         raise PerflabError(f"There is no graph file {dot.name!r}. Write it with: cmake --graphviz={dot.name} BUILD")
-    if dot.stat().st_size > _LARGEST_FILE:
-        raise PerflabError(f"{dot.name!r} is over {units.size(_LARGEST_FILE)}, the limit for a graph.")
-    lines = Document(dot.name, dot.read_bytes()).text.strip().splitlines()
+    limits.BUILD_FILE.check_file(dot)
+    lines = Document.read(dot).text.strip().splitlines()
     nodes = {node[1]: node for line in lines if (node := _NODE.match(line))}
     if not nodes or not lines[0].startswith("digraph"):
         raise PerflabError(f"{dot.name!r} has no targets as `cmake --graphviz` writes them.")
     if lines[-1].strip() != "}":
         raise PerflabError(f"{dot.name!r} is cut short: its graph has no end. Run `cmake --graphviz` again.")
-    if len(nodes) > _MOST_TARGETS:
-        raise PerflabError(f"{dot.name!r} has {len(nodes):,} targets, and the limit is {_MOST_TARGETS:,}.")
+    limits.BUILD_TARGETS.check(len(nodes), repr(dot.name))
     # A label has the target's aliases on further lines.
     names = {key: node[2].partition("\\n")[0] or key for key, node in nodes.items()}
     links = {}

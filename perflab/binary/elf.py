@@ -7,13 +7,14 @@ from perflab.binary.blob import Blob, Damaged
 from perflab.binary.elf_symbols import count_exports, read_symbols
 from perflab.binary.elf_tables import Elf
 from perflab.binary.image import ADDRESS_MASK, HEADERS, Image, Linkage, Role, Span, check_spans, mapped, segment_name
+from perflab.core import limits
 from perflab.core.errors import PerflabError
 
 # GCC ends the name of each of these in a random number.
 LTO = ".gnu.lto_*"
 _ALLOCATED, _EXECUTABLE, _THREAD_LOCAL = 0x2, 0x4, 0x400
 _NEEDED, _STRINGS, _STRINGS_SIZE, _SONAME, _RPATH, _RUNPATH = 1, 5, 10, 14, 15, 29
-_MOST_SEGMENTS = _MOST_NEEDED = 10_000
+_MOST_NEEDED = 10_000
 _DEBUG = re.compile(r"(\.rela?)?\.(z?debug|stab|gdb_index|gnu_debugdata|gnu\.debuglto_)")
 _ROLES: dict[str, Role] = {".symtab": "symbols", ".strtab": "symbols", ".symtab_shndx": "symbols"}
 _ROLES |= dict.fromkeys((".dynsym", ".dynstr", ".hash", ".gnu.hash", ".gnu.version"), "exports")
@@ -72,8 +73,7 @@ def read_linkage(elf: Elf) -> Linkage:
 
 def _segments(elf: Elf) -> list[Span]:
     loads = elf.segments[elf.segments["type"] == tables.LOAD]
-    if len(loads) > _MOST_SEGMENTS:
-        raise Damaged(f"it claims {len(loads):,} segments, and the limit is {_MOST_SEGMENTS:,}")
+    limits.SEGMENTS.check(len(loads), repr(elf.blob.path.name))
     rows = loads[["offset", "file_size", "address", "vm_size", "flags"]].tolist()
     return [
         Span(segment_name(f"LOAD {n}", flags & 4, flags & 2, flags & 1), offset, size, address & ADDRESS_MASK, memory)

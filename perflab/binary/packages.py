@@ -7,13 +7,9 @@ from collections.abc import Callable
 from importlib import metadata
 from pathlib import Path, PureWindowsPath
 
-from perflab.core import units
+from perflab.core import limits, units
 from perflab.core.errors import PerflabError, in_brief
 
-MOST_FILES = 500_000
-LARGEST_UNPACKED = 32_000_000_000
-# Real wheels expand some 3 to 10 times. A small one may expand as it likes.
-LARGEST_RATIO, ALWAYS_ALLOWED = 100, 200_000_000
 Files = dict[str, Path]
 
 
@@ -35,8 +31,7 @@ def folder_files(folder: Path, prefix: str = "") -> Files:
                 linked.add(target)
             if os.path.isfile(path):
                 files[above + name] = path
-        if len(files) > MOST_FILES:
-            raise PerflabError(f"{folder.name!r} has more than {MOST_FILES:,} files. Give a folder inside it.")
+        limits.PACKAGE_FILES.check(len(files), repr(folder.name))
     return files
 
 
@@ -82,15 +77,11 @@ def unpack(wheel: Path, scratch: Path, tick: Callable[[float], None]) -> dict[st
 
 
 def _check(wheel: Path, entries: list[zipfile.ZipInfo]) -> None:
-    if len(entries) > MOST_FILES:
-        raise PerflabError(f"{wheel.name!r} has {len(entries):,} files, and the limit is {MOST_FILES:,}.")
+    limits.PACKAGE_FILES.check(len(entries), repr(wheel.name))
     total, size = sum(entry.file_size for entry in entries), wheel.stat().st_size
-    if total > min(LARGEST_UNPACKED, max(ALWAYS_ALLOWED, LARGEST_RATIO * size)):
-        raise PerflabError(
-            f"{wheel.name!r} would expand from {units.size(size)} to {units.size(total)}. The limit is "
-            f"{LARGEST_RATIO} times its size, and {units.size(LARGEST_UNPACKED)}. If you trust it, unpack it and give "
-            "the folder."
-        )
+    thing = f"{wheel.name!r}, which would expand from {units.size(size)} to {units.size(total)},"
+    limits.WHEEL.check(total, thing)
+    limits.check_expansion(size, total, thing)
     for entry in entries:
         path = PureWindowsPath(entry.filename)
         if path.anchor or ".." in path.parts:

@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterable
 from numbers import Integral, Real
 
+from perflab.core import limits
 from perflab.core.errors import PerflabError
 
-_MOST_LISTED = 10_000
 _SIZE = re.compile(r"\s*(\d+(?:\.\d*)?(?:e\d+)?)\s*(?:([kmgt])(i?))?b?\s*")
 
 
@@ -30,8 +30,8 @@ def whole(name: str, value: object, *, least: int = 1) -> int:
 def wholes(name: str, given: object) -> tuple[int, ...]:
     """Whole numbers from one, from a list, or from text with commas in it."""
     items = given if isinstance(given, Iterable) and not isinstance(given, str) else [given] * (given is not None)
-    if len(items := list(itertools.islice(items, _MOST_LISTED + 1))) > _MOST_LISTED:
-        raise PerflabError(f"Too many values for the {name}: the most is {_MOST_LISTED:,}.")
+    items = list(itertools.islice(items, limits.LISTED_VALUES.most + 1))
+    limits.LISTED_VALUES.check(len(items), f"The list for the {name}")
     words = [word for item in items for word in (names(item) if isinstance(item, str) else [item])]
     numbers = (int(word) if isinstance(word, str) and word.isdecimal() else word for word in words)
     return tuple(dict.fromkeys(whole(name, number) for number in numbers))

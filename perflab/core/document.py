@@ -1,14 +1,18 @@
 """A file that another program wrote, unpacked and decoded, for readers that know it by its content."""
 
 import functools
+import gzip
+import io
 import json
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO
 
+from perflab.core import limits
 from perflab.core.errors import PerflabError
 
-_HEAD_BYTES = 1 << 16
+_HEAD_BYTES, _PIECE_BYTES = 1 << 16, 1 << 20
 
 
 @dataclass(frozen=True)
@@ -21,13 +25,17 @@ class Document:
 
     @staticmethod
     def read(path: Path) -> "Document":
+        limits.LOADED_FILE.check_file(path)
         try:
-            data = path.read_bytes()
-            return Document(path.name, *_gunzip(data)) if data.startswith(b"\x1f\x8b") else Document(path.name, data)
+            with path.open("rb", buffering=0) as file:
+                packed = file.read(2) == b"\x1f\x8b"
+                file.seek(0)
+                data, cut_short = _gunzip(file, repr(path.name)) if packed else (file.read(), False)
+        except (zlib.error, gzip.BadGzipFile):
+            raise PerflabError(f"{path.name!r} is a damaged gzip file.") from None
         except OSError as error:
             raise PerflabError(f"Can't read {str(path)!r}: {error.strerror}.") from None
-        except zlib.error:
-            raise PerflabError(f"{path.name!r} is a damaged gzip file.") from None
+        return Document(path.name, data, cut_short)
 
     @functools.cached_property
     def head(self) -> str:
@@ -44,11 +52,14 @@ class Document:
         return data.decode(json.detect_encoding(data), errors="replace")
 
 
-def _gunzip(data: bytes) -> tuple[bytes, bool]:
-    """Unlike the gzip module, this keeps what came before a cut."""
-    parts, whole = [], True
-    while data.startswith(b"\x1f\x8b"):
-        stream = zlib.decompressobj(wbits=zlib.MAX_WBITS | 16)
-        parts.append(stream.decompress(data))
-        data, whole = stream.unused_data, stream.eof
-    return b"".join(parts), not whole
+def _gunzip(file: BinaryIO, thing: str) -> tuple[bytes, bool]:
+    """Piece by piece, to stop a bomb early and to keep what came before a cut."""
+    unpacked = io.BytesIO()
+    try:
+        with gzip.GzipFile(fileobj=file) as stream:
+            while unpacked.write(stream.read1(_PIECE_BYTES)):
+                limits.LOADED_FILE.check(unpacked.tell(), thing)
+                limits.check_expansion(file.tell(), unpacked.tell(), thing)
+    except EOFError:
+        return unpacked.getvalue(), True
+    return unpacked.getvalue(), False

@@ -7,6 +7,7 @@ import uuid
 from pathlib import Path
 from typing import Any
 
+from perflab.core import limits
 from perflab.core.errors import PerflabError
 
 
@@ -38,12 +39,19 @@ def write_atomically(path: Path, data: bytes) -> None:
 
 def read_json(path: Path) -> Any:
     """Parse a JSON file in UTF-8, UTF-16 or UTF-32, with or without a byte order mark."""
+    limits.JSON_FILE.check_file(path)
     try:
-        return json.loads(path.read_bytes())
+        value = json.loads(path.read_bytes())
+    except OSError as error:
+        raise PerflabError(f"Can't read {path.name!r}: {error.strerror}.") from None
     except json.JSONDecodeError as error:
         place = f"line {error.lineno}, column {error.colno}"
         raise PerflabError(f"{path.name!r} is not valid JSON: {error.msg} ({place}).") from None
     except UnicodeDecodeError:
         raise PerflabError(f"{path.name!r} is not Unicode text. Save it as UTF-8.") from None
+    except ValueError:
+        raise PerflabError(f"{path.name!r} holds a number with thousands of digits. Check the file.") from None
     except RecursionError:
-        raise PerflabError(f"{path.name!r} is nested too deeply to read.") from None
+        raise limits.NESTING.refusal(repr(path.name)) from None
+    limits.check_nesting(value, repr(path.name))
+    return value

@@ -4,6 +4,7 @@ import os
 import stat
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from perflab.core import units
 from perflab.core.errors import PerflabError
@@ -53,7 +54,33 @@ def ordinary_size(path: Path) -> int:
     return found.st_size
 
 
+def check_expansion(packed: int, unpacked: int, thing: str) -> None:
+    if unpacked > FREE_EXPANSION:
+        EXPANSION.check(unpacked / max(packed, 1), thing)
+
+
+def check_nesting(value: object, thing: str) -> None:
+    """For parsed JSON or TOML, so that what walks it later may recurse."""
+    level: list[Any] = [[value]]
+    for _ in range(NESTING.most + 1):
+        items = (item for holder in level for item in (holder.values() if isinstance(holder, dict) else holder))
+        if not (level := [item for item in items if isinstance(item, (list, dict))]):
+            return
+    raise NESTING.refusal(thing)
+
+
+# Any file
+
+NESTING = Limit("nesting in JSON or TOML", 200, "levels", "Check that it is the right file.")
+JSON_FILE = Limit("a JSON file of inputs or of a model", 1 * _GB, BYTES, "Keep large arrays in a binary file.")
+# Traces expand some 10 to 50 times, and wheels 3 to 10. What stays small may expand as it likes.
+EXPANSION = Limit("the expansion of a gzip file or a wheel", 250, "times", "If you trust it, unpack it yourself.")
+FREE_EXPANSION = 200 * _MB
+
 # Results and the store
+
+RESULT_NAME = Limit("a result's name", 1_000, "characters", "Put the rest in its notes.")
+RESULT_NOTES = Limit("a result's notes", 100_000, "characters", "Shorten them.")
 
 # Traces and profiles
 
@@ -61,8 +88,24 @@ LOADED_FILE = Limit("a file to load, once unpacked", 4 * _GB, BYTES, "Record a s
 
 # Models
 
+# Options
+
+LISTED_VALUES = Limit("a list of numbers in an option", 10_000, "values", "List fewer.")
+THREADS = Limit("an engine", 4_096, "threads", "Ask for about as many as there are cores.")
+CONCURRENCY = Limit("`tune`", 1_024, "callers at once", "Ask for fewer.")
+
 # Inputs and sweeps
 
+SAMPLES = Limit("a check on real inputs", 10_000, "samples", "Pass a part of them.")
 SWEEP_FILE = Limit("a sweep's file", 1 * _MB, BYTES, "Name large inputs by their paths.")
+SWEEP_ROWS = Limit("a sweep's grid", 10_000, "rows", "Split it.")
+SWEEP_VARIANTS = Limit("a sweep", 32, "variants", "They are loaded together, so split it.")
 
 # Libraries and packages
+
+PACKAGE_FILES = Limit("a wheel, a folder or an archive", 500_000, "files", "Measure a part of it.")
+WHEEL = Limit("a wheel, once unpacked", 32 * _GB, BYTES, "If you trust it, unpack it yourself.")
+SEGMENTS = Limit("an ELF file", 10_000, "segments", "It is probably damaged.")
+WEIGHTS = Limit("a Paddle model that `size` reads", 1_000_000, "weights", "It is probably damaged.")
+BUILD_FILE = Limit("a CMake graph's file", 100 * _MB, BYTES, "Leave targets out with GRAPHVIZ_IGNORE_TARGETS.")
+BUILD_TARGETS = Limit("a CMake graph", 20_000, "targets", "Leave some out with GRAPHVIZ_IGNORE_TARGETS.")

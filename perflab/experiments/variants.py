@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from perflab.core import checks
+from perflab.core import checks, limits
 from perflab.core.errors import PerflabError, suggest
 from perflab.engines.protocol import Engine, InputSpec, Settings, Shapes
 from perflab.engines.registry import find_engine, own_engine
@@ -14,7 +14,6 @@ from perflab.experiments.optimizing.pass_choice import pass_names, split_by_owne
 
 KEYS = ("engine", "model", "on", "off", "threads", "level", "options")
 _ENGINES_OWN = ("on", "off", "level", "options")
-_MOST_THREADS = 4096
 
 
 @dataclass(frozen=True)
@@ -112,8 +111,8 @@ def _resolve(name: str, common: Mapping[str, Any], own: object) -> Variant:
     if both := sorted(set(on) & set(off)):
         raise PerflabError(f"The pass {both[0]!r} is switched both on and off.")
     threads = merged.get("threads")
-    if threads is not None and (threads := checks.whole("number of threads", threads)) > _MOST_THREADS:
-        raise PerflabError(f"The number of threads can be at most {_MOST_THREADS}, not {threads}.")
+    if threads is not None:
+        limits.THREADS.check(threads := checks.whole("number of threads", threads), "The number of threads")
     (ours_on, on), (ours_off, off) = (split_by_owner(names, engine.pass_names()) for names in (on, off))
     settings = Settings(on, off, threads, _level(merged.get("level"), engine), _options(merged.get("options")))
     return Variant(name, engine, model_of(merged["model"]), settings, ours_on, ours_off)

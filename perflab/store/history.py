@@ -7,14 +7,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
+from perflab.core import limits
 from perflab.core.errors import PerflabError, PerflabWarning, suggest
 from perflab.core.result import Result
 from perflab.store.database import Database, relabel
 from perflab.store.entries import SHORTEST_ID, Entry, Query, as_text
 
 T = TypeVar("T")
-
-_LONGEST_NAME, _LONGEST_NOTES = 1_000, 100_000
 
 
 class History:
@@ -108,9 +107,8 @@ class History:
         name, notes = (None if text is None else as_text(text).strip() for text in (name, notes))
         if name == "":
             raise PerflabError("A result's name can't be empty.")
-        for part, text, longest in (("name", name, _LONGEST_NAME), ("notes", notes, _LONGEST_NOTES)):
-            if len(text or "") > longest:
-                raise PerflabError(f"A result's {part} can have at most {longest:,} characters.")
+        limits.RESULT_NAME.check(len(name or ""), "This name")
+        limits.RESULT_NOTES.check(len(notes or ""), "This text")
         if id not in self._unsaved:
             _current_database().relabel(id, name, notes)
         for result in (self._unsaved.get(id), self.latest):

@@ -53,7 +53,7 @@ def test_a_wheel_that_expands_past_the_limit_is_refused(scratch):
     at = data.index(b"PK\1\2") + 24
     data[at : at + 4] = (3_000_000_000).to_bytes(4, "little")
     Path("bomb.whl").write_bytes(data)
-    with pytest.raises(perflab.PerflabError, match=r"would expand from \d+ B to 3.00 GB. The limit is 100 times"):
+    with pytest.raises(perflab.PerflabError, match=r"would expand from \d+ B to 3.00 GB, is over the limit of 250"):
         perflab.size("bomb.whl")
 
 

@@ -93,9 +93,9 @@ def test_a_dict_reads_as_a_file_does():
         ),
         (
             f"models = 'gone'\nbatch = {list(range(1, 102))}\nshapes = {list(range(100))}",
-            "10,100 rows .* most is 10,000",
+            "10,100 rows .* limit of 10,000",
         ),
-        ("a = " + "[" * 5000, "nested too deeply"),
+        ("a = " + "[" * 5000, "limit of 200 levels"),
     ],
     ids=lambda value: value[:30],
 )
@@ -110,9 +110,9 @@ def test_other_refusals():
     Path("grid.toml").write_bytes('models = ["modèle.onnx"]'.encode("cp1252"))
     for spec, options, message in [
         ("grid.toml", {}, "Save it as UTF-8"),
-        ("gone.toml", {}, "Can't read the sweep file"),
+        ("gone.toml", {}, "Can't read 'gone.toml'"),
         ({"models": "m", "bach": 1}, {}, "In the sweep's dict, at bach"),
-        ({"models": "m", "batch": range(1, 10**12)}, {}, "most"),
+        ({"models": "m", "batch": range(1, 10**12)}, {}, "limit of 10,000 values"),
         (saved(RELU), {"executor": 4}, "must be an Executor"),
     ]:
         with pytest.raises(PerflabError, match=message):

@@ -75,7 +75,7 @@ def test_annotating_never_guesses_and_refuses_what_is_no_name():
         ({"result": "twin", "notes": "which?"}, "2 results are called"),
         ({"result": first}, "needs notes or a new name"),
         ({"result": first, "name": " "}, "can't be empty"),
-        ({"result": first, "notes": "x" * 100_001}, "at most 100,000"),
+        ({"result": first, "notes": "x" * 100_001}, "limit of 100,000"),
         ({"result": [first], "notes": "x"}, "one Result"),
     ]:
         with pytest.raises(PerflabError, match=cause):

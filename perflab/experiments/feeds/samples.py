@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
+from perflab.core import limits
 from perflab.core.errors import PerflabError
 from perflab.core.files import as_path
 from perflab.engines.protocol import InputSpec
@@ -14,7 +15,6 @@ from perflab.experiments.feeds.inputs import Feed, make_feed
 from perflab.experiments.models.sources import label, locate
 from perflab.experiments.workshop import Workshop
 
-_MOST = 10_000
 _SUFFIXES = (".npz", ".npy", ".json")
 
 
@@ -31,9 +31,10 @@ def list_samples(given: object) -> list[object]:
         given = found
     if isinstance(given, Mapping) or hasattr(given, "shape") or not isinstance(given, Iterable):
         raise PerflabError("Samples are a list of inputs, such as [{'x': first}, {'x': second}], or a folder of files.")
-    samples = list(itertools.islice(given, _MOST + 1))
-    if not 0 < len(samples) <= _MOST:
-        raise PerflabError(f"There must be from 1 to {_MOST:,} samples, not {'more' if samples else 'none'}.")
+    samples = list(itertools.islice(given, limits.SAMPLES.most + 1))
+    limits.SAMPLES.check(len(samples), "The number of samples")
+    if not samples:
+        raise PerflabError("The list of samples is empty. Give at least one.")
     return samples
 
 

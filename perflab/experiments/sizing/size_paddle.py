@@ -14,11 +14,12 @@ from typing import Any, NamedTuple
 from perflab.binary.blob import Blob, Damaged
 from perflab.binary.image import as_text
 from perflab.binary.weights import Model, Weight
+from perflab.core import limits
 from perflab.core.errors import PerflabError
 
 _PIR, _LEGACY, _WEIGHTS = ".json", ".pdmodel", ".pdiparams"
 _DENSE_TENSOR = 7
-_MOST_WEIGHTS, _MOST_DIMS = 1_000_000, 64
+_MOST_DIMS = 64
 _TYPES = {0: ("bool", 1), 1: ("int16", 2), 2: ("int32", 4), 3: ("int64", 8), 4: ("float16", 2), 5: ("float32", 4)}
 _TYPES |= {6: ("float64", 8), 20: ("uint8", 1), 21: ("int8", 1), 22: ("bfloat16", 2), 23: ("complex64", 8)}
 _TYPES |= {24: ("complex128", 16), 32: ("float8e4m3fn", 1), 33: ("float8e5m2", 1), 36: ("uint16", 2)}
@@ -142,7 +143,7 @@ def _stored(blob: Blob) -> Iterator[tuple[str, tuple[int, ...], Blob]]:
         at += width
         return int.from_bytes(blob.read(at - width, width, "a weight's header"), "little")
 
-    for index in range(_MOST_WEIGHTS):
+    for index in range(limits.WEIGHTS.most + 1):
         if at == blob.size:
             return
         version, levels = number(4), number(8)
@@ -159,7 +160,7 @@ def _stored(blob: Blob) -> Iterator[tuple[str, tuple[int, ...], Blob]]:
         values = blob.part(at + length, math.prod(shape) * width, f"weight {index}")
         at += length + values.size
         yield dtype, shape, values
-    raise Damaged(f"it has more than {_MOST_WEIGHTS:,} weights, which is the limit")
+    raise limits.WEIGHTS.refusal(repr(blob.path.name))
 
 
 def _shape(description: dict[int, list[Any]]) -> tuple[int, ...]:

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from perflab.core import limits
 from perflab.core.errors import PerflabError
 from perflab.engines.protocol import Settings
 from perflab.experiments.feeds.given_inputs import read_file
@@ -21,8 +22,6 @@ from perflab.experiments.staging import model_key
 from perflab.experiments.sweeping.parcels import Label, Parcel, pack
 from perflab.experiments.variants import KEYS, Variant, resolve_variants
 from perflab.experiments.workshop import Workshop
-
-MOST_ROWS, MOST_VARIANTS = 10_000, 32
 
 
 @dataclass(frozen=True)
@@ -83,15 +82,10 @@ def lay_out(spec: Mapping[str, Any], shop: Workshop, here: bool) -> tuple[list[P
 
 
 def _check_size(models: int, shapes: int, batches: int, variants: int) -> None:
-    if variants > MOST_VARIANTS:
-        raise PerflabError(
-            f"A sweep can have at most {MOST_VARIANTS} variants, which are loaded together, not {variants}."
-        )
-    if (rows := math.prod([models, shapes, batches, variants])) > MOST_ROWS:
-        raise PerflabError(
-            f"The grid has {rows:,} rows (models {models:,}, shapes {shapes:,}, batch sizes {batches:,}, variants "
-            f"{variants}), and the most is {MOST_ROWS:,}. Split it."
-        )
+    limits.SWEEP_VARIANTS.check(variants, f"A list of {variants} variants")
+    rows = math.prod([models, shapes, batches, variants])
+    parts = f"models {models:,}, shapes {shapes:,}, batch sizes {batches:,}, variants {variants}"
+    limits.SWEEP_ROWS.check(rows, f"A grid of {rows:,} rows ({parts})")
 
 
 def _check_switches(lineups: list[list[Variant]], shop: Workshop, here: bool) -> None:

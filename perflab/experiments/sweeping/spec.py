@@ -9,14 +9,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from perflab.core import checks, units
+from perflab.core import checks, limits, units
 from perflab.core.errors import PerflabError, suggest
 from perflab.core.files import read_json
 from perflab.experiments.feeds.shapes import read_shape
 from perflab.experiments.optimizing.pass_choice import pass_names
 from perflab.timing.verdicts import checked_margin
 
-_LARGEST_FILE = 1_000_000
 _SPELLINGS = {"model": "models", "shape": "shapes", "variant": "variants", "input": "inputs", "option": "options"}
 _SPELLINGS |= {"models": "model"} | dict.fromkeys(("batches", "batch_size", "batch_sizes"), "batch")
 
@@ -31,9 +30,8 @@ def is_spec_file(path: Path) -> bool:
 
 
 def read_spec_file(path: Path) -> dict[str, Any]:
+    limits.SWEEP_FILE.check_file(path)
     try:
-        if path.stat().st_size > _LARGEST_FILE:
-            raise PerflabError(f"{path.name!r} is over {units.size(_LARGEST_FILE)}, which no sweep file needs.")
         data = path.read_bytes()
         text = data.decode(json.detect_encoding(data))
         loaded = read_json(path) if path.suffix.lower() == ".json" else tomllib.loads(re.sub(r"\r\n?", "\n", text))
@@ -42,11 +40,12 @@ def read_spec_file(path: Path) -> dict[str, Any]:
     except UnicodeDecodeError:
         raise PerflabError(f"{path.name!r} is not Unicode text. Save it as UTF-8.") from None
     except RecursionError:
-        raise PerflabError(f"{path.name!r} is nested too deeply to read.") from None
-    except tomllib.TOMLDecodeError as error:
+        raise limits.NESTING.refusal(repr(path.name)) from None
+    except ValueError as error:
         hint = " Write a path with / or in single quotes." if "\\" in text else ""
         hint = " Use straight quotes." if re.search("[\u201c\u201d\u2018\u2019]", text) else hint
         raise PerflabError(f"{path.name!r} is not valid TOML: {error}.{hint}") from None
+    limits.check_nesting(loaded, repr(path.name))
     if not isinstance(loaded, dict):
         raise PerflabError(f"{path.name!r} must hold keys such as 'models', not a {type(loaded).__name__}.")
     return Reader(repr(path.name), text, path.parent).read(loaded)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from perflab.core import checks
+from perflab.core import checks, limits
 from perflab.core.errors import PerflabError, suggest, summarise
 from perflab.core.machine import usable_cores
 from perflab.experiments.racing.ground import Ground
@@ -16,7 +16,6 @@ from perflab.experiments.racing.lineup import Entrant
 from perflab.timing.ledger import STATISTICS
 
 Metric = Callable[[dict[str, Any], dict[str, Any]], Any]
-_MOST_CONCURRENT = 1024
 # No pass that loses precision gets its error much below this.
 _LEAST_LOSSY_TOLERANCE = 1e-3
 
@@ -33,8 +32,7 @@ class Goal:
             raise PerflabError(f"No goal {name!r}. {suggest(goal, STATISTICS)}")
         usual = max(2, round(usable_cores())) if goal == "throughput" else 1
         count = usual if concurrency is None else checks.whole("concurrency", concurrency)
-        if count > _MOST_CONCURRENT:
-            raise PerflabError(f"The concurrency can be at most {_MOST_CONCURRENT}, not {count}.")
+        limits.CONCURRENCY.check(count, "The concurrency")
         return Goal(goal, count, None if memory is None else checks.size("memory cap", memory))
 
     @property
