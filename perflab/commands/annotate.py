@@ -18,7 +18,7 @@ def annotate(
     name: Annotated[str | None, Option("its new name", "NAME")] = None,
 ) -> Result:
     """Give a stored result notes, a new name, or both."""
-    from perflab.store.database import relabel
+    from perflab.store.packing import relabel
     from perflab.store.history import history
 
     if not isinstance(result, Result | str):

@@ -81,6 +81,7 @@ FREE_EXPANSION = 200 * _MB
 
 RESULT_NAME = Limit("a result's name", 1_000, "characters", "Put the rest in its notes.")
 RESULT_NOTES = Limit("a result's notes", 100_000, "characters", "Shorten them.")
+STORED_TABLE = Limit("a table in the store", 500_000_000, "cells", "Record a shorter stretch.")
 
 # Traces and profiles
 

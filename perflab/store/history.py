@@ -10,8 +10,9 @@ from typing import TypeVar
 from perflab.core import limits
 from perflab.core.errors import PerflabError, PerflabWarning, suggest
 from perflab.core.result import Result
-from perflab.store.database import Database, relabel
+from perflab.store.database import Database
 from perflab.store.entries import SHORTEST_ID, Entry, Query, as_text
+from perflab.store.packing import relabel
 
 T = TypeVar("T")
 

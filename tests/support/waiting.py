@@ -3,7 +3,7 @@
 import time
 
 from perflab.experiments.sweeping.journal import Journal
-from perflab.store.database import Query
+from perflab.store.entries import Query
 
 _PATIENCE_S = 300
 
