@@ -21,6 +21,8 @@ NAMES = (
     "size",
     "experiments",
     "history",
+    "interrupts",
+    "growth",
 )
 
 parser = argparse.ArgumentParser(description=__doc__)

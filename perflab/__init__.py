@@ -3,6 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from perflab.core.interrupts import InterruptGuard
 from perflab.core.span import span
 from perflab.core.version import VERSION as __version__
 
@@ -98,7 +99,8 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'perflab' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"perflab.{_HOMES.get(name, f'commands.{name}')}"), name)
+    with InterruptGuard():
+        return getattr(importlib.import_module(f"perflab.{_HOMES.get(name, f'commands.{name}')}"), name)
 
 
 def __dir__() -> list[str]:

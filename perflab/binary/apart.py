@@ -10,9 +10,11 @@ from collections.abc import Callable
 from typing import Any, Self, TypeVar
 
 from perflab.core.errors import summarise
+from perflab.core.interrupts import unbroken
+from perflab.core.lifetime import die_with
 
 T = TypeVar("T")
-_START = "import sys; sys.path[:] = sys.argv[1:]; from perflab.binary.apart import serve; serve()"
+_START = "import sys; sys.path[:] = sys.argv[2:]; from perflab.binary.apart import serve; serve(int(sys.argv[1]))"
 _SECONDS, _BYTES_A_SECOND = 60, 200_000
 _MEMORY, _MEMORY_A_BYTE = 1 << 29, 40
 
@@ -33,6 +35,7 @@ class Apart:
     def __exit__(self, *exception: object) -> None:
         self._stop()
 
+    @unbroken
     def start(self) -> subprocess.Popen[bytes]:
         """Ahead of a call, so that Python starts up meanwhile."""
         self._process = self._process or _start()
@@ -45,8 +48,8 @@ class Apart:
         assert process.stdout
         seconds = _SECONDS + size / _BYTES_A_SECOND
         alarm = threading.Timer(seconds, process.kill)
-        alarm.start()
         try:
+            alarm.start()
             pickle.dump((function, arguments, _MEMORY + _MEMORY_A_BYTE * size), process.stdin)
             process.stdin.flush()
             failure, value = pickle.load(process.stdout)
@@ -55,7 +58,8 @@ class Apart:
             raise Failed(f"it crashed, or took more than {seconds:.0f} s") from None
         finally:
             alarm.cancel()
-            alarm.join()
+            if alarm.is_alive():
+                alarm.join()
         if failure:
             raise Failed(failure)
         return value  # type: ignore[no-any-return]
@@ -72,13 +76,14 @@ def _start() -> subprocess.Popen[bytes]:
     root = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
     # The empty entry is the working folder, which may be the very one that is being measured.
     paths = [path for path in sys.path if isinstance(path, str) and path]
-    command = [sys.executable, "-S", "-c", _START, *paths, root]
+    command = [sys.executable, "-S", "-c", _START, str(os.getpid()), *paths, root]
     environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
     pipe = subprocess.PIPE
     return subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, env=environment)
 
 
-def serve() -> None:
+def serve(parent: int) -> None:
+    die_with(parent)
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
     while True:

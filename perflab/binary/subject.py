@@ -3,7 +3,6 @@
 import contextlib
 import hashlib
 import os
-import tempfile
 from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -22,6 +21,7 @@ from perflab.binary.weights import Model, ModelReader, model_pieces, weight_tabl
 from perflab.core.errors import PerflabError, suggest
 from perflab.core.files import as_path
 from perflab.core.progress import Progress
+from perflab.core.temporary import temporary_folder
 
 _SMALLEST_COPY = 100_000
 
@@ -56,8 +56,7 @@ def read_subject(
         elif reading.debug and os.path.exists(path):
             raise PerflabError(f"A debug file goes with one ELF library or program, and {subject.name!r} is not one.")
         elif blob and blob.head(2) == b"PK" and path.suffix.lower() != ".onnx":
-            folder = tempfile.TemporaryDirectory(prefix="perflab-size-", ignore_cleanup_errors=True)
-            scratch = Path(stack.enter_context(folder)).resolve()
+            scratch = stack.enter_context(temporary_folder()).resolve()
             subject.packed = unpack(path, scratch, lambda done: progress.show(done / 4, "unpacking"))
             subject.kind, subject.packed_bytes = "wheel" if path.suffix.lower() == ".whl" else "zip file", blob.size
             files = {label: scratch / label for label in sorted(subject.packed)}

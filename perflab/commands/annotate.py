@@ -18,8 +18,8 @@ def annotate(
     name: Annotated[str | None, Option("its new name", "NAME")] = None,
 ) -> Result:
     """Give a stored result notes, a new name, or both."""
-    from perflab.store.packing import relabel
     from perflab.store.history import history
+    from perflab.store.packing import relabel
 
     if not isinstance(result, Result | str):
         raise PerflabError(f"`annotate` takes one Result, name or id, not {type(result).__name__}.")

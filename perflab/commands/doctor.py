@@ -1,7 +1,6 @@
 from perflab.commands.shared.keeping import keep
 from perflab.commands.shared.options import Name
 from perflab.commands.syntax.definition import command
-from perflab.core.progress import Progress
 from perflab.core.result import Result
 
 
@@ -9,7 +8,8 @@ from perflab.core.result import Result
 def doctor(*, name: Name = None) -> Result:
     """Measure what in this machine and environment would slow a conversion or spoil a timing."""
     from perflab.experiments.doctor.examination import examine
+    from perflab.experiments.workshop import open_workshop
 
-    with Progress("doctor") as progress:
-        result = examine(progress)
+    with open_workshop("doctor", timeout=120) as shop:
+        result = examine(shop)
     return keep(result, name)

@@ -1,3 +1,4 @@
+import contextlib
 import sys
 from collections.abc import Callable, Iterable
 from types import CodeType
@@ -7,6 +8,7 @@ from perflab.commands.shared.keeping import keep
 from perflab.commands.shared.options import Name
 from perflab.commands.syntax.definition import Option, Variables, code_command
 from perflab.core.errors import PerflabError, suggest
+from perflab.core.interrupts import InterruptGuard
 from perflab.core.paths import without_home
 from perflab.core.result import Result
 from perflab.core.snippet import Snippet, require_callable, title_of
@@ -40,23 +42,25 @@ class Profiler:
         if self._recorder:
             raise PerflabError("This Profiler is already recording.")
         recorder = MODES[self._mode].recorder(self._functions)
-        recorder.start()
-        self._recorder = recorder
-        try:
-            recorder.follow(sys._getframe(1))
-        except BaseException:
-            self._recorder = None
-            recorder.stop()
-            raise
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(InterruptGuard())
+            recorder.start()
+            try:
+                recorder.follow(sys._getframe(1))
+            except BaseException:
+                recorder.stop()
+                raise
+            self._recorder, self._guard = recorder, stack.pop_all()
         return self
 
     def __exit__(self, *exception: object) -> None:
         assert self._recorder is not None
         recorder, self._recorder = self._recorder, None
-        recording = recorder.stop()
-        from perflab.profiling.summary import summarise
+        with self._guard:
+            recording = recorder.stop()
+            from perflab.profiling.summary import summarise
 
-        self._result = keep(summarise(recording, "block", self._mode, MODES[self._mode].distortion), self._name)
+            self._result = keep(summarise(recording, "block", self._mode, MODES[self._mode].distortion), self._name)
 
     def _adapt(self, code: CodeType, variables: dict[str, Any]) -> CodeType:
         return self._recorder.adapt(code, variables) if self._recorder else code

@@ -70,13 +70,12 @@ def size(
     Every byte has exactly one label, so the rows add up to the whole. Nothing is run or imported, and no binutils
     are needed.
     """
-    import tempfile
-
     from perflab.binary.report import size_result
+    from perflab.core.temporary import temporary_folder
     from perflab.experiments.sizing.size_models import find_model, on_disk
 
     question = ask(by, top, groups, depth, debug, graph, why, cut)
-    with tempfile.TemporaryDirectory(prefix="perflab-size-") as scratch:
+    with temporary_folder() as scratch:
         with Progress("size") as progress:
             new, old = (on_disk(each, scratch, progress) for each in (path, base))
         return keep(size_result(new, question, old, find_model), name)

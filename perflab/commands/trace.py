@@ -1,3 +1,4 @@
+import contextlib
 import dataclasses
 import warnings
 from collections.abc import Callable
@@ -9,6 +10,7 @@ from perflab.commands.syntax import readers
 from perflab.commands.syntax.definition import Option, Variables, code_command
 from perflab.core import checks
 from perflab.core.errors import PerflabError, PerflabWarning
+from perflab.core.interrupts import InterruptGuard
 from perflab.core.result import Result
 from perflab.core.snippet import Snippet, require_callable, title_of
 from perflab.core.span import active_log
@@ -42,7 +44,8 @@ class Tracer:
         limit: int = LIMIT,
         name: str | None = None,
     ) -> None:
-        from perflab.timeline.recorder import Plan
+        with InterruptGuard():
+            from perflab.timeline.recorder import Plan
 
         if on_ready is not None and not callable(on_ready):
             raise PerflabError(f"on_ready must be a function that takes a Result, not {type(on_ready).__name__}.")
@@ -73,7 +76,10 @@ class Tracer:
         from perflab.timeline.recorder import Recorder
 
         recorder = Recorder(self._plan, self._deliver if self._on_ready else None)
-        recorder.start()
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(InterruptGuard())
+            recorder.start()
+            self._guard = stack.pop_all()
         self._recorder, self._result, self._cycles = recorder, None, 0
         _running[:] = [self]
         return self
@@ -88,7 +94,8 @@ class Tracer:
             result.meta["dropped"] = recorder.dropped
             self._result = keep(result, None)
 
-        recorder.stop(finish)
+        with self._guard:
+            recorder.stop(finish)
         if loss := recorder.loss():
             warnings.warn_explicit(loss, PerflabWarning, "perflab", 0)
 

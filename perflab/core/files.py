@@ -9,6 +9,7 @@ from typing import Any
 
 from perflab.core import limits
 from perflab.core.errors import PerflabError
+from perflab.core.interrupts import unbroken
 
 
 def as_path(value: object, role: str) -> Path:
@@ -17,6 +18,7 @@ def as_path(value: object, role: str) -> Path:
     return Path(os.path.expanduser(value))
 
 
+@unbroken
 def write_atomically(path: Path, data: bytes) -> None:
     """Put `data` at `path` whole, or leave what was there. Missing folders are made."""
     target = Path(os.path.realpath(path))

@@ -9,6 +9,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from perflab.core.interrupts import InterruptGuard
+
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
@@ -40,22 +42,26 @@ class Result:
 
         For graph passes, `part` is "memory", "operators", or a pass's name for a picture of what it changed.
         """
-        from perflab.render.plots import plot
+        with InterruptGuard():
+            from perflab.render.plots import plot
 
-        return plot(self, part)
+            return plot(self, part)
 
     def export(self, path: str | os.PathLike[str], *, title: str | None = None, notes: str | None = None) -> Path:
         """Write a report of this result, in the format that the file's name implies."""
-        from perflab.reports.export import export
+        with InterruptGuard():
+            from perflab.reports.export import export
 
-        return export(path, [self], title, notes)
+            return export(path, [self], title, notes)
 
     def __repr__(self) -> str:
-        from perflab.render.text import to_text
+        with InterruptGuard():
+            from perflab.render.text import to_text
 
-        return to_text(self)
+            return to_text(self)
 
     def _repr_html_(self) -> str:
-        from perflab.render.html import to_html
+        with InterruptGuard():
+            from perflab.render.html import to_html
 
-        return to_html(self)
+            return to_html(self)

@@ -1,25 +1,19 @@
 """The main loop of a worker process: requests on standard input, replies on standard output."""
 
-import ctypes
 import faulthandler
 import os
 import pickle
-import signal
 import sys
-import threading
 import traceback
 from typing import Any, BinaryIO
 
-import psutil
-
 from perflab.core.errors import PerflabError, summarise
+from perflab.core.lifetime import die_with
 from perflab.core.span_relay import collecting_spans
-
-_PR_SET_PDEATHSIG = 1
 
 
 def serve(parent: int) -> None:
-    _die_with(parent)
+    die_with(parent)
     requests, replies = _take_pipes()
     faulthandler.enable()
     from perflab.engines.host import Host
@@ -45,21 +39,6 @@ def serve(parent: int) -> None:
         sys.stdout.flush()
         replies.write(reply)
         replies.flush()
-
-
-def _die_with(parent: int) -> None:
-    """A suspended or hung worker never sees its pipe close, so Linux is asked to kill it with its parent."""
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
-        if os.getppid() != parent:
-            os._exit(1)
-    else:
-        threading.Thread(target=_exit_after, args=(parent,), daemon=True).start()
-
-
-def _exit_after(parent: int) -> None:
-    psutil.Process(parent).wait()
-    os._exit(1)
 
 
 def _take_pipes() -> tuple[BinaryIO, BinaryIO]:

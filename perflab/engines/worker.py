@@ -16,7 +16,10 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 import cloudpickle
 import psutil
 
+from perflab.core import units
 from perflab.core.errors import PerflabError
+from perflab.core.interrupts import unbroken
+from perflab.core.machine import free_memory
 from perflab.core.span_relay import adopt_spans, spans_wanted
 from perflab.engines.capture import as_text
 from perflab.engines.host import Host
@@ -33,6 +36,7 @@ _PYTHON = getattr(sys, "_base_executable", sys.executable) if os.name == "nt" el
 _LOG_TAIL_BYTES = 4000
 _LOG_BYTES = 64_000
 _POLL_S = 0.2
+_NOTABLE_GROWTH = 20_000_000
 
 
 class WorkerError(PerflabError):
@@ -114,6 +118,11 @@ class Worker:
         with contextlib.suppress(psutil.NoSuchProcess):
             self._handle.resume()
 
+    @property
+    def closed(self) -> bool:
+        return self._log.closed
+
+    @unbroken
     def close(self) -> None:
         self._kill()
         self._requests.put(None)
@@ -127,15 +136,26 @@ class Worker:
         self.close()
 
     def _next_reply(self) -> tuple[Any, ...]:
+        held = None
         # Short waits, because on Windows an interrupt can't end a long one.
         for _ in range(max(1, round(self._timeout / _POLL_S))):
             with contextlib.suppress(queue.Empty):
                 return self._replies.get(timeout=_POLL_S)
             if not self.alive:
                 return "gone", None
+            earlier, held = held, self._resident_bytes()
+            # In some containers the system's own remedy is to kill every process, the kernel too.
+            if earlier is not None and held - earlier > max(_NOTABLE_GROWTH, free_memory()):
+                self._kill()
+                return "failed", f"The worker was stopped at {units.size(held)}, as memory was about to run out."
             self._while_waiting()
         self._kill()
         return ("failed", f"The worker gave no answer in {self._timeout:g} s. Raise --timeout if it needs longer.")
+
+    def _resident_bytes(self) -> int:
+        with contextlib.suppress(psutil.Error):
+            return self._handle.memory_info().rss
+        return 0
 
     def _carry(self) -> None:
         sink, source = self._process.stdin, self._process.stdout

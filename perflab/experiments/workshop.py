@@ -10,7 +10,9 @@ from typing import Concatenate, ParamSpec, TypeVar
 
 from perflab.core import checks
 from perflab.core.errors import PerflabError
+from perflab.core.interrupts import unbroken
 from perflab.core.progress import Progress
+from perflab.core.temporary import temporary_folder
 from perflab.engines.host import Host
 from perflab.engines.protocol import Engine, ExecutedGraph, InputSpec, Settings
 from perflab.engines.worker import Worker
@@ -38,6 +40,7 @@ class Workshop:
         self.progress = progress
         self.versions: dict[str, str] = {}
         self.staging = Staging(folder, progress, self.hire)
+        self._hired: list[Worker] = []
         self._workers: dict[str, Worker] = {}
         self._rewritten: dict[_Key, tuple[Path, PipelineReport] | PerflabError] = {}
         self._rewriting: tuple[_Key, Path, Callable[[], PipelineReport]] | None = None
@@ -118,9 +121,16 @@ class Workshop:
         self._workers[job] = self.hire()
         return self._workers[job], True
 
+    @unbroken
     def hire(self) -> Worker:
         """A fresh worker, for the caller to close."""
-        return Worker(self.timeout, self._tick)
+        self._hired = [*(each for each in self._hired if not each.closed), Worker(self.timeout, self._tick)]
+        return self._hired[-1]
+
+    def close(self) -> None:
+        """End every worker, even one that an interrupt took out of its caller's hands."""
+        for worker in self._hired:
+            worker.close()
 
     @contextlib.contextmanager
     def within(self, seconds: float) -> Iterator[None]:
@@ -176,11 +186,11 @@ def graph_key(variant: Variant, file: Path) -> tuple[str, Path, Settings]:
 def open_workshop(title: str, timeout: float) -> Iterator[Workshop]:
     timeout = checks.positive("timeout", timeout)
     with (
-        tempfile.TemporaryDirectory(prefix="perflab-", ignore_cleanup_errors=True) as folder,
+        temporary_folder() as folder,
         Progress(title) as progress,
     ):
-        workshop = Workshop(Path(folder), timeout, progress)
+        workshop = Workshop(folder, timeout, progress)
         try:
             yield workshop
         finally:
-            workshop.dismiss()
+            workshop.close()

@@ -5,6 +5,8 @@ from typing import Any
 from IPython.core.completer import CompletionContext, SimpleMatcherResult, context_matcher
 from IPython.core.magic import Magics, line_cell_magic, magics_class, needs_local_scope, no_var_expand
 
+from perflab.core.interrupts import InterruptGuard
+
 
 @magics_class
 class PerflabMagics(Magics):
@@ -13,10 +15,11 @@ class PerflabMagics(Magics):
     @line_cell_magic
     def perflab(self, line: str, cell: str | None = None, local_ns: dict[str, Any] | None = None) -> Any:
         """Profile code, race models and keep the results. `%perflab` alone lists the commands."""
-        from perflab.core.awaiting import drive
-        from perflab.magics.dispatch import dispatch
+        with InterruptGuard():
+            from perflab.core.awaiting import drive
+            from perflab.magics.dispatch import dispatch
 
-        return drive(dispatch(self.shell, line, cell, local_ns))
+            return drive(dispatch(self.shell, line, cell, local_ns))
 
     async def awaited(self, line: str, cell: str | None, local_ns: dict[str, Any]) -> Any:
         """What a magic is rewritten to when its code awaits, so that it runs on the kernel's own loop."""
@@ -26,16 +29,18 @@ class PerflabMagics(Magics):
 
     def record(self, line: str, cell: str) -> None:
         """What the first line of `%%perflab profile` is rewritten to, so that IPython runs the rest itself."""
-        from perflab.magics.recording import record_this_cell
+        with InterruptGuard():
+            from perflab.magics.recording import record_this_cell
 
-        record_this_cell(self.shell, line, cell)
+            record_this_cell(self.shell, line, cell)
 
     def rewrite(self, lines: list[str]) -> list[str]:
         if not any("_magic('perflab'" in line for line in lines):
             return lines
-        from perflab.magics.rewriting import rewrite
+        with InterruptGuard():
+            from perflab.magics.rewriting import rewrite
 
-        return rewrite(self.shell, lines)
+            return rewrite(self.shell, lines)
 
     @context_matcher(identifier="perflab", priority=100)  # type: ignore[untyped-decorator]
     def complete(self, context: CompletionContext) -> SimpleMatcherResult:

@@ -3,15 +3,14 @@
 import contextlib
 import itertools
 import sys
-import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import Any
 
 from perflab.core import units
 from perflab.core.errors import PerflabError, missing_extra
 from perflab.core.paths import short_path
+from perflab.core.temporary import temporary_folder
 from perflab.profiling.foreign import ForeignStacks
 from perflab.profiling.hiding import is_magic_line
 from perflab.profiling.places import OWN_CODE, package_of, source_line
@@ -38,7 +37,7 @@ class MemoryTracker(Recorder):
         self._stacks = ForeignStacks()
         with contextlib.ExitStack() as cleanup:
             cleanup.enter_context(_tracking)
-            self._file = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="perflab-"))) / "memray.bin"
+            self._file = cleanup.enter_context(temporary_folder()) / "memray.bin"
             # Aggregated, the file grows with the number of distinct stacks, and not with time.
             self._tracker = memray.Tracker(self._file, file_format=memray.FileFormat.AGGREGATED_ALLOCATIONS)
             # From the stacks of the thread that starts it, memray drops as many frames as were open then. That would

@@ -9,13 +9,13 @@ import signal
 import subprocess
 import sys
 import sysconfig
-import tempfile
 import threading
 import time
 from pathlib import Path
 
 from perflab.core import units
 from perflab.core.errors import PerflabError, missing_extra
+from perflab.core.temporary import temporary_folder
 from perflab.profiling.activity import ThreadClock, libc
 from perflab.profiling.foreign import ForeignStacks
 from perflab.profiling.formats.folded import folded_stacks
@@ -51,7 +51,7 @@ class NativeSampler(Recorder):
             raise PerflabError("Another profile with --mode native is running. Stop it, or use --mode sample.")
         with contextlib.ExitStack() as cleanup:
             cleanup.callback(_attached.release)
-            self._folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="perflab-")))
+            self._folder = cleanup.enter_context(temporary_folder())
             # Ubuntu's default lets a process be read only by its ancestors, and by those that it names.
             _name_reader(os.getpid())
             cleanup.callback(_name_reader, 0)

@@ -54,7 +54,7 @@ _ADVICE = {
     sqlite3.SQLITE_FULL: f"Free some space, {_ELSEWHERE}",
     sqlite3.SQLITE_IOERR: f"The disk may be full, or over a quota or a limit on file size. Make room, {_ELSEWHERE}",
     sqlite3.SQLITE_READONLY: f"It or its folder is read-only. Allow writing, {_ELSEWHERE}",
-    sqlite3.SQLITE_CANTOPEN: f"Its folder may be read-only or full, or the file another user's. Mend that, {_ELSEWHERE}",
+    sqlite3.SQLITE_CANTOPEN: f"Its folder may be read-only, full or another user's. Mend that, {_ELSEWHERE}",
     sqlite3.SQLITE_TOOBIG: "A table of the result is too large for it. Export the result instead.",
 }
 _found_sound: set[tuple[Path, int]] = set()

@@ -6,7 +6,6 @@ import re
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ import numpy as np
 from perflab.core.document import Document
 from perflab.core.errors import PerflabError
 from perflab.core.span_log import SpanLog
+from perflab.core.temporary import temporary_folder
 from perflab.timeline.chrome_json import parse
 from perflab.timeline.chrome_reader import read_events
 from perflab.timeline.dialects import CLOCK_MARK
@@ -41,9 +41,9 @@ class Capture:
 
     def read(self, start: int, end: int) -> Trace:
         """The events that began between two readings of our clock. A device may begin its work later."""
-        with tempfile.TemporaryDirectory(prefix="perflab-") as folder:
+        with temporary_folder() as folder:
             with _without_chatter():
-                self._framework.save(path := Path(folder, "trace.json"))
+                self._framework.save(path := folder / "trace.json")
             parsed = parse(Document.read(path))
         trace = read_events(parsed)
         events = trace.events

@@ -29,7 +29,7 @@ def test_it_is_empty_private_and_gone_afterwards(tmp_path):
 
 
 def test_leftovers_of_dead_processes_go_and_nothing_else_does(tmp_path):
-    theirs = ["model.onnx", "perflab-scratch-00000000-999999999-abcdefgh", "perflab-scratch-notes"]
+    theirs = ["model.onnx", ".perflab-00000000-999999999-abcdefgh", ".perflab-notes"]
     for name in theirs:
         (tmp_path / name).mkdir()
     assert len(use(tmp_path, "os._exit(0)")) == 4

@@ -2,6 +2,7 @@
 
 import ast
 import os
+import time
 from dataclasses import dataclass, field
 
 from jupyter_client.manager import KernelManager
@@ -17,6 +18,7 @@ class Reply:
     value: dict | None = None
     displays: list = field(default_factory=list)
     printed: str = ""
+    interrupted_at: float | None = None
 
 
 class Kernel:
@@ -38,8 +40,8 @@ class Kernel:
         self.client.stop_channels()
         self.manager.shutdown_kernel(now=True)
 
-    def attempt(self, code, interrupt_on=None):
-        """Run a cell that may fail. It is interrupted once it has printed `interrupt_on`."""
+    def attempt(self, code, interrupt_on=None, delay=0):
+        """Run a cell that may fail. It is interrupted `delay` seconds after it has printed `interrupt_on`."""
         reply = Reply()
 
         def collect(message):
@@ -55,6 +57,8 @@ class Kernel:
                 reply.traceback = content["traceback"]
             if interrupt_on and interrupt_on in reply.printed:
                 interrupt_on = None
+                time.sleep(delay)
+                reply.interrupted_at = time.monotonic()
                 self.manager.interrupt_kernel()
 
         done = self.client.execute_interactive(code, timeout=PATIENCE_S, output_hook=collect, stop_on_error=False)

@@ -5,10 +5,12 @@ from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 
 from perflab.commands.syntax.definition import current_call
+from perflab.core.interrupts import unbroken
 from perflab.core.paths import without_home
 from perflab.core.result import Result
 
 
+@unbroken
 def keep(result: Result, name: str | None) -> Result:
     from perflab.commands.syntax.spelling import spell
     from perflab.core.environment import describe_machine, describe_versions

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal, ParamSpec, TypeVar
 
 from perflab.core.awaiting import drive
+from perflab.core.interrupts import InterruptGuard
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -88,10 +89,11 @@ current_call: ContextVar[Call | None] = ContextVar("perflab_call", default=None)
 
 @contextlib.contextmanager
 def calling(call: Call) -> Iterator[None]:
-    """A result that is kept inside this block notes how to repeat the call."""
+    """Every door runs a command in this block. A result that is kept inside it notes how to repeat the call."""
     token = current_call.set(call)
     try:
-        yield
+        with InterruptGuard():
+            yield
     finally:
         current_call.reset(token)
 

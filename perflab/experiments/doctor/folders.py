@@ -10,6 +10,8 @@ from importlib.machinery import SourceFileLoader
 from pathlib import Path
 
 from perflab.core import units
+from perflab.core.interrupts import unbroken
+from perflab.core.temporary import temporary_folder
 from perflab.experiments.doctor.check import Check
 from perflab.experiments.models.sources import label
 
@@ -73,12 +75,13 @@ def _listing(folder: Path, clock: Clock) -> tuple[int, float]:
 def _clean_seconds(clock: Clock) -> float | None:
     """The best of a new folder in memory, where there is such a place, and one in the temporary folder."""
     times = []
-    for place in ("/dev/shm", None):
-        with contextlib.suppress(OSError), tempfile.TemporaryDirectory(prefix="perflab-", dir=place) as folder:
-            times.append(_module_seconds(Path(folder), clock))
+    for place in (Path("/dev/shm"), None):
+        with contextlib.suppress(OSError), temporary_folder(place) as folder:
+            times.append(_module_seconds(folder, clock))
     return min(times, default=None)
 
 
+@unbroken
 def _module_seconds(folder: Path, clock: Clock) -> float:
     times: list[float] = []
     while len(times) < _MOST_TRIES and sum(times) < _PATIENCE_S:

@@ -5,6 +5,7 @@ import importlib.util
 from collections.abc import Callable, Iterator, Sequence
 
 from perflab.core.errors import PerflabError, missing_extra
+from perflab.core.interrupts import unbroken
 from perflab.engines.host import Host
 from perflab.engines.protocol import Engine
 from perflab.engines.worker import Worker
@@ -32,6 +33,7 @@ def check_engines(engines: Sequence[Engine], hire: Callable[[], Worker], version
                 yield Check(title, "ok", f"Version {versions[engine.name]} starts.")
 
 
+@unbroken
 def check_native_profiling() -> Check:
     sampler = NativeSampler()
     try:

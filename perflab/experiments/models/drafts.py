@@ -2,12 +2,13 @@
 
 import contextlib
 import os
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 from perflab.core.errors import PerflabError
 from perflab.core.files import as_path
+from perflab.core.interrupts import unbroken
+from perflab.core.temporary import temporary_folder
 from perflab.experiments.models.model_files import files_of
 from perflab.experiments.models.sources import label
 
@@ -31,12 +32,13 @@ def draft_of(target: Path) -> Iterator[Path]:
     """A place on the target's own disk, from which a rename is atomic."""
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".perflab-", dir=target.parent) as folder:
-            yield Path(folder, target.name).absolute()
+        with temporary_folder(target.parent) as folder:
+            yield folder / target.name
     except OSError as error:
         raise PerflabError(f"Can't write {label(target)!r}: {error.strerror}.") from None
 
 
+@unbroken
 def publish(draft: Path, target: Path, source: object) -> None:
     """Move the draft and the files beside it, the model's own last."""
     weights = [file for file in draft.parent.iterdir() if file != draft]

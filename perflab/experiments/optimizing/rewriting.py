@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from perflab.core.errors import PerflabError
+from perflab.core.temporary import temporary_folder
 from perflab.engines.host import Host
 from perflab.engines.protocol import Engine, InputSpec, Rewriting, Shapes
 from perflab.engines.worker import Worker, WorkerError
@@ -38,8 +39,8 @@ class Rewriter:
         return self.worker.ask(_inputs, self.engine, self.source)
 
     def rewrite(self, specs: Sequence[PassSpec], target: Path | None, shapes: Shapes) -> PipelineReport:
-        with tempfile.TemporaryDirectory(prefix="perflab-") as folder:
-            return self.begin(specs, target, shapes, Path(folder))()
+        with temporary_folder() as folder:
+            return self.begin(specs, target, shapes, folder)()
 
     def begin(
         self, specs: Sequence[PassSpec], target: Path | None, shapes: Shapes, folder: Path
@@ -68,4 +69,6 @@ def _inputs(host: Host, engine: Engine, source: Path) -> list[InputSpec]:
 def _rewrite(
     host: Host, way: Rewriting, source: Path, specs: Sequence[PassSpec], target: Path | None, shapes: Shapes, note: Path
 ) -> PipelineReport:
+    # Libraries put copies of the model there, which a killed worker would leave behind.
+    tempfile.tempdir = str(note.parent)
     return way.run(source, specs, target, shapes, lambda name: note.write_text(name, "utf-8"))

@@ -29,14 +29,14 @@ if TYPE_CHECKING:
 _VALUES = ("float_data", "int32_data", "string_data", "int64_data", "double_data", "uint64_data")
 
 
-def on_disk(given: object, scratch: str, progress: Progress) -> object:
+def on_disk(given: object, scratch: Path, progress: Progress) -> object:
     """A path or a package's name for whatever stands for one."""
     if isinstance(given, ModuleType):
         return given.__name__.partition(".")[0]
     if isinstance(given, Result) and given.kind == "size":
         raise PerflabError(f"{given.name!r} is a result, and `size` takes files. Compare two results with `diff`.")
     if type(given).__name__ == "ModelProto":
-        return as_file(given, Path(scratch))
+        return as_file(given, scratch)
     return locate(given, "model", progress) if isinstance(given, str) and "://" in given else model_of(given)
 
 

@@ -1,0 +1,119 @@
+"""Holding back an interrupt for the moment in which it would do lasting harm.
+
+An interrupted import leaves NumPy or pandas broken until the kernel restarts, and an interrupted clean-up leaves a
+process or a file behind. The handler tells such moments by the stack, so code pays nothing and no profile shows it.
+The user's own code is never shielded, and a second interrupt always goes through.
+"""
+
+import _thread
+import math
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable
+from types import CodeType, FrameType
+from typing import Any, Self, TypeVar
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_RETRY_S = 0.02
+# A block may wait for a lock or a server as it begins, and save much as it ends.
+_LONGEST_HOLD_S = 1.0
+_SETTING_UP_OR_PUTTING_BACK = ("__enter__", "__exit__")
+_marked: set[CodeType] = set()
+
+
+def unbroken(function: F) -> F:
+    """Treat a function as `__enter__` and `__exit__` are treated."""
+    _marked.add(function.__code__)
+    return function
+
+
+class InterruptGuard:
+    """Inside another guard, or off the main thread, it does nothing."""
+
+    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
+        self._clock = clock
+        self._previous: Any = None
+        self._held_since: float | None = None
+        self._retrying = self._over = False
+        self._lock = threading.Lock()
+
+    def __enter__(self) -> Self:
+        handler = signal.getsignal(signal.SIGINT)
+        guarded = isinstance(handler, InterruptGuard) and not handler._over
+        if callable(handler) and not guarded and threading.current_thread() is threading.main_thread():
+            self._previous, self._previous_hook = handler, sys.unraisablehook
+            sys.unraisablehook = self._rescue
+            signal.signal(signal.SIGINT, self)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        with self._lock:
+            self._over = True
+        # What the user's code has set meanwhile stays.
+        if sys.unraisablehook == self._rescue:
+            sys.unraisablehook = self._previous_hook
+        if signal.getsignal(signal.SIGINT) is self and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGINT, self._previous)
+        if self._held_since is not None:
+            self._pass_on(sys._getframe())
+
+    def __call__(self, number: int, frame: FrameType | None) -> None:
+        retried, self._retrying = self._retrying, False
+        if retried and self._held_since is None:
+            return None
+        now = self._clock()
+        since = now if self._held_since is None else self._held_since
+        insisted = self._held_since is not None and not retried
+        if self._over or insisted or now - since >= _patience(frame):
+            return self._pass_on(frame)
+        return self._hold(since)
+
+    def _rescue(self, lost: Any) -> None:
+        """Python drops an exception that is raised in a finaliser or a weak reference's callback."""
+        if lost.exc_type is KeyboardInterrupt and not self._over:
+            self._hold(self._clock())
+        else:
+            self._previous_hook(lost)
+
+    def _hold(self, since: float) -> None:
+        self._held_since = since
+        # Not `threading`, whose locks the interrupted code may hold.
+        _thread.start_new_thread(self._retry, ())
+
+    def _pass_on(self, frame: FrameType | None) -> None:
+        self._held_since = None
+        self._previous(signal.SIGINT, frame)
+
+    def _retry(self) -> None:
+        time.sleep(_RETRY_S)
+        with self._lock:
+            if self._held_since is None or self._over:
+                return
+            self._retrying = True
+            if sys.platform == "win32":
+                _thread.interrupt_main()
+            else:
+                # A real signal also ends a wait.
+                signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
+
+
+def _patience(frame: FrameType | None) -> float:
+    """For how long an interrupt may wait, going by what perflab itself has begun since the user's code last ran."""
+    patience = pending = 0.0
+    while frame:
+        package, code = str(frame.f_globals.get("__name__")).partition(".")[0], frame.f_code
+        ours = package.partition("_")[0] == "perflab"
+        # Libraries make code from strings, as dataclasses do. Only a file or a cell is the user's.
+        made = code.co_filename.startswith("<") and package != "__main__"
+        if not (ours or made or package in sys.stdlib_module_names or "-packages" in code.co_filename):
+            break
+        if code.co_name == "_find_and_load":
+            pending = math.inf
+        elif code.co_name in _SETTING_UP_OR_PUTTING_BACK or code in _marked:
+            pending = max(pending, _LONGEST_HOLD_S)
+        patience = pending if ours else patience
+        frame = frame.f_back
+    return patience

@@ -1,0 +1,48 @@
+"""Temporary folders that are named after their process, so that those of a killed one can be removed later."""
+
+import contextlib
+import functools
+import os
+import platform
+import re
+import shutil
+import tempfile
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+
+import psutil
+
+
+@contextlib.contextmanager
+def temporary_folder(parent: Path | None = None) -> Iterator[Path]:
+    folder = new_folder(parent or Path(tempfile.gettempdir()))
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def new_folder(parent: Path) -> Path:
+    """A private, hidden folder, for the caller to remove."""
+    _remove_leftovers(parent := parent.absolute())
+    return Path(tempfile.mkdtemp(prefix=f"{_prefix()}{os.getpid()}-", dir=parent))
+
+
+@functools.cache
+def _prefix() -> str:
+    """A process id means something only on its own host and in its own container, and a disk may be shared."""
+    place = platform.node()
+    with contextlib.suppress(OSError):
+        place += os.readlink("/proc/self/ns/pid")
+    return f".perflab-{zlib.crc32(place.encode()):08x}-"
+
+
+@functools.lru_cache(maxsize=64)
+def _remove_leftovers(parent: Path) -> None:
+    """Once for each place, since it may be crowded."""
+    ours = re.compile(re.escape(_prefix()) + r"(\d{1,9})-\w{8}")
+    with contextlib.suppress(OSError):
+        for name in os.listdir(parent):
+            if (found := ours.fullmatch(name)) and not psutil.pid_exists(int(found[1])):
+                shutil.rmtree(parent / name, ignore_errors=True)
