@@ -41,8 +41,8 @@ SIGNATURES = {
     "bisect": "model, inputs=None, shapes=None, tolerance=0.0001, *, engine=None, on=(), off=(), threads=None, "
     "level=None, options=None, check=True, timeout=600.0, name=None",
     "tune": "model, tolerance=0.0001, budget=60.0, inputs=None, shapes=None, *, goal='latency', concurrency=None, "
-    "memory=None, samples=None, metric=None, output=None, engine=None, threads=None, static=True, on=(), off=(), "
-    "level=None, options=None, margin=0.02, check=True, sync=None, timeout=600.0, name=None",
+    "max_memory=None, samples=None, metric=None, output=None, engine=None, threads=None, static=True, on=(), "
+    "off=(), level=None, options=None, margin=0.02, check=True, sync=None, timeout=600.0, name=None",
     "sweep": "spec=None, executor=None, *, models=(), shapes=(), batch=None, variants=None, inputs=None, budget=None, "
     "tolerance=None, engine=None, on=(), off=(), threads=None, level=None, options=None, margin=None, check=True, "
     "resume=True, timeout=None, name=None",
@@ -87,3 +87,10 @@ def test_a_result_has_its_parts():
     for part in ("id", "name", "kind", "created", "frame", "tables", "meta", "findings", "plot", "export"):
         assert hasattr(result, part)
     assert {"options", "versions", "machine"} <= result.meta.keys()
+
+
+def test_a_flag_is_a_switch_everywhere_or_nowhere_and_sets_one_parameter():
+    meanings = {}
+    for option in (option for name in NAMES for option in find_command(name).options if option.flag):
+        meanings.setdefault(option.flag, set()).add((option.form == "switch", option.name.removesuffix("s")))
+    assert {flag for flag, own in meanings.items() if len(own) > 1} == set()

@@ -1,11 +1,16 @@
 """What a worker loads: an exported program, or a module that the user's process has set down for it."""
 
+import contextlib
 import logging
+import os
 import pickle
+import re
 import tempfile
 import zipfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import cloudpickle
 import torch
@@ -52,13 +57,27 @@ def read_program(file: Path) -> tuple[Any, Example]:
         )
     logging.getLogger("torch.export").setLevel(logging.ERROR)
     try:
-        with file.open("rb") as stream:
+        with file.open("rb") as stream, _no_code_from(file):
             program = torch.export.load(stream)
+    except pickle.UnpicklingError:
+        raise PerflabError(
+            f"{file.name!r} holds pickled objects or compiled code, which perflab doesn't load. Pass the module itself."
+        ) from None
     except Exception as error:
         raise PerflabError(f"torch can't load {file.name!r}: {in_brief(summarise(error))}") from error
     leaves = [Slot(name) if hasattr(value, "shape") else value for name, value in _user_inputs(program).items()]
     args, kwargs = program.call_spec.in_spec.unflatten(leaves)
     return program, Example(args, kwargs, {})
+
+
+@contextlib.contextmanager
+def _no_code_from(file: Path) -> Iterator[None]:
+    """torch would unpickle whatever an archive holds, and load any library in it."""
+    with zipfile.ZipFile(file) as archive:
+        if any(re.search("opaque_obj_|/aotinductor/", name, re.IGNORECASE) for name in archive.namelist()):
+            raise pickle.UnpicklingError
+    with mock.patch.dict(os.environ, TORCH_FORCE_WEIGHTS_ONLY_LOAD="1", TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD="0"):
+        yield
 
 
 def read_inputs(file: Path) -> list[InputSpec]:

@@ -2,6 +2,7 @@ from typing import TYPE_CHECKING
 
 from perflab.commands.shared.profile_options import Function, ProfileChoice, ProfileName, chosen_profile
 from perflab.commands.syntax.definition import command
+from perflab.core.result import relying_on
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -13,4 +14,5 @@ def callees(function: Function = None, result: ProfileChoice = None, *, name: Pr
     from perflab.profiling.profile import Profile
     from perflab.profiling.relations import relatives
 
-    return relatives(Profile.of(chosen_profile(result, name)), function, callers=False)
+    with relying_on(chosen := chosen_profile(result, name)):
+        return relatives(Profile.of(chosen), function, callers=False)

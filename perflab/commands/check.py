@@ -10,7 +10,7 @@ from perflab.commands.syntax import readers
 from perflab.commands.syntax.definition import Option, command
 from perflab.core import checks, units
 from perflab.core.errors import PerflabError
-from perflab.core.result import Result
+from perflab.core.result import Result, relying_on
 
 
 @command("%perflab check model.onnx baseline.json", "%perflab check after before --threshold 10%")
@@ -59,13 +59,14 @@ def check(
     if new and new.meta.get("ended") == "interrupt":
         raise PerflabError(f"{new.name!r} was interrupted, so it can't pass a check. Run it to its end.")
     if old.kind == "size":
-        return keep(_sizes(new or result, old, share, most_bytes), name)
+        with relying_on(*filter(None, [new, old])):
+            return keep(_sizes(new or result, old, share, most_bytes), name)
     if share is None:
         raise PerflabError(f"A threshold on time is a share, such as 5%, not {threshold!r}.")
     if new is None and old.kind not in ("run", "tune"):
         raise PerflabError(f"A baseline of {old.kind} is checked against another result of {old.kind}, not a model.")
     folders = [Path(baseline).expanduser().parent] if isinstance(baseline, str | os.PathLike) else []
-    with open_workshop("check", timeout) as shop:
+    with open_workshop("check", timeout) as shop, relying_on(*filter(None, [new, old])):
         rematch = Rematch(old, shop, checks.positive("budget", budget), share, check, inputs, baseline_model, folders)
         return keep(check_races(new, result, rematch), name)
 

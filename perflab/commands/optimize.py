@@ -17,6 +17,7 @@ def _passes(text: str) -> Option:
 
 _ON = _passes("passes to add: lossy ones, other optimisers, your own")
 _OFF = _passes("passes to leave out")
+_VERIFY = Option("don't compare outputs", form="switch", flag="--no-verify", alias="--no-check")
 _ONLY = _passes("start from these passes, in place of all the exact ones")
 
 
@@ -35,7 +36,7 @@ def optimize(
     ] = None,
     inputs: shared.Inputs = None,
     shapes: shared.Shapes = None,
-    verify: Annotated[bool, Option("don't compare outputs", form="switch", flag="--no-verify")] = True,
+    verify: Annotated[bool, _VERIFY] = True,
     *,
     tolerance: Annotated[
         float | None,

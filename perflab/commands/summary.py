@@ -5,7 +5,7 @@ from perflab.commands.shared.choosing import open_result
 from perflab.commands.syntax import readers
 from perflab.commands.syntax.definition import Option, command
 from perflab.core.errors import PerflabError, suggest
-from perflab.core.result import Result
+from perflab.core.result import Result, relying_on
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -49,4 +49,5 @@ def summary(
         raise PerflabError(f"No view {view!r} in {chosen.name!r}. {suggest(view, chosen.tables)}")
     if by_thread and chosen.kind != "trace":
         raise PerflabError(f"Only a trace can be split by thread, and {chosen.name!r} is of {chosen.kind}.")
-    return summaries.arrange(summaries.by_thread(chosen, view) if by_thread else chosen.tables[view], sort, unit)
+    with relying_on(chosen):
+        return summaries.arrange(summaries.by_thread(chosen, view) if by_thread else chosen.tables[view], sort, unit)

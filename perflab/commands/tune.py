@@ -15,7 +15,7 @@ from perflab.engines.registry import engine_names, find_engine
 @command(
     "%perflab tune model.onnx --shape input_ids=1x64",
     "%perflab tune model.onnx --tolerance 0.15 --samples real/ --output fast.onnx",
-    "%perflab tune model.onnx --goal throughput --concurrency 8 --memory 500MB",
+    "%perflab tune model.onnx --goal throughput --concurrency 8 --max-memory 500MB",
 )
 def tune(
     model: shared.Model,
@@ -30,7 +30,7 @@ def tune(
     concurrency: Annotated[
         int | None, Option("requests under way at a time; for throughput, one a core", "N", read=readers.whole)
     ] = None,
-    memory: Annotated[float | str | None, Option("a cap on peak memory, such as 500MB", "BYTES")] = None,
+    max_memory: Annotated[float | str | None, Option("a cap on peak memory, such as 500MB", "BYTES")] = None,
     samples: Annotated[
         Any,
         Option("real inputs to check on: a list, or a folder of files", "SAMPLES", read=readers.variable_or_path),
@@ -47,7 +47,7 @@ def tune(
     threads: Annotated[
         int | Sequence[int] | None, Option("the thread counts to try, the default first", "N[,N]", gather="list")
     ] = None,
-    static: Annotated[bool, Option("keep the shapes dynamic", form="switch", flag="--dynamic")] = True,
+    static: Annotated[bool, Option("keep the shapes dynamic", form="switch", flag="--no-static")] = True,
     on: shared.On = (),
     off: shared.Off = (),
     level: shared.Level = None,
@@ -76,7 +76,7 @@ def tune(
     engines, counts = checks.names(engine), checks.wholes("number of threads", threads)
     default = one_variant(model, next(iter(engines), None), on, off, next(iter(counts), None), level, options)
     race = RacePlan(model, [default], inputs, shapes, budget, margin, tolerance, sync, list_samples(samples))
-    aim = Goal.checked(goal, concurrency, memory)
+    aim = Goal.checked(goal, concurrency, max_memory)
     plan = TunePlan(checked_plan(race, check), aim, list(map(find_engine, engines)), counts, static, metric, output)
     keeper = Keeper(name)
     with open_workshop("tune", timeout) as shop:

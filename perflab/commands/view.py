@@ -3,6 +3,7 @@ from typing import Annotated
 from perflab.commands.shared.profile_options import ProfileChoice, ProfileName, chosen_profile
 from perflab.commands.syntax.definition import Option, command
 from perflab.core.errors import PerflabError, suggest
+from perflab.core.result import relying_on
 
 PARTS = ("table", "packages", "lines", "flame", "graph", "snakeviz")
 
@@ -23,4 +24,5 @@ def view(
 
     if part not in PARTS:
         raise PerflabError(f"No view {part!r:.60}. {suggest(str(part), PARTS)}")
-    return Shown(part_view(chosen_profile(result, name), part))
+    with relying_on(chosen := chosen_profile(result, name)):
+        return Shown(part_view(chosen, part))

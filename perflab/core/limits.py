@@ -71,7 +71,7 @@ def check_nesting(value: object, thing: str) -> None:
 
 # Any file
 
-NESTING = Limit("nesting in JSON or TOML", 200, "levels", "Check that it is the right file.")
+NESTING = Limit("nesting in JSON, TOML or ONNX text", 200, "levels", "Check that it is the right file.")
 JSON_FILE = Limit("a JSON file of inputs or of a model", 1 * _GB, BYTES, "Keep large arrays in a binary file.")
 # Traces expand some 10 to 50 times, and wheels 3 to 10. What stays small may expand as it likes.
 EXPANSION = Limit("the expansion of a gzip file or a wheel", 250, "times", "If you trust it, unpack it yourself.")
@@ -86,8 +86,6 @@ STORED_TABLE = Limit("a table in the store", 500_000_000, "cells", "Record a sho
 # Traces and profiles
 
 LOADED_FILE = Limit("a file to load, once unpacked", 4 * _GB, BYTES, "Record a shorter stretch.")
-
-# Models
 
 # Options
 

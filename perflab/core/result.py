@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import uuid
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from perflab.core.errors import PerflabError, in_brief, summarise
 from perflab.core.interrupts import InterruptGuard
 
 if TYPE_CHECKING:
@@ -42,26 +45,39 @@ class Result:
 
         For graph passes, `part` is "memory", "operators", or a pass's name for a picture of what it changed.
         """
-        with InterruptGuard():
+        with InterruptGuard(), relying_on(self):
             from perflab.render.plots import plot
 
             return plot(self, part)
 
     def export(self, path: str | os.PathLike[str], *, title: str | None = None, notes: str | None = None) -> Path:
         """Write a report of this result, in the format that the file's name implies."""
-        with InterruptGuard():
+        with InterruptGuard(), relying_on(self):
             from perflab.reports.export import export
 
             return export(path, [self], title, notes)
 
     def __repr__(self) -> str:
-        with InterruptGuard():
+        with InterruptGuard(), relying_on(self):
             from perflab.render.text import to_text
 
             return to_text(self)
 
     def _repr_html_(self) -> str:
-        with InterruptGuard():
+        with InterruptGuard(), relying_on(self):
             from perflab.render.html import to_html
 
             return to_html(self)
+
+
+@contextlib.contextmanager
+def relying_on(*results: Result) -> Iterator[None]:
+    """For code that takes each kind's tables and `meta` for granted. Users may change both, here or in an export."""
+    try:
+        yield
+    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, AssertionError) as error:
+        names = " or ".join(repr(result.name) for result in results[:4])
+        raise PerflabError(
+            f"{names} lacks what its kind of result must have: {in_brief(summarise(error))} "
+            "If it or its file was changed, use the original. If not, this is a fault in perflab."
+        ) from error

@@ -57,8 +57,6 @@ def _open(original: onnx.ModelProto, source: Path) -> ir.Model:
             f"{source.name!r} can't be read as a graph to rewrite: {summarise(error.__cause__ or error)}"
         ) from error
     ir.external_data.set_base_dir(model.graph, source.parent)
-    if source.is_symlink():
-        _follow_links(model, source)
     if model.ir_version < 4:
         # Such a model must list every weight as an input, though none can be overridden. Version 4 ended that.
         model.ir_version = 4
@@ -75,17 +73,6 @@ def _in_order(graph: ir.Graph) -> bool:
             return False
         seen.add(node)
     return True
-
-
-def _follow_links(model: ir.Model, source: Path) -> None:
-    """In the hub's cache a model and its weights are both links into one folder, which onnx-ir won't follow."""
-    folder = source.resolve().parent
-    for graph in model.graphs():
-        for value in graph.initializers.values():
-            tensor = value.const_value
-            if isinstance(tensor, ir.ExternalTensor) and (real := Path(tensor.path).resolve()).parent == folder:
-                place = (real.name, tensor.offset, tensor.length, tensor.dtype)
-                value.const_value = ir.ExternalTensor(*place, shape=tensor.shape, name=tensor.name, base_dir=folder)
 
 
 def _serialise(model: ir.Model, original: onnx.ModelProto, target: Path) -> onnx.ModelProto:

@@ -75,7 +75,7 @@ def _times(frame: pd.DataFrame) -> Table:
         *(Column.of(when, [units.seconds(each, 2) for each in shown[f"{when}_s"]]) for when in ("before", "after")),
         *ratio_columns(shown),
         *frame_table(
-            shown, {"before_rss_bytes": "memory before", "after_rss_bytes": "memory after"}, _MOST_ROWS
+            shown, {"peak_rss_before_bytes": "memory before", "peak_rss_after_bytes": "memory after"}, _MOST_ROWS
         ).columns,
     ]
     return Table(columns, note=f"{len(frame) - _MOST_ROWS:,} more rows are in the frame." * (len(frame) > _MOST_ROWS))

@@ -42,8 +42,8 @@ def _cell(name: str, value: Any) -> Cell:
     if not pd.api.types.is_number(value):
         text = str(value)
         return Cell(text if len(text) <= _LONGEST_TEXT else text[: _LONGEST_TEXT - 1] + "…")
-    if name.startswith("change_") and value > 0:
-        return Cell("+" + _cell(name.replace("change_", "by_"), value).text)
+    if "change" in name.split("_") and value > 0:
+        return Cell("+" + _cell(name.replace("change", "by"), value).text)
     if name.endswith(_SHARES):
         return share_cell(value) if name == "share" else Cell(share_cell(value).text)
     if name.endswith("_per_s"):

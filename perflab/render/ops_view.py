@@ -95,18 +95,18 @@ def _largest_change(changes: pd.DataFrame, a: str, b: str) -> str:
 
 
 def _changes(changes: pd.DataFrame, a: str, b: str) -> Table:
-    figures = changes[["before_calls", "after_calls", "before_s", "after_s", "change_s"]]
+    figures = changes[["calls_before", "calls_after", "before_s", "after_s", "change_s"]]
     rows = [(op, *row) for op, row in zip(changes["op"][:MOST_ROWS], figures.values.tolist(), strict=False)]
     if len(rest := figures[MOST_ROWS:]):
         rows.append((f"{len(rest)} more", *rest.sum().tolist()))
-    ops, before_calls, after_calls, before, after, change = zip(*rows, ("all", *figures.sum().tolist()), strict=True)
+    ops, calls_before, calls_after, before, after, change = zip(*rows, ("all", *figures.sum().tolist()), strict=True)
     largest = max(map(abs, change)) or 1
     return Table(
         [
             Column.of("operator", list(ops), numeric=False, code=True),
             Column.of(
                 "calls a run",
-                [f"{x:g}" if x == y else f"{x:g} → {y:g}" for x, y in zip(before_calls, after_calls, strict=True)],
+                [f"{x:g}" if x == y else f"{x:g} → {y:g}" for x, y in zip(calls_before, calls_after, strict=True)],
             ),
             Column.of(a, [units.seconds(each) for each in before]),
             Column.of(b, [units.seconds(each) for each in after]),

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from perflab.binary.difference import diff_sizes
 from perflab.core.errors import PerflabError
-from perflab.core.result import Result
+from perflab.core.result import Result, relying_on
 from perflab.profiling.difference import diff_profiles
 from perflab.reports.circumstances import warnings_on
 from perflab.reports.table_differences import diff_tables
@@ -26,8 +26,9 @@ def difference(a: Result, b: Result) -> Result:
         raise PerflabError(
             f"`diff` needs two results of one kind. {a.name!r} is of {a.kind} and {b.name!r} of {b.kind}."
         )
-    result = _DIFFERS.get(a.kind, diff_tables)(a, b)
-    result.findings[:0] = warnings_on(a, b)
+    with relying_on(a, b):
+        result = _DIFFERS.get(a.kind, diff_tables)(a, b)
+        result.findings[:0] = warnings_on(a, b)
     result.kind, result.name = "diff", f"{a.name} → {b.name}"
     result.meta |= {"of": a.kind, "a": {"id": a.id, "name": a.name}, "b": {"id": b.id, "name": b.name}}
     result.meta = {"options": {}, "paired": False} | result.meta

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from perflab.core.errors import PerflabError, missing_extra
 from perflab.core.files import as_path, write_atomically
-from perflab.core.result import Result
+from perflab.core.result import Result, relying_on
 from perflab.profiling import callgraph
 from perflab.profiling.formats import folded_writing, pprof, pstats, speedscope
 from perflab.profiling.profile import Profile
@@ -105,12 +105,14 @@ def export(
     outline = Outline(results, _text(title, "title").strip() or "perflab report", _text(notes, "notes"))
     form, pictures = _FORMATS[ending], dict[str, bytes]()
     content: str | bytes
-    if isinstance(form, Illustrated):
-        content, pictures = form.write(outline, target.name[: name.rindex(ending)].encode(errors="replace").decode())
-    elif isinstance(form, Report):
-        content = form.write(outline)
-    else:
-        content = form.write(_choose(results, form.kinds, ending, named))
+    stem = target.name[: name.rindex(ending)].encode(errors="replace").decode()
+    with relying_on(*results):
+        if isinstance(form, Illustrated):
+            content, pictures = form.write(outline, stem)
+        elif isinstance(form, Report):
+            content = form.write(outline)
+        else:
+            content = form.write(_choose(results, form.kinds, ending, named))
     data = content.encode(errors="replace") if isinstance(content, str) else content
     packed = data.startswith(b"\x1f\x8b") or not name.endswith(".gz")
     files = {target.with_name(each): picture for each, picture in pictures.items()}

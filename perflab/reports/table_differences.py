@@ -18,7 +18,7 @@ _ONE_RUN = "Each time is from one run, and runs vary, so no change is called fas
 
 
 def diff_tables(a: Result, b: Result) -> Result:
-    """Each figure becomes `before_NAME`, `after_NAME` and, for a number, `change_NAME`."""
+    """Each figure becomes one column for before, one for after and, if it is a number, one for its change."""
     shared = [name for name in a.frame if name in b.frame]
     keys, figures = _COLUMNS.get(a.kind, ([], []))
     keys = [name for name in keys if name in shared] or shared[:1]
@@ -29,19 +29,24 @@ def diff_tables(a: Result, b: Result) -> Result:
     numbers = [name for name in figures if _is_number(before[name]) and _is_number(after[name])]
     for name in figures:
         was, now = (both[f"{name}_{side}"] for side in "ab")
-        title = "s" if name == "seconds" else name
         was, now = (each.astype(float if name in numbers else "str") for each in (was, now))
-        table[f"before_{title}"], table[f"after_{title}"] = was, now
+        table[_column(name, "before")], table[_column(name, "after")] = was, now
         if name in numbers:
-            table[f"change_{title}"] = (now.fillna(0) - was.fillna(0)).where(was.notna() | now.notna())
+            table[_column(name, "change")] = (now.fillna(0) - was.fillna(0)).where(was.notna() | now.notna())
         changed |= (was != now) & (was.notna() | now.notna())
     presence = both["_merge"].astype(str).map({"left_only": "gone", "right_only": "new"})
     table["status"] = presence.fillna(changed.map({True: "changed", False: "equal"})).astype("str")
-    sizes = table.filter(regex="^change_").iloc[:, :1].abs().sum(axis=1)
+    sizes = table[[_column(name, "change") for name in numbers[:1]]].abs().sum(axis=1)
     order = pd.DataFrame({"equal": table["status"] == "equal", "size": -sizes}).sort_values(["equal", "size"]).index
     timed = any(name == "seconds" or name.endswith("_s") for name in numbers)
     tables = {"changes": table.loc[order].reset_index(drop=True)}
     return Result("diff", "", tables, {}, [_ONE_RUN] * timed)
+
+
+def _column(name: str, side: str) -> str:
+    """The unit stays last, as in `total_before_s`."""
+    stem, _, unit = ("_s" if name == "seconds" else name).rpartition("_")
+    return f"{stem}_{side}_{unit}".lstrip("_") if unit in ("s", "bytes") else f"{name}_{side}"
 
 
 def _numbered(frame: pd.DataFrame, keys: list[str]) -> pd.DataFrame:

@@ -28,7 +28,10 @@ def diff_times(a: Result, b: Result) -> Result:
         row |= {"ratio": ratio.value, "ratio_low": ratio.low, "ratio_high": ratio.high}
         row["verdict"] = _verdict(before, after, ratio)
         if "peak_rss_bytes" in a.frame:
-            row |= {"before_rss_bytes": before.get("peak_rss_bytes"), "after_rss_bytes": after.get("peak_rss_bytes")}
+            row |= {
+                "peak_rss_before_bytes": before.get("peak_rss_bytes"),
+                "peak_rss_after_bytes": after.get("peak_rss_bytes"),
+            }
         rows.append(row)
     table = pd.DataFrame(rows)
     table = table.astype({name: float for name in table if name not in (*keys, "verdict")})

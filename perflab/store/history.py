@@ -1,5 +1,6 @@
 """The results that this process can reach: those in the store, and those that could not be saved."""
 
+import contextlib
 import os
 import warnings
 from collections import Counter
@@ -26,17 +27,30 @@ class History:
         self.latest: Result | None = None
 
     def add(self, result: Result) -> None:
-        """Save a fresh result. If the store can't take it, warn once and hold it in memory."""
+        """Save a fresh result. If the store can't take it, warn once, and hold it in memory until it can."""
         database = _current_database()
         self.latest, self._made[result.id] = result, database
         try:
             database.save(result)
-        except PerflabError as error:
+        except BaseException as error:
             self._unsaved[result.id] = result
+            if not isinstance(error, PerflabError):
+                raise
             if database.folder not in self._troubles:
-                advice = "Results stay in memory until this process ends; set PERFLAB_HOME to keep them."
+                advice = "Results stay in memory, and are stored with the next one that can be."
                 self._troubles[database.folder] = f"{error} {advice}"
                 warnings.warn_explicit(f"{error} {advice}", PerflabWarning, "perflab", 0)
+        else:
+            self._catch_up(database)
+
+    def _catch_up(self, database: Database) -> None:
+        for id, result in list(self._unsaved.items()):
+            with contextlib.suppress(PerflabError):
+                database.save(result)
+                self._made[id] = database
+                self._unsaved.pop(id, None)
+        if not self._unsaved:
+            self._troubles.clear()
 
     def why_unsaved(self, id: str) -> str | None:
         """The warning, for a result that is held only in memory."""

@@ -101,6 +101,6 @@ def _per_run(types: pd.DataFrame, variant: str, runs: int) -> pd.DataFrame:
 def _side_by_side(a: pd.DataFrame, b: pd.DataFrame) -> pd.DataFrame:
     """For one run. The largest change comes first."""
     a, b = (each.fillna(0.0) for each in a.align(b, join="outer"))
-    columns = {"before_calls": a["calls"], "after_calls": b["calls"], "before_s": a["total_s"], "after_s": b["total_s"]}
+    columns = {"calls_before": a["calls"], "calls_after": b["calls"], "before_s": a["total_s"], "after_s": b["total_s"]}
     table = pd.DataFrame(columns).assign(change_s=b["total_s"] - a["total_s"]).rename_axis("op").reset_index()
     return table.sort_values("change_s", key=abs, ascending=False, kind="stable", ignore_index=True)

@@ -26,14 +26,14 @@ _TICK_S = 1e-12  # Stands in for a time too short for the clock, whose logarithm
 
 
 class Turn(NamedTuple):
-    """One variant's part in one round. Each of `times` is seconds a call, averaged over `batch` calls."""
+    """One variant's part in one round. Each of `times` is seconds a call, averaged over `calls` calls."""
 
     variant: str
     heat: int
     round: int
     start_s: float
     times: Sequence[float]
-    batch: int
+    calls: int
     cpu_s: float
 
 

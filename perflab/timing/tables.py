@@ -37,7 +37,7 @@ def race_tables(ledger: Ledger, margin: float) -> dict[str, pd.DataFrame]:
 def _samples(ledger: Ledger, steady: Steady) -> pd.DataFrame:
     turns = ledger.turns
     counts = np.array([len(turn.times) for turn in turns], dtype=int)
-    kinds = {"variant": object, "heat": int, "round": int, "start_s": float, "batch": int, "cpu_s": float}
+    kinds = {"variant": object, "heat": int, "round": int, "start_s": float, "calls": int, "cpu_s": float}
     table = pd.DataFrame(
         {
             column: np.repeat(np.array([getattr(turn, column) for turn in turns], dtype=kind), counts)
@@ -72,7 +72,7 @@ def _verdict(name: str, steady: Steady, margin: float) -> dict[str, Any]:
 def _figures(name: str, steady: Steady, samples: pd.DataFrame) -> dict[str, Any]:
     if name in steady.ledger.failures:
         samples = samples[:0]
-    times, batches = samples["time_s"], samples["batch"]
+    times, batches = samples["time_s"], samples["calls"]
     figures = {column: float(times.quantile(share)) for column, share in _PERCENTILES.items()}
     centre = steady.centre(name, FINAL_ALPHA)
     calls, seconds = int(batches.sum()), float((times * batches).sum())

@@ -93,8 +93,8 @@ def test_fused_nodes_roll_up_into_the_modules_that_they_came_from(compared):
 
 def test_types_stand_side_by_side(compared):
     sides = compared.tables["side_by_side"].set_index("op")
-    assert sides.loc["LayerNormalization", ["before_calls", "after_calls"]].tolist() == [0, 5]
-    assert sides.loc["ReduceMean", ["before_calls", "after_calls", "after_s"]].tolist() == [10, 0, 0]
+    assert sides.loc["LayerNormalization", ["calls_before", "calls_after"]].tolist() == [0, 5]
+    assert sides.loc["ReduceMean", ["calls_before", "calls_after", "after_s"]].tolist() == [10, 0, 0]
     assert sides["change_s"].sum() == pytest.approx(compared.tables["variants"]["operators_s"].diff()[1])
     assert compared.tables["types"].groupby("variant")["flops"].sum().nunique() == 1
     assert [text.get_text() for text in compared.plot().axes[0].get_legend().get_texts()] == ["plain", "fused"]

@@ -121,7 +121,7 @@ def test_generated_inputs_get_a_warning_and_nothing_lossy_is_tried_unasked(stage
 def test_throughput_under_a_cap_that_nothing_meets(stages):
     stages("_shapes")
     result = perflab.tune(
-        saved(RELU), budget=3600, goal="Throughput", concurrency=3, memory="1 MB", static=False, **ORT
+        saved(RELU), budget=3600, goal="Throughput", concurrency=3, max_memory="1 MB", static=False, **ORT
     )
     times = result.tables["samples"].query("not warmup")["time_s"]
     assert result.frame["throughput_per_s"][0] == pytest.approx(3 / times.mean())

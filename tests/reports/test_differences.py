@@ -73,7 +73,7 @@ def test_any_kind_can_be_compared_even_a_diff():
     second = copy.deepcopy(first)
     second.frame.loc[0, "status"] = "fail"
     result = perflab.diff(first, second)
-    assert result.frame.iloc[0][["after_status", "status"]].tolist() == ["fail", "changed"]
+    assert result.frame.iloc[0][["status_after", "status"]].tolist() == ["fail", "changed"]
     assert set(perflab.diff(result, result).frame["status"]) == {"equal"}
 
 

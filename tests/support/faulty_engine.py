@@ -14,6 +14,8 @@ FAULTS = {
     "exit": lambda: (print("giving up", flush=True), os._exit(3)),
     "hang": lambda: time.sleep(3600),
     "memory": lambda: bytearray(1 << 60),
+    "swell": lambda: ([time.sleep(0.01) or b"x" * 10**7 for _ in range(300)], time.sleep(3600)),
+    "abort": os.abort,
 }
 
 
@@ -27,6 +29,8 @@ class Faulty(OnnxRuntime):
         return super().inspect(model, dataclasses.replace(settings, options={}), folder, thorough)
 
     def load(self, model, settings):
+        if settings.options.get("after") == "load":
+            FAULTS[settings.options["fault"]]()
         session = super().load(model, dataclasses.replace(settings, options={}))
         run, calls = session.run, iter(range(10**9))
 

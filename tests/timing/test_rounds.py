@@ -34,7 +34,7 @@ def test_verdicts(ratio, verdict):
 @pytest.mark.parametrize(("cost", "batch"), [(5e-8, 16384), (1e-5, 64), (1e-3, 1), (10.0, 1)])
 def test_batches_make_a_sample_half_a_millisecond_or_one_call(cost, batch):
     found = tables({"a": cost}, budget=0.1)
-    assert set(found["samples"]["batch"]) == {batch}
+    assert set(found["samples"]["calls"]) == {batch}
     assert found["summary"]["median_s"][0] == pytest.approx(cost)
     assert found["summary"]["throughput_per_s"][0] == pytest.approx(1 / cost)
 
@@ -64,7 +64,7 @@ def test_cold_rounds_count_towards_the_ratio_only_if_they_hit_both_sides_alike(s
 
 def test_code_that_warms_up_a_lot_gets_a_larger_batch():
     samples = tables({"a": lambda calls: 1e-2 if calls < 4 else 1e-6})["samples"]
-    assert samples["batch"].iloc[-1] * 1e-6 > 5e-5
+    assert samples["calls"].iloc[-1] * 1e-6 > 5e-5
 
 
 def test_every_round_has_every_variant_in_a_varying_order():

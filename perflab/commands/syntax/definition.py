@@ -22,6 +22,7 @@ class Option:
 
     `form` is one of: `option` (--flag VALUE), `switch` (--flag, which turns a default of True off),
     `word` (by position), `words` (all the remaining ones), `code` (the rest of the line, or the cell).
+    `alias` is a second flag for the same thing.
     `read` turns a word into the value, and may look it up among a notebook's variables.
     The values of a repeated option are gathered into a list or a dict, as `gather` says.
     `inner` names the parameters that the option's value holds, written as a command line of their own.
@@ -31,6 +32,7 @@ class Option:
     metavar: str = ""
     form: Literal["option", "switch", "word", "words", "code"] = "option"
     flag: str = ""
+    alias: str = ""
     read: Callable[[str, Variables], Any] = lambda word, variables: word
     gather: Literal["list", "dict"] | None = None
     choices: Callable[[], Iterable[str]] = tuple

@@ -45,7 +45,8 @@ def _examples(command: Command, in_shell: bool) -> list[str]:
 
 
 def _spelling(option: Option) -> str:
-    return f"{option.flag} {option.metavar}".strip() if option.form in ("option", "switch") else option.metavar
+    flags = ", ".join(filter(None, (option.flag, option.alias)))
+    return f"{flags} {option.metavar}".strip() if option.form in ("option", "switch") else option.metavar
 
 
 def _explanation(option: Option) -> str:

@@ -38,7 +38,7 @@ def inner_options(options: Iterable[Option], outer: Option) -> tuple[Option, ...
 
 def _parse(title: str, options: tuple[Option, ...], words: Iterator[Word], variables: Variables | None) -> Invocation:
     invocation = Invocation()
-    flags = {option.flag: option for option in options if option.flag}
+    flags = {flag: option for option in options for flag in (option.flag, option.alias) if flag}
     for word in words:
         if word.rest.startswith("#"):
             break

@@ -56,7 +56,8 @@ def convert_model(plan: ConvertPlan, shop: Workshop, deliver: Callable[[Result],
     refuse_ignored(dataclasses.replace(plan.wishes, dynamic={"": {}} if plan.dynamic else {}), steps)
     inputs = shop.staging.offer(plan.model, plan.inputs, plan.shapes)
     chain = _named(shop.staging.chain(found, steps, plan.wishes), plan.dynamic)
-    attempt = _Attempt(plan, shop, chain, ConversionCheck(shop, chain, plan.tolerance), _target(plan, chain))
+    check, target = ConversionCheck(shop, chain, plan.tolerance), _target(plan, chain, found.model)
+    attempt = _Attempt(plan, shop, chain, check, found.model, target)
     try:
         attempt.run(inputs)
     except BaseException as error:
@@ -74,6 +75,7 @@ class _Attempt:
     shop: Workshop
     chain: Chain
     check: ConversionCheck
+    source: object
     target: Path | None
     probe: Probe | None = None
 
@@ -91,7 +93,7 @@ class _Attempt:
                     self.check.compare(draft)
             shop.dismiss()
             if target:
-                publish(draft, target, self.chain.model)
+                publish(draft, target, self.source)
 
     def result(self, error: BaseException | None) -> Result:
         assert self.probe is not None
@@ -162,7 +164,7 @@ def _named(chain: Chain, dynamic: object) -> Chain:
     return dataclasses.replace(chain, example=example, wishes=dataclasses.replace(chain.wishes, dynamic=axes))
 
 
-def _target(plan: ConvertPlan, chain: Chain) -> Path | None:
+def _target(plan: ConvertPlan, chain: Chain, source: object) -> Path | None:
     suffix = chain.steps[-1].route.suffix
     if suffix is None:
         if plan.output is not None:
@@ -172,4 +174,4 @@ def _target(plan: ConvertPlan, chain: Chain) -> Path | None:
     names = (f"{stem}{f'-{number}' if number > 1 else ''}.converted{suffix}" for number in itertools.count(1))
     # Two models in memory may be of one class, so neither takes the other's file.
     default = next(name for name in names if not (chain.example and os.path.lexists(name)))
-    return choose_target(plan.output, default, chain.model)
+    return choose_target(plan.output, default, source)

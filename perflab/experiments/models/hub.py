@@ -2,7 +2,6 @@
 
 import contextlib
 import io
-import mmap
 import posixpath
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,7 @@ from tqdm import tqdm
 from perflab.core.errors import PerflabError, missing_extra, summarise
 from perflab.core.progress import Progress
 from perflab.engines.registry import own_engine
-from perflab.graph.files import external_files, read_model
+from perflab.graph.files import external_files, may_have_external_weights, read_model
 
 
 def download(address: str, progress: Progress) -> Path:
@@ -23,7 +22,7 @@ def download(address: str, progress: Progress) -> Path:
     owner, name, file = parts
     name, _, revision = name.partition("@")
     path = _fetch(f"{owner}/{name}", revision or None, file, progress)
-    if path.suffix.lower() == ".onnx" and _may_have_external_weights(path):
+    if path.suffix.lower() == ".onnx" and may_have_external_weights(path):
         for location in external_files(read_model(path, need_weights=False)):
             beside = posixpath.normpath(posixpath.join(posixpath.dirname(file), location))
             _fetch(f"{owner}/{name}", revision or None, beside, progress)
@@ -69,11 +68,3 @@ def _fetch(repository: str, revision: str | None, file: str, progress: Progress)
     finally:
         constants.HF_HUB_DISABLE_TELEMETRY = telemetry_was_off
     raise PerflabError(f"Can't download {file!r} from {repository!r}: {cause}.")
-
-
-def _may_have_external_weights(path: Path) -> bool:
-    """A search for the key that points to them, which spares most models a parse."""
-    if not path.stat().st_size:
-        return False
-    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        return data.find(b"\x08location") >= 0

@@ -13,7 +13,7 @@ from perflab.engines.protocol import InputSpec
 from perflab.experiments.feeds.inputs import Feed, make_feed
 from perflab.experiments.feeds.shapes import shapes_of
 from perflab.experiments.models.drafts import choose_target, draft_of, publish
-from perflab.experiments.models.sources import label, short_label
+from perflab.experiments.models.sources import label, locate, short_label
 from perflab.experiments.optimizing.pipeline_report import pipeline_findings, pipeline_tables, plan_meta
 from perflab.experiments.optimizing.rewriting import Rewriter, own_passes, rewriting_of
 from perflab.experiments.optimizing.verification import Mismatch, Verifier
@@ -43,7 +43,10 @@ def optimize_model(plan: OptimizePlan, shop: Workshop) -> Result:
     engine, source = plan.model.engine, shop.source(plan.model)
     suffix, usable = rewriting_of(engine, source, plan.named).suffix, own_passes(engine, source)
     plan = replace(plan, specs=[spec for spec in plan.specs if spec.name in usable])
-    target = choose_target(plan.output, f"{source.stem}.optimized{suffix}", source)
+    # The engine may be working from a copy.
+    given = locate(plan.model.model, "model", shop.progress)
+    stem = (given if isinstance(given, Path) else source).stem
+    target = choose_target(plan.output, f"{stem}.optimized{suffix}", given)
     tolerance = plan.tolerance
     if tolerance is None:
         tolerance = max([_EXACT_TOLERANCE, *(spec.tolerance or 0 for spec in plan.specs)])
@@ -62,7 +65,7 @@ def optimize_model(plan: OptimizePlan, shop: Workshop) -> Result:
             if mismatch := verifier.mismatch(draft):
                 raise _blame(plan.specs, mismatch, verifier, suffix)
         shop.dismiss()
-        publish(draft, target, source)
+        publish(draft, target, given)
     checks = [(case.label, error) for case, error in zip(verifier.cases, verifier.errors, strict=True) if case.outputs]
     tables = pipeline_tables(report)
     tables["passes"] = tables["passes"][tables["passes"]["pass"].isin(usable)].reset_index(drop=True)

@@ -65,7 +65,7 @@ def _joined(ended: Sequence[tuple[Point, Result]], name: str) -> pd.DataFrame:
             if name == "summary":
                 table = table.set_index("variant").loc[list(point.variants)].reset_index()
                 table["host"] = result.meta.get("host")
-            table = table.drop(columns="model", errors="ignore").rename(columns={"shape": "sizes", "batch": "calls"})
+            table = table.drop(columns="model", errors="ignore").rename(columns={"shape": "sizes"})
             place = {"model": point.title, "shape": point.shape, "batch": result.meta["batch"] or float("nan")}
             parts.append(table.assign(**place)[[*place, *table]])
     return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()

@@ -98,7 +98,7 @@ def _findings(search: Search, result: Result, winner: Entrant, usable: bool) -> 
     elif moves.is_lossy(winner.variant) and not sampled:
         yield "The winner is lossy, and its error is that on one input. Pass more with --samples."
     if moves.is_static(winner.variant):
-        yield f"The winner takes only these shapes: {show_shapes(ground.feed.values)}. --dynamic rules that out."
+        yield f"The winner takes only these shapes: {show_shapes(ground.feed.values)}. --no-static rules that out."
     for row in tried[(tried["outcome"] == "wrong") & tried["lossy"]][:1].to_dict("records"):
         if row["ratio"] < 0.9 * tried.loc[tried["outcome"].isin(["measured", "dropped"]), "ratio"].min():
             error = row.get("metric", row["max_error"])
