@@ -41,7 +41,7 @@ test-calls:
 
 soak: export PERFLAB_SOAK = 1
 soak: .venv-ci/ready
-	$(call env,ci)/python -m pytest -m "" tests/faults $(ARGS)
+	$(call env,ci)/python -m pytest -m "" -rP tests/faults tests/extensions/test_damaged_models.py $(ARGS)
 
 bench: .venv-bench/ready
 	$(call env,bench)/python -m benchmarks $(ARGS)

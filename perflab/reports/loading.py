@@ -13,7 +13,7 @@ from perflab.render.text import to_text
 from perflab.reports import json_format
 from perflab.timeline.chrome_json import is_chrome_trace
 from perflab.timeline.files import read_traces
-from perflab.timeline.perfetto import is_perfetto_trace
+from perflab.timeline.perfetto_reader import is_perfetto_trace
 
 
 @dataclass(frozen=True)

@@ -29,6 +29,7 @@ class Event(msgspec.Struct, gc=False, omit_defaults=True):
     pid: int | str | None = None
     tid: int | str | None = None
     id: Any = None
+    id2: Any = None
     args: msgspec.Raw = _NO_ARGUMENTS
 
     def arguments(self) -> dict[str, Any]:
@@ -122,7 +123,7 @@ def _salvage(document: Document) -> Parsed:
 
 
 def _event(found: dict[str, Any]) -> Event:
-    event = Event(id=found.get("id"), args=raw(found.get("args")))
+    event = Event(id=found.get("id"), id2=found.get("id2"), args=raw(found.get("args")))
     for key in ("ph", "name", "cat"):
         setattr(event, key, "" if found.get(key) is None else str(found[key]))
     for key in ("ts", "dur"):

@@ -11,7 +11,7 @@ from perflab.core.errors import PerflabError, PerflabWarning
 from perflab.core.result import Result
 from perflab.timeline.chrome_json import is_chrome_trace, parse
 from perflab.timeline.chrome_reader import read_events
-from perflab.timeline.perfetto import parse_perfetto
+from perflab.timeline.perfetto_reader import parse_perfetto
 from perflab.timeline.record import Trace, clean, join
 from perflab.timeline.summary import summarise
 

@@ -33,7 +33,7 @@ def pair(marks: list[Event], last: float) -> Pairs:
     marks = sorted((each for each in marks if math.isfinite(each.ts)), key=attrgetter("ts"))
     for event in marks:
         ph = event.ph
-        stack = stacks[(event.pid, event.tid) if ph in "BE" else (event.pid, event.cat, repr(event.id))]
+        stack = stacks[(event.pid, event.tid) if ph in "BE" else _operation(event)]
         if ph in "Bb":
             stack.append(event)
             whole.append(event)
@@ -53,11 +53,16 @@ def pair(marks: list[Event], last: float) -> Pairs:
     return Pairs(whole, len(unended), stray)
 
 
+def _operation(event: Event) -> tuple[object, ...]:
+    """Chrome writes `id2`, which says whether the id holds in one process or in all."""
+    everywhere = isinstance(event.id2, dict) and "global" in event.id2
+    return None if everywhere else event.pid, event.cat, repr(event.id if event.id2 is None else event.id2)
+
+
 def _give_lanes(events: list[Event]) -> None:
     events.sort(key=lambda each: (each.ts, -each.dur))
     intervals = [
-        (round(each.ts * 1000), round((each.ts + each.dur) * 1000), hash((each.pid, each.cat, repr(each.id))) or 1)
-        for each in events
+        (round(each.ts * 1000), round((each.ts + each.dur) * 1000), hash(_operation(each)) or 1) for each in events
     ]
     for event, lane in zip(events, spread(intervals), strict=True):
         event.tid = f"async, lane {lane + 1}"

@@ -99,6 +99,9 @@ class History(Panel):
 
     def _refresh(self) -> None:
         offer(self._kind, [("any", None), *((kind, kind) for kind in sorted(history.count_by_kind(Query())))])
+        if self._picks:
+            # A cell or another kernel may have deleted some.
+            self._picks = {each.id: each for each in history.entries() if each.id in self._picks}
         self._list()
 
     def _filter(self) -> None:

@@ -1,5 +1,9 @@
 """Which view a call of `dashboard` opens."""
 
+from collections import deque
+
+import ipywidgets as w
+
 from perflab.core.errors import PerflabError
 from perflab.core.result import Result
 from perflab.widgets.bench import Bench
@@ -11,6 +15,9 @@ from perflab.widgets.history import History
 from perflab.widgets.panel import Panel
 
 _EXPERIMENTS = ("run", "passes")
+# ipywidgets holds every widget until it is closed, long after its cell was cleared or run again.
+_MOST_OPEN = 10
+_open: deque[Panel] = deque()
 
 
 def open_view(result: Result | None, view: str | None, model: object) -> Panel:
@@ -20,7 +27,17 @@ def open_view(result: Result | None, view: str | None, model: object) -> Panel:
         raise PerflabError(f"A model is for the experiment, and this would open the {view} view. Leave it out.")
     panel = _panel(result, view, model)
     panel._wear_style()
+    _open.append(panel)
+    if len(_open) > _MOST_OPEN:
+        _close(_open.popleft())
     return panel
+
+
+def _close(widget: w.Widget) -> None:
+    for part in (*getattr(widget, "children", ()), *(getattr(widget, name, None) for name in ("layout", "style"))):
+        if isinstance(part, w.Widget):
+            _close(part)
+    widget.close()
 
 
 def _panel(result: Result | None, view: str | None, model: object) -> Panel:

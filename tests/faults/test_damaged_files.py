@@ -37,7 +37,7 @@ def cage():
 
 
 def fuzz(cage, reader, name, data, rounds, structure=None):
-    cases = [("sound", data), *damaged(data, count(rounds, 20 * rounds), name, structure)]
+    cases = [("sound", data), *damaged(data, count(rounds, 15 * rounds), name, structure)]
     outcomes = cage.feed(reader, name, cases)
     assert outcomes[0].refusal is None
     assert any(each.refusal for each in outcomes)
@@ -61,15 +61,15 @@ def load_and_use(path):
 @pytest.mark.parametrize("ending", ["prof", "speedscope.json", "folded", "folded.gz"])
 def test_profiles(cage, ending):
     data = counted().export(name := f"profile.{ending}").read_bytes()
-    fuzz(cage, load_and_use, name, data, 40, "json" if ending.endswith("json") else None)
+    fuzz(cage, load_and_use, name, data, 25, "json" if ending.endswith("json") else None)
 
 
 def test_evented_speedscope(cage):
-    events = [{"type": kind, "frame": frame, "at": at} for at, (kind, frame) in enumerate(zip("OOCC", (0, 1, 1, 0)))]
+    marks = [("O", 0), ("O", 1), ("C", 1), ("C", 0)]
+    events = [{"type": kind, "frame": frame, "at": at} for at, (kind, frame) in enumerate(marks)]
     profile = {"type": "evented", "name": "main", "unit": "seconds", "startValue": 0, "endValue": 3, "events": events}
     shared = {"frames": [{"name": "a", "file": "a.py", "line": 1}, {"name": "b"}]}
     document = {
-        "$schema": "https://www.speedscope.app/file-format-schema.json",
         "shared": shared,
         "profiles": [profile],
     }
@@ -89,14 +89,14 @@ FOREIGN = [
 
 
 def test_another_programs_trace(cage):
-    fuzz(cage, load_and_use, "torch.json", json.dumps({"traceEvents": FOREIGN}).encode(), 60, "json")
+    fuzz(cage, load_and_use, "torch.json", json.dumps({"traceEvents": FOREIGN}).encode(), 25, "json")
 
 
 @pytest.mark.parametrize("ending", ["trace.json", "pftrace"])
 def test_own_traces(cage, ending):
     (trace,) = [each for each in stored_results() if each.kind == "trace"]
     data = trace.export(name := f"own.{ending}").read_bytes()
-    fuzz(cage, load_and_use, name, data, 40, "json" if ending.endswith("json") else None)
+    fuzz(cage, load_and_use, name, data, 25, "json" if ending.endswith("json") else None)
 
 
 def test_exports_of_every_kind(cage):

@@ -17,6 +17,7 @@ def test_many_commands_keep_memory_descriptors_and_threads_flat(tmp_path):
     lines = [line for line, seconds in LINES.items() if SOAKING or seconds <= 0.5 or line.startswith("ops")]
     readings, done = [], 0
     with workbench(tmp_path) as kernel:
+        kernel.run("for _ in range(10): perflab.dashboard('before')")
         before = kernel.value("leftovers()")
         while done < count(4 * len(lines), 500):
             for line in lines:

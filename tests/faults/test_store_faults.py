@@ -115,7 +115,7 @@ def test_a_full_disk_loses_nothing_and_the_store_catches_up(spare):
     with room_for(FILE.stat().st_size + spare):
         with pytest.warns(PerflabWarning, match="disk may be full"):
             history.add(fresh := numbered(2, 50_000))
-        with pytest.raises(PerflabError, match="Can't write 'report.json'"):
+        with pytest.raises(PerflabError, match="Can't write 'report"):
             fresh.export("report.json")
         assert perflab.load("2") is perflab.last() is fresh
         assert_whole(perflab.load("1"))

@@ -67,7 +67,8 @@ def test_the_hubs_shared_blobs_work_and_stay_as_they_are(transformer):
     for name, blob in (("model.onnx", "ab"), ("weights", "cd")):
         os.renames(name, f"hub/blobs/{blob}/0")
         Path("hub/snapshot", name).symlink_to(f"../blobs/{blob}/0")
-    assert perflab.optimize(path := "hub/snapshot/model.onnx", only=["fuse_reshapes"]).meta["max_error"] == 0
+    path = "hub/snapshot/model.onnx"
+    assert perflab.optimize(path, only=["fuse_reshapes"]).meta["max_error"] == 0
     with pytest.raises(PerflabError, match="is the model itself"):
         perflab.optimize(path, output=path)
 

@@ -2,6 +2,7 @@ import gzip
 import json
 import subprocess
 import sys
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace, TrackEvent
 import perflab
 from perflab.core.document import Document
 from perflab.timeline.chrome_json import parse
+from perflab.timeline.perfetto import protos
 from tests.support.models import saved
 from tests.support.traces import Clocked, column, event, inside, written
 
@@ -231,3 +233,34 @@ def test_a_fresh_file_of_viztracer():
     assert column(result.frame, "calls")[leaf] == 2
     assert inside(result.tables["events"], leaf, top)
     assert result.tables["threads"]["thread"].tolist() == ["MainThread"]
+
+
+def test_async_events_are_told_apart_by_id2():
+    marks = [("b", "a", 1, 0), ("b", "b", 2, 10), ("e", "a", 1, 30), ("e", "b", 2, 100)]
+    events = [{"ph": ph, "name": name, "id2": {"local": id}, "ts": ts, "pid": 1} for ph, name, id, ts in marks]
+    assert column(perflab.load(written(events)).frame, "total_s", scale=1e6) == {"a": 30, "b": 90}
+
+
+@pytest.mark.parametrize("compressed", [False, True])
+def test_a_trace_as_perfettos_sdk_writes_it(compressed):
+    """Each thread sets a default track and a clock, and then writes only steps of time."""
+    trace = protos().Trace()
+    for thread in (1, 2):
+        first = trace.packet.add(trusted_packet_sequence_id=thread)
+        first.trace_packet_defaults.timestamp_clock_id = 64
+        first.trace_packet_defaults.track_event_defaults.track_uuid = thread
+        first.clock_snapshot.clocks.add(clock_id=6, timestamp=thread * 10**6)
+        first.clock_snapshot.clocks.add(clock_id=64, timestamp=7, is_incremental=True, unit_multiplier_ns=1000)
+        track = trace.packet.add(trusted_packet_sequence_id=thread).track_descriptor
+        track.uuid, track.thread.pid, track.thread.tid = thread, 9, thread
+    for kind, step in ((1, 5), (2, 20)):
+        for thread in (1, 2):
+            packet = trace.packet.add(trusted_packet_sequence_id=thread, timestamp=step * thread)
+            packet.track_event.type, packet.track_event.name = kind, f"work {thread}"
+    data = trace.SerializeToString()
+    wrapped = protos().Trace(packet=[{"compressed_packets": zlib.compress(data)}]).SerializeToString()
+    Path("sdk.pftrace").write_bytes(wrapped if compressed else data)
+    events = perflab.load("sdk.pftrace").tables["events"]
+    assert column(events, "duration_s", scale=1e6) == {"work 1": 20, "work 2": 40}
+    assert column(events, "start_s", scale=1e6) == {"work 1": 0, "work 2": 1005}
+    assert column(events, "tid") == {"work 1": 1, "work 2": 2}

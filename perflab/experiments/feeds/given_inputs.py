@@ -1,15 +1,15 @@
 """Inputs that the user brought: variables, or .npz, .npy and .json files."""
 
-import zipfile
-import zlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from perflab.core import limits, units
 from perflab.core.errors import PerflabError, suggest
 from perflab.core.files import read_json
+from perflab.core.machine import free_memory
 from perflab.engines.protocol import InputSpec
 from perflab.experiments.feeds.shapes import check_shape
 
@@ -30,7 +30,7 @@ def read_file(path: Path) -> object:
     if path.suffix.lower() not in (".npz", ".npy", ".json"):
         raise PerflabError(f"Inputs come from .npz, .npy or .json files, not from {path.name!r}.")
     try:
-        if not path.stat().st_size:
+        if not limits.ordinary_size(path):
             raise PerflabError(f"{path.name!r} is empty.")
         if path.suffix.lower() == ".json":
             return read_json(path)
@@ -38,10 +38,16 @@ def read_file(path: Path) -> object:
             loaded = np.load(file, allow_pickle=False)
             if isinstance(loaded, np.ndarray):
                 return loaded
+            unpacked = sum(each.file_size for each in loaded.zip.infolist())
+            if unpacked > free_memory():
+                raise PerflabError(f"{path.name!r} unpacks to {units.size(unpacked)}, more than the free memory.")
             arrays = dict(loaded)
     except OSError as error:
         raise PerflabError(f"Can't read {path.name!r}: {error.strerror or error}.") from None
-    except (ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
+    except PerflabError:
+        raise
+    except Exception as error:
+        # NumPy and zipfile let through whatever their parsers raise.
         cause = "it is not NumPy's format, or holds pickled objects" if "pickle" in str(error) else error
         raise PerflabError(f"Can't read {path.name!r} as arrays: {cause}.") from None
     # np.savez names arrays by position when it is given no names.
