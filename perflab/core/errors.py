@@ -31,7 +31,8 @@ def suggest(name: str, known: Iterable[str], otherwise: str | None = None) -> st
 
 
 def missing_extra(need: str, extra: str) -> PerflabError:
-    return PerflabError(f'{need} needs the {extra!r} extra. In the perflab folder, run: pip install ".[{extra}]"')
+    """pip finds perflab installed, wherever it came from, and fetches only what the extra adds."""
+    return PerflabError(f'{need} needs the {extra!r} extra. Run: pip install "perflab[{extra}]"')
 
 
 def in_brief(cause: str) -> str:

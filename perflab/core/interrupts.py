@@ -55,7 +55,8 @@ class InterruptGuard:
         # What the user's code has set meanwhile stays.
         if sys.unraisablehook == self._rescue:
             sys.unraisablehook = self._previous_hook
-        if signal.getsignal(signal.SIGINT) is self and threading.current_thread() is threading.main_thread():
+        handler: object = signal.getsignal(signal.SIGINT)
+        if handler is self and threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGINT, self._previous)
         if self._held_since is not None:
             self._pass_on(sys._getframe())

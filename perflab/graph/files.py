@@ -125,7 +125,7 @@ def _leads_outside(model: Path, location: str) -> bool:
     real, weights = (Path(os.path.realpath(each)) for each in (model, model.parent / location))
     if model.is_symlink() and all("blobs" in each.parts[-3:-1] for each in (real, weights)):
         return False
-    return not any(map(weights.is_relative_to, (os.path.realpath(model.parent), real.parent)))
+    return not (weights.is_relative_to(os.path.realpath(model.parent)) or weights.is_relative_to(real.parent))
 
 
 def external_files(model: "onnx.ModelProto") -> list[str]:

@@ -96,6 +96,6 @@ def test_an_engine_that_is_missing_or_broken():
 
     missing, broken = check_engines([Missing(), Broken()], lambda: Worker(60), {})
     assert (missing.status, broken.status) == ("warn", "fail")
-    assert 'pip install ".[paddle]"' in missing.advice
+    assert 'pip install "perflab[paddle]"' in missing.advice
     with Worker(60) as worker, pytest.raises(perflab.PerflabError, match=r"\[paddle\]"):
         worker.ask(lambda host: host.start(Missing()))

@@ -35,10 +35,10 @@ def openvino():
     perflab.convert(saved(SMALL), "openvino", output="m.xml", check=False)
 
 
-@pytest.mark.parametrize(
-    ("make", "main", "others"),
-    [(exported, "m.pt2", []), (paddle, "m.json", ["m.pdiparams"]), (openvino, "m.xml", ["m.bin"])],
-)
+MODELS = [(exported, "m.pt2", []), (paddle, "m.json", ["m.pdiparams"]), (openvino, "m.xml", ["m.bin"])]
+
+
+@pytest.mark.parametrize(("make", "main", "others"), MODELS)
 def test_each_gives_outputs_or_a_refusal(make, main, others):
     make()
     variant = one_variant(main, None, (), (), None, None, None)

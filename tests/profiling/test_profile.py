@@ -212,7 +212,7 @@ def test_a_debugger_goes_on_working(mode):
 @pytest.mark.parametrize(("mode", "module"), [("lines", "line_profiler"), ("memory", "memray")])
 def test_a_missing_profiler_gives_the_install_command(mode, module, monkeypatch):
     monkeypatch.setitem(sys.modules, module, None)
-    with pytest.raises(PerflabError, match=r'pip install "\.\[profilers\]"'):
+    with pytest.raises(PerflabError, match=r'pip install "perflab\[profilers\]"'):
         perflab.profile(nap, mode)
 
 

@@ -182,7 +182,7 @@ def test_the_protobuf_has_slices_that_nest_on_described_tracks():
 
 def test_without_the_perfetto_package_the_error_gives_the_install_command(recorded, monkeypatch):
     monkeypatch.setitem(sys.modules, "perfetto.protos.perfetto.trace", None)
-    with pytest.raises(perflab.PerflabError, match=r'pip install ".\[profilers\]"'):
+    with pytest.raises(perflab.PerflabError, match=r'pip install "perflab\[profilers\]"'):
         recorded.export("a.pftrace")
 
 
