@@ -1,10 +1,10 @@
 PYTHON ?= python3
-CALLS_PYTHON ?= $(PYTHON)
+export OTHER_PYTHON ?= $(PYTHON)
 BIN := $(if $(filter Windows_NT,$(OS)),Scripts,bin)
 # Each target makes its own environment, .venv-EXTRA, with no more in it than the target needs.
 env = .venv-$(1)/$(BIN)
 
-.PHONY: demo test lab lint test-system test-frameworks test-calls soak bench tutorials
+.PHONY: demo test lab lint test-system test-frameworks test-faults test-calls soak bench reference tutorials
 .PRECIOUS: .venv-%/ready
 
 demo: export PERFLAB_HOME = build/demo/store
@@ -26,25 +26,31 @@ lint: .venv-ci/ready
 	$(call env,ci)/mypy
 
 test-system: .venv-ci/ready
-	$(call env,ci)/python -m pytest -m system $(ARGS)
+	$(call env,ci)/python -m pytest -m system --ignore=tests/faults $(ARGS)
+
+test-faults: .venv-ci/ready
+	$(call env,ci)/python -m pytest -m system tests/faults $(ARGS)
 
 test-frameworks: .venv-ci/ready
 	$(call env,ci)/python -m pip install --quiet --no-deps paddle2onnx==2.1.0
-	$(call env,ci)/python -m pytest -m frameworks tests/extensions tests/test_tutorials.py $(ARGS)
+	$(call env,ci)/python -m pytest -m frameworks tests/extensions tests/test_docs.py tests/test_tutorials.py $(ARGS)
 
 # For a Python other than the usual one, so its environment is named after its version.
-test-calls: VENV = .venv-calls-$(shell $(CALLS_PYTHON) -c "import sys; print(sys.implementation.cache_tag)")
+test-calls: VENV = .venv-calls-$(shell $(OTHER_PYTHON) -c "import sys; print(sys.implementation.cache_tag)")
 test-calls:
-	$(CALLS_PYTHON) -m venv $(VENV)
+	$(OTHER_PYTHON) -m venv $(VENV)
 	$(VENV)/$(BIN)/python -m pip install --quiet --editable . hypothesis ipykernel pytest
 	$(VENV)/$(BIN)/python -m pytest tests/profiling/test_calls.py $(ARGS)
 
 soak: export PERFLAB_SOAK = 1
 soak: .venv-ci/ready
-	$(call env,ci)/python -m pytest -m "" -rP tests/faults tests/extensions/test_damaged_models.py $(ARGS)
+	$(call env,ci)/python -m pytest -m "" -rP tests/faults tests/extensions/test_damaged_models.py tests/system/test_install.py $(ARGS)
 
 bench: .venv-bench/ready
 	$(call env,bench)/python -m benchmarks $(ARGS)
+
+reference: .venv-test/ready
+	$(call env,test)/python -m tests.support.reference
 
 tutorials: .venv-ci/ready
 	$(call env,ci)/python -m tests.support.tutorials $(ARGS)

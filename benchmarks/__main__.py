@@ -1,43 +1,33 @@
-"""`python -m benchmarks [NAME ...] [--scale SHARE]` prints each figure beside its target, as Markdown rows."""
+"""`python -m benchmarks [NAME ...]` prints each figure beside its target, and writes the page of figures with them."""
 
 import argparse
 import importlib
 import os
 import tempfile
+from pathlib import Path
 
-NAMES = (
-    "startup",
-    "latency",
-    "scaling",
-    "timeline",
-    "optimisers",
-    "conversion",
-    "paddle_views",
-    "model_verdicts",
-    "code_verdicts",
-    "profile_slowdown",
-    "profile_split",
-    "profile_output",
-    "size",
-    "experiments",
-    "history",
-    "interrupts",
-    "growth",
-)
+from benchmarks.page import HEAD, PAGE, names, with_table
+from perflab.core.files import write_atomically
 
+page = PAGE.read_text("utf-8")
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(NAMES)}; all if none is given")
+parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(names(page))}; all if none is given")
 parser.add_argument("--scale", type=float, default=1.0, help="the share of the usual number of trials to run")
+parser.add_argument("--output", type=Path, default=Path("build/figures.md"), help="where to write the page")
 arguments = parser.parse_args()
-if unknown := set(arguments.names) - set(NAMES):
+if unknown := set(arguments.names) - set(names(page)):
     parser.error(f"no benchmark {unknown.pop()!r}")
 
 missed = False
 with tempfile.TemporaryDirectory() as store:
     os.environ |= {"PERFLAB_HOME": store, "ORT_DISABLE_TELEMETRY": "1"}
-    print("| measure | measured | target | |\n| --- | --- | --- | --- |")
-    for name in arguments.names or NAMES:
+    print(HEAD)
+    for name in arguments.names or names(page):
+        figures = []
         for figure in importlib.import_module(f"benchmarks.{name}").measure(arguments.scale):
             print(figure, flush=True)
+            figures.append(figure)
             missed |= figure.met is False
+        page = with_table(page, name, figures)
+        write_atomically(arguments.output, page.encode())
 raise SystemExit(missed)

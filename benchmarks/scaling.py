@@ -30,11 +30,16 @@ def measure(scale: float) -> Iterator[Figure]:
         )
 
 
-def _cost(nodes: int) -> tuple[float, float]:
+def chain(nodes: int, path: Path) -> Path:
     blocks = nodes // 10
     body = "".join(_BLOCK.format(block, block + 1) for block in range(blocks))
+    onnx.save(onnx.parser.parse_model(f"{_HEAD.format(blocks)} {{ {body} }}"), path)
+    return path
+
+
+def _cost(nodes: int) -> tuple[float, float]:
     with tempfile.TemporaryDirectory() as folder:
-        onnx.save(onnx.parser.parse_model(f"{_HEAD.format(blocks)} {{ {body} }}"), source := Path(folder, "in.onnx"))
+        source = chain(nodes, Path(folder, "in.onnx"))
         began = time.perf_counter()
         result = perflab.optimize(source, output=Path(folder, "out.onnx"), verify=False)
         return result.frame["seconds"].sum(), time.perf_counter() - began

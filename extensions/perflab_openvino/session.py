@@ -6,6 +6,8 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+import openvino as ov
+
 from perflab.core.errors import PerflabError, in_brief
 from perflab.engines.protocol import InputSpec, Session, Settings
 from perflab_openvino.engine import IR
@@ -31,7 +33,7 @@ def read_inputs(path: Path) -> list[InputSpec]:
     for index, port in enumerate(read_model(path).inputs):
         dims = port.partial_shape
         shape = None if dims.rank.is_dynamic else tuple(None if dim.is_dynamic else dim.get_length() for dim in dims)
-        specs.append(InputSpec(_name(port, f"input_{index}"), port.element_type.to_dtype().name, shape))
+        specs.append(InputSpec(_name(port, f"input_{index}"), _dtype(port.element_type), shape))
     return specs
 
 
@@ -63,7 +65,7 @@ class OpenVinoSession(Session):
 
     def run(self, inputs: Mapping[str, Any]) -> list[Any]:
         self.bind(inputs)()
-        return [tensor.data.copy() for tensor in self.request.output_tensors]
+        return [_array(tensor) for tensor in self.request.output_tensors]
 
     def share(self) -> Session:
         other = copy.copy(self)
@@ -87,6 +89,17 @@ class OpenVinoSession(Session):
 
 def cause(error: Exception) -> str:
     return in_brief(_NOISE.sub("", str(error)))
+
+
+def _dtype(kind: Any) -> str:
+    """For a type that NumPy lacks, OpenVINO names another of that width, whose bits mean something else."""
+    return str(kind.to_dtype().name if ov.Type(kind.to_dtype()) == kind else kind.to_string())
+
+
+def _array(tensor: Any) -> Any:
+    if tensor.element_type == ov.Type.bf16:
+        return (tensor.data.view("uint16").astype("uint32") << 16).view("float32")
+    return tensor.data.copy()
 
 
 def _ports(model: Any, names: Mapping[str, object]) -> dict[str, int]:

@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 
 from perflab.core.errors import PerflabError
+from perflab.core.files import is_paddle_json
 
 PIR, LEGACY, WEIGHTS = ".json", ".pdmodel", ".pdiparams"
 
@@ -53,13 +54,8 @@ def _only_program(folder: Path) -> Path | None:
     programs = {}
     with contextlib.suppress(OSError):
         for file in sorted(folder.iterdir(), key=lambda file: file.suffix.lower() == PIR):
-            if file.suffix.lower() == LEGACY or (file.suffix.lower() == PIR and _looks_like_pir(file)):
+            if file.suffix.lower() == LEGACY or is_paddle_json(file):
                 programs[file.stem] = file
     if len(programs) > 1:
         raise PerflabError(f"{folder.name!r} holds several Paddle models. Name one of: {', '.join(sorted(programs))}.")
     return next(iter(programs.values()), None)
-
-
-def _looks_like_pir(file: Path) -> bool:
-    with file.open("rb") as stream:
-        return b'"base_code"' in stream.read(200)

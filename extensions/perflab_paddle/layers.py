@@ -13,14 +13,12 @@ from paddle.static import InputSpec
 from perflab.conversion.borrowing import attributes_restored, objects_used, room_to_copy
 from perflab.conversion.outputs import of_type
 from perflab.conversion.protocol import Arrays, Job
-from perflab.core.agreement import max_error
+from perflab.core.agreement import EXACT_TOLERANCE, max_error
 from perflab.core.errors import PerflabError
 from perflab.engines.example import Example, signature_of
 from perflab_paddle import pir
 from perflab_paddle.files import LEGACY, WEIGHTS
 from perflab_paddle.hooks import SAVING
-
-_SOT_TOLERANCE = 1e-4
 
 
 @contextlib.contextmanager
@@ -144,5 +142,5 @@ def _try_sot(job: Job, example: Example) -> None:
         expected = evaluate(job.model, example, example.arrays)
         translated = paddle.jit.to_static(_plain(job.model), full_graph=False, backend=None)
         error = max_error(expected, evaluate(translated, example, example.arrays))
-    if error > _SOT_TOLERANCE:
+    if error > EXACT_TOLERANCE:
         job.probe.findings.append(f"Under SOT the outputs differ from the model's by {error:.2g}.")

@@ -6,6 +6,9 @@ from typing import Any
 
 import numpy as np
 
+# The error that rounding in another order can account for, in float32.
+EXACT_TOLERANCE = 1e-4
+
 
 def max_error(reference: Any, other: Any) -> float:
     """The largest absolute difference over the largest absolute value of the reference.

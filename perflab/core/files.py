@@ -1,5 +1,6 @@
 """Writing files so that a failure loses nothing, and reading text as people save it."""
 
+import contextlib
 import json
 import os
 import shutil
@@ -57,3 +58,12 @@ def read_json(path: Path) -> Any:
         raise limits.NESTING.refusal(repr(path.name)) from None
     limits.check_nesting(value, repr(path.name))
     return value
+
+
+def is_paddle_json(path: Path) -> bool:
+    """Paddle's programs share their suffix with every other JSON file, and start with this key."""
+    with contextlib.suppress(OSError, ValueError):
+        if path.suffix.lower() == ".json" and path.is_file():
+            with path.open("rb") as stream:
+                return b'"base_code"' in stream.read(200)
+    return False

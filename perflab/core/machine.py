@@ -8,6 +8,9 @@ from pathlib import Path
 
 import psutil
 
+# Another worker is loaded only while this many times its expected size is free.
+MEMORY_HEADROOM = 1.25
+
 
 def usable_cores(root: Path = Path("/")) -> float:
     """The cores that this process may run on, or its container's CPU quota if that is less."""

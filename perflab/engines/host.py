@@ -14,14 +14,12 @@ import psutil
 from perflab.core.errors import missing_extra
 from perflab.engines.crowd import Crowd
 from perflab.engines.protocol import Engine, ExecutedGraph, InputSpec, Settings
+from perflab.engines.rewarming import warm_again
 from perflab.timing.devices import Sync, synchroniser
 
 # Short turns keep the two sides of a pair close in time, and make many pairs.
 _TURN_S = 0.01
 _MOST_CALLS_A_TURN = 500
-# A worker wakes to cold caches and sleeping threads, which a steady stream of requests would not meet.
-_REWARM_S = 0.008
-_TOO_SLOW_TO_REWARM_S = 0.25
 
 
 @dataclass(frozen=True)
@@ -88,9 +86,8 @@ class Host:
         """The seconds of each of a few calls in a row, and the CPU seconds a call."""
         if self._crowd:
             return self._crowd.turn()
-        warmed = 0.0 if rewarm and self._call_s < _TOO_SLOW_TO_REWARM_S else _REWARM_S
-        while warmed < _REWARM_S:
-            warmed += self._call()
+        if rewarm:
+            warm_again(self._call, self._call_s)
         self._wait()
         times: list[float] = []
         spent, cpu = 0.0, time.process_time()

@@ -11,12 +11,10 @@ from typing import Any, Protocol
 from perflab.core.errors import PerflabError
 from perflab.core.units import counted
 from perflab.engines.protocol import Engine, Settings
+from perflab.engines.rewarming import warm_again
 from perflab.timeline.operator_calls import Call, NodeTotal, add_up
 
 WARM_UP_RUNS = 3
-# As in a race: a worker wakes to cold caches and sleeping threads.
-_REWARM_S = 0.008
-_TOO_SLOW_TO_REWARM_S = 0.25
 
 
 @dataclass(frozen=True)
@@ -78,9 +76,7 @@ class Turns:
             self._once(False)
 
     def take(self, runs: int) -> list[float]:
-        warmed = 0.0 if self._last_s < _TOO_SLOW_TO_REWARM_S else _REWARM_S
-        while warmed < _REWARM_S:
-            warmed += self._once(False)
+        warm_again(lambda: self._once(False), self._last_s)
         return [self._once(True) for _ in range(runs)]
 
     def _once(self, counts: bool) -> float:

@@ -60,7 +60,6 @@ def _latex(outline: Outline) -> str:
     return latex_report(outline)
 
 
-REPORT_ENDINGS = (".html", ".md", ".pdf", ".tex", ".xlsx", ".csv", ".parquet", ".json")
 # The longest ending that fits decides. Any may be followed by .gz.
 _FORMATS: dict[str, Report | Illustrated | Single] = {
     ".html": Report(html_report),

@@ -6,10 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from perflab.core.agreement import max_error
+from perflab.core.agreement import EXACT_TOLERANCE, max_error
 from perflab.timing.contenders import NO_VALUE
-
-_TOLERANCE = 1e-4
 
 
 def value_findings(values: dict[str, object]) -> list[str]:
@@ -36,7 +34,7 @@ def _differ(one: Any, other: Any) -> bool:
         left, right = _as_numbers(one), _as_numbers(other)
         if left is not None and right is not None:
             inexact = {left.dtype.kind, right.dtype.kind} & set("fc")
-            return max_error(left, right) > _TOLERANCE if inexact else not np.array_equal(left, right)
+            return max_error(left, right) > EXACT_TOLERANCE if inexact else not np.array_equal(left, right)
         if isinstance(one, list | tuple) and isinstance(other, list | tuple):
             return len(one) != len(other) or any(map(_differ, one, other))
         if hasattr(one, "equals") and type(one) is type(other):

@@ -65,7 +65,7 @@ def test_a_missing_file_is_named(hub):
 
 
 def test_a_missing_extra_gives_the_install_command(monkeypatch):
-    monkeypatch.setitem(sys.modules, "huggingface_hub", None)
+    monkeypatch.setitem(sys.modules, "huggingface_hub.utils", None)
     with pytest.raises(perflab.PerflabError, match=r'pip install "perflab\[hub\]"'):
         perflab.run("hf://owner/tiny/model.onnx")
 
@@ -82,3 +82,21 @@ def test_the_hubs_telemetry_is_off_for_the_download_alone(monkeypatch):
     with pytest.raises(perflab.PerflabError, match="telemetry off: True"):
         perflab.run("hf://owner/tiny/model.onnx")
     assert constants.HF_HUB_DISABLE_TELEMETRY is False
+
+
+@pytest.mark.parametrize(
+    ("address", "asked"),
+    [
+        ("owner/tiny@refs/pr/3/onnx/m.onnx", "owner/tiny onnx/m.onnx model refs/pr/3"),
+        ("spaces/owner/tiny@a%2Fb/m.onnx", "owner/tiny m.onnx space a/b"),
+        ("owner/tiny", "names no file"),
+        ("owner", "names no file"),
+    ],
+)
+def test_an_address_means_what_it_means_to_the_hub(monkeypatch, address, asked):
+    def report(repository, file, repo_type, revision, **unused):
+        raise RuntimeError(f"{repository} {file} {repo_type} {revision}")
+
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", report)
+    with pytest.raises(perflab.PerflabError, match=asked):
+        perflab.run(f"hf://{address}")

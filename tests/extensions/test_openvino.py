@@ -1,7 +1,9 @@
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
+import numpy as np
 import pytest
 
 import perflab
@@ -10,6 +12,7 @@ from perflab.engines.host import Host
 from perflab.engines.protocol import Settings
 from perflab.engines.registry import find_engine
 from perflab.engines.worker import Worker
+from tests.support.models import saved
 
 pytestmark = pytest.mark.frameworks
 
@@ -83,3 +86,15 @@ def test_bad_files_and_impossible_wishes(worker, ir, tmp_path):
         perflab.run(ir, engine="onnxruntime")
     with pytest.raises(PerflabError, match="can't rewrite this kind"):
         perflab.run(ir, on=["fuse_reshapes"])
+
+
+def test_bfloat16_is_not_taken_for_float16():
+    model = "g (float[2] x) => (bfloat16[2] y) { y = Cast <to = 16> (x) }"
+    perflab.convert(saved(model), "openvino", output="out.xml", check=False)
+    model = "g (bfloat16[2] x) => (float[2] y) { y = Cast <to = 1> (x) }"
+    perflab.convert(saved(model), "openvino", output="in.xml", check=False)
+    with Worker(300) as worker:
+        worker.ask(Host.start, engine := find_engine("openvino"))
+        assert worker.ask(Host.inputs, Path("in.xml").absolute())[0].dtype == "bf16"
+        worker.ask(Host.load, Path("out.xml").absolute(), engine.unoptimised)
+        assert worker.ask(Host.outputs, {"x": np.array([1.5, -300], "float32")})["y"].tolist() == [1.5, -300]

@@ -22,11 +22,11 @@ def command_help(command: Command, in_shell: bool, extra: Iterable[Option] = ())
     placed = [option for option in options if option.form in ("word", "words", "code")]
     usage = [option.metavar if option.required else f"[{option.metavar}]" for option in placed]
     usage.insert(0 if command.code else len(usage), "[OPTIONS]")
-    rows = [(_spelling(option), _explanation(option)) for option in sorted(options, key=lambda o: o not in placed)]
-    indent = max(len(spelling) for spelling, _ in rows) + 4
+    rows = [(spelling(option), explanation(option)) for option in sorted(options, key=lambda o: o not in placed)]
+    indent = max(len(written) for written, _ in rows) + 4
     table = [
-        textwrap.fill(text, _WIDTH, initial_indent=f"  {spelling}".ljust(indent), subsequent_indent=" " * indent)
-        for spelling, text in rows
+        textwrap.fill(text, _WIDTH, initial_indent=f"  {written}".ljust(indent), subsequent_indent=" " * indent)
+        for written, text in rows
     ]
     examples = textwrap.indent("\n".join(_examples(command, in_shell)), "  ")
     head = f"{_door(in_shell)} {command.name} {' '.join(usage)}"
@@ -44,12 +44,12 @@ def _examples(command: Command, in_shell: bool) -> list[str]:
     return (own or [example.removeprefix("%") for example in magics]) if in_shell else magics
 
 
-def _spelling(option: Option) -> str:
+def spelling(option: Option) -> str:
     flags = ", ".join(filter(None, (option.flag, option.alias)))
     return f"{flags} {option.metavar}".strip() if option.form in ("option", "switch") else option.metavar
 
 
-def _explanation(option: Option) -> str:
+def explanation(option: Option) -> str:
     notes = ["may be repeated"] if option.form == "option" and (option.gather or option.inner) else []
     if option.form == "option" and option.default:
         notes.append(

@@ -15,29 +15,31 @@ from perflab.graph.files import external_files, may_have_external_weights, read_
 
 
 def download(address: str, progress: Progress) -> Path:
-    """Fetch `OWNER/REPO[@REVISION]/FILE` and the files that hold its weights."""
-    parts = address.split("/", 2)
-    if len(parts) < 3 or not all(parts):
-        raise PerflabError(f"'hf://{address}' names no file. Write it as hf://OWNER/REPO/FILE.")
-    owner, name, file = parts
-    name, _, revision = name.partition("@")
-    path = _fetch(f"{owner}/{name}", revision or None, file, progress)
+    """Fetch `[TYPE/]OWNER/REPO[@REVISION]/FILE` and the files that hold its weights."""
+    try:
+        from huggingface_hub.utils import parse_hf_uri
+    except ImportError:
+        raise missing_extra("An hf:// address", "hub") from None
+    place = None
+    with contextlib.suppress(ValueError):
+        place = parse_hf_uri(f"hf://{address}")
+    if place is None or not place.path_in_repo or place.type == "bucket":
+        raise PerflabError(f"'hf://{address}' names no file in a repository. Write it as hf://OWNER/REPO/FILE.")
+    path = _fetch(place, file := place.path_in_repo, progress)
     if path.suffix.lower() == ".onnx" and may_have_external_weights(path):
         for location in external_files(read_model(path, need_weights=False)):
-            beside = posixpath.normpath(posixpath.join(posixpath.dirname(file), location))
-            _fetch(f"{owner}/{name}", revision or None, beside, progress)
+            _fetch(place, posixpath.normpath(posixpath.join(posixpath.dirname(file), location)), progress)
     elif (engine := own_engine(path)) and (suffix := engine.weight_suffixes.get(path.suffix.lower())):
         # A model may have no weights. If it needs them, its engine says so.
         with contextlib.suppress(PerflabError):
-            _fetch(f"{owner}/{name}", revision or None, file.removesuffix(path.suffix) + suffix, progress)
+            _fetch(place, file.removesuffix(path.suffix) + suffix, progress)
     return path
 
 
-def _fetch(repository: str, revision: str | None, file: str, progress: Progress) -> Path:
-    try:
-        from huggingface_hub import constants, errors, hf_hub_download
-    except ImportError:
-        raise missing_extra("An hf:// address", "hub") from None
+def _fetch(place: Any, file: str, progress: Progress) -> Path:
+    from huggingface_hub import constants, errors, hf_hub_download
+
+    repository, revision = place.id, place.revision
 
     class Bar(tqdm):  # type: ignore[type-arg]
         """The hub's own bar is a widget, which a saved notebook can't show."""
@@ -52,7 +54,7 @@ def _fetch(repository: str, revision: str | None, file: str, progress: Progress)
 
     telemetry_was_off, constants.HF_HUB_DISABLE_TELEMETRY = constants.HF_HUB_DISABLE_TELEMETRY, True
     try:
-        return Path(hf_hub_download(repository, file, revision=revision, tqdm_class=Bar))
+        return Path(hf_hub_download(repository, file, repo_type=place.type, revision=revision, tqdm_class=Bar))
     except errors.LocalEntryNotFoundError:
         cause = "the hub can't be reached or refused it, and the file is not in the local cache"
     except errors.GatedRepoError:

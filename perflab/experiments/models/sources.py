@@ -3,6 +3,7 @@
 import contextlib
 import inspect
 import os
+import re
 from pathlib import Path
 
 from perflab.core.errors import PerflabError, suggest
@@ -64,7 +65,8 @@ def label(source: object) -> str:
 def short_label(source: object) -> str:
     """A result's default name: the file's, or for the hub the repository's."""
     if _on_hub(source):
-        return str(source)[len(HUB) :].split("/")[1]
+        parts = re.sub(r"^(models|datasets|spaces)/", "", str(source)[len(HUB) :]).split("/")
+        return parts[:2][-1]
     return Path(label(source)).name
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from perflab.core.errors import PerflabError
-from perflab.core.machine import free_memory
+from perflab.core.machine import MEMORY_HEADROOM, free_memory
 from perflab.engines.host import Host
 from perflab.engines.operators import ProfiledTurns, Totals, Turns, profiler_of, timed
 from perflab.engines.protocol import Engine, Settings
@@ -19,7 +19,6 @@ from perflab.experiments.workshop import Workshop
 from perflab.timing.devices import synchroniser
 
 _MOST_TURNS = 10
-_MEMORY_HEADROOM = 1.25
 
 
 @dataclass
@@ -52,7 +51,7 @@ def profile_operators(subjects: list[Subject], runs: int, shop: Workshop) -> boo
         while waiting:
             loaded: list[tuple[Subject, bool, Worker]] = []
             peak = 0
-            while waiting and (not loaded or free_memory() > _MEMORY_HEADROOM * peak):
+            while waiting and (not loaded or free_memory() > MEMORY_HEADROOM * peak):
                 subject, profiled, worker = entry = waiting.pop(0)
                 if not subject.failure:
                     with _failing(subject):

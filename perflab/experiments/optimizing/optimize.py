@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from perflab.core.agreement import EXACT_TOLERANCE
 from perflab.core.errors import PerflabError
 from perflab.core.result import Result
 from perflab.engines.protocol import InputSpec
@@ -20,8 +21,6 @@ from perflab.experiments.optimizing.verification import Mismatch, Verifier
 from perflab.experiments.variants import Variant
 from perflab.experiments.workshop import Workshop
 from perflab.graph.passes.catalogue import PassSpec
-
-_EXACT_TOLERANCE = 1e-4
 
 
 @dataclass(frozen=True)
@@ -49,7 +48,7 @@ def optimize_model(plan: OptimizePlan, shop: Workshop) -> Result:
     target = choose_target(plan.output, f"{stem}.optimized{suffix}", given)
     tolerance = plan.tolerance
     if tolerance is None:
-        tolerance = max([_EXACT_TOLERANCE, *(spec.tolerance or 0 for spec in plan.specs)])
+        tolerance = max([EXACT_TOLERANCE, *(spec.tolerance or 0 for spec in plan.specs)])
     with draft_of(target) as draft:
         with shop.hire() as worker:
             rewriter = Rewriter(worker, engine, source)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from perflab.core.errors import PerflabError
-from perflab.core.machine import free_memory
+from perflab.core.machine import MEMORY_HEADROOM, free_memory
 from perflab.engines.host import Host, Loaded
 from perflab.engines.worker import Worker, WorkerError
 from perflab.experiments.feeds.inputs import Feed
@@ -18,7 +18,6 @@ from perflab.timing.devices import Sync
 from perflab.timing.heats import Player
 from perflab.timing.ledger import Failure, Ledger
 
-_MEMORY_HEADROOM = 1.25
 # Beyond this a cold start is a small part of a call, and warming would halve the rounds and spread each pair out.
 _WORTH_REWARMING_S = 0.03
 
@@ -79,7 +78,7 @@ class WorkerLineup:
             players: dict[str, Player] = {}
             loaded = self._load_together(workers)
             for name, worker in workers.items():
-                if players and not loaded and free_memory() < _MEMORY_HEADROOM * self._expected_bytes(name):
+                if players and not loaded and free_memory() < MEMORY_HEADROOM * self._expected_bytes(name):
                     self.took_turns = True
                     return
                 if name not in self.ledger.failures and self._load(self.entrants[name], worker, loaded.get(name)):
@@ -97,7 +96,7 @@ class WorkerLineup:
         entrants = {name: self.entrants[name] for name in workers if name not in self.ledger.failures}
         if any(len(each.load_s) < self.timed_loads for each in entrants.values()):
             return {}
-        if free_memory() < _MEMORY_HEADROOM * sum(map(self._expected_bytes, entrants)):
+        if free_memory() < MEMORY_HEADROOM * sum(map(self._expected_bytes, entrants)):
             return {}
         for name, entrant in entrants.items():
             workers[name].send(Host.load, entrant.file, entrant.variant.settings)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from perflab.core.agreement import EXACT_TOLERANCE
 from perflab.core.environment import describe_machine, describe_versions
 from perflab.core.errors import PerflabError
 from perflab.core.result import Result
@@ -21,7 +22,7 @@ from perflab.experiments.workshop import Workshop
 from perflab.graph.passes.catalogue import catalogue
 
 _WIDEST_MARGIN = 0.5
-_EXACT, _LEEWAY = 1e-4, 3
+_LEEWAY = 3
 
 
 @dataclass
@@ -111,7 +112,7 @@ class Rematch:
         tolerance = options["tolerance"] if self.check else None
         if tolerance is not None and options.get("metric"):
             # That tolerance was on the user's metric. What it let pass is the guide to the largest error.
-            tolerance = max(_EXACT, _LEEWAY * terms.frame["max_error"].iloc[0])
+            tolerance = max(EXACT_TOLERANCE, _LEEWAY * terms.frame["max_error"].iloc[0])
         plan = RacePlan(model, variants, self.inputs, shapes, self.budget, min(self.threshold, _WIDEST_MARGIN))
         raced: list[Result] = []
         race_models(dataclasses.replace(plan, tolerance=tolerance), self.shop, raced.append)

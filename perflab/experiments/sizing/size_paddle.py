@@ -16,6 +16,7 @@ from perflab.binary.image import as_text
 from perflab.binary.weights import Model, Weight
 from perflab.core import limits
 from perflab.core.errors import PerflabError
+from perflab.core.files import is_paddle_json
 
 _PIR, _LEGACY, _WEIGHTS = ".json", ".pdmodel", ".pdiparams"
 _DENSE_TENSOR = 7
@@ -84,9 +85,7 @@ def _spellings(prefix: Path, *suffixes: str) -> list[Path]:
 
 
 def _is_program(path: Path) -> bool:
-    if path.suffix.lower() not in (_PIR, _LEGACY) or not os.path.isfile(path):
-        return False
-    return path.suffix.lower() == _LEGACY or b'"base_code"' in Blob.open(path).head(200)
+    return is_paddle_json(path) or (path.suffix.lower() == _LEGACY and os.path.isfile(path))
 
 
 def _declared(program: Path) -> set[_Declared]:

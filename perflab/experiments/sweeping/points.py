@@ -5,6 +5,7 @@ import hashlib
 import importlib.util
 import itertools
 import math
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,7 +15,9 @@ import numpy as np
 
 from perflab.core import limits
 from perflab.core.errors import PerflabError
+from perflab.core.version import VERSION
 from perflab.engines.protocol import Settings
+from perflab.engines.registry import find_engine
 from perflab.experiments.feeds.given_inputs import read_file
 from perflab.experiments.feeds.shapes import show_shape
 from perflab.experiments.models.sources import label, locate, model_of, short_label
@@ -49,9 +52,10 @@ class Point:
 
     @property
     def key(self) -> str:
-        """The same for the same work, in any process."""
+        """The same for the same work, in any process, until perflab or one of the engines is installed anew."""
         work = replace(self, inputs=_contents(self.inputs), timeout=0)
-        return hashlib.sha256(repr(work).encode(errors="replace")).hexdigest()[:32]
+        installed = [VERSION, *(_installed_at(each["engine"]) for each in self.variants.values())]
+        return hashlib.sha256(repr((work, installed)).encode(errors="replace")).hexdigest()[:32]
 
 
 def lay_out(spec: Mapping[str, Any], shop: Workshop, here: bool) -> tuple[list[Point], dict[Label, Parcel]]:
@@ -114,6 +118,12 @@ def _titles(models: list[object]) -> list[str]:
         if len(set(titles := list(map(naming, models)))) == len(models):
             return titles
     return [f"{title} {number}" for number, title in enumerate(titles, 1)]
+
+
+def _installed_at(engine: str) -> float | None:
+    """A version would take an import to learn."""
+    found = importlib.util.find_spec(find_engine(engine).package)
+    return os.path.getmtime(found.origin) if found and found.origin else None
 
 
 def _contents(value: object) -> object:

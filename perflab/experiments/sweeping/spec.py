@@ -11,7 +11,7 @@ from typing import Any
 
 from perflab.core import checks, limits, units
 from perflab.core.errors import PerflabError, suggest
-from perflab.core.files import read_json
+from perflab.core.files import is_paddle_json, read_json
 from perflab.experiments.feeds.shapes import read_shape
 from perflab.experiments.optimizing.pass_choice import pass_names
 from perflab.timing.verdicts import checked_margin
@@ -24,9 +24,7 @@ def is_spec_file(path: Path) -> bool:
     """A .json may be a Paddle program too."""
     if path.suffix.lower() != ".json" or not path.is_file():
         return path.suffix.lower() == ".toml"
-    with contextlib.suppress(OSError), path.open("rb") as stream:
-        return b'"base_code"' not in stream.read(200)
-    return True
+    return not is_paddle_json(path)
 
 
 def read_spec_file(path: Path) -> dict[str, Any]:

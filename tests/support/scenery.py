@@ -1,0 +1,96 @@
+"""The variables and files that the examples in the docs take for granted. This runs in the examples' kernel."""
+
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+
+import perflab
+from perflab.core import checks
+from perflab.experiments.sweeping import sweep
+
+WITH_FRAMEWORKS = ("conversion", "engines", "operators", "size", "sweeps")
+_PROJECT = """cmake_minimum_required(VERSION 3.16)
+project(infer CXX)
+add_library(autograd SHARED a.cc)
+add_library(ops SHARED a.cc)
+add_library(infer SHARED a.cc)
+target_link_libraries(ops autograd)
+target_link_libraries(infer ops)
+"""
+
+
+class Model:
+    def forward(self, sentences):
+        return [sorted(sentence) for sentence in sentences]
+
+
+def set_up(page, variables):
+    _shorten()
+    model, feed = Model(), {"input_ids": np.ones((1, 64), "int64")}
+    words = [str(number) for number in range(1000)]
+    variables |= {"perflab": perflab, "np": np, "json": json, "model": model, "encode": model.forward, "feed": feed}
+    variables |= {"sentences": words, "words": words, "xs": list(range(1000)), "loader": [[1, 2]] * 6, "train": sum}
+    for name in ("model", "m", "new", "small", "large"):
+        perflab.example(f"{name}.onnx")
+    for name in ("script", "module", "train"):
+        Path(f"{name}.py").write_text("import perflab\nfor _ in range(6): perflab.step()")
+    os.mkdir("real")
+    np.savez("real/one.npz", **feed)
+    for name in ("before", "after"):
+        if page == "operators":
+            perflab.ops("model.onnx", runs=2, name=name)
+        else:
+            variables["r"] = perflab.profile(lambda: model.forward(words), "calls", name=name)
+    variables["r"] = baseline = perflab.profile(int, "calls", name="baseline")
+    if page == "results":
+        baseline.id = "3f2a9c01d4e7"
+        perflab.load(baseline.export("baseline.json"))
+        for name in ("run", "worker-1", "worker-2"):
+            baseline.export(f"{name}.prof")
+    if page == "timeline":
+        for name in ("onnxruntime_profile.json", "rank0.trace.json.gz", "rank1.trace.json.gz"):
+            Path(name).write_text('[{"ph": "X", "name": "work", "ts": 0, "dur": 5, "pid": 1, "tid": 1}]')
+    if page == "passes":
+        variables["onnx_ir"] = __import__("onnx_ir")
+    if page == "size":
+        _build_libraries()
+    if page in ("conversion", "engines", "operators"):
+        _make_networks(variables, with_paddle=page != "operators")
+
+
+def _shorten():
+    """Races get a brief budget, and a sweep measures its first point."""
+    positive, lay_out = checks.positive, sweep.lay_out
+
+    def first_point(*arguments, **keywords):
+        points, parcels = lay_out(*arguments, **keywords)
+        return points[:1], parcels
+
+    checks.positive = lambda name, value, **rest: positive(name, 0.1 if name == "budget" else value, **rest)
+    sweep.lay_out = first_point
+
+
+def _build_libraries():
+    Path("CMakeLists.txt").write_text(_PROJECT)
+    Path("a.cc").write_text("namespace paddle::dialect { int Grad(int x) { return x + 1; } }")
+    for step in (["-B", "build", "--graphviz=build/targets.dot"], ["--build", "build"]):
+        subprocess.run(["cmake", *step], check=True, capture_output=True)
+    for folder in (".", "old", "new"):
+        os.makedirs(folder, exist_ok=True)
+        shutil.copy("build/libinfer.so", folder)
+
+
+def _make_networks(variables, with_paddle):
+    import torch
+
+    variables |= dict.fromkeys(("net", "module"), torch.nn.Linear(4, 2).eval()) | {"x": torch.ones(2, 4)}
+    if with_paddle:
+        import paddle
+
+        layer, specs = paddle.nn.Linear(4, 2), [paddle.static.InputSpec([None, 4])]
+        paddle.jit.save(layer, "model", input_spec=specs)
+        variables |= {"paddle": paddle, "layer": layer, "specs": specs}
