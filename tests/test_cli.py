@@ -3,6 +3,7 @@ import sys
 from pathlib import Path
 
 import pandas as pd
+import pytest
 
 import perflab
 from perflab.commands import NAMES
@@ -52,6 +53,7 @@ def test_blocks_in_a_script_are_compared():
     assert "return different values" in program("compare", "--budget", "0.02", "blocks.py").stdout
 
 
+@pytest.mark.system
 def test_a_module_is_profiled_as_python_would_run_it():
     Path("tool").mkdir()
     Path("tool/__init__.py").write_text("def prepare(): pass\nprepare()")

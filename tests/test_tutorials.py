@@ -29,11 +29,10 @@ def sources(notebook, kind):
 
 
 def marked(path):
-    """Plain `pytest` runs only what needs nothing but the `test` extra."""
     code = sources(nbformat.read(path, 4), "code")
     if re.search(r"""(import|from|--engine|--to|engine["']?[=:]|find_spec\()\s*["']?(torch|paddle|openvino)""", code):
         return pytest.param(path, marks=pytest.mark.frameworks)
-    return pytest.param(path, marks=[pytest.mark.system] * bool(re.search(r"cmake|g\+\+|hf://", code)))
+    return pytest.param(path, marks=pytest.mark.system)
 
 
 def assert_reads_well(path, notebook):

@@ -1,10 +1,12 @@
 """Paddle's inference models on disk: a program, and beside it the weights."""
 
 import contextlib
+import json
 import shutil
 import tempfile
 from pathlib import Path
 
+from perflab.core.document import Document
 from perflab.core.errors import PerflabError
 from perflab.core.files import is_paddle_json
 
@@ -29,11 +31,18 @@ def weights_of(program: Path) -> Path | None:
 
 
 def loadable(program: Path, folder: Path) -> Path:
-    """Paddle tells the two kinds apart by a suffix in small letters."""
-    if program.suffix in (PIR, LEGACY):
+    """Paddle tells the two kinds apart by a suffix in small letters, and reads JSON only as UTF-8."""
+    encoding = "utf-8"
+    if is_paddle_json(program):
+        with program.open("rb") as stream:
+            encoding = json.detect_encoding(stream.read(4))
+    if program.suffix in (PIR, LEGACY) and encoding == "utf-8":
         return program
     copy = Path(tempfile.mkdtemp(dir=folder), program.stem + program.suffix.lower())
-    shutil.copyfile(program, copy)
+    if encoding == "utf-8":
+        shutil.copyfile(program, copy)
+    else:
+        copy.write_text(Document.read(program).text, "utf-8")
     copy_weights(program, copy)
     return copy
 

@@ -1,6 +1,5 @@
 import contextlib
 import os
-from pathlib import Path
 from typing import Annotated, Any
 
 from perflab.commands.shared import options as shared
@@ -10,6 +9,7 @@ from perflab.commands.syntax import readers
 from perflab.commands.syntax.definition import Option, command
 from perflab.core import checks, units
 from perflab.core.errors import PerflabError
+from perflab.core.files import as_path
 from perflab.core.result import Result, relying_on
 
 
@@ -65,7 +65,7 @@ def check(
         raise PerflabError(f"A threshold on time is a share, such as 5%, not {threshold!r}.")
     if new is None and old.kind not in ("run", "tune"):
         raise PerflabError(f"A baseline of {old.kind} is checked against another result of {old.kind}, not a model.")
-    folders = [Path(baseline).expanduser().parent] if isinstance(baseline, str | os.PathLike) else []
+    folders = [as_path(baseline, "baseline").parent] if isinstance(baseline, str | os.PathLike) else []
     with open_workshop("check", timeout) as shop, relying_on(*filter(None, [new, old])):
         rematch = Rematch(old, shop, checks.positive("budget", budget), share, check, inputs, baseline_model, folders)
         return keep(check_races(new, result, rematch), name)
@@ -90,7 +90,7 @@ def _is_result(given: object) -> bool:
 
     if not isinstance(given, str | os.PathLike):
         return isinstance(given, Result)
-    path = Path(given).expanduser()
+    path = as_path(given, "result")
     if path.suffix.lower() == ".json":
         return is_spec_file(path) or not path.exists()
     return not (os.path.exists(path) or "://" in str(given) or any(each.model.exists() for _, each in identify(path)))

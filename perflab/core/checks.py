@@ -1,5 +1,6 @@
 """Checks on the numbers that users pass as options."""
 
+import contextlib
 import itertools
 import math
 import re
@@ -14,11 +15,11 @@ _SIZE = re.compile(r"\s*(\d+(?:\.\d*)?(?:e\d+)?)\s*(?:([kmgt])(i?))?b?\s*")
 
 def positive(name: str, value: object, *, or_zero: bool = False) -> float:
     if isinstance(value, Real) and not isinstance(value, bool):
-        number = float(value)
-        if math.isfinite(number) and (number > 0 or (or_zero and number == 0)):
-            return number
+        with contextlib.suppress(OverflowError):
+            if math.isfinite(number := float(value)) and (number > 0 or (or_zero and number == 0)):
+                return number
     wanted = "zero or a positive number" if or_zero else "a positive number"
-    raise PerflabError(f"The {name} must be {wanted}, not {value!r}.")
+    raise PerflabError(f"The {name} must be {wanted}, not {value!r:.60}.")
 
 
 def whole(name: str, value: object, *, least: int = 1) -> int:

@@ -1,6 +1,7 @@
 """Writing files so that a failure loses nothing, and reading text as people save it."""
 
 import contextlib
+import errno
 import json
 import os
 import shutil
@@ -16,7 +17,14 @@ from perflab.core.interrupts import unbroken
 def as_path(value: object, role: str) -> Path:
     if not isinstance(value, str | os.PathLike) or not os.fspath(value):
         raise PerflabError(f"The {role} must be a path, not {value!r:.60}.")
-    return Path(os.path.expanduser(value))
+    path = Path(os.path.expanduser(value))
+    try:
+        os.stat(path)
+    except (OSError, ValueError) as error:
+        # These two make even `Path.exists` raise.
+        if isinstance(error, ValueError) or error.errno == errno.ENAMETOOLONG:
+            raise PerflabError(f"The {role} {str(path)!r:.60} is too long for a path, or can't be one.") from None
+    return path
 
 
 @unbroken
@@ -65,5 +73,5 @@ def is_paddle_json(path: Path) -> bool:
     with contextlib.suppress(OSError, ValueError):
         if path.suffix.lower() == ".json" and path.is_file():
             with path.open("rb") as stream:
-                return b'"base_code"' in stream.read(200)
+                return b'"base_code"' in stream.read(400).replace(b"\0", b"")
     return False

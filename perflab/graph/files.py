@@ -62,7 +62,7 @@ def as_file(model: object, folder: Path) -> Path:
 
 def _shallow_text(path: Path) -> str:
     """ONNX's parser recurses, and would take the kernel down with it."""
-    text = Document.read(path).text
+    text = Document.read(path).text.replace("\r\n", "\n").replace("\r", "\n")
     depths = itertools.accumulate(1 if each[0] in "({" else -1 for each in _BRACKETS.finditer(text) if each[1])
     limits.NESTING.check(max(depths, default=0), repr(path.name))
     return text

@@ -61,7 +61,7 @@ def recognises(document: Document) -> bool:
 
 def read(document: Document) -> list[Result]:
     try:
-        content = json.loads(document.text, object_hook=_revive)
+        content = json.loads(document.data, object_hook=_revive)
         version = content.get("version")
         if type(version) is not int or version < 1:
             raise ValueError("It has no version")
@@ -70,6 +70,8 @@ def read(document: Document) -> list[Result]:
                 f"{document.name!r} has format {version}, and this perflab reads up to {VERSION}. Upgrade perflab."
             )
         return [_rebuild(each) for each in msgspec.convert(content, _File).results]
+    except UnicodeDecodeError:
+        raise PerflabError(f"{document.name!r} is not Unicode text. Save it as UTF-8.") from None
     except (ValueError, TypeError, OverflowError, RecursionError, msgspec.ValidationError) as error:
         raise PerflabError(f"{document.name!r} is damaged. {in_brief(str(error))} Export it again.") from None
 
@@ -127,6 +129,7 @@ def _revive(entries: dict[str, Any]) -> Any:
 
 
 def _rebuild(stored: _Result) -> Result:
+    (stored.id + stored.kind).encode()  # JSON can spell half a character, which no store takes.
     tables = {table.name: _rebuild_table(table) for table in stored.tables}
     created = stored.created.astimezone(UTC) if stored.created.tzinfo else stored.created.replace(tzinfo=UTC)
     return Result(stored.kind, stored.name, tables, stored.meta, stored.findings, stored.id, created)

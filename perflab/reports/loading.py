@@ -6,10 +6,9 @@ from pathlib import Path
 
 from perflab.core.document import Document
 from perflab.core.errors import PerflabError
-from perflab.core.result import Result, relying_on
+from perflab.core.result import Result
 from perflab.profiling.formats import folded, pstats, speedscope
 from perflab.profiling.formats.reading import as_profile
-from perflab.render.text import to_text
 from perflab.reports import json_format
 from perflab.timeline.chrome_json import is_chrome_trace
 from perflab.timeline.files import read_traces
@@ -48,12 +47,7 @@ def load_files(paths: list[Path]) -> list[Result]:
         return [_merge(documents)]
     if len(own) < len(documents):
         raise PerflabError(f"{own[0].name!r} is perflab's own JSON, and merges with no other format. Load it alone.")
-    results = [result for document in own for result in json_format.read(document)]
-    for result in results:
-        # One that can't be shown is refused before it reaches the store.
-        with relying_on(result):
-            to_text(result)
-    return results
+    return [result for document in own for result in json_format.read(document)]
 
 
 def _merge(documents: list[Document]) -> Result:

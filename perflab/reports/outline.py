@@ -110,9 +110,10 @@ def _illustrated(result: Result, view: View) -> View:
 
 def _picture(result: Result, part: str | None) -> Image | None:
     from perflab.render.figures import PRINT_DPI, quiet_png
+    from perflab.render.plots import plot
 
     try:
-        figure = result.plot(part)
+        figure = plot(result, part)
     except PerflabError:
         return None  # Not every kind has a plot.
     return Image("", lambda: quiet_png(figure, PRINT_DPI))

@@ -31,7 +31,8 @@ _SCHEMA = (
     """CREATE TABLE details (
         result TEXT PRIMARY KEY REFERENCES results (id) ON DELETE CASCADE,
         meta TEXT NOT NULL,
-        findings TEXT NOT NULL
+        findings TEXT NOT NULL,
+        crc32 INTEGER NOT NULL
     )""",
     """CREATE TABLE tables (
         result TEXT NOT NULL REFERENCES results (id) ON DELETE CASCADE,
@@ -42,11 +43,6 @@ _SCHEMA = (
     )""",
     f"PRAGMA user_version = {FORMAT}",
 )
-# A store of format 1 need not have this table.
-_CHECKSUMS = """CREATE TABLE IF NOT EXISTS checksums (
-    result TEXT PRIMARY KEY REFERENCES results (id) ON DELETE CASCADE,
-    crc32 INTEGER NOT NULL
-)"""
 _DAMAGED = "It is damaged, and is left as it is. Move it away to start a new one."
 _ELSEWHERE = "or set PERFLAB_HOME to another folder."
 _ADVICE = {
@@ -78,7 +74,7 @@ def transaction(file: Path, writing: bool, patience_s: float) -> Iterator[sqlite
                 link.execute("BEGIN")
             if writing and version:
                 _require_sound(file, link)
-            for statement in [*_SCHEMA * (not version), *[_CHECKSUMS] * writing]:
+            for statement in () if version else _SCHEMA:
                 link.execute(statement)
             yield link
             link.execute("COMMIT")

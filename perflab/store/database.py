@@ -38,10 +38,10 @@ class Database:
         with self._transaction(writing=True) as link:
             if _entry(link, id) is None:
                 link.execute("INSERT INTO results VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", (*entry, entry.searched))
-                link.execute("INSERT INTO details VALUES (?, ?, ?)", (id, packed.meta, packed.findings))
+                details = id, packed.meta, packed.findings, packed.checksum
+                link.execute("INSERT INTO details VALUES (?, ?, ?, ?)", details)
                 tables = [(id, position, *table) for position, table in enumerate(packed.tables)]
                 link.executemany("INSERT INTO tables VALUES (?, ?, ?, ?)", tables)
-                link.execute("INSERT INTO checksums VALUES (?, ?)", (id, packed.checksum))
 
     def newest(self, query: Query, most: int | None = None) -> list[Entry]:
         """The results that the query admits, newest first."""
@@ -61,12 +61,12 @@ class Database:
         with self._transaction() as link:
             if (entry := _entry(link, id)) is None:
                 return None
-            details = link.execute("SELECT meta, findings FROM details WHERE result = ?", (id,)).fetchone()
+            details = link.execute("SELECT meta, findings, crc32 FROM details WHERE result = ?", (id,)).fetchone()
             query = "SELECT name, parquet FROM tables WHERE result = ? ORDER BY position"
-            meta, findings = details or ("", "")
-            packed, checksum = Packed(entry, meta, findings, link.execute(query, (id,)).fetchall()), _checksum(link, id)
+            meta, findings, checksum = details or ("", "", None)
+            packed = Packed(entry, meta, findings, link.execute(query, (id,)).fetchall())
         try:
-            if checksum not in (None, packed.checksum):
+            if checksum != packed.checksum:
                 raise PerflabError("it is not what was saved")
             return packed.unpack()
         except Exception as error:
@@ -99,10 +99,3 @@ def _entries(rows: Iterable[tuple[Any, ...]]) -> list[Entry]:
     if set(map(type, itertools.chain.from_iterable(entries))) - {str}:
         raise sqlite3.DatabaseError("a row of the list of results holds something other than text")
     return entries
-
-
-def _checksum(link: sqlite3.Connection, id: str) -> int | None:
-    if not link.execute("SELECT 1 FROM sqlite_master WHERE name = 'checksums'").fetchone():
-        return None
-    row = link.execute("SELECT crc32 FROM checksums WHERE result = ?", (id,)).fetchone()
-    return row[0] if row else None

@@ -57,8 +57,12 @@ def find_header(metadata: Sequence[Event]) -> Header | None:
             f"The trace has format {found['format']}, and this perflab reads up to {FORMAT}. Upgrade it."
         )
     try:
-        return msgspec.convert(found, Header, str_keys=True)
-    except msgspec.ValidationError as error:
+        header = msgspec.convert(found, Header, str_keys=True)
+        rows = [*header.windows, *header.steps, *header.usage, *header.workers.items(), [(header.epoch or 0) // 2]]
+        if any(isinstance(each, int) and abs(each) >= 1 << 62 for row in rows for each in row):
+            raise ValueError("a number is too large")
+        return header
+    except (ValueError, msgspec.ValidationError) as error:
         raise PerflabError(f"The trace's {HEADER!r} event is damaged: {error}.") from None
 
 

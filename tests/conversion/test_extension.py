@@ -5,6 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.support.plugins import register
 
 PAGE = Path(__file__).parents[2] / "docs" / "extensions.md"
@@ -19,6 +21,7 @@ assert perflab.run(model, engine="matrix", budget=0.01).frame["max_error"][0] < 
 """
 
 
+@pytest.mark.system
 def test_the_docs_extension_converts_and_runs(tmp_path, monkeypatch):
     points = "matrix = my_package:Matrix\n[perflab.converters]\nmatrix = my_package:ToMatrix"
     register(tmp_path, monkeypatch, "perflab.engines", points)

@@ -31,6 +31,7 @@ VIEWS = """views (float[2,6] x) => (float[12] y) <int64[2] a = {3, 4}, int64[1] 
 }"""
 
 
+@pytest.mark.system
 def test_each_firing_pass_gets_a_row_and_the_one_that_matters_leads():
     result = perflab.ablate(saved(FOLDED), budget=0.1, threads=1)
     frame = result.frame.set_index("pass")
@@ -74,6 +75,7 @@ def test_our_passes_have_a_baseline_of_their_own_unless_some_are_on():
     assert named[["pass", "against", "nodes_change"]].to_numpy().tolist() == [["fuse_reshapes", "baseline", 1]]
 
 
+@pytest.mark.system
 def test_a_model_on_which_nothing_fires():
     result = perflab.ablate(saved(RELU), level="none")
     assert result.frame.empty

@@ -51,6 +51,7 @@ def test_faults_that_stand_alone_are_all_found_and_none_where_no_pass_is_needed(
     assert guilty_sets("abc", lambda on: "wrong") == []
 
 
+@pytest.mark.system
 @pytest.mark.parametrize("inputs", [None, {"x": np.ones((2, 2), "f"), "s": np.array([[4]])}], ids=["made", "given"])
 def test_a_real_bug_in_onnxruntime(pytestconfig, inputs):
     trap = pytestconfig.rootpath / "tests/graph/traps/reshape_feeds_a_shape.onnxtxt"
@@ -93,6 +94,7 @@ def test_a_crash_is_survived_and_blamed():
     assert "SIGSEGV" in result.findings[0]
 
 
+@pytest.mark.system
 def test_no_fault_and_inputs_that_do_not_suit():
     result = perflab.bisect(saved(RELU))
     assert (len(result.frame), len(result.tables["tries"]), result.meta["fault"]) == (0, 1, None)

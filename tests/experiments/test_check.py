@@ -40,6 +40,7 @@ def baseline(kept):
     return "kept/baseline.json"
 
 
+@pytest.mark.system
 def test_a_slower_model_is_raced_beside_the_baselines_and_fails(baseline):
     saved(HEAVY)
     assert main(["check", "model.onnx", baseline, "--budget", "1.5"]) == 1
@@ -69,6 +70,7 @@ def test_wrong_outputs_fail_unless_they_are_meant(baseline):
         perflab.check("model.onnx", baseline, baseline_model="model.onnx")
 
 
+@pytest.mark.system
 @pytest.mark.parametrize("cause", ["not at hand", "ran on onnxruntime 0.1", "your pass 'mine' may have changed"])
 def test_a_baseline_that_cannot_be_made_again_is_compared_as_stored(baseline, cause):
     old = perflab.load(baseline)

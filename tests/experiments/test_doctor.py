@@ -19,6 +19,7 @@ def ticking(*steps):
     return itertools.accumulate(itertools.cycle(steps)).__next__
 
 
+@pytest.mark.system
 def test_a_crowded_folder_on_the_path_is_named_and_a_clean_one_passes(tmp_path, monkeypatch):
     (crowded := tmp_path / "crowded é").mkdir()
     (clean := tmp_path / "clean").mkdir()

@@ -51,6 +51,7 @@ def program(hub, *arguments):
     )
 
 
+@pytest.mark.system
 def test_a_model_comes_with_its_external_weights(hub, transformer):
     Path("served/onnx").mkdir(parents=True)
     onnx.save(onnx.load(transformer), "served/onnx/model.onnx", save_as_external_data=True, location="model.onnx_data")

@@ -92,6 +92,7 @@ def rename(model):
     model.graph.outputs[0].name = "other"
 
 
+@pytest.mark.system
 @pytest.mark.parametrize(
     ("function", "message"),
     [
@@ -112,6 +113,7 @@ def test_a_guilty_pass_is_named_and_nothing_is_written(function, message):
     assert (files(), Path("out.onnx").read_text()) == (["out.onnx"], "old")
 
 
+@pytest.mark.system
 @pytest.mark.parametrize(
     ("body", "finding"),
     [
@@ -130,6 +132,7 @@ def test_a_weak_check_says_so(body, finding):
     assert ops(onnx.load("model.optimized.onnx"))[-1] == body.split("= ")[-1].split("(")[0].removeprefix("my.")
 
 
+@pytest.mark.system
 @pytest.mark.parametrize(
     ("name", "sign"),
     [("quantize_int8", "MatMulInteger"), ("float16", "Cast"), ("onnxslim", "MatMul"), ("onnxsim", "MatMul")],
@@ -143,6 +146,7 @@ def test_lossy_passes_and_other_optimisers(transformer, name, sign):
     assert_same(onnx.load(transformer), onnx.load("out.onnx"), [FEED], result.meta["options"]["tolerance"])
 
 
+@pytest.mark.system
 def test_external_weights_stay_external_and_the_originals_are_safe(transformer):
     Path("blobs").mkdir()
     Path("snapshot").mkdir()
@@ -173,6 +177,7 @@ def test_misuse_is_named(arguments, message):
     assert files() == []
 
 
+@pytest.mark.system
 def test_our_passes_race_in_run(transformer):
     perflab.graph_pass(lambda model: 1 / 0, name="bad")
     variants = {
@@ -191,6 +196,7 @@ def test_our_passes_race_in_run(transformer):
         perflab.run(transformer, on=["fold_shape"])
 
 
+@pytest.mark.system
 def test_passes_lists_ours_beside_the_engines(transformer):
     result = perflab.passes(transformer, on=["inplace_views"])
     frame = result.frame.set_index("pass")

@@ -18,12 +18,14 @@ def test_passes_says_which_fired(transformer):
     assert not frame.loc["GeluApproximation", "enabled"]
 
 
+@pytest.mark.system
 def test_a_toggle_shows_in_the_list_and_in_the_graph(transformer):
     result = perflab.passes(transformer, off=["BiasGeluFusion"])
     assert not result.frame.set_index("pass").loc["BiasGeluFusion", "enabled"]
     assert "BiasGelu 2 → 0" in result.findings[0]
 
 
+@pytest.mark.system
 def test_a_model_that_loads_only_with_a_pass_off():
     with pytest.raises(PerflabError, match="can't load the model"):
         perflab.passes(model(ENGINE_BUG))

@@ -79,6 +79,7 @@ def test_the_main_job(transformer, turns):
     assert hashlib.sha256(transformer.read_bytes()).digest() == digest
 
 
+@pytest.mark.system
 def test_a_wrong_variant_keeps_its_timings_and_is_held_to_the_model_as_given():
     variants = {"near": {"model": model(scaled(2.0001))}, "far": {"model": saved(scaled(3), "far.onnx")}}
     result = perflab.run(model(scaled(2)), variants, inputs=np.ones((1, 4), np.float32), budget=BRIEF)
@@ -88,6 +89,7 @@ def test_a_wrong_variant_keeps_its_timings_and_is_held_to_the_model_as_given():
     assert "--no-check" in result.findings[0]
 
 
+@pytest.mark.system
 @pytest.mark.parametrize(
     "other",
     ["g (float[N,4] z) => (float[N,4] y) { y = Relu(z) }", "g (float[N,4] x) => (float[4,N] y) { y = Transpose(x) }"],
@@ -121,6 +123,7 @@ def test_generated_floats_become_positive_where_negative_ones_give_nan():
     assert "NaN" not in " ".join(result.findings)
 
 
+@pytest.mark.system
 def test_invalid_generated_inputs_ask_for_real_ones():
     reshape = model("g (float[7] x, int64[2] s) => (float[?,?] y) { y = Reshape(x, s) }")
     with pytest.raises(PerflabError, match=r"Reshape.*pass --inputs"):
@@ -128,6 +131,7 @@ def test_invalid_generated_inputs_ask_for_real_ones():
     assert "pass --inputs" in perflab.run(reshape, check=False).frame["error"][0]
 
 
+@pytest.mark.system
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -150,6 +154,7 @@ def test_bad_input_is_a_one_line_error(arguments, message):
     assert perflab.runs().empty
 
 
+@pytest.mark.system
 def test_a_worker_that_dies_is_a_failed_row_and_the_others_finish(tmp_path, monkeypatch):
     register(tmp_path, monkeypatch, "perflab.engines", "faulty = tests.support.faulty_engine:Faulty")
     monkeypatch.setattr(registry, "_entry_points", registry._entry_points.__wrapped__)
@@ -171,6 +176,7 @@ def test_a_worker_that_dies_is_a_failed_row_and_the_others_finish(tmp_path, monk
     assert "failed" in repr(hung)
 
 
+@pytest.mark.system
 def test_variants_that_do_not_fit_together_take_turns(monkeypatch):
     monkeypatch.setattr(lineup, "free_memory", lambda: 1_000_000)
     result = perflab.run(model(RELU), {"a": {}, "b": {"threads": 64}}, budget=BRIEF)

@@ -60,6 +60,7 @@ def test_given_inputs_are_repeated_to_fill_a_batch():
     assert result.tables["inputs"][["sizes", "generated"]].to_numpy().tolist() == [["3x4", False]]
 
 
+@pytest.mark.system
 def test_progress_counts_the_points():
     shown = []
     with watched_by(lambda done, doing: shown.append(doing)):
@@ -131,6 +132,7 @@ def test_threads_measure_one_at_a_time_and_the_model_is_sent_once(monkeypatch):
     assert result.tables["transfers"]["model_bytes"].tolist() == [Path("model.onnx").stat().st_size]
 
 
+@pytest.mark.system
 def test_a_process_pool_gets_the_weights_too():
     model = onnx.load(saved("g (float[N,400] x) => (float[N,400] y) { y = Add(x, w) }"))
     model.graph.initializer.append(onnx.numpy_helper.from_array(np.ones(400, "f"), "w"))

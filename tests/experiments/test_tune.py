@@ -51,6 +51,7 @@ def product(path="product.onnx"):
     return path
 
 
+@pytest.mark.system
 def test_the_winner_is_confirmed_afresh_and_its_code_runs_without_perflab(stages):
     stages("_shapes")
     model = saved(SIZED, "modèle d'essai.onnx")
@@ -118,6 +119,7 @@ def test_generated_inputs_get_a_warning_and_nothing_lossy_is_tried_unasked(stage
     assert strict.tables["search"]["variant"].tolist() == ["baseline"]
 
 
+@pytest.mark.system
 def test_throughput_under_a_cap_that_nothing_meets(stages):
     stages("_shapes")
     result = perflab.tune(
@@ -139,6 +141,7 @@ def test_where_the_default_is_broken_the_winner_is_what_works(stages, pytestconf
     assert run_recipe(result.meta["code"], feed)[0].tolist() == [1] * 4
 
 
+@pytest.mark.system
 def test_with_no_time_the_answer_is_the_default():
     result = perflab.tune(saved(RELU), budget=0.01, goal="p95")
     assert result.frame["variant"].tolist() == ["default"]
@@ -168,11 +171,12 @@ def test_the_front_has_only_what_no_faster_set_up_beats():
     assert _front(tried, "max_error")["ratio"].tolist() == [0.4, 0.6, 0.8]
 
 
+@pytest.mark.system
 @pytest.mark.parametrize(
     ("options", "message"),
     [
         ({"goal": "latancy"}, "Did you mean 'latency'"),
-        ({"memory": "lots"}, "such as 500MB"),
+        ({"max_memory": "lots"}, "such as 500MB"),
         ({"threads": "1,two"}, "whole number"),
         ({"engine": "onnxruntime,nope"}, "No engine 'nope'"),
         ({"samples": "nowhere"}, "no .npz"),

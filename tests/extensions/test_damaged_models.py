@@ -76,3 +76,11 @@ def test_a_pickle_inside_an_exported_program_is_not_run():
     with contextlib.suppress(Exception):
         torch.export.load("trap.pt2")
     assert Trap.sprung()
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+@pytest.mark.parametrize(("make", "main"), [(paddle, "m.json"), (openvino, "m.xml")])
+def test_a_model_as_windows_saves_it_is_not_damaged(make, main, encoding):
+    make()
+    Path(main).write_text(Path(main).read_text("utf-8"), encoding, newline="\r\n")
+    assert perflab.ops(main, runs=1).frame["calls"].all()

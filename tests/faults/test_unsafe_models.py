@@ -61,6 +61,7 @@ def test_a_pickle_is_refused_under_any_name(name):
     assert not Trap.sprung()
 
 
+@pytest.mark.system
 def test_the_hubs_shared_blobs_work_and_stay_as_they_are(transformer):
     onnx.save(onnx.load(transformer), "model.onnx", save_as_external_data=True, location="weights")
     Path("hub/snapshot").mkdir(parents=True)

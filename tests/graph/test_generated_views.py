@@ -26,6 +26,7 @@ def accepted(model, feeds):
     return kept
 
 
+@pytest.mark.system
 @pytest.mark.parametrize("names", [*([name] for name in OWN), STANDARD, None], ids=[*OWN, "all", "subsets"])
 def test_outputs_stay_and_rewrites_happen(names):
     seen = Counter()

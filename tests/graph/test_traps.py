@@ -46,6 +46,7 @@ def test_a_default_stays_a_default():
     assert_same(model, rewritten(model)[0], [feed, {"x": feed["x"]}])
 
 
+@pytest.mark.system
 @pytest.mark.parametrize("name", ["reshape_feeds_a_shape", "zero_copies_a_dim"])
 def test_through_optimize(name):
     model, feed = trap(name)

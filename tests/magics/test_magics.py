@@ -114,6 +114,7 @@ def test_reloading_leaves_one_set_of_hooks(kernel):
     assert len(kernel.run("%%perflab profile\n1").displays) == 1
 
 
+@pytest.mark.system
 def test_results_outlive_the_kernel(tmp_path):
     with Kernel(tmp_path) as first:
         shown = first.run("%load_ext perflab\n%perflab time --budget 0.01 --name kept 1 + 1").value

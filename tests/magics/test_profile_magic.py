@@ -25,6 +25,7 @@ def rows(kernel, column="function"):
     return set(kernel.value(f"perflab.last().frame[{column!r}].tolist()"))
 
 
+@pytest.mark.system
 @HEADS
 def test_the_cell_behaves_as_it_would_without_the_magic(kernel, head, nap):
     body = "a = 1\ns = '''x\n  {a} $a\n%pwd\n'''\nhere = %pwd\nawait asyncio.sleep(0.1)\nnap()\nprint('out')\na + 41"

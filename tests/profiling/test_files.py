@@ -205,6 +205,7 @@ def test_paths_from_other_machines_are_short(path, short):
     assert short_path(path) == short
 
 
+@pytest.mark.system
 @pytest.mark.parametrize(
     "ending", ["html", "md", "csv", "prof", "speedscope.json", "folded", "pprof", "dot", "snakeviz.html"]
 )

@@ -140,6 +140,7 @@ def test_every_view_takes_every_mode(mode):
     assert repr(perflab.load(result.id)) == repr(result)
 
 
+@pytest.mark.system
 @pytest.mark.parametrize("inner", ["sample", "calls", "lines", "memory"])
 @pytest.mark.parametrize("outer", ["sample", "calls", "lines", "memory"])
 def test_nested_profiles_work_or_say_why_not(outer, inner):

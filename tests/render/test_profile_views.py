@@ -10,6 +10,7 @@ from tests.support.profiles import counted
 HOSTILE = '</script><img src=x onerror=alert(1)>&amp;"\\N@@callees@@'
 
 
+@pytest.mark.system
 @pytest.mark.parametrize("shape", ["wide", "deep", "long names"])
 def test_the_default_output_of_10000_functions_is_small(shape):
     def name(number):

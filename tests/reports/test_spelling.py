@@ -107,6 +107,7 @@ def test_the_line_races_the_same_variants(model, common, variants):
     assert repr(meaning(parsed(spell("run", arguments, {})))) == repr(wanted)
 
 
+@pytest.mark.system
 def test_a_result_of_each_door_says_how_to_repeat_it(kernel):
     kernel.run("xs = [3, 1, 2]")
     for cell in (

@@ -32,6 +32,7 @@ def rare_bad_luck(rng):
     return rng.gauss(0, 0.005) + 0.1 * (rng.random() < 0.15)
 
 
+@pytest.mark.system
 @pytest.mark.parametrize("noise", NOISES)
 @pytest.mark.parametrize("truth", [1.0, 1.3])
 def test_code_intervals_cover_the_truth(noise, truth):
@@ -55,6 +56,7 @@ def test_eight_variants_together_miss_no_more_than_one():
     assert misses([race_code(costs, simulation.bursts, seed) for seed in range(TRIALS)], 1) <= MOST_MISSES
 
 
+@pytest.mark.system
 @pytest.mark.parametrize("noise", [simulation.drift, simulation.bursts, simulation.heavy_tails])
 @pytest.mark.parametrize("luck", [normal_luck, rare_bad_luck])
 @pytest.mark.parametrize("together", [True, False])
@@ -64,6 +66,7 @@ def test_process_intervals_cover_the_truth(noise, luck, together):
     assert misses(ledgers, 1.1) <= MOST_MISSES
 
 
+@pytest.mark.system
 def test_the_luck_of_one_copy_of_the_code_is_not_called_a_difference(monkeypatch):
     def differences():
         luck = {"luck": lambda rng: math.exp(rng.gauss(0, 0.01))}

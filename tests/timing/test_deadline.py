@@ -68,6 +68,7 @@ def test_leaving_early_keeps_the_error_rate():
     assert sum(frame["verdict"].isin(["faster", "slower"]).any() for frame in races) <= 5
 
 
+@pytest.mark.system
 def test_among_many_alike_the_time_goes_to_the_notable_one_and_the_error_rate_holds():
     costs = {"base": 0.1, "worth": 0.106, **{f"same {n}": 0.1 for n in range(10)}}
     machines = [Machine(costs, seed, luck=0.025) for seed in range(40)]

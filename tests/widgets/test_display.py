@@ -11,6 +11,7 @@ from perflab.cli import main
 WIDGET = "application/vnd.jupyter.widget-view+json"
 
 
+@pytest.mark.system
 def test_a_kernel_gets_the_widget_and_a_static_twin_with_the_cells_source(kernel):
     kernel.run("def slow():\n    return sorted(range(9))\nfound = perflab.profile(slow, 'calls')")
     messages = []

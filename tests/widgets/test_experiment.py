@@ -27,6 +27,7 @@ def variants_of(line):
     return {each.name: each.describe() for each in resolve_variants(common, values.get("variants"))}
 
 
+@pytest.mark.system
 def test_untick_a_pass_run_and_open_the_result_again():
     perflab.example("my models/é.onnx")
     view = perflab.dashboard(view="experiment")
@@ -87,6 +88,7 @@ def stuck_engine(tmp_path, monkeypatch):
     registry._entry_points.cache_clear()
 
 
+@pytest.mark.system
 def test_cancel_ends_a_worker_that_would_never_answer(transformer, stuck_engine):
     before = set(psutil.Process().children())
     view = perflab.dashboard(view="experiment", model=transformer)
@@ -104,6 +106,7 @@ def test_cancel_ends_a_worker_that_would_never_answer(transformer, stuck_engine)
     assert perflab.runs().empty
 
 
+@pytest.mark.system
 def test_a_reopened_race_keeps_its_timeout_and_names_a_variant_by_what_it_is_now():
     result = perflab.run(saved(RELU), {"": {}, "threads 1": {"threads": 1}}, budget=0.01, timeout=99)
     view = perflab.dashboard(result, "experiment")

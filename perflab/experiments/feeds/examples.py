@@ -43,5 +43,5 @@ def _as_arrays(loaded: Any) -> object:
     try:
         array = np.asarray(loaded)
         return array if array.dtype.kind in "bi" else array.astype(np.float32)
-    except (ValueError, TypeError) as error:
+    except (ValueError, TypeError, OverflowError) as error:
         raise PerflabError(f"The inputs' file holds a list that is not an array of numbers: {error}") from None

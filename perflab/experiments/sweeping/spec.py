@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import re
 import tomllib
 from collections.abc import Callable, Iterator, Mapping
@@ -11,7 +12,7 @@ from typing import Any
 
 from perflab.core import checks, limits, units
 from perflab.core.errors import PerflabError, suggest
-from perflab.core.files import is_paddle_json, read_json
+from perflab.core.files import as_path, is_paddle_json, read_json
 from perflab.experiments.feeds.shapes import read_shape
 from perflab.experiments.optimizing.pass_choice import pass_names
 from perflab.timing.verdicts import checked_margin
@@ -123,8 +124,8 @@ class Reader:
             if self.folder is not None and isinstance(value, int | float):
                 raise PerflabError(f"A path is text in quotes, not {value!r}.")
             return value
-        path = self.folder / Path(value.strip()).expanduser()
-        return str(path if path.exists() else self.folder / Path(value.strip().replace("\\", "/")).expanduser())
+        path, as_on_windows = (as_path(each.strip(), "file") for each in (value, value.replace("\\", "/")))
+        return str(self.folder / (path if os.path.exists(self.folder / path) else as_on_windows))
 
     @contextlib.contextmanager
     def _at(self, *keys: str) -> Iterator[None]:
