@@ -58,4 +58,5 @@ tutorials: .venv-ci/ready
 .venv-%/ready: pyproject.toml
 	$(PYTHON) -m venv .venv-$*
 	$(call env,$*)/python -m pip install --quiet --editable ".$(if $(filter demo,$*),,[$*])"
+	$(call env,$*)/python -m compileall -q perflab extensions
 	touch $@

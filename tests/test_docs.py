@@ -81,7 +81,7 @@ def test_the_examples_run(page, tmp_path):
                     assert done.returncode == 0 or "Failed" in done.stdout, (line, done.stderr)
             else:
                 Path(file := f"shown.{language}").write_text(code, "utf-8")
-                kernel.run(f"%perflab {'sweep' if language == 'toml' else 'load'} {file}")
+                kernel.run(f"shown = %perflab {'sweep' if language == 'toml' else 'load'} {file}")
         assert kernel.value("len(__import__('perflab').runs())")
 
 

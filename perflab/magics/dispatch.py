@@ -15,7 +15,7 @@ from perflab.magics.request import OUT, Code, find_code, read_request, translate
 
 async def dispatch(shell: Any, line: str, cell: str | None, local_ns: dict[str, Any] | None) -> Any:
     """A line magic returns what its command returns. A cell magic displays it, and returns nothing."""
-    if line.strip() in ("", "--help", "-h", "help"):
+    if line.partition("#")[0].strip() in ("", "--help", "-h", "help"):
         if cell is not None:
             raise PerflabError("%%perflab needs a command, as in: %%perflab profile")
         return print(overview(in_shell=False))

@@ -66,7 +66,7 @@ def test_a_missing_file_is_named(hub):
 
 
 def test_a_missing_extra_gives_the_install_command(monkeypatch):
-    monkeypatch.setitem(sys.modules, "huggingface_hub.utils", None)
+    monkeypatch.setitem(sys.modules, "huggingface_hub", None)
     with pytest.raises(perflab.PerflabError, match=r'pip install "perflab\[hub\]"'):
         perflab.run("hf://owner/tiny/model.onnx")
 

@@ -12,7 +12,7 @@ import perflab
 from perflab.core import checks
 from perflab.experiments.sweeping import sweep
 
-WITH_FRAMEWORKS = ("conversion", "engines", "operators", "size", "sweeps")
+WITH_FRAMEWORKS = ("conversion", "engines", "operators", "size", "sweeps", "timeline")
 _PROJECT = """cmake_minimum_required(VERSION 3.16)
 project(infer CXX)
 add_library(autograd SHARED a.cc)
@@ -30,10 +30,10 @@ class Model:
 
 def set_up(page, variables):
     _shorten()
-    model, feed = Model(), {"input_ids": np.ones((1, 64), "int64")}
+    model, feed = Model(), dict.fromkeys(("input_ids", "attention_mask"), np.ones((1, 64), "int64"))
     words = [str(number) for number in range(1000)]
     variables |= {"perflab": perflab, "np": np, "json": json, "model": model, "encode": model.forward, "feed": feed}
-    variables |= {"sentences": words, "words": words, "xs": list(range(1000)), "loader": [[1, 2]] * 6, "train": sum}
+    variables |= {"sentences": words, "words": words, "xs": list(range(1000)), "loader": [[1, 2]] * 6}
     for name in ("model", "m", "new", "small", "large"):
         perflab.example(f"{name}.onnx")
     for name in ("script", "module", "train"):
@@ -45,13 +45,15 @@ def set_up(page, variables):
             perflab.ops("model.onnx", runs=2, name=name)
         else:
             variables["r"] = perflab.profile(lambda: model.forward(words), "calls", name=name)
-    variables["r"] = baseline = perflab.profile(int, "calls", name="baseline")
+    variables["r"] = baseline = perflab.profile(lambda: sorted(words), "calls", name="baseline")
     if page == "results":
         baseline.id = "3f2a9c01d4e7"
         perflab.load(baseline.export("baseline.json"))
         for name in ("run", "worker-1", "worker-2"):
             baseline.export(f"{name}.prof")
     if page == "timeline":
+        _make_networks(variables, with_paddle=False)
+        variables["train"] = lambda batch: variables["net"](variables["x"])
         for name in ("onnxruntime_profile.json", "rank0.trace.json.gz", "rank1.trace.json.gz"):
             Path(name).write_text('[{"ph": "X", "name": "work", "ts": 0, "dur": 5, "pid": 1, "tid": 1}]')
     if page == "passes":

@@ -17,7 +17,7 @@ from perflab.graph.files import external_files, may_have_external_weights, read_
 def download(address: str, progress: Progress) -> Path:
     """Fetch `[TYPE/]OWNER/REPO[@REVISION]/FILE` and the files that hold its weights."""
     try:
-        from huggingface_hub.utils import parse_hf_uri
+        from huggingface_hub import parse_hf_uri
     except ImportError:
         raise missing_extra("An hf:// address", "hub") from None
     place = None
