@@ -103,7 +103,7 @@ _KINDS = {
     "functions": (_profiles, 1000),
     "spans": (_traces, 20_000),
     "variants or points": (_races, 2),
-    "nodes": (_models, 1000),
+    "nodes": (_models, 500),
     "files": (_wheels, 2000),
     "stored results": (_stores, 500),
 }

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import inspect
 import pkgutil
+from collections import ChainMap, deque
 from collections.abc import Iterable, Iterator, Mapping
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -52,11 +53,11 @@ def functions_in(value: object, methods: Iterable[str] = ()) -> Iterator[Functio
 
 
 def mentioned_functions(code: CodeType, variables: Mapping[str, Any]) -> list[FunctionType]:
-    """The user's own functions that `code` names, and those that they name."""
+    """The user's own functions that `code` names, and those that they name, nearest first."""
     found: dict[FunctionType, None] = {}
-    work = [(code, variables)]
+    work = deque([(code, variables)])
     while work:
-        code, variables = work.pop()
+        code, variables = work.popleft()
         names = set(_names(code))
         for value in [variables[name] for name in names if name in variables]:
             members = [_stored(value, name) for name in names] if type(value) is ModuleType else [value]
@@ -64,16 +65,16 @@ def mentioned_functions(code: CodeType, variables: Mapping[str, Any]) -> list[Fu
                 for function in () if issubclass(type(member), ModuleType) else functions_in(member, names):
                     if function not in found and is_own(function.__code__):
                         found[function] = None
-                        work.append((function.__code__, seen_by(function) | {"self": member}))
+                        work.append((function.__code__, seen_by(function, member)))
     return list(found)
 
 
-def seen_by(function: FunctionType) -> dict[str, Any]:
-    variables = dict(function.__globals__)
+def seen_by(function: FunctionType, owner: object) -> Mapping[str, Any]:
+    variables: dict[str, Any] = {}
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         with contextlib.suppress(ValueError):
             variables[name] = cell.cell_contents
-    return variables
+    return ChainMap({"self": owner}, variables, function.__globals__)
 
 
 def is_own(code: CodeType) -> bool:

@@ -5,7 +5,7 @@ import gc
 import inspect
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from types import CellType, CodeType, FrameType, FunctionType
 from typing import Any, cast
 
@@ -15,6 +15,10 @@ from perflab.profiling.chosen import functions_in, is_own, mentioned_functions, 
 from perflab.profiling.places import source_line
 from perflab.profiling.recorder import Line, Recorder, Recording
 from perflab.profiling.sampler import Sampler
+
+# line_profiler's cost grows with the square of the number of functions that have the same bytes.
+_MOST_FOLLOWED = 1000
+_TOO_MANY = f"Only the nearest {_MOST_FOLLOWED:,} of your functions were timed by line. Name others with --function."
 
 
 class LineTimer(Recorder):
@@ -66,7 +70,7 @@ class LineTimer(Recorder):
             return self._follow_block(function)
         for each in functions_in(function):
             self._time(each)
-            self._time_mentioned(each.__code__, seen_by(each) | {"self": getattr(function, "__self__", function)})
+            self._time_mentioned(each.__code__, seen_by(each, getattr(function, "__self__", function)))
 
     def adapt(self, code: CodeType, variables: dict[str, Any]) -> CodeType:
         self._time_mentioned(code, variables)
@@ -86,8 +90,10 @@ class LineTimer(Recorder):
         self._register(code)
         paddings[code.co_code] = before
 
-    def _time_mentioned(self, code: CodeType, variables: dict[str, Any]) -> None:
-        for function in () if self._named else mentioned_functions(code, variables):
+    def _time_mentioned(self, code: CodeType, variables: Mapping[str, Any]) -> None:
+        for function in () if self._named or _TOO_MANY in self._caveats else mentioned_functions(code, variables):
+            if len(self._swapped) >= _MOST_FOLLOWED and id(function.__code__) not in self._originals:
+                return self._caveats.append(_TOO_MANY)
             self._time(function)
 
     def _time(self, function: FunctionType) -> None:

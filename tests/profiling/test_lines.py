@@ -77,3 +77,12 @@ def test_a_named_function_that_never_ran_is_reported():
 def test_another_mode_has_no_lines():
     with pytest.raises(PerflabError, match="--mode lines"):
         perflab.view("lines", perflab.profile(lambda: helper(1), "calls"))
+
+
+def test_past_a_number_of_functions_the_nearest_are_timed(monkeypatch):
+    monkeypatch.setattr("perflab.profiling.lines._MOST_FOLLOWED", 2)
+    source = "def far(): pass\ndef near(): far()\ndef main(): near()"
+    exec(compile(source, "program.py", "exec"), scope := {})
+    result = perflab.profile(scope["main"], "lines")
+    assert set(result.tables["lines"]["function"]) == {"main", "near"}
+    assert "Only the nearest" in " ".join(result.findings)
