@@ -3,13 +3,14 @@
 import importlib.util
 import os
 import zipfile
-from collections.abc import Callable
 from importlib import metadata
-from pathlib import Path, PureWindowsPath
+from pathlib import Path, PurePosixPath, PureWindowsPath
 
 from perflab.core import limits, units
 from perflab.core.errors import PerflabError, in_brief
+from perflab.core.progress import Progress
 
+_SOURCE = (".py", ".pyi", ".pyc", ".h", ".hpp", ".cuh", ".cmake", ".txt")
 Files = dict[str, Path]
 
 
@@ -55,18 +56,27 @@ def package_files(name: str) -> Files | None:
     return _recorded(name)
 
 
-def unpack(wheel: Path, scratch: Path, tick: Callable[[float], None]) -> dict[str, int]:
-    """Into `scratch`. Gives the packed size of each file."""
+def unpack(wheel: Path, scratch: Path, progress: Progress, least: int) -> tuple[dict[str, int], dict[str, int]]:
+    """Into `scratch`. Gives the packed size of each file, and the size of each that is not written.
+
+    Those are source files of under `least` bytes. They are most of a wheel's files, and cost the disk most of the time.
+    """
     try:
         with zipfile.ZipFile(wheel) as archive:
             entries = [entry for entry in archive.infolist() if not entry.is_dir()]
             _check(wheel, entries)
-            packed = {}
+            packed, unwritten = {}, {}
             for done, entry in enumerate(entries):
-                tick(done / len(entries))
-                # zipfile writes no more than an entry claims, and makes no links.
-                packed[Path(archive.extract(entry, scratch)).relative_to(scratch).as_posix()] = entry.compress_size
-            return packed
+                progress.show(done / len(entries) / 4, "unpacking")
+                # zipfile gives no more than an entry claims, and makes no links.
+                if entry.file_size < least and entry.filename.endswith(_SOURCE):
+                    label = PurePosixPath(entry.filename).as_posix()
+                    unwritten[label] = len(archive.read(entry))
+                else:
+                    label = Path(archive.extract(entry, scratch)).relative_to(scratch).as_posix()
+                    unwritten.pop(label, None)
+                packed[label] = entry.compress_size
+            return packed, unwritten
     except PerflabError:
         raise
     except OSError as error:

@@ -48,6 +48,7 @@ def read_subject(
     path = as_path(given, "thing to measure")
     subject = Subject(Path(os.path.abspath(path)).name or str(path), "", reading)
     build = read_build(dot, path) if dot else None
+    known: dict[str, int] = {}
     with contextlib.ExitStack() as stack:
         blob = Blob.open(path) if os.path.exists(path) and not path.is_dir() else None
         if blob and native_format(blob):
@@ -57,7 +58,7 @@ def read_subject(
             raise PerflabError(f"A debug file goes with one ELF library or program, and {subject.name!r} is not one.")
         elif blob and blob.head(2) == b"PK" and path.suffix.lower() != ".onnx":
             scratch = stack.enter_context(temporary_folder()).resolve()
-            subject.packed = unpack(path, scratch, lambda done: progress.show(done / 4, "unpacking"))
+            subject.packed, known = unpack(path, scratch, progress, _SMALLEST_COPY)
             subject.kind, subject.packed_bytes = "wheel" if path.suffix.lower() == ".whl" else "zip file", blob.size
             files = {label: scratch / label for label in sorted(subject.packed)}
         elif blob and is_graph(blob.head(200)):
@@ -73,7 +74,7 @@ def read_subject(
         else:
             subject.kind, files = "package", _package(given, path)
         if subject.pieces is None:
-            subject.pieces = _many(files, subject, progress, models)
+            subject.pieces = _many(files, known, subject, progress, models)
         if build:
             subject.graph = build.graph
         elif own := {file: reading.linkages[file] for file in files.values() if file in reading.linkages}:
@@ -91,8 +92,10 @@ def _package(given: object, path: Path) -> Files:
     raise PerflabError(f"There is no file, folder or installed package {path.name!r}. {hint}")
 
 
-def _many(files: Files, subject: Subject, progress: Progress, models: ModelReader | None) -> Pieces:
-    """A file that can't be read as what it seems to be still counts, whole."""
+def _many(
+    files: Files, known: dict[str, int], subject: Subject, progress: Progress, models: ModelReader | None
+) -> Pieces:
+    """A file that can't be read as what it seems to be still counts, whole. `known` has sizes of files not on disk."""
     left = {path: label for label, path in files.items()}
     parts, whole, sizes = [], [], {}
     for path in list(left) if models else ():
@@ -103,9 +106,9 @@ def _many(files: Files, subject: Subject, progress: Progress, models: ModelReade
             subject.reading.notes.append(f"Counted whole: {error}")
     for done, (path, label) in enumerate(left.items()):
         progress.show(0.25 + done / len(left) / 2, f"reading {path.name}")
-        sizes[path] = path.stat().st_size
+        sizes[path] = known[label] if label in known else path.stat().st_size
         try:
-            if sizes[path] and native_format(blob := Blob.open(path)):
+            if sizes[path] and label not in known and native_format(blob := Blob.open(path)):
                 parts.append(labelled(native_pieces(blob, subject.reading, alone=False), "file", label))
                 continue
         except PerflabError as error:

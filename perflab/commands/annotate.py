@@ -1,6 +1,6 @@
 from typing import Annotated
 
-from perflab.commands.delete import only_one
+from perflab.commands.shared.choosing import only_one
 from perflab.commands.syntax import readers
 from perflab.commands.syntax.definition import Option, command
 from perflab.core.errors import PerflabError

@@ -1,7 +1,7 @@
 from collections.abc import Iterable
 from typing import Annotated
 
-from perflab.commands.shared.choosing import each_choice
+from perflab.commands.shared.choosing import each_choice, only_one
 from perflab.commands.syntax import readers
 from perflab.commands.syntax.definition import Option, command
 from perflab.core.errors import PerflabError
@@ -35,13 +35,3 @@ def delete(
     ids = list(dict.fromkeys(ids))
     history.delete(ids)
     return ids
-
-
-def only_one(choice: Result | str, advice: str) -> str:
-    """The id of the result that is meant. What changes the store never guesses among those of one name."""
-    from perflab.store.history import history
-
-    entry = history.find(choice.id if isinstance(choice, Result) else choice)
-    if choice == entry.name and (count := len(history.entries(entry.name))) > 1:
-        raise PerflabError(f"{count} results are called {choice!r}. {advice}")
-    return entry.id

@@ -13,7 +13,7 @@ import threading
 import time
 from collections.abc import Callable
 from types import CodeType, FrameType
-from typing import Any, Self, TypeVar
+from typing import Any, Literal, Self, TypeVar
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -49,9 +49,11 @@ class InterruptGuard:
             signal.signal(signal.SIGINT, self)
         return self
 
-    def __exit__(self, *exception: object) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         with self._lock:
             self._over = True
+        if isinstance(error, KeyboardInterrupt):
+            _shorten(error)
         # What the user's code has set meanwhile stays.
         if sys.unraisablehook == self._rescue:
             sys.unraisablehook = self._previous_hook
@@ -104,17 +106,32 @@ class InterruptGuard:
 def _patience(frame: FrameType | None) -> float:
     """For how long an interrupt may wait, going by what perflab itself has begun since the user's code last ran."""
     patience = pending = 0.0
-    while frame:
-        package, code = str(frame.f_globals.get("__name__")).partition(".")[0], frame.f_code
-        ours = package.partition("_")[0] == "perflab"
-        # Libraries make code from strings, as dataclasses do. Only a file or a cell is the user's.
-        made = code.co_filename.startswith("<") and package != "__main__"
-        if not (ours or made or package in sys.stdlib_module_names or "-packages" in code.co_filename):
-            break
-        if code.co_name == "_find_and_load":
+    while frame and (owner := _owner(frame)) != "user":
+        if frame.f_code.co_name == "_find_and_load":
             pending = math.inf
-        elif code.co_name in _SETTING_UP_OR_PUTTING_BACK or code in _marked:
+        elif frame.f_code.co_name in _SETTING_UP_OR_PUTTING_BACK or frame.f_code in _marked:
             pending = max(pending, _LONGEST_HOLD_S)
-        patience = pending if ours else patience
+        patience = pending if owner == "perflab" else patience
         frame = frame.f_back
     return patience
+
+
+def _shorten(error: KeyboardInterrupt) -> None:
+    """IPython takes a second or two to colour the libraries' source. Only where the user's code stood is of use."""
+    entries = [error.__traceback__] if error.__traceback__ else []
+    while entries and entries[-1].tb_next:
+        entries.append(entries[-1].tb_next)
+    if any(_owner(each.tb_frame) == "user" for each in entries):
+        entries = [each for each in entries if each.tb_frame.f_globals is not globals()]
+        entries[-1].tb_next = None
+    else:
+        error.__traceback__ = error.__context__ = None
+
+
+def _owner(frame: FrameType) -> Literal["perflab", "library", "user"]:
+    package, file = str(frame.f_globals.get("__name__")).partition(".")[0], frame.f_code.co_filename
+    if package.partition("_")[0] == "perflab":
+        return "perflab"
+    # Libraries make code from strings, as dataclasses do. Only a file or a cell is the user's.
+    made = file.startswith("<") and package != "__main__"
+    return "library" if made or package in sys.stdlib_module_names or "-packages" in file else "user"

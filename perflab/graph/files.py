@@ -1,18 +1,17 @@
 """ONNX models on disk. Nothing here changes the user's model."""
 
 import itertools
-import mmap
 import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator
-from pathlib import Path, PureWindowsPath
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from perflab.core import limits
 from perflab.core.document import Document
 from perflab.core.errors import PerflabError, in_brief
+from perflab.graph.external_data import external_files, leads_outside, may_have_external_weights
 
 if TYPE_CHECKING:
     import onnx
@@ -84,15 +83,6 @@ def _without_links(model: Path, folder: Path) -> Path:
     return copy / model.name
 
 
-def may_have_external_weights(path: Path) -> bool:
-    """A search for the key that points to them, which spares most models a parse."""
-    try:
-        with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-            return data.find(b"\x08location") >= 0
-    except (OSError, ValueError):
-        return False
-
-
 def read_model(path: Path, *, need_weights: bool = True) -> "onnx.ModelProto":
     """Parse a model, leaving external weights on disk. With `need_weights`, make sure that they are there."""
     import onnx
@@ -111,43 +101,8 @@ def read_model(path: Path, *, need_weights: bool = True) -> "onnx.ModelProto":
         kind = next((text for start, text in _LOOKALIKES.items() if data.startswith(start)), None)
         raise PerflabError(f"{path.name!r} {kind or ('is not an ONNX model.' if data else 'is empty.')}")
     for location in external_files(model):
-        if _leads_outside(path, location):
+        if leads_outside(path, location):
             raise PerflabError(f"{path.name!r} keeps weights outside its own folder, in {location!r}.")
         if need_weights and not os.path.isfile(path.parent / location):
             raise PerflabError(f"{path.name!r} keeps its weights in {location!r}, which is not beside it.")
     return model
-
-
-def _leads_outside(model: Path, location: str) -> bool:
-    """In the hub's cache a model and its weights are links to folders called `blobs`, or to folders in one."""
-    if "\0" in location or PureWindowsPath(location).anchor or ".." in PureWindowsPath(location).parts:
-        return True
-    real, weights = (Path(os.path.realpath(each)) for each in (model, model.parent / location))
-    if model.is_symlink() and all("blobs" in each.parts[-3:-1] for each in (real, weights)):
-        return False
-    return not (weights.is_relative_to(os.path.realpath(model.parent)) or weights.is_relative_to(real.parent))
-
-
-def external_files(model: "onnx.ModelProto") -> list[str]:
-    """The files that hold the model's weights, relative to its folder."""
-    apart = (tensor for tensor in _tensors(model) if tensor.data_location == tensor.EXTERNAL)
-    entries = (entry for tensor in apart for entry in tensor.external_data if entry.key == "location")
-    return sorted({os.fsdecode(entry.value) for entry in entries})
-
-
-def _tensors(model: "onnx.ModelProto") -> Iterator["onnx.TensorProto"]:
-    """Every tensor, in any body, function or attribute."""
-    bodies: list[Any] = [model.graph, *model.functions]
-    for body in bodies:
-        sparse = list(getattr(body, "sparse_initializer", ()))
-        yield from getattr(body, "initializer", ())
-        for each in (*getattr(body, "attribute_proto", ()), *(own for node in body.node for own in node.attribute)):
-            yield from [each.t] if each.HasField("t") else each.tensors
-            sparse += [each.sparse_tensor] if each.HasField("sparse_tensor") else each.sparse_tensors
-            bodies += [each.g] if each.HasField("g") else each.graphs
-        yield from (part for each in sparse for part in (each.values, each.indices))
-
-
-def weights_name(model_name: str) -> str:
-    """The file beside a model that perflab writes, for weights that are kept apart."""
-    return f"{model_name}.data"

@@ -8,7 +8,8 @@ import onnx
 import onnx_ir as ir
 
 from perflab.core.errors import PerflabError, summarise
-from perflab.graph.files import external_files, read_model, weights_name
+from perflab.graph.external_data import external_files, weights_name
+from perflab.graph.files import read_model
 from perflab.graph.pipeline import Pipeline
 from perflab.graph.report import PipelineReport
 

@@ -6,6 +6,7 @@ import sys
 from typing import NamedTuple
 
 from perflab.core.paths import short_path, without_home
+from perflab.core.text import whole_text
 from perflab.profiling.record import Site
 
 OWN_CODE, STANDARD, IMPORTS = "own code", "standard library", "imports"
@@ -34,14 +35,14 @@ class Places:
     def of(self, site: Site) -> Place:
         key = (site.file, site.line > 0)
         if key not in self._files:
-            self._files[key] = (_text(short_path(site.file)), package_of(*key))
+            self._files[key] = (whole_text(short_path(site.file)), package_of(*key))
         file, package = self._files[key]
         line, source = site.line, ""
         if site.name == "<module>" and is_cell(file):
             source = source_line(site.file, line).strip()
         elif site.name == "<module>":
             line = min(line, 1)
-        return Place(_text(site.name), file, line, _text(site.qualified or site.name), source, package)
+        return Place(whole_text(site.name), file, line, whole_text(site.qualified or site.name), source, package)
 
 
 def is_cell(short_file: str) -> bool:
@@ -53,7 +54,7 @@ def is_library(file: str) -> bool:
 
 
 def source_line(filename: str, line: int) -> str:
-    return _text(without_home(linecache.getline(filename, line).rstrip()))
+    return whole_text(without_home(linecache.getline(filename, line).rstrip()))
 
 
 def package_of(filename: str, python: bool = True) -> str:
@@ -73,8 +74,3 @@ def package_of(filename: str, python: bool = True) -> str:
     if path.startswith("<") and not path.startswith(("<ipython-input", "<stdin>", "<command line>")):
         return ""  # Generated code, such as a dataclass's methods.
     return top if relative and slash else OWN_CODE
-
-
-def _text(text: str) -> str:
-    """A file name may hold bytes that are not text, which no table takes."""
-    return text if text.isascii() else text.encode(errors="replace").decode()

@@ -1,4 +1,4 @@
-"""A `profile` result as views, exports and findings read it: whatever its mode, and whichever version stored it."""
+"""A `profile` result as views, exports and findings read it: whatever its mode."""
 
 import functools
 from collections.abc import Iterator
@@ -10,11 +10,7 @@ import pandas as pd
 from perflab.core import units
 from perflab.core.errors import PerflabError
 from perflab.core.result import Result
-from perflab.profiling.places import OWN_CODE, Place, is_cell, package_of
-from perflab.profiling.record import Node, Site, ThreadRecord
-from perflab.profiling.recorder import Recording
-from perflab.profiling.tables import KEY, all_tables
-from perflab.profiling.tally import Tally
+from perflab.profiling.tables import KEY
 
 _LONGEST_LABEL = 60
 
@@ -30,8 +26,7 @@ class Profile:
     def of(result: Result) -> "Profile":
         if result.kind != "profile":
             raise PerflabError(f"{result.name!r} is a result of {result.kind}, not a profile.")
-        tables = result.tables if "edges" in result.tables else _brought_up_to_date(result.tables["stacks"])
-        return Profile(tables, "bytes" if "self_bytes" in result.frame else "s")
+        return Profile(result.tables, "bytes" if "self_bytes" in result.frame else "s")
 
     @functools.cached_property
     def functions(self) -> pd.DataFrame:
@@ -97,21 +92,3 @@ def named(row: Any) -> str:
 def rows(table: pd.DataFrame, *columns: str) -> Iterator[tuple[Any, ...]]:
     """Far quicker than `itertuples`, where there are columns of text."""
     return zip(*(table[column].tolist() for column in columns), strict=True)
-
-
-def _brought_up_to_date(stacks: pd.DataFrame) -> dict[str, pd.DataFrame]:
-    """The first versions stored no edges, packages or qualified names. The stacks have all that it takes."""
-    tally, threads, nodes = Tally(), dict[str, ThreadRecord](), dict[int, Node]()
-    counted = bool(stacks["calls"].notna().any())
-    for row in stacks.itertuples():
-        site = Site(row.function, "", row.file, row.line)
-        package = OWN_CODE if is_cell(row.file) else package_of(row.file, row.line > 0)
-        tally.alias(site, Place(row.function, row.file, row.line, row.function, row.source, package))
-        thread = threads.setdefault(row.thread, ThreadRecord(row.thread))
-        node = nodes[row.node] = nodes.get(row.parent, thread.root).child(site)
-        node.own += row.self_s
-        node.late += row.late_s
-        node.count += int(row.calls) if counted else 0
-    for thread in threads.values():
-        tally.add(thread, thread.root)
-    return all_tables(Recording(tally, counted=counted))

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from perflab.core.text import whole_text
 from perflab.profiling.hiding import users_part
 from perflab.profiling.places import Place, Places
 from perflab.profiling.record import Node, Site, ThreadRecord
@@ -68,10 +69,6 @@ class Tally:
             self._numbers[site] = self.places.setdefault(self._namer.of(site), len(self.places))
         return self._numbers[site]
 
-    def alias(self, site: Site, place: Place) -> None:
-        """Say what a site's place is, for one that was named before."""
-        self._numbers[site] = self.places.setdefault(place, len(self.places))
-
     def add_users_part(self, thread: ThreadRecord) -> None:
         root = users_part(thread)
         if root is not None:
@@ -125,7 +122,7 @@ class Tally:
         if not thread.label and len(self.trees) >= MOST_THREADS and not thread.owner:
             thread.label = OTHER_THREADS
         elif not thread.label:
-            name = thread.name.encode(errors="replace").decode()
+            name = whole_text(thread.name)
             self._names[name] += 1
             thread.label = name + (f" ({self._names[name]})" if self._names[name] > 1 else "")
             if thread.owner:

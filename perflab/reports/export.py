@@ -10,6 +10,7 @@ from pathlib import Path
 from perflab.core.errors import PerflabError, missing_extra
 from perflab.core.files import as_path, write_atomically
 from perflab.core.result import Result, relying_on
+from perflab.core.text import whole_text
 from perflab.profiling import callgraph
 from perflab.profiling.formats import folded_writing, pprof, pstats, speedscope
 from perflab.profiling.profile import Profile
@@ -104,7 +105,7 @@ def export(
     outline = Outline(results, _text(title, "title").strip() or "perflab report", _text(notes, "notes"))
     form, pictures = _FORMATS[ending], dict[str, bytes]()
     content: str | bytes
-    stem = target.name[: name.rindex(ending)].encode(errors="replace").decode()
+    stem = whole_text(target.name[: name.rindex(ending)])
     with relying_on(*results):
         if isinstance(form, Illustrated):
             content, pictures = form.write(outline, stem)
@@ -136,7 +137,7 @@ def _ending(target: Path) -> str:
 def _text(given: object, role: str) -> str:
     if not isinstance(given, str | None):
         raise PerflabError(f"A report's {role} must be text, not {type(given).__name__}.")
-    return (given or "").encode(errors="replace").decode()
+    return whole_text(given or "")
 
 
 def _write_all(files: dict[Path, bytes]) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from perflab.core.errors import missing_extra
+from perflab.core.text import whole_text
 from perflab.reports.outline import CONCLUSION, NOTES, REPEAT, Outline
 
 # Excel's limits. A sheet's first row holds the columns' names.
@@ -74,7 +75,7 @@ def _write(sheet: Any, row: int, column: int, value: Any, style: Any = None) -> 
     elif isinstance(value, int | float) and math.isfinite(value):
         sheet.write_number(row, column, value, style)
     elif value is not None:
-        text = str(value).encode(errors="replace").decode()
+        text = whole_text(value)
         text = text if len(text) <= _LONGEST_TEXT else text[: _LONGEST_TEXT - 1] + "…"
         if text.startswith("<r>") and text.endswith("</r>"):
             # XlsxWriter would take this for its own XML.

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from perflab.core.result import Result
+from perflab.core.text import whole_text
 from perflab.store.headlines import Headline, headlines_of
 
 SHORTEST_ID = 4
@@ -25,7 +26,7 @@ class Entry(NamedTuple):
 
     @staticmethod
     def of(result: Result) -> "Entry":
-        model, notes = (as_text(result.meta.get(key) or "") for key in ("model", "notes"))
+        model, notes = (whole_text(result.meta.get(key) or "") for key in ("model", "notes"))
         headlines = json.dumps(headlines_of(result))
         return Entry(result.id, result.name, result.kind, stamp_of(result.created), model, notes, headlines)
 
@@ -76,7 +77,8 @@ class Query:
         ]
         given = [(test, [value]) for test, value in tests if value is not None]
         given += [("(instr(searched, ?) OR instr(id, ?) = 1)", [word, _as_id(word)]) for word in self._words()]
-        return " AND ".join(test for test, _ in given) or "1", [as_text(each) for _, values in given for each in values]
+        parameters = [whole_text(each) for _, values in given for each in values]
+        return " AND ".join(test for test, _ in given) or "1", parameters
 
     def _words(self) -> list[str]:
         return self.search.casefold().split()[:_MOST_WORDS]
@@ -90,8 +92,3 @@ def _as_id(word: str) -> str:
 def stamp_of(moment: datetime) -> str:
     """Of one length and in one zone, so that the order of the texts is that of the times."""
     return moment.astimezone(UTC).isoformat(timespec="microseconds")
-
-
-def as_text(value: object) -> str:
-    """A name read from a file name or a terminal may hold bytes that are not text, which SQLite refuses."""
-    return str(value).encode(errors="replace").decode()

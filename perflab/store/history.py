@@ -11,8 +11,9 @@ from typing import TypeVar
 from perflab.core import limits
 from perflab.core.errors import PerflabError, PerflabWarning, suggest
 from perflab.core.result import Result
+from perflab.core.text import whole_text
 from perflab.store.database import Database
-from perflab.store.entries import SHORTEST_ID, Entry, Query, as_text
+from perflab.store.entries import SHORTEST_ID, Entry, Query
 from perflab.store.packing import relabel
 
 T = TypeVar("T")
@@ -119,7 +120,7 @@ class History:
 
     def relabel(self, id: str, name: str | None, notes: str | None) -> None:
         """Give a result a new name, new notes or both. None leaves that part as it is, and empty notes are none."""
-        name, notes = (None if text is None else as_text(text).strip() for text in (name, notes))
+        name, notes = (None if text is None else whole_text(text).strip() for text in (name, notes))
         if name == "":
             raise PerflabError("A result's name can't be empty.")
         limits.RESULT_NAME.check(len(name or ""), "This name")

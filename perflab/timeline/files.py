@@ -9,16 +9,17 @@ import pandas as pd
 from perflab.core.document import Document
 from perflab.core.errors import PerflabError, PerflabWarning
 from perflab.core.result import Result
+from perflab.core.text import whole_text
 from perflab.timeline.chrome_json import is_chrome_trace, parse
 from perflab.timeline.chrome_reader import read_events
 from perflab.timeline.perfetto_reader import parse_perfetto
-from perflab.timeline.record import Trace, clean, join
+from perflab.timeline.record import Trace, join
 from perflab.timeline.summary import summarise
 
 
 def read_traces(documents: list[Document]) -> Result:
     traces = [read_trace(document) for document in documents]
-    return summarise(traces[0] if len(traces) == 1 else _merge(traces, [clean(each.name) for each in documents]))
+    return summarise(traces[0] if len(traces) == 1 else _merge(traces, [whole_text(each.name) for each in documents]))
 
 
 def read_trace(document: Document) -> Trace:

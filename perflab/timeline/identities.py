@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from perflab.core.text import whole_text
 from perflab.timeline.chrome_json import Event
-from perflab.timeline.record import clean, distinct
+from perflab.timeline.record import distinct
 
 # Paddle gives one thread two rows, such as `81(Python)` and `81(C++)`.
 _NUMBER = re.compile(r"(-?\d{1,18})(?:\((?:Python|C\+\+)\))?")
@@ -25,11 +26,11 @@ class Identities:
         labels = {}
         for event in metadata:
             if event.name == "process_name":
-                self.processes[self._number(event.pid)] = clean(str(event.arguments().get("name", "")))
+                self.processes[self._number(event.pid)] = whole_text(event.arguments().get("name", ""))
             elif event.name == "process_labels":
-                labels[self._number(event.pid)] = clean(str(event.arguments().get("labels", "")))
+                labels[self._number(event.pid)] = whole_text(event.arguments().get("labels", ""))
             elif event.name == "thread_name":
-                name = clean(str(event.arguments().get("name", "")))
+                name = whole_text(event.arguments().get("name", ""))
                 short = _PADDLE_THREAD.fullmatch(name)
                 self.threads[self._number(event.pid), self._number(event.tid)] = short[1] if short else name.strip()
         # torch names every process `python`, and says in a label which stand for devices.
@@ -44,9 +45,9 @@ class Identities:
             given_pid, given_tid = pids[lane // len(tids)], tids[lane % len(tids)]
             numbers[place] = pid, tid = self._number(given_pid), self._number(given_tid)
             if given_pid in self._made_up:
-                self.processes.setdefault(pid, clean(str(given_pid)))
+                self.processes.setdefault(pid, whole_text(given_pid))
             if given_tid in self._made_up:
-                self.threads.setdefault((pid, tid), clean(str(given_tid)))
+                self.threads.setdefault((pid, tid), whole_text(given_tid))
         return numbers[codes, 0], numbers[codes, 1]
 
     def _number(self, given: int | str | None) -> int:

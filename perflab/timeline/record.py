@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import union_categoricals
 
+from perflab.core.text import whole_text
+
 PHASES = ("data", "forward", "backward", "optimizer")
 NO_LINK = -1
 TEXTS = ("name", "category", "source", "detail")
@@ -63,7 +65,7 @@ def constant(text: str, count: int) -> pd.Categorical:
 def coded(codes: Any, texts: Iterable[str]) -> pd.Categorical:
     """`texts[codes]`, where the texts may repeat, and may hold what is not Unicode."""
     places: dict[str, int] = {}
-    order = np.array([places.setdefault(clean(text), len(places)) for text in texts], dtype=int)
+    order = np.array([places.setdefault(whole_text(text), len(places)) for text in texts], dtype=int)
     return pd.Categorical.from_codes(order[codes], pd.Index(list(places), dtype="str"), validate=False)
 
 
@@ -77,10 +79,6 @@ def distinct(values: Sequence[Any]) -> tuple[Any, list[Any]]:
     if len(places) == 1:
         return np.zeros(len(values), dtype=int), list(places)
     return np.fromiter(map(places.__getitem__, values), int, len(values)), list(places)
-
-
-def clean(text: str) -> str:
-    return text if text.isascii() else text.encode(errors="replace").decode()
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from perflab.core.text import whole_text
 from perflab.timeline.nesting import Forest, Ints, by_lane, nest
-from perflab.timeline.record import NO_LINK, PHASES, Step, Trace, clean, coded
+from perflab.timeline.record import NO_LINK, PHASES, Step, Trace, coded
 
 _LANE = ["pid", "tid"]
 # These only allocate for whichever operator calls them.
@@ -120,8 +121,8 @@ def _threads(events: pd.DataFrame, forest: Forest, trace: Trace) -> pd.DataFrame
     firsts = np.flatnonzero(np.diff(forest.lane, prepend=-1))
     threads = events.loc[firsts, [*_LANE, "worker", "on_device"]].assign(events=np.diff(firsts, append=len(events)))
     lanes = list(zip(threads["pid"].tolist(), threads["tid"].tolist(), strict=True))
-    processes = [clean(trace.processes.get(pid) or f"process {pid}") for pid, _ in lanes]
-    names = [clean(trace.threads.get(lane) or f"thread {lane[1]}") for lane in lanes]
+    processes = [whole_text(trace.processes.get(pid) or f"process {pid}") for pid, _ in lanes]
+    names = [whole_text(trace.threads.get(lane) or f"thread {lane[1]}") for lane in lanes]
     threads.insert(2, "process", pd.array(processes, dtype="str"))
     threads.insert(3, "thread", pd.array(names, dtype="str"))
     return threads.sort_values(["worker", "on_device"], kind="stable", ignore_index=True)

@@ -71,3 +71,10 @@ def test_a_handler_that_the_user_sets_stays():
         assert signal.getsignal(signal.SIGINT) is print
     finally:
         signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.mark.parametrize(("call", "last"), [("signal.raise_signal(2)", None), ("theirs()", "<lambda>")])
+def test_a_traceback_goes_on_only_to_where_the_users_code_stood(call, last):
+    with pytest.raises(KeyboardInterrupt) as caught:
+        as_perflab(f"with Guard(): {call}", Guard=InterruptGuard, theirs=lambda: signal.raise_signal(2))
+    assert caught.traceback[-1].name == (last or "as_perflab")

@@ -1,8 +1,7 @@
-import pandas as pd
 import pytest
 
 import perflab
-from perflab import PerflabError, Result
+from perflab import PerflabError
 from perflab.profiling.definitions import definition
 from tests.support.profiles import counted
 
@@ -54,21 +53,6 @@ def test_the_function_itself_and_the_latest_profile():
 def test_misuse_is_named(call, message):
     with pytest.raises(PerflabError, match=message):
         call()
-
-
-def test_a_profile_that_the_first_version_stored_has_every_view():
-    new = counted()
-    figures = ["function", "file", "line", "source", "self_s", "total_s", "calls"]
-    tables = {
-        "functions": new.frame[[*figures, "share"]],
-        "stacks": new.tables["stacks"][["node", "parent", "depth", "thread", *figures, "late_s"]],
-        "threads": pd.DataFrame({"thread": ["MainThread"], "total_s": [16.0]}),
-    }
-    old = Result("profile", "old", tables, {"options": {"mode": "calls"}, "wall_s": 16.0, "samples": None})
-    assert "leaf (program.py:2) has the most time of its own: 75%." in repr(old)
-    assert old.plot().axes[0].patches
-    assert perflab.callers("leaf", old)["calls"].tolist() == [2, 2]
-    assert perflab.diff(old, new).frame["change_s"].tolist() == [0, 0, 0]
 
 
 def test_a_running_line_leads_to_its_function(tmp_path):

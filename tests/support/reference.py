@@ -22,7 +22,7 @@ def _section(name):
     command = find_command(name)
     rows = [f"| `{spelling(each)}` | `{_parameter(each)}` | {_text(each)} |" for each in command.options]
     table = "\n".join(["| in a magic or a shell | in Python | meaning |", "| --- | --- | --- |", *rows])
-    examples = "\n".join(command.examples)
+    examples = "\n\n".join(command.examples)
     return f"\n## {name}\n\n{command.description}\n\n{table}\n\n```text\n{examples}\n```"
 
 

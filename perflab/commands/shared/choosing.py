@@ -9,6 +9,7 @@ from pathlib import Path
 from perflab.core.errors import PerflabError
 from perflab.core.files import as_path
 from perflab.core.result import Result
+from perflab.core.text import whole_text
 
 
 def each_choice(given: object) -> Iterator[Result | str]:
@@ -20,6 +21,16 @@ def each_choice(given: object) -> Iterator[Result | str]:
             yield from each_choice(item)
     elif given is not None:
         raise PerflabError(f"Expected a Result, a name or an id, not {type(given).__name__}.")
+
+
+def only_one(choice: Result | str, advice: str) -> str:
+    """The id of the result that is meant. What changes the store never guesses among those of one name."""
+    from perflab.store.history import history
+
+    entry = history.find(choice.id if isinstance(choice, Result) else choice)
+    if choice == entry.name and (count := len(history.entries(entry.name))) > 1:
+        raise PerflabError(f"{count} results are called {choice!r}. {advice}")
+    return entry.id
 
 
 def open_result(given: object, name: str | None = None) -> Result:
@@ -77,7 +88,7 @@ def _read(words: list[object], name: str | None) -> list[Result]:
     for result in results:
         if result.id in stored and name and name != result.name:
             result.id = uuid.uuid4().hex[:12]
-        result.name = str(name or result.name).encode(errors="replace").decode()
+        result.name = whole_text(name or result.name)
         if result.id in stored:
             history.latest = result
         else:

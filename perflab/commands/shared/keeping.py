@@ -8,6 +8,7 @@ from perflab.commands.syntax.definition import current_call
 from perflab.core.interrupts import unbroken
 from perflab.core.paths import without_home
 from perflab.core.result import Result
+from perflab.core.text import whole_text
 
 
 @unbroken
@@ -16,8 +17,7 @@ def keep(result: Result, name: str | None) -> Result:
     from perflab.core.environment import describe_machine, describe_versions
     from perflab.store.history import history
 
-    # A name read from a file name or a terminal may hold bytes that are not text, which no store takes.
-    result.name = str(name or result.name).encode(errors="replace").decode()
+    result.name = whole_text(name or result.name)
     result.meta["versions"] = describe_versions() | result.meta.get("versions", {})
     result.meta["machine"] = describe_machine()
     # A command may keep results of other kinds on its way, which its line would not give.
@@ -25,7 +25,7 @@ def keep(result: Result, name: str | None) -> Result:
         # The arguments are the user's objects, and may raise when looked at. That must not cost the result.
         with contextlib.suppress(Exception):
             line = without_home(call.typed) if call.typed else spell(call.command.name, call.values)
-            result.meta["command"] = line.encode(errors="replace").decode()
+            result.meta["command"] = whole_text(line)
     history.add(result)
     return result
 

@@ -108,7 +108,7 @@ def command(*examples: str, recorder: Callable[..., Any] | None = None) -> Calla
 
         @functools.wraps(function)
         def noted(*arguments: P.args, **keywords: P.kwargs) -> T:
-            with calling(defined.bind(arguments, keywords)):
+            with InterruptGuard(), calling(defined.bind(arguments, keywords)):
                 return function(*arguments, **keywords)
 
         vars(noted)["perflab_command"] = defined
@@ -127,7 +127,7 @@ def code_command(
 
         @functools.wraps(function)
         def plain(*arguments: P.args, **keywords: P.kwargs) -> T:
-            with calling(defined.bind(arguments, keywords)):
+            with InterruptGuard(), calling(defined.bind(arguments, keywords)):
                 return drive(function(*arguments, **keywords))
 
         vars(plain)["perflab_command"] = defined

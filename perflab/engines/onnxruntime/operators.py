@@ -18,7 +18,8 @@ from perflab.engines.operators import Profile, timed
 from perflab.engines.protocol import Settings
 from perflab.graph.census import graphs
 from perflab.graph.costs import flops
-from perflab.graph.files import external_files, read_model
+from perflab.graph.external_data import external_files
+from perflab.graph.files import read_model
 from perflab.graph.modules import modules, name_nodes, nodes_of
 from perflab.timeline.chrome_json import read_and_remove
 from perflab.timeline.operator_calls import Call, show_shapes

@@ -11,7 +11,8 @@ from tqdm import tqdm
 from perflab.core.errors import PerflabError, missing_extra, summarise
 from perflab.core.progress import Progress
 from perflab.engines.registry import own_engine
-from perflab.graph.files import external_files, may_have_external_weights, read_model
+from perflab.graph.external_data import external_files, may_have_external_weights
+from perflab.graph.files import read_model
 
 
 def download(address: str, progress: Progress) -> Path:

@@ -12,7 +12,8 @@ from perflab.engines.registry import own_engine
 from perflab.experiments.models.sources import label, locate
 from perflab.experiments.variants import Variant
 from perflab.experiments.workshop import Workshop
-from perflab.graph.files import external_files, read_model
+from perflab.graph.external_data import external_files
+from perflab.graph.files import read_model
 
 
 def files_of(model: Path) -> list[Path]:

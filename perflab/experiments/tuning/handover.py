@@ -10,7 +10,7 @@ from perflab.experiments.models.model_files import files_of
 from perflab.experiments.models.sources import locate, short_label
 from perflab.experiments.racing.lineup import Entrant
 from perflab.experiments.workshop import Workshop
-from perflab.graph.files import weights_name
+from perflab.graph.external_data import weights_name
 
 
 def target_for(model: object, output: object, suffix: str, shop: Workshop) -> Path:

@@ -1,0 +1,7 @@
+"""Text that can be stored and shown."""
+
+
+def whole_text(value: object) -> str:
+    """A name read from a file name, a terminal or JSON may hold half characters, which no table or file takes."""
+    text = str(value)
+    return text if text.isascii() else text.encode(errors="replace").decode()
