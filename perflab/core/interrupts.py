@@ -37,7 +37,7 @@ class InterruptGuard:
         self._clock = clock
         self._previous: Any = None
         self._held_since: float | None = None
-        self._retrying = self._over = False
+        self._retrying = self._over = self._restored = self._owed = False
         self._lock = threading.Lock()
 
     def __enter__(self) -> Self:
@@ -45,6 +45,7 @@ class InterruptGuard:
         guarded = isinstance(handler, InterruptGuard) and not handler._over
         if callable(handler) and not guarded and threading.current_thread() is threading.main_thread():
             self._previous, self._previous_hook = handler, sys.unraisablehook
+            self._entered_at = id(sys._getframe(1))
             sys.unraisablehook = self._rescue
             signal.signal(signal.SIGINT, self)
         return self
@@ -60,7 +61,9 @@ class InterruptGuard:
         handler: object = signal.getsignal(signal.SIGINT)
         if handler is self and threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGINT, self._previous)
-        if self._held_since is not None:
+        self._restored = True
+        # NumPy drops any exception from some of its calls back into Python, and other libraries change its type.
+        if self._held_since is not None or (self._owed and not isinstance(error, KeyboardInterrupt)):
             self._pass_on(sys._getframe())
 
     def __call__(self, number: int, frame: FrameType | None) -> None:
@@ -70,6 +73,9 @@ class InterruptGuard:
         now = self._clock()
         since = now if self._held_since is None else self._held_since
         insisted = self._held_since is not None and not retried
+        if self._over and not self._restored:
+            self._held_since = since
+            return None
         if self._over or insisted or now - since >= _patience(frame):
             return self._pass_on(frame)
         return self._hold(since)
@@ -88,7 +94,14 @@ class InterruptGuard:
 
     def _pass_on(self, frame: FrameType | None) -> None:
         self._held_since = None
-        self._previous(signal.SIGINT, frame)
+        try:
+            self._previous(signal.SIGINT, frame)
+        except KeyboardInterrupt:
+            # Only the user's code may catch it for good.
+            while frame and id(frame) != self._entered_at and _owner(frame) != "user":
+                frame = frame.f_back
+            self._owed = frame is not None and _owner(frame) != "user"
+            raise
 
     def _retry(self) -> None:
         time.sleep(_RETRY_S)

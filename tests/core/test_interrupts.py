@@ -1,3 +1,4 @@
+import contextlib
 import signal
 import sys
 import threading
@@ -78,3 +79,14 @@ def test_a_traceback_goes_on_only_to_where_the_users_code_stood(call, last):
     with pytest.raises(KeyboardInterrupt) as caught:
         as_perflab(f"with Guard(): {call}", Guard=InterruptGuard, theirs=lambda: signal.raise_signal(2))
     assert caught.traceback[-1].name == (last or "as_perflab")
+
+
+def test_only_the_users_code_may_swallow_an_interrupt():
+    def theirs():
+        with contextlib.suppress(KeyboardInterrupt):
+            signal.raise_signal(signal.SIGINT)
+
+    as_perflab("with Guard(): theirs()", Guard=InterruptGuard, theirs=theirs)
+    ignore = contextlib.suppress(BaseException)
+    with pytest.raises(KeyboardInterrupt):
+        as_perflab("with Guard(), ignore: signal.raise_signal(2)", Guard=InterruptGuard, ignore=ignore)
