@@ -9,7 +9,7 @@ from perflab.commands.syntax import readers
 from perflab.commands.syntax.definition import Option, command
 from perflab.core import checks, units
 from perflab.core.errors import PerflabError
-from perflab.core.files import as_path
+from perflab.core.files import as_path, can_be_path
 from perflab.core.result import Result, relying_on
 
 
@@ -65,7 +65,8 @@ def check(
         raise PerflabError(f"A threshold on time is a share, such as 5%, not {threshold!r}.")
     if new is None and old.kind not in ("run", "tune"):
         raise PerflabError(f"A baseline of {old.kind} is checked against another result of {old.kind}, not a model.")
-    folders = [as_path(baseline, "baseline").parent] if isinstance(baseline, str | os.PathLike) else []
+    is_path = isinstance(baseline, str | os.PathLike) and can_be_path(baseline)
+    folders = [as_path(baseline, "baseline").parent] if is_path else []
     with open_workshop("check", timeout) as shop, relying_on(*filter(None, [new, old])):
         rematch = Rematch(old, shop, checks.positive("budget", budget), share, check, inputs, baseline_model, folders)
         return keep(check_races(new, result, rematch), name)
@@ -90,6 +91,8 @@ def _is_result(given: object) -> bool:
 
     if not isinstance(given, str | os.PathLike):
         return isinstance(given, Result)
+    if not can_be_path(given):
+        return isinstance(given, str)
     path = as_path(given, "result")
     if path.suffix.lower() == ".json":
         return is_spec_file(path) or not path.exists()

@@ -17,14 +17,20 @@ from perflab.core.interrupts import unbroken
 def as_path(value: object, role: str) -> Path:
     if not isinstance(value, str | os.PathLike) or not os.fspath(value):
         raise PerflabError(f"The {role} must be a path, not {value!r:.60}.")
-    path = Path(os.path.expanduser(value))
+    if not can_be_path(value):
+        raise PerflabError(f"The {role} {os.fspath(value)!r:.60} is too long for a path, or can't be one.")
+    return Path(os.path.expanduser(value))
+
+
+def can_be_path(value: str | os.PathLike[str]) -> bool:
+    """False for what makes even `Path.exists` raise. A result's name may be such a text."""
     try:
-        os.stat(path)
-    except (OSError, ValueError) as error:
-        # These two make even `Path.exists` raise.
-        if isinstance(error, ValueError) or error.errno == errno.ENAMETOOLONG:
-            raise PerflabError(f"The {role} {str(path)!r:.60} is too long for a path, or can't be one.") from None
-    return path
+        os.stat(os.path.expanduser(value))
+    except ValueError:
+        return False
+    except OSError as error:
+        return error.errno != errno.ENAMETOOLONG
+    return True
 
 
 @unbroken
