@@ -25,9 +25,11 @@ def leftovers():
     scratch = [name for name in os.listdir(tempfile.gettempdir()) if not name.startswith("perflab-sweeps-")]
     hooks = sys.getprofile(), sys.gettrace(), threading.getprofile(), signal.getsignal(signal.SIGINT)
     hooks += (sys.unraisablehook,)
+    # The kernel's zmq starts a thread for good with the first large message that it sends.
+    threads = [thread for thread in threading.enumerate() if not type(thread).__module__.startswith("zmq.")]
     return {
         "processes": [child.cmdline() for child in psutil.Process().children(recursive=True)],
-        "threads": sorted(thread.name for thread in threading.enumerate()),
+        "threads": sorted(thread.name for thread in threads),
         "hooks": repr(hooks),
         "settings": (round(sys.getswitchinterval(), 5), gc.isenabled(), repr(sys.stdout), len(sys.meta_path)),
         "tracing": perflab.step() is not None,
