@@ -55,7 +55,7 @@ def users_part(thread: ThreadRecord) -> Node | None:
 def _next_state(state: _State, site: Site, caller: Site | None, owner: bool) -> _State:
     if site.module == "IPython.core.displayhook":
         return _State.OUTSIDE  # Showing a cell's last value is no part of computing it.
-    if _package(site) in _HOSTS or is_magic_line(site):
+    if is_hosts(site) or is_magic_line(site):
         return _State.OUTSIDE if state is _State.OUTSIDE else _State.HOSTED
     if state is _State.SHOWN or site is UNATTRIBUTED:
         return _State.SHOWN
@@ -97,9 +97,14 @@ def is_kernels(thread: ThreadRecord) -> bool:
         # Some versions of ipykernel wrap every thread's `run` in `run_closure`.
         if _package(node.site) == "threading" or node.site.name == "run_closure":
             nodes.extend(node.children.values())
-        elif _package(node.site) in _HOSTS:
+        elif is_hosts(node.site):
             return True
     return False
+
+
+def is_hosts(site: Site) -> bool:
+    """Whether the function is the kernel's or perflab's."""
+    return _package(site) in _HOSTS
 
 
 def is_magic_line(site: Site) -> bool:

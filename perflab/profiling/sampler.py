@@ -13,8 +13,8 @@ from types import FrameType
 from perflab.core.errors import PerflabError
 from perflab.profiling import tally
 from perflab.profiling.activity import ThreadClock
-from perflab.profiling.hiding import is_kernels
-from perflab.profiling.record import Node, ThreadRecord, open_frames
+from perflab.profiling.hiding import UNATTRIBUTED, is_hosts, is_kernels
+from perflab.profiling.record import Node, Site, ThreadRecord, open_frames
 from perflab.profiling.recorder import Recorder, Recording
 from perflab.profiling.scheduling import ask_for_prompt_turns, quick_switching
 
@@ -186,10 +186,12 @@ class Sampler(Recorder):
         stack = [innermost]
         while id(stack[-1]) not in self._open and (caller := stack[-1].f_back) is not None:
             stack.append(caller)
-        if id(stack[-1]) not in self._open and stack[-1].f_code.co_flags & _RESUMABLE:
-            # A generator that has yielded meanwhile has no caller, and would pass for the start of the user's code.
-            return watched.node
-        record = watched.record
+        record, outermost = watched.record, stack[-1]
+        # A generator that has yielded or ended meanwhile has no caller, and would pass for the start of the user's
+        # code. The coroutines that run that code are no such danger.
+        apart = id(outermost) not in self._open and outermost.f_code.co_flags & _RESUMABLE
+        if apart and not (record.owner and is_hosts(Site.of(outermost))):
+            return watched.node or (record.root.child(UNATTRIBUTED) if record.owner else None)
         node = record.root
         for frame in reversed(stack):
             node = node.children.get(id(frame.f_code)) or record.enter(node, frame)

@@ -4,12 +4,13 @@ import random
 import sys
 import threading
 import time
+from unittest import mock
 
 import pytest
 
 import perflab
 from perflab.profiling import tally
-from perflab.profiling.launch import launch
+from perflab.profiling.launch import launch, prepare
 from perflab.profiling.record import Site, ThreadRecord
 from perflab.profiling.sampler import Sampler, pause_after
 from perflab.profiling.summary import summarise
@@ -75,21 +76,39 @@ def recursive(sampler, depth=3):
     return recursive(sampler, depth - 1) if depth else sampler.spend(1.0)
 
 
-def test_a_generator_that_yields_while_its_stack_is_read_is_no_root(monkeypatch):
+def spend_at(frame, sampler, seconds):
+    """A sample whose thread was at `frame`, and has moved on before the stack is read."""
+    me = threading.get_ident()
+    with mock.patch.object(sys, "_current_frames", lambda: {me: frame, threading.get_ident(): None}):
+        sampler.spend(seconds)
+
+
+@pytest.mark.parametrize(("seen_before", "gets_it", "seconds"), [(True, "work", 1), (False, "<unattributed>", 0.25)])
+def test_a_generator_that_yields_while_its_stack_is_read_is_no_root(seen_before, gets_it, seconds):
     def numbers():
         yield 1
 
     def work(sampler):
-        long_once(sampler)
-        paused, me = numbers(), threading.get_ident()
-        next(paused)
-        with monkeypatch.context() as patch:
-            patch.setattr(sys, "_current_frames", lambda: {me: paused.gi_frame, threading.get_ident(): None})
-            sampler.spend(0.25)
+        if seen_before:
+            long_once(sampler)
+        next(paused := numbers())
+        spend_at(paused.gi_frame, sampler, 0.25)
 
-    totals = profile(work).frame.set_index("function")["total_s"]
+    totals = by_function(profile(work).frame, "total_s")
     assert "numbers" not in totals
-    assert totals["work"] == pytest.approx(1)
+    assert totals[gets_it] == pytest.approx(seconds)
+
+
+def test_code_that_ends_while_its_stack_is_read_keeps_its_time():
+    def last():
+        return sys._getframe()
+
+    def work(sampler):
+        with pytest.raises(StopIteration) as end:
+            prepare(last)(None).send(None)
+        spend_at(end.value.value, sampler, 0.25)
+
+    assert by_function(profile(work).frame, "self_s") == {"last": 0.25}
 
 
 def test_samples_are_weighted_by_time_not_counted():
