@@ -7,6 +7,7 @@ The user's own code is never shielded, and a second interrupt always goes throug
 
 import _thread
 import math
+import os
 import signal
 import sys
 import threading
@@ -21,6 +22,8 @@ _RETRY_S = 0.02
 # A block may wait for a lock or a server as it begins, and save much as it ends.
 _LONGEST_HOLD_S = 1.0
 _SETTING_UP_OR_PUTTING_BACK = ("__enter__", "__exit__")
+# A template's frame has a file, but no module.
+_OUR_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _marked: set[CodeType] = set()
 
 
@@ -143,7 +146,7 @@ def _shorten(error: KeyboardInterrupt) -> None:
 
 def _owner(frame: FrameType) -> Literal["perflab", "library", "user"]:
     package, file = str(frame.f_globals.get("__name__")).partition(".")[0], frame.f_code.co_filename
-    if package.partition("_")[0] == "perflab":
+    if package.partition("_")[0] == "perflab" or file.startswith(_OUR_FOLDER):
         return "perflab"
     # Libraries make code from strings, as dataclasses do. Only a file or a cell is the user's.
     made = file.startswith("<") and package != "__main__"

@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
+from perflab.core.interrupts import InterruptGuard
 from perflab.render import fonts
 from perflab.render.text import printable
 
@@ -23,7 +24,8 @@ class Picture(Figure):
     """A figure that shows in a notebook even where pyplot was never imported."""
 
     def _repr_png_(self) -> bytes:
-        return to_png(self)
+        with InterruptGuard():
+            return to_png(self)
 
     def draw(self, renderer: Any) -> None:
         _lend_fonts(self)

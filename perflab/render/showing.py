@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from perflab.core.interrupts import InterruptGuard
 from perflab.render.html import view_as_html
 from perflab.render.text import view_as_text
 from perflab.render.view import View
@@ -17,4 +18,5 @@ class Shown:
         return view_as_text(self._view)
 
     def _repr_html_(self) -> str:
-        return view_as_html(self._view)
+        with InterruptGuard():
+            return view_as_html(self._view)

@@ -14,6 +14,7 @@ import ipywidgets as w
 from IPython.display import display, update_display
 
 from perflab.core.errors import PerflabError, summarise
+from perflab.core.interrupts import InterruptGuard
 from perflab.core.notebook import in_kernel
 from perflab.render.html import view_as_html
 from perflab.render.text import view_as_text
@@ -102,7 +103,7 @@ class Panel(w.VBox):  # type: ignore[misc]
         return self._static()
 
     def _ipython_display_(self) -> None:
-        with _ONE_AT_A_TIME:
+        with InterruptGuard(), _ONE_AT_A_TIME:
             if not in_kernel():
                 return print(self)
             self._wear_style()

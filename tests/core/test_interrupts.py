@@ -1,4 +1,5 @@
 import contextlib
+import functools
 import signal
 import sys
 import threading
@@ -6,6 +7,8 @@ import threading
 import pytest
 
 from perflab.core.interrupts import InterruptGuard
+from perflab.render.showing import Shown
+from perflab.render.view import Image, View
 
 
 def as_perflab(source, **names):
@@ -79,6 +82,13 @@ def test_a_traceback_goes_on_only_to_where_the_users_code_stood(call, last):
     with pytest.raises(KeyboardInterrupt) as caught:
         as_perflab(f"with Guard(): {call}", Guard=InterruptGuard, theirs=lambda: signal.raise_signal(2))
     assert caught.traceback[-1].name == (last or "as_perflab")
+
+
+def test_a_template_is_not_the_users_code():
+    picture = Image("Interrupted", functools.partial(signal.raise_signal, signal.SIGINT))
+    with pytest.raises(KeyboardInterrupt) as caught:
+        Shown(View("A picture", "", "", [], [picture]))._repr_html_()
+    assert not [each for each in caught.traceback if str(each.path).endswith(".html")]
 
 
 def test_only_the_users_code_may_swallow_an_interrupt():

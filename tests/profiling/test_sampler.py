@@ -79,7 +79,7 @@ def recursive(sampler, depth=3):
 def spend_at(frame, sampler, seconds):
     """A sample whose thread was at `frame`, and has moved on before the stack is read."""
     me = threading.get_ident()
-    with mock.patch.object(sys, "_current_frames", lambda: {me: frame, threading.get_ident(): None}):
+    with mock.patch.object(sys, "_current_frames", side_effect=lambda: {me: frame, threading.get_ident(): None}):
         sampler.spend(seconds)
 
 
