@@ -22,6 +22,8 @@ _RETRY_S = 0.02
 # A block may wait for a lock or a server as it begins, and save much as it ends.
 _LONGEST_HOLD_S = 1.0
 _SETTING_UP_OR_PUTTING_BACK = ("__enter__", "__exit__")
+# Broken off, it can keep a lock or take its thread for dead, and then the kernel's output stops or is garbled.
+_KERNEL_OUTPUT = "ipykernel.iostream"
 # A template's frame has a file, but no module.
 _OUR_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _marked: set[CodeType] = set()
@@ -125,11 +127,16 @@ def _patience(frame: FrameType | None) -> float:
     while frame and (owner := _owner(frame)) != "user":
         if frame.f_code.co_name == "_find_and_load":
             pending = math.inf
-        elif frame.f_code.co_name in _SETTING_UP_OR_PUTTING_BACK or frame.f_code in _marked:
+        elif _must_end(frame):
             pending = max(pending, _LONGEST_HOLD_S)
         patience = pending if owner == "perflab" else patience
         frame = frame.f_back
     return patience
+
+
+def _must_end(frame: FrameType) -> bool:
+    code, module = frame.f_code, frame.f_globals.get("__name__")
+    return code.co_name in _SETTING_UP_OR_PUTTING_BACK or code in _marked or module == _KERNEL_OUTPUT
 
 
 def _shorten(error: KeyboardInterrupt) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 from IPython.display import display
 
 from perflab.commands.syntax.definition import Call, calling
+from perflab.core.interrupts import InterruptGuard
 from perflab.core.snippet import headline
 from perflab.magics.request import read_request
 
@@ -37,7 +38,8 @@ def record_this_cell(shell: Any, line: str, text: str) -> None:
             recorder.__exit__(None, None, None)
         if request.out:
             shell.user_ns[request.out] = recorder.result
-        display(recorder.result)
+        with InterruptGuard():
+            display(recorder.result)
 
     recorder.__enter__()
     stop_adapting = _adapt_statements(shell, getattr(recorder, "_adapt", None))

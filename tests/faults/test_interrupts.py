@@ -10,6 +10,18 @@ from tests.support.workbench import LINES, cell_for, interrupt, workbench
 
 pytestmark = pytest.mark.system
 
+# The kernel asks this of its output thread before each message.
+TRAP = """
+import signal, threading
+armed, ended = [], []
+def is_alive():
+    if armed and not ended and threading.current_thread() is threading.main_thread():
+        ended.append(False)
+        signal.raise_signal(signal.SIGINT)
+        ended[0] = True
+    return True
+"""
+
 
 @pytest.fixture(scope="module")
 def bench(tmp_path_factory):
@@ -49,3 +61,12 @@ def test_what_was_measured_is_kept(bench, command):
     assert "partial" in reply.displays[0]["text/plain"]
     assert bench.value("perflab.load('partial').kind") == command.split()[0]
     assert bench.value("len(perflab.load('partial').frame)")
+
+
+@pytest.mark.parametrize("command", ["profile", "time --budget 0.05"])
+def test_a_message_to_the_notebook_is_not_broken_off(tmp_path, command):
+    with workbench(tmp_path, material=False) as kernel:
+        kernel.run(f"trap = type(sys)('trap')\nexec({TRAP!r}, vars(trap))")
+        kernel.run("get_ipython().kernel.iopub_thread.thread.is_alive = trap.is_alive")
+        kernel.attempt(f"%%perflab {command}\ntrap.armed[:] = [True]")
+        assert kernel.value("trap.ended") == [True]

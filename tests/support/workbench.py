@@ -98,13 +98,18 @@ def workbench(folder, material=True):
         yield kernel
 
 
-def cell_for(kernel, line):
+def cell_for(kernel, line, show="display"):
     """The line as a cell that shows its result."""
     if line.startswith("delete"):
         kernel.run("doomed = %perflab profile pass")
-    return f"shown = %perflab {line}\ndisplay(shown)"
+    return f"shown = %perflab {line}\n{show}(shown)"
 
 
 def interrupt(kernel, line, delay):
-    """The cell waits at its end, so that the interrupt can't miss it."""
-    return kernel.attempt(f"print('begun', flush=True)\n{cell_for(kernel, line)}\ntime.sleep(60)", "begun", delay)
+    """The cell waits at its end, so that the interrupt can't miss it.
+
+    It draws the result but leaves out the sending: an interrupt in a cell's own `display` now and then wedges
+    ipykernel, with or without perflab.
+    """
+    cell = cell_for(kernel, line, show="get_ipython().display_formatter.format")
+    return kernel.attempt(f"print('begun', flush=True)\n{cell}\ntime.sleep(60)", "begun", delay)
