@@ -1,5 +1,6 @@
 import gc
 import os
+import signal
 
 import pytest
 from hypothesis import settings
@@ -9,6 +10,8 @@ from perflab.store.history import history
 from tests.support.kernel import Kernel
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+# A shell starts a background job with interrupts ignored, and the processes that tests start would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 
