@@ -1,5 +1,6 @@
 """The call graph as DOT, written by gprof2dot, and as SVG where Graphviz is installed."""
 
+import contextlib
 import copy
 import io
 import itertools
@@ -9,6 +10,7 @@ from typing import Any
 
 from perflab.core import units
 from perflab.core.errors import PerflabError, missing_extra
+from perflab.core.interrupts import unbroken
 from perflab.core.result import Result
 from perflab.profiling.profile import Profile, label, place, rows
 from perflab.profiling.tables import KEY
@@ -79,11 +81,24 @@ def to_svg(result: Result) -> bytes:
     if not has_graphviz():
         raise PerflabError(f"Can't make an SVG of the call graph. {NO_GRAPHVIZ} A .dot file needs neither.")
     try:
-        return subprocess.run(["dot", "-Tsvg"], input=dot, capture_output=True, check=True, timeout=_PATIENCE_S).stdout
-    except subprocess.CalledProcessError as error:
-        raise PerflabError(f"Graphviz failed: {error.stderr.decode(errors='replace')[:200]}") from None
+        with contextlib.ExitStack() as ending:
+            process = _start_dot(ending)
+            svg, complaint = process.communicate(dot, _PATIENCE_S)
     except (OSError, subprocess.TimeoutExpired) as error:
         raise PerflabError(f"Graphviz failed: {error}") from None
+    if process.returncode:
+        raise PerflabError(f"Graphviz failed: {complaint.decode(errors='replace')[:200]}")
+    return svg
+
+
+@unbroken
+def _start_dot(ending: contextlib.ExitStack) -> subprocess.Popen[bytes]:
+    """`subprocess.run` doesn't wait for the process that it kills after an interrupt, which leaves a zombie."""
+    pipe = subprocess.PIPE
+    process = ending.enter_context(subprocess.Popen(["dot", "-Tsvg"], stdin=pipe, stdout=pipe, stderr=pipe))
+    ending.callback(process.wait)
+    ending.callback(process.kill)
+    return process
 
 
 def _literal(text: str) -> str:

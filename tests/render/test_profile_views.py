@@ -1,6 +1,8 @@
+import os
 import re
 from pathlib import Path
 
+import psutil
 import pytest
 
 import perflab
@@ -51,6 +53,24 @@ def test_without_graphviz_there_is_still_dot(monkeypatch):
     assert all(words in shown for words in ("digraph", "apt install graphviz", "main → Model.step → leaf"))
     with pytest.raises(PerflabError, match="apt install graphviz"):
         counted().export("g.svg")
+
+
+@pytest.mark.skipif(os.name == "nt", reason="no shell scripts")
+@pytest.mark.parametrize(
+    ("script", "error", "words"),
+    [
+        ("echo no fonts >&2; exit 1", PerflabError, "Graphviz failed: no fonts"),
+        ("kill -INT $PPID; exec sleep 100", KeyboardInterrupt, None),
+    ],
+)
+def test_graphviz_that_fails_or_is_interrupted_leaves_nothing(tmp_path, monkeypatch, script, error, words):
+    (program := tmp_path / "dot").write_text(f"#!/bin/sh\necho $$ >pid; cat >/dev/null; {script}\n")
+    program.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    with pytest.raises(error, match=words):
+        counted().export("g.svg")
+    assert not psutil.pid_exists(int(Path("pid").read_text()))
+    assert not Path("g.svg").exists()
 
 
 def test_names_stay_text():
