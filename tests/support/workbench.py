@@ -20,6 +20,10 @@ def steps(count):
         work()
         perflab.step()
 
+def draw(shown):
+    for method in ("__repr__", "_repr_html_", "_ipython_display_"):
+        getattr(shown, method, str)()
+
 def leftovers():
     # Sweeps share one folder for good, which holds their lock.
     scratch = [name for name in os.listdir(tempfile.gettempdir()) if not name.startswith("perflab-sweeps-")]
@@ -28,7 +32,7 @@ def leftovers():
     # The kernel's zmq starts a thread for good with the first large message that it sends.
     threads = [thread for thread in threading.enumerate() if not type(thread).__module__.startswith("zmq.")]
     return {
-        "processes": [child.cmdline() for child in psutil.Process().children(recursive=True)],
+        "processes": [child.as_dict(["name", "cmdline"]) for child in psutil.Process().children(recursive=True)],
         "threads": sorted(thread.name for thread in threads),
         "hooks": repr(hooks),
         "settings": (round(sys.getswitchinterval(), 5), gc.isenabled(), repr(sys.stdout), len(sys.meta_path)),
@@ -108,8 +112,8 @@ def cell_for(kernel, line, show="display"):
 def interrupt(kernel, line, delay):
     """The cell waits at its end, so that the interrupt can't miss it.
 
-    It draws the result but leaves out the sending: an interrupt in a cell's own `display` now and then wedges
-    ipykernel, with or without perflab.
+    It draws the result without `display`. With or without perflab, an interrupt in there now and then wedges
+    ipykernel, or becomes an IndexError in IPython's pretty printer.
     """
-    cell = cell_for(kernel, line, show="get_ipython().display_formatter.format")
+    cell = cell_for(kernel, line, show="draw")
     return kernel.attempt(f"print('begun', flush=True)\n{cell}\ntime.sleep(60)", "begun", delay)
