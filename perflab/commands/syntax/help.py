@@ -11,9 +11,10 @@ _WIDTH = 100
 
 def overview(in_shell: bool) -> str:
     lines = ["perflab: profile code, race models, keep the evidence.", ""]
+    width = max(map(len, NAMES)) + 2
     for command in map(find_command, NAMES):
-        example = _examples(command, in_shell)[0]
-        lines += [f"{command.name:<9}{command.description.splitlines()[0]}", textwrap.indent(example, " " * 13)]
+        example = textwrap.indent(_examples(command, in_shell)[0], " " * (width + 2))
+        lines += [command.name.ljust(width) + command.description.splitlines()[0], example]
     return "\n".join([*lines, "", f"{_door(in_shell)} COMMAND --help gives a command's options."])
 
 
