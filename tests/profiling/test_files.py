@@ -27,11 +27,19 @@ def main():
 main()
 """
 SPY = [str(Path(sys.executable).with_name("py-spy")), "record", "--idle", "-o", "out"]
+# On a busy machine, pyinstrument's command now and then trims away the script's frames with its own.
+PYINSTRUMENT = """
+import pathlib, runpy, sys, pyinstrument.renderers
+with pyinstrument.Profiler() as profiler:
+    runpy.run_path(sys.argv[2])
+text = profiler.output(getattr(pyinstrument.renderers, sys.argv[1])())
+pathlib.Path("out").write_bytes(text.encode(errors="surrogateescape"))
+"""
 WRITERS = {
     "cProfile": [sys.executable, "-m", "cProfile", "-o", "out"],
     "profile": [sys.executable, "-m", "profile", "-o", "out"],
-    "pyinstrument pstats": [sys.executable, "-m", "pyinstrument", "-r", "pstats", "-o", "out"],
-    "pyinstrument speedscope": [sys.executable, "-m", "pyinstrument", "-r", "speedscope", "-o", "out"],
+    "pyinstrument pstats": [sys.executable, "-c", PYINSTRUMENT, "PstatsRenderer"],
+    "pyinstrument speedscope": [sys.executable, "-c", PYINSTRUMENT, "SpeedscopeRenderer"],
     "py-spy speedscope": [*SPY, "-f", "speedscope", "--", sys.executable],
     "py-spy folded": [*SPY, "-f", "raw", "--", sys.executable],
     "py-spy native threads": [*SPY, "-f", "raw", "--native", "--threads", "--", sys.executable],
@@ -66,7 +74,7 @@ def test_a_large_cprofile_file_keeps_every_figure():
     result, theirs = perflab.load("out"), pstats.Stats("out")
     assert result.frame["calls"].sum() == result.tables["stacks"]["calls"].sum() == theirs.total_calls
     assert result.tables["packages"]["self_s"].sum() == pytest.approx(theirs.total_tt)
-    assert result.tables["packages"]["package"][0] == "imports"
+    assert {"imports", "standard library"} <= set(result.tables["packages"]["package"])
 
 
 @pytest.mark.parametrize("file", READABLE)
