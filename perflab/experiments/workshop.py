@@ -73,8 +73,8 @@ class Workshop:
         suffix, specs = rewriting_of(variant.engine, source, names).suffix, catalogue()
         target = Path(tempfile.mkdtemp(dir=self.folder), f"model{suffix}")
         # Importing the passes takes longer than most rewrites, so one worker does them all.
-        rewriter = Rewriter(self._spare(_REWRITING)[0], variant.engine, source)
-        finish = rewriter.begin([specs[name] for name in names], target, variant.settings.shapes, target.parent)
+        rewriter = Rewriter(self._spare(_REWRITING)[0], variant.engine, source, self.folder)
+        finish = rewriter.begin([specs[name] for name in names], target, variant.settings.shapes)
         self._rewriting = key, target, finish
 
     def _collect(self) -> None:

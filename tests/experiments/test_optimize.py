@@ -3,6 +3,8 @@
 import ctypes
 import os
 import re
+import signal
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -111,6 +113,22 @@ def test_a_guilty_pass_is_named_and_nothing_is_written(function, message):
     with pytest.raises(PerflabError, match=message):
         perflab.optimize(model(RELU), on=["before", "bad", "after"], output="out.onnx")
     assert (files(), Path("out.onnx").read_text()) == (["out.onnx"], "old")
+
+
+@pytest.mark.system
+def test_a_pass_that_goes_on_writing_after_an_interrupt_leaves_nothing(tmp_path_factory, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(scratch := tmp_path_factory.mktemp("scratch")))
+
+    @perflab.graph_pass
+    def litter(model):
+        for number in range(10**6):
+            Path(tempfile.gettempdir(), str(number)).mkdir(parents=True)
+            if number == 1000:
+                os.kill(os.getppid(), signal.SIGINT)
+
+    with pytest.raises(KeyboardInterrupt):
+        perflab.optimize(model(RELU), on=["litter"], output="out.onnx")
+    assert files() == os.listdir(scratch) == []
 
 
 @pytest.mark.system

@@ -34,7 +34,8 @@ def test_a_model_of_over_two_gigabytes(tmp_path):
     try:
         with Worker(600) as worker:
             specs = [spec for spec in catalogue().values() if spec.standard]
-            Rewriter(worker, find_engine(), tmp_path / "big.onnx").rewrite(specs, tmp_path / "out.onnx", {})
+            rewriter = Rewriter(worker, find_engine(), tmp_path / "big.onnx", tmp_path)
+            rewriter.rewrite(specs, tmp_path / "out.onnx", {})
             assert worker.ask(Host.peak_memory) < BYTES / 3
         result = perflab.optimize("big.onnx", output="out.onnx", inputs={"i": [1, 999]})
         assert result.meta["max_error"] == 0

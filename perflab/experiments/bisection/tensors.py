@@ -37,7 +37,7 @@ def first_wrong_tensor(ground: Ground, variant: Variant) -> Tensor | None:
 
     def outputs(each: Variant, names: Sequence[str] = ()) -> dict[str, Any]:
         shop.progress.show(0.95, "looking for the first wrong tensor")
-        with tempfile.TemporaryDirectory(dir=shop.folder) as folder:
+        with tempfile.TemporaryDirectory(dir=shop.folder, ignore_cleanup_errors=True) as folder:
             if exposure and names:
                 each = replace(each, model=shop.ask(each.engine, _write, exposure, source, names, Path(folder)))
             shop.ask(each.engine, Host.load, file := shop.file(each), each.settings)

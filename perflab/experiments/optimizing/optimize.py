@@ -51,7 +51,7 @@ def optimize_model(plan: OptimizePlan, shop: Workshop) -> Result:
         tolerance = max([EXACT_TOLERANCE, *(spec.tolerance or 0 for spec in plan.specs)])
     with draft_of(target) as draft:
         with shop.hire() as worker:
-            rewriter = Rewriter(worker, engine, source)
+            rewriter = Rewriter(worker, engine, source, shop.folder)
             specs = rewriter.inputs()
             feed, findings = _feed(specs, inputs, plan)
             sizes = shapes_of(feed.values) if feed else {}
@@ -103,9 +103,9 @@ def _blame(specs: list[PassSpec], mismatch: Mismatch, verifier: Verifier, suffix
 
     def spoils(count: int) -> bool:
         shop.progress.show(0.8, "looking for the pass that broke the model")
-        with tempfile.TemporaryDirectory(dir=shop.folder) as folder:
+        with tempfile.TemporaryDirectory(dir=shop.folder, ignore_cleanup_errors=True) as folder:
             trial = Path(folder, f"trial{suffix}")
-            Rewriter(worker, verifier.engine, verifier.source).rewrite(specs[:count], trial, {})
+            Rewriter(worker, verifier.engine, verifier.source, shop.folder).rewrite(specs[:count], trial, {})
             return verifier.mismatch(trial) is not None
 
     with shop.hire() as worker:

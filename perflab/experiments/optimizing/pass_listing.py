@@ -71,7 +71,7 @@ def _own_passes(
     known = own_passes(variant.engine, source)
     shop.progress.show(0.5, "trying perflab's passes")
     with shop.hire() as worker:
-        rewriter = Rewriter(worker, variant.engine, source)
+        rewriter = Rewriter(worker, variant.engine, source, shop.folder)
         chosen = PipelineReport({}, {}, {}, None)
         if variant.passes:
             chosen = rewriter.rewrite([known[name] for name in variant.passes], None, shapes)

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from perflab.core.errors import PerflabError
-from perflab.core.temporary import temporary_folder
 from perflab.engines.host import Host
 from perflab.engines.protocol import Engine, InputSpec, Rewriting, Shapes
 from perflab.engines.worker import Worker, WorkerError
@@ -31,24 +30,24 @@ def rewriting_of(engine: Engine, source: Path, names: Iterable[str]) -> Rewritin
 
 @dataclass(frozen=True)
 class Rewriter:
+    """`folder` must outlive the worker, which goes on writing there after an interrupt."""
+
     worker: Worker
     engine: Engine
     source: Path
+    folder: Path
 
     def inputs(self) -> list[InputSpec]:
         return self.worker.ask(_inputs, self.engine, self.source)
 
     def rewrite(self, specs: Sequence[PassSpec], target: Path | None, shapes: Shapes) -> PipelineReport:
-        with temporary_folder() as folder:
-            return self.begin(specs, target, shapes, folder)()
+        return self.begin(specs, target, shapes)()
 
-    def begin(
-        self, specs: Sequence[PassSpec], target: Path | None, shapes: Shapes, folder: Path
-    ) -> Callable[[], PipelineReport]:
+    def begin(self, specs: Sequence[PassSpec], target: Path | None, shapes: Shapes) -> Callable[[], PipelineReport]:
         """Set the worker going, and return the function that waits for it."""
         way = rewriting_of(self.engine, self.source, [spec.name for spec in specs])
         # A worker that crashes or hangs can't say where, so it leaves a note before each pass.
-        (note := folder / "pass").touch()
+        (note := Path(tempfile.mkdtemp(dir=self.folder), "pass")).touch()
         self.worker.send(_rewrite, way, self.source, specs, target, shapes, note)
 
         def finish() -> PipelineReport:
