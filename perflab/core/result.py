@@ -18,6 +18,9 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
 
+# pandas raises NotImplementedError, a RuntimeError, for some values of the wrong type.
+_MISREADINGS = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, AssertionError, RuntimeError)
+
 
 @dataclass(eq=False, repr=False)
 class Result:
@@ -75,7 +78,7 @@ def relying_on(*results: Result) -> Iterator[None]:
     """For code that takes each kind's tables and `meta` for granted. Users may change both, here or in an export."""
     try:
         yield
-    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, AssertionError) as error:
+    except _MISREADINGS as error:
         names = " or ".join(repr(result.name) for result in results[:4])
         raise PerflabError(
             f"{names} lacks what its kind of result must have: {in_brief(summarise(error))} "

@@ -109,6 +109,13 @@ def test_exports_of_every_kind(cage):
             fuzz(cage, load_and_use, "export.json", data, 20)
 
 
+def test_a_value_that_pandas_cannot_compare():
+    result = next(each for each in stored_results() if each.kind == "passes")
+    result.meta["options"]["engine"] = {}
+    with pytest.raises(perflab.PerflabError, match="lacks what its kind of result must have"):
+        repr(result)
+
+
 def feed(path):
     with contextlib.suppress(perflab.PerflabError):
         take_example(lambda x: x, path, None)
