@@ -59,9 +59,8 @@ def test_the_wheel_holds_every_file_of_the_packages_and_no_other(sources):
     assert held == {path for path in files if "__pycache__" not in path.parts}
 
 
-@pytest.mark.parametrize(
-    ("source", "python"), [("wheel", "this"), ("git", "other"), *count([], [("wheel", "other"), ("git", "this")])]
-)
+@pytest.mark.parametrize("source", count(["wheel"], ["wheel", "git"]))
+@pytest.mark.parametrize("python", count(["other"], list(PYTHONS)))
 def test_the_main_job_needs_no_extra_and_the_rest_says_what_to_install(sources, source, python, tmp_path, browser):
     subprocess.run([PYTHONS[python], "-m", "venv", "env"], check=True)
     programs = tmp_path / "env/bin"
