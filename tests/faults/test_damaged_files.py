@@ -46,7 +46,8 @@ def fuzz(cage, reader, name, data, rounds, structure=None):
 def load_and_use(path):
     history.__init__()
     Path(".perflab/results.sqlite").unlink(missing_ok=True)
-    result = perflab.load(path)
+    loaded = perflab.load(path)
+    result = loaded[-1] if isinstance(loaded, tuple) else loaded
     uses = [result._repr_html_, result.__repr__, lambda: perflab.diff(result, result), lambda: result.export("r.json")]
     uses += [lambda: result.export("r.prof"), lambda: result.export("r.trace.json"), lambda: perflab.summary(result)]
     for use in uses:
