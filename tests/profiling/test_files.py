@@ -26,6 +26,15 @@ def main():
     sorted([1])
 main()
 """
+# A file with no stacks can't show that a module's body ran in an import, so the search is made to outweigh the bodies.
+SLOW_TO_FIND = """
+import sys, time
+class Finder:
+    def find_spec(name, *unused):
+        if name == "asyncio":
+            time.sleep(2)
+sys.meta_path.insert(0, Finder)
+"""
 SPY = [str(Path(sys.executable).with_name("py-spy")), "record", "--idle", "-o", "out"]
 # On a busy machine, pyinstrument's command now and then trims away the script's frames with its own.
 PYINSTRUMENT = """
@@ -69,12 +78,12 @@ def test_what_other_profilers_write(writer):
 
 
 def test_a_large_cprofile_file_keeps_every_figure():
-    Path("job.py").write_text("import asyncio, json; json.dumps([1])")
+    Path("job.py").write_text(SLOW_TO_FIND + "import asyncio, json; json.dumps([1])")
     subprocess.run([*WRITERS["cProfile"], "job.py"], check=True)
     result, theirs = perflab.load("out"), pstats.Stats("out")
     assert result.frame["calls"].sum() == result.tables["stacks"]["calls"].sum() == theirs.total_calls
     assert result.tables["packages"]["self_s"].sum() == pytest.approx(theirs.total_tt)
-    assert {"imports", "standard library"} <= set(result.tables["packages"]["package"])
+    assert result.tables["packages"]["package"][0] == "imports"
 
 
 @pytest.mark.parametrize("file", READABLE)
