@@ -47,7 +47,11 @@ def load_and_use(path):
     history.__init__()
     Path(".perflab/results.sqlite").unlink(missing_ok=True)
     loaded = perflab.load(path)
-    result = loaded[-1] if isinstance(loaded, tuple) else loaded
+    for result in loaded if isinstance(loaded, tuple) else [loaded]:
+        use_in_every_way(result)
+
+
+def use_in_every_way(result):
     uses = [result._repr_html_, result.__repr__, lambda: perflab.diff(result, result), lambda: result.export("r.json")]
     uses += [lambda: result.export("r.prof"), lambda: result.export("r.trace.json"), lambda: perflab.summary(result)]
     for use in uses:
