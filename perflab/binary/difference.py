@@ -8,6 +8,7 @@ import pandas as pd
 from perflab.binary.rollup import AMOUNTS, BASE_AMOUNTS, REST, finished, ranked
 from perflab.core import units
 from perflab.core.result import Result
+from perflab.core.text import clipped
 
 _LONGEST_NAME = 80
 
@@ -65,7 +66,7 @@ def change_findings(frame: pd.DataFrame) -> Iterator[str]:
     for status in ("added", "removed"):
         if len(rows := frame[frame["status"] == status]):
             name = rows["label"].iloc[0]
-            name = name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 1] + "…"
+            name = clipped(name, _LONGEST_NAME)
             size = units.size(abs(rows["change_bytes"].sum()))
             count = units.counted(len(rows), "listed row was", "listed rows were")
             yield f"{count} {status}, with {size}. The largest is {name}."

@@ -11,6 +11,7 @@ from types import CodeType
 from typing import Any
 
 from perflab.core.errors import PerflabError
+from perflab.core.text import clipped
 
 
 @dataclass(frozen=True)
@@ -70,4 +71,4 @@ def headline(source: str) -> str:
     """The first line of code, cut to the length of a name."""
     lines = (line.strip() for line in source.splitlines())
     first = next((line for line in lines if line and not line.startswith("#")), "cell")
-    return first if len(first) <= 48 else first[:47] + "…"
+    return clipped(first, 48)

@@ -10,6 +10,7 @@ import pandas as pd
 from perflab.core import units
 from perflab.core.errors import PerflabError
 from perflab.core.result import Result
+from perflab.core.text import clipped
 from perflab.profiling.tables import KEY
 
 _LONGEST_LABEL = 60
@@ -78,7 +79,7 @@ class Profile:
 def label(row: Any, longest: int = _LONGEST_LABEL) -> str:
     """A function's name with its class or, for a statement of a cell, its text."""
     text = str(row.source or getattr(row, "qualified", row.function).rpartition("<locals>.")[2])
-    return text if len(text) <= longest else text[: longest - 1] + "…"
+    return clipped(text, longest)
 
 
 def place(row: Any) -> str:

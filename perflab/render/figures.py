@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 
 from perflab.core.interrupts import InterruptGuard
+from perflab.core.text import clipped
 from perflab.render import fonts
 from perflab.render.text import printable
 
@@ -62,7 +63,7 @@ def new_figure(rows: int, row_inches: float) -> Figure:
 
 def name_rows(axes: Axes, names: list[str], lines: int = 2) -> None:
     width = 60 // lines
-    labels = [name if len(name) <= 60 else name[:59] + "…" for name in map(printable, names)]
+    labels = [clipped(name, 60) for name in map(printable, names)]
     axes.set_yticks(range(len(names)), [textwrap.fill(name, width) for name in labels], parse_math=False)
     axes.set_ylim(max(len(names), 1) - 0.5, -0.5)
 

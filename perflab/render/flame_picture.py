@@ -3,6 +3,7 @@
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
+from perflab.core.text import clipped
 from perflab.render.figures import new_figure
 from perflab.render.templating import box_colour
 from perflab.render.text import printable
@@ -25,7 +26,7 @@ def flame_figure(flame: Flame) -> Figure:
         axes.add_patch(Rectangle((box.start, box.depth), box.width, 1, facecolor=fill, edgecolor="white"))
         label, room = printable(f" {box.label} {box.time}"), int(box.width * _CHARACTERS_ACROSS)
         if room >= 5:
-            label = label if len(label) <= room else label[: room - 1] + "…"
+            label = clipped(label, room)
             style = {"size": 8, "family": "DejaVu Sans Mono", "va": "center", "parse_math": False}
             axes.text(box.start, box.depth + 0.55, label, **style).set_in_layout(False)  # type: ignore[arg-type]
     return figure

@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from perflab.core import units
+from perflab.core.text import clipped
 from perflab.render.view import Cell, Column, Table
 
 _LONGEST_TEXT = 70
@@ -41,7 +42,7 @@ def _cell(name: str, value: Any) -> Cell:
         return Cell("yes" if value else "no")
     if not pd.api.types.is_number(value):
         text = str(value)
-        return Cell(text if len(text) <= _LONGEST_TEXT else text[: _LONGEST_TEXT - 1] + "…")
+        return Cell(clipped(text, _LONGEST_TEXT))
     if "change" in name.split("_") and value > 0:
         return Cell("+" + _cell(name.replace("change", "by"), value).text)
     if name.endswith(_SHARES):

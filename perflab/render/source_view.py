@@ -5,6 +5,7 @@ from typing import Any
 import pandas as pd
 
 from perflab.core import units
+from perflab.core.text import clipped
 from perflab.profiling.profile import Profile
 from perflab.render.frame_tables import share_cell
 from perflab.render.view import Cell, Column, Table
@@ -53,7 +54,10 @@ def _table(profile: Profile, lines: pd.DataFrame, amount: str, most: int | None)
         column("share", lambda row: share_cell(row.share).text),
         Column(
             "source",
-            [Cell(_cut(text[margin:]), heat=row.share) for text, row in zip(texts, rows, strict=True)],
+            [
+                Cell(clipped(text[margin:], _LONGEST_LINE), heat=row.share)
+                for text, row in zip(texts, rows, strict=True)
+            ],
             False,
             True,
         ),
@@ -62,7 +66,3 @@ def _table(profile: Profile, lines: pd.DataFrame, amount: str, most: int | None)
     name = first.file if first.function == "<module>" else f"{first.function} ({first.file}:{first.first_line})"
     total = units.seconds(whole, 2) if profile.unit == "s" else profile.amount(whole)
     return Table(columns, f"{name}: {total}", note, folded=False)
-
-
-def _cut(text: str) -> str:
-    return text if len(text) <= _LONGEST_LINE else text[: _LONGEST_LINE - 1] + "…"

@@ -13,6 +13,7 @@ from PIL import Image as Bitmap
 from perflab.core import units
 from perflab.core.errors import PerflabError
 from perflab.core.result import Result
+from perflab.core.text import clipped
 from perflab.render import pages
 from perflab.render.figures import new_figure, quiet_png
 from perflab.render.text import printable
@@ -60,7 +61,7 @@ def _data(drawn: Drawing) -> dict[str, object]:
 
 
 def _cut(text: str, most: int) -> str:
-    return printable(text if len(text) <= most else text[: most - 1] + "…")
+    return printable(clipped(text, most))
 
 
 def _figure(drawn: Drawing) -> Figure:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from perflab.core.errors import missing_extra
-from perflab.core.text import whole_text
+from perflab.core.text import clipped, whole_text
 from perflab.reports.outline import CONCLUSION, NOTES, REPEAT, Outline
 
 # Excel's limits. A sheet's first row holds the columns' names.
@@ -76,7 +76,7 @@ def _write(sheet: Any, row: int, column: int, value: Any, style: Any = None) -> 
         sheet.write_number(row, column, value, style)
     elif value is not None:
         text = whole_text(value)
-        text = text if len(text) <= _LONGEST_TEXT else text[: _LONGEST_TEXT - 1] + "…"
+        text = clipped(text, _LONGEST_TEXT)
         if text.startswith("<r>") and text.endswith("</r>"):
             # XlsxWriter would take this for its own XML.
             sheet.write_rich_string(row, column, text[0], text[1], text[2:], *filter(None, [style]))

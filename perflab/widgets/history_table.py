@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from perflab.core import units
+from perflab.core.text import clipped
 from perflab.render.view import Column, Table
 from perflab.store.entries import Entry
 
@@ -26,7 +27,7 @@ def history_table(entries: Sequence[Entry]) -> Table:
 
 def _brief(text: str) -> str:
     text = " ".join(text.split())
-    return text if len(text) <= _LONGEST_TEXT else text[: _LONGEST_TEXT - 1] + "…"
+    return clipped(text, _LONGEST_TEXT)
 
 
 def _figure(entry: Entry) -> str:
