@@ -13,7 +13,7 @@ import pandas as pd
 
 import perflab
 from benchmarks.figure import Figure, trials
-from perflab.store.entries import Entry
+from perflab.store.packing import Packed
 from tests.support.clicking import click, control, error_in, fill
 
 _RESULTS, _NAMES = 10_000, 50
@@ -63,14 +63,16 @@ def _follow(view: object) -> None:
 def _fill_store(folder: str) -> str:
     """One real result, copied whole with its tables: to measure so many would take hours."""
     result = perflab.compare({"sum": lambda: sum(range(99)), "max": lambda: max(range(99))}, budget=0.05)
-    file, entry = os.path.join(folder, "results.sqlite"), Entry.of(result)
+    file, packed = os.path.join(folder, "results.sqlite"), Packed.of(result)
     with contextlib.closing(sqlite3.connect(file)) as link, link:
         for number in range(_RESULTS):
             stamp = (result.created - timedelta(minutes=_RESULTS - number)).isoformat(timespec="microseconds")
-            copy = entry._replace(id=f"{number:012x}", name=f"nightly-{number % _NAMES:02}", stamp=stamp)
+            copy = packed.entry._replace(id=f"{number:012x}", name=f"nightly-{number % _NAMES:02}", stamp=stamp)
             link.execute("INSERT INTO results VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", (*copy, copy.searched))
-            for table, rest in (("details", "meta, findings"), ("tables", "position, name, parquet")):
-                link.execute(f"INSERT INTO {table} SELECT ?, {rest} FROM {table} WHERE result = ?", (copy.id, entry.id))
+            details = copy.id, packed.meta, packed.findings, packed._replace(entry=copy).checksum
+            link.execute("INSERT INTO details VALUES (?, ?, ?, ?)", details)
+            tables = [(copy.id, position, *table) for position, table in enumerate(packed.tables)]
+            link.executemany("INSERT INTO tables VALUES (?, ?, ?, ?)", tables)
     perflab.delete(result)
     return file
 
