@@ -26,15 +26,6 @@ def main():
     sorted([1])
 main()
 """
-# A file with no stacks can't show that a module's body ran in an import, so the search is made to outweigh the bodies.
-SLOW_TO_FIND = """
-import sys, time
-class Finder:
-    def find_spec(name, *unused):
-        if name == "asyncio":
-            time.sleep(2)
-sys.meta_path.insert(0, Finder)
-"""
 SPY = [str(Path(sys.executable).with_name("py-spy")), "record", "--idle", "-o", "out"]
 # On a busy machine, pyinstrument's command now and then trims away the script's frames with its own.
 PYINSTRUMENT = """
@@ -78,12 +69,27 @@ def test_what_other_profilers_write(writer):
 
 
 def test_a_large_cprofile_file_keeps_every_figure():
-    Path("job.py").write_text(SLOW_TO_FIND + "import asyncio, json; json.dumps([1])")
+    Path("job.py").write_text("import asyncio, json; json.dumps([1])")
     subprocess.run([*WRITERS["cProfile"], "job.py"], check=True)
     result, theirs = perflab.load("out"), pstats.Stats("out")
     assert result.frame["calls"].sum() == result.tables["stacks"]["calls"].sum() == theirs.total_calls
     assert result.tables["packages"]["self_s"].sum() == pytest.approx(theirs.total_tt)
-    assert result.tables["packages"]["package"][0] == "imports"
+
+
+@pytest.mark.parametrize(
+    "start",
+    ["runpy.run_path('job.py')", "runpy.run_module('job')", "exec(compile(open('job.py').read(), 'job.py', 'exec'))"],
+)
+@pytest.mark.parametrize("own", [100, 10_000])
+def test_a_cprofile_file_counts_imported_bodies_as_imports_and_the_script_as_its_own(start, own):
+    Path("inner.py").write_text("import clock\nclock.now += 700")
+    Path("outer.py").write_text("import clock, inner\nclock.now += 300")
+    Path("job.py").write_text(f"import clock, outer\nclock.now += {own}")
+    Path("clock.py").write_text("now = 0")
+    script = f"import cProfile, clock, runpy\ncProfile.Profile(lambda: clock.now, 1.0).run({start!r}).dump_stats('out')"
+    subprocess.run([sys.executable, "-c", script], check=True)
+    packages = perflab.load("out").tables["packages"].set_index("package")["self_s"]
+    assert (packages["imports"], packages.drop("imports").sum()) == (1000, own)
 
 
 @pytest.mark.parametrize("file", READABLE)

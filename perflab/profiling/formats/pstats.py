@@ -9,6 +9,7 @@ from perflab.core.document import Document
 from perflab.core.errors import PerflabError
 from perflab.core.result import Result
 from perflab.profiling.formats.frames import site_of
+from perflab.profiling.formats.module_bodies import under_their_import
 from perflab.profiling.formats.unfolding import unfold
 from perflab.profiling.profile import Profile, rows
 from perflab.profiling.record import Site, ThreadRecord
@@ -25,7 +26,7 @@ _ALL = ("~", 0, "<all>")
 _START = re.compile(rb"[{\xfb](?:[)\xa9]\x03|[(\xa8]\x03\x00\x00\x00|0\Z)")
 _METHOD = re.compile(r"<method '(\w+)' of '(?:(.*)\.)?(\w+)' objects>")
 _BUILT_IN = re.compile(r"<(?:built-in method|built-in function|function) (?:([\w.]*)\.)?(\w+)(?: .*)?>")
-_ESTIMATED = "The file has callers but no stacks, so the flame graph is an estimate."
+_ESTIMATED = "The file has callers but no stacks, so the flame graph and the roll-up by package are estimates."
 
 
 def recognises(document: Document) -> bool:
@@ -56,7 +57,7 @@ def read(documents: list[Document]) -> tuple[Recording, str]:
                         _add(edges.setdefault((number(caller), number(key)), Sums()), *figures)
         except (EOFError, ValueError, TypeError, AttributeError, OverflowError, MemoryError):
             raise PerflabError(f"{document.name!r} is a pstats file, but is damaged or cut short.") from None
-    tally.add(ThreadRecord("all threads"), unfold(sites, functions, edges))
+    tally.add(ThreadRecord("all threads"), unfold(sites, functions, under_their_import(sites, functions, edges)))
     tally.functions, tally.edges = functions, edges
     counted = any(each.count for each in functions.values())
     slowed = "Counting calls slows each one, so many small calls look dearer than they are. " if counted else ""
