@@ -95,10 +95,9 @@ def graph_tables(graph: Graph) -> dict[str, pd.DataFrame]:
     """`targets` and `links`, for what the roots lead to."""
     before = graph.reach()
     below = _dominated(graph, list(before))
-    depths = {_EVERYTHING: -1}
+    depths = _depths(before)
     rows = []
     for name, via in before.items():
-        depths[name] = depths[via] + 1
         target = graph.targets[name]
         rows.append((name, target.type, target.file_bytes, graph.weigh(below[name]), depths[name], via or None))
     targets = pd.DataFrame(rows, columns=["target", "type", "file_bytes", "only_bytes", "depth", "via"])
@@ -125,9 +124,7 @@ def dropped_table(graph: Graph, cuts: Collection[Link]) -> pd.DataFrame:
 def paths_to(graph: Graph, goal: str) -> tuple[list[list[str]], bool]:
     """Up to `MOST_PATHS` paths from the roots, the shortest first, and whether there may be more."""
     before, roots = graph.reach(), set(graph.roots)
-    depths = {_EVERYTHING: -1}
-    for name, via in before.items():
-        depths[name] = depths[via] + 1
+    depths = _depths(before)
     needed_by = _neighbours(before, [(target, source) for source, target in graph.links if source in before])
     # A path grows backwards. Its length and the depth of its head tell the shortest that it can become.
     queue: list[tuple[int, int, tuple[str, ...]]] = [(depths[goal], 0, (goal,))] if goal in before else []
@@ -142,6 +139,13 @@ def paths_to(graph: Graph, goal: str) -> tuple[list[list[str]], bool]:
             if source not in path:
                 heapq.heappush(queue, (len(path) + depths[source], depths[source], (source, *path)))
     return paths[:MOST_PATHS], bool(queue) or len(paths) > MOST_PATHS
+
+
+def _depths(before: dict[str, str]) -> dict[str, int]:
+    depths = {_EVERYTHING: -1}
+    for name, via in before.items():
+        depths[name] = depths[via] + 1
+    return depths
 
 
 def _dominated(graph: Graph, order: list[str]) -> dict[str, set[str]]:

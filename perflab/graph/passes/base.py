@@ -35,6 +35,11 @@ class NodePass(ir.passes.InPlacePass):
         """Rewrite the node if it suits, and return the number of rewrites."""
 
 
+def keeps_shape(node: ir.Node, source: ir.Value, editor: Editor) -> bool:
+    dims = editor.facts[source].dims
+    return dims is not None and dims == editor.facts[node.outputs[0]].dims
+
+
 def become_view(node: ir.Node, source: ir.Value, view: View | None, editor: Editor) -> bool:
     """Make `node` this view of `source`, if there is a view."""
     if view is None:

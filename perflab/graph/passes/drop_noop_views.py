@@ -4,7 +4,7 @@ import onnx_ir as ir
 
 from perflab.graph.editing import Editor
 from perflab.graph.nodes import VIEWS, attribute, op_of, source_of
-from perflab.graph.passes.base import NodePass, become_view
+from perflab.graph.passes.base import NodePass, become_view, keeps_shape
 from perflab.graph.shapes.views import view_between
 
 
@@ -12,14 +12,9 @@ class DropNoopViews(NodePass):
     def rewrite(self, node: ir.Node, editor: Editor) -> bool:
         if node.op_type == "Transpose":
             return _simplify_transpose(node, editor)
-        if node.op_type == "Identity" or (node.op_type in VIEWS and _keeps_shape(node, source_of(node), editor)):
+        if node.op_type == "Identity" or (node.op_type in VIEWS and keeps_shape(node, source_of(node), editor)):
             return editor.bypass(node, source_of(node))
         return False
-
-
-def _keeps_shape(node: ir.Node, source: ir.Value, editor: Editor) -> bool:
-    dims = editor.facts[source].dims
-    return dims is not None and dims == editor.facts[node.outputs[0]].dims
 
 
 def _simplify_transpose(node: ir.Node, editor: Editor) -> bool:
@@ -34,7 +29,7 @@ def _simplify_transpose(node: ir.Node, editor: Editor) -> bool:
     dims = editor.facts[source].dims
     moving = [axis for axis in order if dims is None or dims[axis] != 1]
     if moving == sorted(moving):
-        if order == sorted(order) or _keeps_shape(node, source, editor):
+        if order == sorted(order) or keeps_shape(node, source, editor):
             return editor.bypass(node, source)
         # The data stays as it is, though the axes of size 1 end up elsewhere.
         if become_view(node, source, view_between(dims, editor.facts[node.outputs[0]].dims, editor.opset), editor):

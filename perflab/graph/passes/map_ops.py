@@ -6,7 +6,7 @@ import onnx_ir as ir
 
 from perflab.graph.editing import Editor
 from perflab.graph.nodes import attribute, operand, source_of
-from perflab.graph.passes.base import NodePass, become_view
+from perflab.graph.passes.base import NodePass, become_view, keeps_shape
 from perflab.graph.shapes.views import reshape_between
 
 Condition = Callable[[ir.Node, Editor], bool]
@@ -32,8 +32,7 @@ def _type_is_known(node: ir.Node, editor: Editor) -> bool:
 
 
 def _same_shape(node: ir.Node, editor: Editor) -> bool:
-    dims = editor.facts[node.inputs[0]].dims
-    return dims is not None and dims == editor.facts[node.outputs[0]].dims
+    return keeps_shape(node, source_of(node), editor)
 
 
 def _not_training(node: ir.Node, editor: Editor) -> bool:
