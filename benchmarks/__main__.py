@@ -4,8 +4,10 @@ import argparse
 import importlib
 import os
 import tempfile
+import traceback
 from pathlib import Path
 
+from benchmarks.figure import Figure
 from benchmarks.page import HEAD, PAGE, names, with_table
 from perflab.core.files import write_atomically
 
@@ -18,16 +20,20 @@ arguments = parser.parse_args()
 if unknown := set(arguments.names) - set(names(page)):
     parser.error(f"no benchmark {unknown.pop()!r}")
 
-missed = False
+failed = False
 with tempfile.TemporaryDirectory() as store:
     os.environ |= {"PERFLAB_HOME": store, "ORT_DISABLE_TELEMETRY": "1"}
     print(HEAD)
     for name in arguments.names or names(page):
         figures = []
-        for figure in importlib.import_module(f"benchmarks.{name}").measure(arguments.scale):
-            print(figure, flush=True)
-            figures.append(figure)
-            missed |= figure.met is False
+        try:
+            for figure in importlib.import_module(f"benchmarks.{name}").measure(arguments.scale):
+                print(figure, flush=True)
+                figures.append(figure)
+        except Exception as error:  # Hours of other parts may be still to come.
+            traceback.print_exc()
+            figures.append(Figure(f"`{name}` did not finish", type(error).__name__, met=False))
+        failed |= any(figure.met is False for figure in figures)
         page = with_table(page, name, figures)
         write_atomically(arguments.output, page.encode())
-raise SystemExit(missed)
+raise SystemExit(failed)

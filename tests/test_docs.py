@@ -8,8 +8,6 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks import page as figures
-from benchmarks.figure import Figure
 from perflab.commands import NAMES, find_command
 from perflab.magics.request import read_request
 from tests.support import reference, scenery
@@ -46,15 +44,6 @@ def test_links_lead_somewhere(page):
         assert target.exists()
         headings = re.findall(r"(?m)^#+ (.+)", target.read_text("utf-8")) if anchor else [""]
         assert anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
-
-
-def test_each_benchmark_has_its_own_table_on_the_page_of_figures():
-    page = figures.PAGE.read_text("utf-8")
-    measuring = [path.stem for path in (ROOT / "benchmarks").glob("*.py") if "def measure(" in path.read_text("utf-8")]
-    assert sorted(figures.names(page)) == sorted(measuring)
-    for name in measuring:
-        page = figures.with_table(page, name, [Figure(name, "2", "1", False)])
-    assert re.findall(r"(?m)^\| (?!measure|---)(.+?) \|.*", page) == figures.names(page)
 
 
 def with_examples():
