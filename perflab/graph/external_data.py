@@ -1,6 +1,5 @@
 """The files beside an ONNX model that hold its weights."""
 
-import mmap
 import os
 from collections.abc import Iterator
 from pathlib import Path, PureWindowsPath
@@ -9,14 +8,22 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     import onnx
 
+_KEY = b"\x08location"
+_BLOCK_BYTES = 2**20
+
 
 def may_have_external_weights(path: Path) -> bool:
     """A search for the key that points to them, which spares most models a parse."""
     try:
-        with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-            return data.find(b"\x08location") >= 0
-    except (OSError, ValueError):
-        return False
+        with path.open("rb") as file:
+            tail = b""
+            while block := file.read(_BLOCK_BYTES):
+                if _KEY in tail + block:
+                    return True
+                tail = block[-len(_KEY) :]
+    except OSError:
+        pass
+    return False
 
 
 def leads_outside(model: Path, location: str) -> bool:

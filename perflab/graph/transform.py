@@ -12,6 +12,7 @@ from perflab.graph.external_data import external_files, weights_name
 from perflab.graph.files import read_model
 from perflab.graph.pipeline import Pipeline
 from perflab.graph.report import PipelineReport
+from perflab.graph.writing import write_model
 
 _LARGEST_INLINE_BYTES = 1_900_000_000
 # Engines need the small tensors that shapes are made of in the graph itself.
@@ -32,7 +33,7 @@ def transform(source: Path, pipeline: Pipeline, target: Path | None) -> Pipeline
             # The original's weights go before the file's bytes are made, which would be a third copy.
             if source.stat().st_size > _WORTH_COLLECTING_BYTES:
                 gc.collect()
-            target.write_bytes(proto.SerializeToString())
+            write_model(proto, target)
     except OSError as error:
         raise PerflabError(f"Can't rewrite {source.name!r}: {error.strerror or error}.") from error
     finally:

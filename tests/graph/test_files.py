@@ -7,7 +7,9 @@ import pytest
 from perflab import PerflabError
 from perflab.graph.census import fingerprint
 from perflab.graph.example import example_transformer
+from perflab.graph.external_data import may_have_external_weights
 from perflab.graph.files import read_model
+from perflab.graph.writing import write_model
 from tests.support.models import model
 
 
@@ -51,3 +53,25 @@ def test_a_fingerprint_ignores_names_and_order_but_not_wiring():
     assert of("q = Elu(x) p = Relu(x) y = Sub(p, q)") == original
     assert of("a = Relu(x) b = Elu(x) y = Sub(b, a)") != original
     assert of("a = Relu(x) b = Elu <alpha = 2.0> (x) y = Sub(a, b)") != original
+
+
+@pytest.mark.parametrize("sizes", [(), range(110, 135), range(16_365, 16_390), (2**21,)], ids=range(4))
+def test_a_model_written_a_weight_at_a_time_is_the_same_model(sizes):
+    """The sizes lie around those at which a length takes another byte."""
+    original = example_transformer()
+    original.graph.ClearField("initializer")
+    for size in sizes:
+        original.graph.initializer.add(name="w", raw_data=b"\xff" * size)
+    onnx.helper.set_model_props(original, {"after": "the graph"})
+    whole = original.SerializeToString()
+    write_model(original, Path("written.onnx"))
+    assert onnx.load("written.onnx").SerializeToString() == whole
+    assert Path("written.onnx").stat().st_size == len(whole)
+
+
+@pytest.mark.parametrize("before", [0, 2**20 - 9, 2**20 - 8, 2**20 - 1, 2**20])
+def test_the_key_of_external_weights_is_found_across_blocks(before):
+    Path("with.onnx").write_bytes(bytes(before) + b"\x08location")
+    Path("without.onnx").write_bytes(bytes(before) + b"\x08locatio")
+    assert may_have_external_weights(Path("with.onnx"))
+    assert not may_have_external_weights(Path("without.onnx"))
