@@ -5,8 +5,6 @@ import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import pandas as pd
-
 from perflab.core.agreement import EXACT_TOLERANCE
 from perflab.core.errors import PerflabError
 from perflab.core.result import Result
@@ -15,7 +13,6 @@ from perflab.experiments.feeds.inputs import Feed, make_feed
 from perflab.experiments.feeds.shapes import shapes_of
 from perflab.experiments.models.drafts import choose_target, draft_of, publish
 from perflab.experiments.models.sources import label, locate, short_label
-from perflab.experiments.optimizing.pipeline_report import pipeline_findings, pipeline_tables, plan_meta
 from perflab.experiments.optimizing.rewriting import Rewriter, own_passes, rewriting_of
 from perflab.experiments.optimizing.verification import Mismatch, Verifier
 from perflab.experiments.variants import Variant
@@ -56,7 +53,13 @@ def optimize_model(plan: OptimizePlan, shop: Workshop) -> Result:
             feed, findings = _feed(specs, inputs, plan)
             sizes = shapes_of(feed.values) if feed else {}
             shop.progress.show(0.1, "running the passes")
-            report = rewriter.rewrite(plan.specs, draft, sizes)
+            finish = rewriter.begin(plan.specs, draft, sizes)
+            # pandas takes as long to import as many a model to rewrite, so the two go side by side.
+            import pandas as pd
+
+            from perflab.experiments.optimizing.pipeline_report import pipeline_findings, pipeline_tables, plan_meta
+
+            report = finish()
         verifier = Verifier(shop, engine, source, specs, tolerance)
         if plan.verify and feed:
             verifier.prepare(feed, plan.shapes)
