@@ -8,6 +8,7 @@ from perflab.commands.shared.keeping import keep
 from perflab.commands.shared.options import Name
 from perflab.commands.syntax.definition import Option, Variables, code_command
 from perflab.core.errors import PerflabError, suggest
+from perflab.core.garbage import without_collections
 from perflab.core.interrupts import InterruptGuard
 from perflab.core.paths import without_home
 from perflab.core.result import Result
@@ -57,10 +58,14 @@ class Profiler:
         assert self._recorder is not None
         recorder, self._recorder = self._recorder, None
         with self._guard:
-            recording = recorder.stop()
-            from perflab.profiling.summary import summarise
+            self._result = keep(self._finish(recorder), self._name)
 
-            self._result = keep(summarise(recording, "block", self._mode, MODES[self._mode].distortion), self._name)
+    @without_collections
+    def _finish(self, recorder: Recorder) -> Result:
+        recording = recorder.stop()
+        from perflab.profiling.summary import summarise
+
+        return summarise(recording, "block", self._mode, MODES[self._mode].distortion)
 
     def _adapt(self, code: CodeType, variables: dict[str, Any]) -> CodeType:
         return self._recorder.adapt(code, variables) if self._recorder else code

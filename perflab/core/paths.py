@@ -1,9 +1,9 @@
 """Short names for source files: `Cell 3`, `numpy/linalg/_linalg.py`. None shows where a home folder is."""
 
 import os
+import posixpath
 import re
 import sys
-from pathlib import PurePosixPath
 
 from perflab.core.notebook import cell_label
 
@@ -37,7 +37,7 @@ def without_home(text: str) -> str:
 
 
 def _posix(path: str) -> str:
-    return PurePosixPath(os.path.normpath(path).replace("\\", "/")).as_posix()
+    return posixpath.normpath(path.replace("\\", "/"))
 
 
 def _folder(path: str) -> str:

@@ -8,6 +8,7 @@ import onnx
 import onnx_ir as ir
 
 from perflab.core.errors import PerflabError, summarise
+from perflab.core.garbage import without_collections
 from perflab.graph.external_data import external_files, weights_name
 from perflab.graph.files import read_model
 from perflab.graph.pipeline import Pipeline
@@ -21,11 +22,10 @@ _WORTH_COLLECTING_BYTES = 10_000_000
 _KEPT_FIELDS = ("producer_name", "producer_version", "domain", "model_version", "doc_string")
 
 
+@without_collections
 def transform(source: Path, pipeline: Pipeline, target: Path | None) -> PipelineReport:
     """Weights go to a file beside `target` if the source had them apart, or if they wouldn't fit in it."""
-    collecting = gc.isenabled()
-    # Each full collection would walk the whole graph and free nothing. The libraries log what they skip.
-    gc.disable()
+    # The libraries log what they skip.
     logging.disable(logging.WARNING)
     try:
         proto, report = _rewrite(source, pipeline, target)
@@ -38,8 +38,6 @@ def transform(source: Path, pipeline: Pipeline, target: Path | None) -> Pipeline
         raise PerflabError(f"Can't rewrite {source.name!r}: {error.strerror or error}.") from error
     finally:
         logging.disable(logging.NOTSET)
-        if collecting:
-            gc.enable()
     return report
 
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from perflab.core.garbage import without_collections
 from perflab.profiling.places import OWN_CODE
 from perflab.profiling.profile import label, place, rows
 from perflab.render.pages import page
@@ -54,6 +55,7 @@ def flame_graph(
     return Interactive(lambda: page("flame", _data(root, frames, unit, still, notes, most_bytes)), height, still)
 
 
+@without_collections
 def _tree(stacks: pd.DataFrame, columns: list[str]) -> tuple[_Frame, list[_Frame], bool]:
     """Python's import machinery becomes one frame an import, and so does a very deep recursion."""
     root = _Frame(_Name("all", "", 0, "", "all", ""), -1, [0.0] * len(columns))
