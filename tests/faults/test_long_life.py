@@ -10,13 +10,21 @@ from tests.support.waiting import wait_until
 from tests.support.workbench import LINES, cell_for, workbench
 
 pytestmark = pytest.mark.system
-READING = "(gc.collect(), len(gc.get_objects()), (own := psutil.Process()).memory_info().rss, own.num_fds())[1:]"
+READING = """
+def reading():
+    # IPython saves each cell from a thread, which holds a journal open meanwhile. This waits for it.
+    get_ipython().history_manager.writeout_cache()
+    gc.collect()
+    own = psutil.Process()
+    return len(gc.get_objects()), own.memory_info().rss, own.num_fds()
+"""
 
 
 def test_many_commands_keep_memory_descriptors_and_threads_flat(tmp_path):
     lines = [line for line, seconds in LINES.items() if SOAKING or seconds <= 0.5 or line.startswith("ops")]
     readings, done = [], 0
     with workbench(tmp_path) as kernel:
+        kernel.run(READING)
         kernel.run("for _ in range(10): perflab.dashboard('before')")
         before = kernel.value("leftovers()")
         while done < count(4 * len(lines), 500):
@@ -25,7 +33,7 @@ def test_many_commands_keep_memory_descriptors_and_threads_flat(tmp_path):
             done += len(lines)
             kernel.run("%reload_ext perflab")
             assert kernel.value("leftovers()") == before
-            readings.append(kernel.value(READING))
+            readings.append(kernel.value("reading()"))
         registered = "ip.input_transformers_post, ip.Completer.custom_matchers"
         assert kernel.value(f"(ip := get_ipython()) and [len(each) for each in ({registered})]") == [1, 1]
     print(f"{done} commands; objects, bytes and descriptors after each {len(lines)}: {readings}")
