@@ -12,6 +12,8 @@ import onnx
 import pytest
 
 import perflab
+from perflab.core.progress import Progress, watched_by
+from perflab.experiments.models.hub import download
 
 
 class Hub(http.server.BaseHTTPRequestHandler):
@@ -83,6 +85,22 @@ def test_the_hubs_telemetry_is_off_for_the_download_alone(monkeypatch):
     with pytest.raises(perflab.PerflabError, match="telemetry off: True"):
         perflab.run("hf://owner/tiny/model.onnx")
     assert constants.HF_HUB_DISABLE_TELEMETRY is False
+
+
+def test_the_two_bars_of_a_xet_download_make_one_share_that_never_falls(monkeypatch):
+    def fetch(*arguments, tqdm_class, **unused):
+        with tqdm_class(total=100) as written, tqdm_class(total=100) as received:
+            for bar, count in [(received, 60), (written, 20), (received, 20), (written, 80)]:
+                bar.update(count)
+                bar.refresh()
+        return "weights.bin"
+
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", fetch)
+    shares = []
+    with watched_by(lambda done, doing: shares.append(done)):
+        download("owner/tiny/weights.bin", Progress("run"))
+    assert shares == sorted(shares)
+    assert set(shares) == {0, 0.6, 0.8, 1}
 
 
 @pytest.mark.parametrize(

@@ -41,6 +41,7 @@ def _fetch(place: Any, file: str, progress: Progress) -> Path:
     from huggingface_hub import constants, errors, hf_hub_download
 
     repository, revision = place.id, place.revision
+    done = 0.0
 
     class Bar(tqdm):  # type: ignore[type-arg]
         """The hub's own bar is a widget, which a saved notebook can't show."""
@@ -51,7 +52,10 @@ def _fetch(place: Any, file: str, progress: Progress) -> Path:
             super().__init__(total=total, initial=initial, file=io.StringIO())
 
         def display(self, msg: str | None = None, pos: int | None = None) -> None:
-            progress.show(self.n / (self.total or self.n or 1), f"downloading {file}")
+            # A download from Xet storage has two bars: for the bytes received, and for those written.
+            nonlocal done
+            done = max(done, self.n / (self.total or self.n or 1))
+            progress.show(done, f"downloading {file}")
 
     telemetry_was_off, constants.HF_HUB_DISABLE_TELEMETRY = constants.HF_HUB_DISABLE_TELEMETRY, True
     try:
