@@ -10,7 +10,7 @@ def ablate(
     inputs: shared.Inputs = None,
     shapes: shared.Shapes = None,
     budget: shared.WallBudget = 60.0,
-    tolerance: shared.Tolerance = 1e-4,
+    tolerance: shared.Tolerance = None,
     *,
     engine: shared.Engine = None,
     on: shared.On = (),
@@ -30,12 +30,13 @@ def ablate(
     Where another pass takes over its work, the two are also switched off together.
     """
     from perflab.experiments.ablation.ablate import ablate_model
+    from perflab.experiments.checking.reference import Terms
     from perflab.experiments.racing.ground import RacePlan, checked_plan
     from perflab.experiments.variants import one_variant
     from perflab.experiments.workshop import open_workshop
 
     base = one_variant(model, engine, on, off, threads, level, options)
-    plan = checked_plan(RacePlan(model, [base], inputs, shapes, budget, margin, tolerance, sync), check)
+    plan = checked_plan(RacePlan(model, [base], inputs, shapes, budget, margin, Terms.checked(tolerance, check), sync))
     keeper = Keeper(name)
     with open_workshop("ablate", timeout) as shop:
         ablate_model(plan, shop, keeper)

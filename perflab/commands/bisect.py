@@ -9,7 +9,7 @@ def bisect(
     model: shared.Model,
     inputs: shared.Inputs = None,
     shapes: shared.Shapes = None,
-    tolerance: shared.Tolerance = 1e-4,
+    tolerance: shared.Tolerance = None,
     *,
     engine: shared.Engine = None,
     on: shared.On = (),
@@ -27,11 +27,12 @@ def bisect(
     shows the fault, names the first tensor that differs, and gives options that avoid it.
     """
     from perflab.experiments.bisection.bisect import bisect_model
+    from perflab.experiments.checking.reference import Terms
     from perflab.experiments.racing.ground import RacePlan, checked_plan
     from perflab.experiments.variants import one_variant
     from perflab.experiments.workshop import open_workshop
 
     given = one_variant(model, engine, on, off, threads, level, options)
-    plan = checked_plan(RacePlan(model, [given], inputs, shapes, tolerance=tolerance), check)
+    plan = checked_plan(RacePlan(model, [given], inputs, shapes, terms=Terms.checked(tolerance, check)))
     with open_workshop("bisect", timeout) as shop:
         return keep(bisect_model(plan, shop), name)

@@ -104,7 +104,7 @@ def convert(
         bool, Option("trace each stage to its lines of Python", form="switch", flag="--profile")
     ] = False,
     check: Annotated[bool, Option("don't compare outputs", form="switch", flag="--no-check")] = True,
-    tolerance: shared.Tolerance = 1e-4,
+    tolerance: shared.Tolerance = None,
     timeout: shared.Timeout = 600.0,
     name: shared.Name = None,
 ) -> Result:

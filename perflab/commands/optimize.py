@@ -40,7 +40,7 @@ def optimize(
     *,
     tolerance: Annotated[
         float | None,
-        Option("the largest relative error to accept; 1e-4, or more with a lossy pass", "SHARE", read=readers.share),
+        Option("the largest error to accept; if not given, what rounding or a lossy pass explains", "SHARE", read=readers.share),
     ] = None,
     timeout: shared.Timeout = 600.0,
     name: shared.Name = None,
@@ -50,6 +50,7 @@ def optimize(
     Every exact pass is on at the start. The outputs are compared with the original's at two sizes of the dynamic
     dimensions; if they differ, the error names the guilty pass and nothing is written.
     """
+    from perflab.experiments.checking.reference import Terms
     from perflab.experiments.optimizing.optimize import OptimizePlan, optimize_model
     from perflab.experiments.optimizing.pass_choice import choose_pipeline, pass_names
     from perflab.experiments.variants import resolve_variants
@@ -57,9 +58,8 @@ def optimize(
 
     (variant,) = resolve_variants({"model": model}, None)
     specs = choose_pipeline(on, off, only, variant.engine.pass_names())
-    if tolerance is not None:
-        tolerance = checks.positive("tolerance", tolerance, or_zero=True)
+    terms = Terms.checked(tolerance, verify)
     with open_workshop("optimize", timeout) as shop:
         named = (*pass_names(on), *pass_names(only))
-        result = optimize_model(OptimizePlan(variant, specs, named, output, inputs, shapes, verify, tolerance), shop)
+        result = optimize_model(OptimizePlan(variant, specs, named, output, inputs, shapes, terms), shop)
     return keep(result, name)

@@ -14,7 +14,7 @@ def run(
     inputs: shared.Inputs = None,
     shapes: shared.Shapes = None,
     budget: shared.Budget = 5.0,
-    tolerance: shared.Tolerance = 1e-4,
+    tolerance: shared.Tolerance = None,
     *,
     engine: shared.Engine = None,
     on: shared.On = (),
@@ -34,6 +34,7 @@ def run(
     `variants` is a dict of such overrides by name, and its first entry is the baseline. Every variant runs
     in fresh worker processes, and its outputs are compared with those of the unoptimised model.
     """
+    from perflab.experiments.checking.reference import Terms
     from perflab.experiments.racing.ground import RacePlan, checked_plan
     from perflab.experiments.racing.race import race_models
     from perflab.experiments.variants import resolve_variants
@@ -41,7 +42,7 @@ def run(
 
     common = {"model": model, "engine": engine, "on": on, "off": off}
     chosen = resolve_variants(common | {"threads": threads, "level": level, "options": options}, variants)
-    plan = checked_plan(RacePlan(model, chosen, inputs, shapes, budget, margin, tolerance, sync), check)
+    plan = checked_plan(RacePlan(model, chosen, inputs, shapes, budget, margin, Terms.checked(tolerance, check), sync))
     keeper = Keeper(name)
     with open_workshop("run", timeout) as shop:
         race_models(plan, shop, keeper)

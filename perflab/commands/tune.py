@@ -7,6 +7,7 @@ from perflab.commands.shared.keeping import Keeper
 from perflab.commands.syntax import readers
 from perflab.commands.syntax.definition import Option, command
 from perflab.core import checks
+from perflab.core.errors import PerflabError
 from perflab.core.result import Result
 from perflab.core.snippet import require_callable
 from perflab.engines.registry import engine_names, find_engine
@@ -19,7 +20,7 @@ from perflab.engines.registry import engine_names, find_engine
 )
 def tune(
     model: shared.Model,
-    tolerance: shared.Tolerance = 1e-4,
+    tolerance: shared.Tolerance = None,
     budget: shared.WallBudget = 60.0,
     inputs: shared.Inputs = None,
     shapes: shared.Shapes = None,
@@ -65,6 +66,7 @@ def tune(
     plain code that runs it.
     """
     from perflab.experiments.feeds.samples import list_samples
+    from perflab.experiments.checking.reference import Terms
     from perflab.experiments.racing.ground import RacePlan, checked_plan
     from perflab.experiments.tuning.goals import Goal
     from perflab.experiments.tuning.tune import TunePlan, tune_model
@@ -73,11 +75,13 @@ def tune(
 
     if metric is not None:
         require_callable(metric, "metric")
+    if (terms := Terms.checked(tolerance, check)) is None and (metric is not None or samples is not None):
+        raise PerflabError("With --no-check no outputs are compared, so --samples and --metric have no use.")
     engines, counts = checks.names(engine), checks.wholes("number of threads", threads)
     default = one_variant(model, next(iter(engines), None), on, off, next(iter(counts), None), level, options)
-    race = RacePlan(model, [default], inputs, shapes, budget, margin, tolerance, sync, list_samples(samples))
+    race = RacePlan(model, [default], inputs, shapes, budget, margin, terms, sync, list_samples(samples))
     aim = Goal.checked(goal, concurrency, max_memory)
-    plan = TunePlan(checked_plan(race, check), aim, list(map(find_engine, engines)), counts, static, metric, output)
+    plan = TunePlan(checked_plan(race), aim, list(map(find_engine, engines)), counts, static, metric, output)
     keeper = Keeper(name)
     with open_workshop("tune", timeout) as shop:
         tune_model(plan, shop, keeper)

@@ -4,7 +4,7 @@ import importlib.util
 import re
 import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ import psutil
 
 from perflab.core.errors import missing_extra
 from perflab.engines.crowd import Crowd
-from perflab.engines.protocol import Engine, ExecutedGraph, InputSpec, Settings
+from perflab.engines.protocol import Engine, ExecutedGraph, InputSpec, Settings, Traits
 from perflab.engines.rewarming import warm_again
 from perflab.timing.devices import Sync, synchroniser
 
@@ -57,6 +57,27 @@ class Host:
         began = time.perf_counter()
         self._session = self._engine.load(model, settings)
         return Loaded(time.perf_counter() - began, self._session.threads, tuple(self._session.notes))
+
+    def traits(self, model: Path) -> Traits:
+        return self._engine.traits(model)
+
+    def untaken_branches(self, model: Path, feeds: Sequence[Mapping[str, Any]], folder: Path) -> list[str]:
+        return self._engine.untaken_branches(model, feeds, folder)
+
+    def load_perturbed(self, model: Path, perturb: Callable[[Any], Any]) -> None:
+        self.unload()
+        self._session = self._engine.load_perturbed(model, perturb)
+
+    def load_strict(self, model: Path) -> bool:
+        """Whether the engine has such a way to load this model."""
+        self.unload()
+        if (session := self._engine.load_strict(model)) is None:
+            return False
+        self._session = session
+        return True
+
+    def notes(self) -> tuple[str, ...]:
+        return tuple(self._session.notes)
 
     def unload(self) -> None:
         vars(self).pop("_session", None)

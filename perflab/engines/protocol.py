@@ -46,6 +46,19 @@ class InputSpec:
 
 
 @dataclass(frozen=True)
+class Traits:
+    """What the output check must know of a model.
+
+    `precision` is the coarsest that it computes in: float32, float16, bfloat16 or int8. `choices` has, for each input
+    that a branch tests, values that lead either way. `branches` says that some of it may not run on a given input.
+    """
+
+    precision: str = "float32"
+    choices: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
+    branches: bool = False
+
+
+@dataclass(frozen=True)
 class PassReport:
     """What one of the engine's passes did while a model loaded. None means unknown."""
 
@@ -181,6 +194,27 @@ class Engine(abc.ABC):
     def recipe(self, model: Path, settings: Settings, path: str) -> str | None:
         """Python that loads the model from `path` with these settings and no perflab, and defines `run(inputs)`."""
         return None
+
+    def traits(self, model: Path) -> Traits:
+        return Traits()
+
+    def load_perturbed(self, model: Path, perturb: Callable[[Any], Any]) -> Session:
+        """With optimisation off, and `perturb(array)` in the place of each weight that can be reached.
+
+        What that does to the outputs is the measure of the model's own rounding noise.
+        """
+        return self.load(model, self.unoptimised)
+
+    def load_strict(self, model: Path) -> Session | None:
+        """With every float16 value really rounded, if the model has any and the engine would compute them in float32.
+
+        After a run, the session's `notes` name the first value that overflowed, if one did.
+        """
+        return None
+
+    def untaken_branches(self, model: Path, feeds: Sequence[Mapping[str, Any]], folder: Path) -> list[str]:
+        """A description of each branch that none of the inputs reaches. It is called if the traits have `branches`."""
+        return []
 
     @abc.abstractmethod
     def start(self) -> str:

@@ -72,12 +72,10 @@ class Staging:
             self._files[key] = engine.stage(located, self.folder)
         return self._files[key]
 
-    def evaluate(self, model: object, arrays: Arrays) -> dict[str, Any]:
-        """The outputs of a model in memory, run as it is in this process."""
+    def chain_as_given(self, model: object) -> Chain:
+        """For running a model in memory as it is, in this process."""
         found = identify(model, tensors_in(self._offered[0]))[0][1]
-        chain = self.chain(found, next(iter(ways_from(found.format).values())), Wishes())
-        with quietly(), chain.borrow():
-            return dict(chain.evaluate(arrays))
+        return self.chain(found, next(iter(ways_from(found.format).values())), Wishes())
 
     def chain(self, found: Found, steps: list[Step], wishes: Wishes) -> Chain:
         if self.lives(found.model):

@@ -10,6 +10,7 @@ from perflab.core import units
 from perflab.core.result import Result
 from perflab.render.race_context import race_context
 from perflab.render.ratios import TONES, ratio_columns, row_in_words
+from perflab.render.output_check import rows_in_words
 from perflab.render.view import Block, Column, Layout, Table, Tone
 
 if TYPE_CHECKING:
@@ -30,7 +31,8 @@ def ablate_view(result: Result) -> Layout:
     if len(frame):
         about = [Column.of(name, list(frame[name]), numeric=False) for name in ("pass", "owner", "description")]
         blocks.append(Table(about, "What the passes do"))
-    return Layout(race_context(result), _lead(frame, result.tables["variants"]), blocks)
+    variants = result.tables["variants"]
+    return Layout(race_context(result), f"{_lead(frame, variants)} {rows_in_words(variants)}".strip(), blocks)
 
 
 def ablate_plot(result: Result) -> "Figure":

@@ -1,5 +1,6 @@
 """The view of a `bisect` result."""
 
+from perflab.accuracy.comparison import NOT_CHECKED
 from perflab.core.result import Result
 from perflab.render.frame_tables import frame_table
 from perflab.render.view import Block, Column, Layout, Table
@@ -22,4 +23,6 @@ def bisect_view(result: Result) -> Layout:
     lead = (
         f"The model {fault}. {blame} to blame." if fault else "There is no fault: the model works with these options."
     )
+    if not fault and result.meta.get("outputs") == NOT_CHECKED:
+        lead = "The model runs with these options. Its outputs are not checked."
     return Layout([f"{engine} {result.meta['versions'][engine]}"], lead, blocks)

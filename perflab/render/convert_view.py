@@ -5,6 +5,7 @@ import pandas as pd
 from perflab.core import units
 from perflab.core.result import Result
 from perflab.render.frame_tables import share_cell
+from perflab.render.output_check import meta_in_words
 from perflab.render.view import Block, Cell, Column, Image, Layout, Listing, Table
 
 _MOST_FUNCTIONS = 15
@@ -46,10 +47,7 @@ def _lead(result: Result) -> str:
     if meta["failed_stage"]:
         return f"It stopped after {took}."
     lead = f"It took {took}." + (f" Wrote {meta['output']}." if meta["output"] else "")
-    if meta.get("max_error") is not None:
-        sizes = units.counted(len(result.tables["checks"]), "size")
-        lead += f" Outputs checked against the source at {sizes}; max error {meta['max_error']:.2g}."
-    return lead
+    return f"{lead} {meta_in_words(meta, len(result.tables.get('checks', ())))}".strip()
 
 
 def _waterfall(result: Result) -> bytes:

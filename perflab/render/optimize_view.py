@@ -4,6 +4,7 @@ import pandas as pd
 
 from perflab.core import units
 from perflab.core.result import Result
+from perflab.render.output_check import meta_in_words
 from perflab.render.view import Block, Cell, Column, Layout, Table
 
 _VIEW_OPS = ("Reshape", "Squeeze", "Unsqueeze", "Flatten", "Identity")
@@ -17,8 +18,7 @@ def optimize_view(result: Result) -> Layout:
         f"Wrote {result.meta['output']}: {operators['before'].sum():,} → {operators['after'].sum():,} nodes, "
         f"{views['before'].sum():,} → {views['after'].sum():,} of them views."
     )
-    if len(checks):
-        lead += f" Outputs checked at {units.counted(len(checks), 'size')}; max error {checks['max_error'].max():.2g}."
+    lead = f"{lead} {meta_in_words(result.meta, len(checks))}".strip()
     if "memory" in result.tables:
         peak, unshared = (units.size(result.meta[key]) for key in ("peak_bytes", "peak_unshared_bytes"))
         floor = " or more" if result.tables["buffers"]["bytes"].isna().any() else ""

@@ -6,7 +6,9 @@ from typing import Any
 
 import pandas as pd
 
+from perflab.accuracy.comparison import NOT_CHECKED
 from perflab.core import units
+from perflab.render.output_check import is_unchecked
 from perflab.render.view import Cell, Column, Tone
 
 TONES: dict[str, Tone] = {"faster": "good", "slower": "bad", "wrong": "bad", "failed": "bad", "unclear": "doubt"}
@@ -37,8 +39,14 @@ def ratio_columns(frame: pd.DataFrame, title: str = "ratio", tones: dict[str, To
     return [
         Column.of(title, [ratio for ratio, _ in texts]),
         Column.of("95% interval", [interval for _, interval in texts]),
-        Column("verdict", [Cell(word, tones.get(word, "plain")) for word in frame["verdict"]], numeric=False),
+        Column("verdict", [_verdict(row, tones) for row in frame.to_dict("records")], numeric=False),
     ]
+
+
+def _verdict(row: Mapping[Any, Any], tones: dict[str, Tone]) -> Cell:
+    if is_unchecked(row):
+        return Cell(f"{row['verdict']}, {NOT_CHECKED}", "doubt")
+    return Cell(row["verdict"], tones.get(row["verdict"], "plain"))
 
 
 def row_in_words(row: Mapping[Any, Any]) -> str:

@@ -8,6 +8,7 @@ from perflab.core import units
 from perflab.core.result import Result
 from perflab.render.frame_tables import frame_table
 from perflab.render.ratios import ratio_columns
+from perflab.render.output_check import rows_in_words
 from perflab.render.view import Block, Column, Image, Layout, Table
 
 _MOST_ROWS = 60
@@ -32,7 +33,8 @@ def sweep_view(result: Result) -> Layout:
         blocks.append(Image("Scaling", lambda: _picture(result)))
     engines = dict.fromkeys(each["engine"] for each in result.meta["variants"].values())
     context = [f"{name} {version}" for name in engines if (version := result.meta["versions"].get(name))]
-    return Layout([*context, units.counted(len(result.tables["hosts"]), "host")], _lead(frame), blocks)
+    lead = f"{_lead(frame)} {rows_in_words(frame)}".strip()
+    return Layout([*context, units.counted(len(result.tables["hosts"]), "host")], lead, blocks)
 
 
 def _picture(result: Result) -> bytes:

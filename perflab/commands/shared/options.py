@@ -74,7 +74,10 @@ EngineOptions = Annotated[
     Mapping[str, Any] | None,
     Option("one of the engine's own settings", "KEY=VALUE", flag="--option", read=readers.setting, gather="dict"),
 ]
-Tolerance = Annotated[float, Option("the largest relative error that is not wrong", "SHARE", read=readers.share)]
+Tolerance = Annotated[
+    float | None,
+    Option("the largest error that is not wrong; if not given, what rounding explains", "SHARE", read=readers.share),
+]
 Check = Annotated[
     bool, Option("don't compare outputs: for different models, or random ones", form="switch", flag="--no-check")
 ]

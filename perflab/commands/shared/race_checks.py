@@ -1,5 +1,7 @@
 """Checking a race against a baseline: side by side where that can be done, and else by the stored times."""
 
+import math
+
 from perflab.core.errors import PerflabError
 from perflab.core.result import Result
 from perflab.experiments.models.sources import short_label
@@ -9,22 +11,24 @@ from perflab.reports.regressions import check_times, raced_row, stored_rows
 
 def check_races(new: Result | None, model: object, rematch: Rematch) -> Result:
     """`new` is the result to check. With None, the `model` is measured as the baseline was."""
-    old, threshold = rematch.baseline, rematch.threshold
-    stored = stored_rows(new, old, threshold).to_dict("records") if new else []
+    old, threshold, check = rematch.baseline, rematch.threshold, rematch.check
+    stored = stored_rows(new, old, threshold, check) if new else []
     pairs = _pairs(old, new)
-    races = {title: rematch.side_by_side(was, new, now, model) for title, (was, now) in pairs.items()}
     if new is None and not pairs:
         raise PerflabError("Only a tuning for latency can be measured again here. Tune the new model, and check that.")
-    if new is None and (left := [title for title, race in races.items() if race is None]):
+    # What fails on the result's own terms stays so.
+    own = stored_rows(new, old, math.inf, False) if new else []
+    faults = {row["variant"] for row in own if not row["passed"]}
+    then, raced = {row["variant"]: row for row in old.frame.to_dict("records")}, {}
+    for title, (was, now) in pairs.items():
+        if title not in faults and (race := rematch.side_by_side(was, new, now, model)):
+            raced[title] = raced_row(title, race, then[was], threshold, check)
+    if new is None and (left := [title for title in pairs if title not in raced]):
         new = rematch.measure(model, left)
-        rows = stored_rows(new, old, threshold).to_dict("records")
-        stored = [row for row in rows if row["verdict"] != "gone"]
-    raced = {title: raced_row(title, race, threshold) for title, race in races.items() if race}
-    # What was wrong on the result's own terms stays so.
-    faults = [row for row in stored if row["verdict"] in ("wrong", "failed") or row["variant"] not in raced]
-    kept = [row for title, row in raced.items() if title not in [each["variant"] for each in faults]]
+        stored = [row for row in stored_rows(new, old, threshold, check) if row["verdict"] != "gone"]
+    rows = [*raced.values(), *(row for row in stored if row["variant"] not in raced)]
     subject = new or Result(old.kind, short_label(model), {}, {"versions": rematch.shop.versions})
-    return check_times(subject, old, [*kept, *faults], threshold, rematch.notes)
+    return check_times(subject, old, rows, threshold, rematch.notes, check)
 
 
 def _pairs(old: Result, new: Result | None) -> dict[str, tuple[str, str]]:

@@ -2,7 +2,9 @@
 
 import os
 import sys
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from perflab.core.errors import PerflabError
 from perflab.engines.onnx_exposure import ONNX_EXPOSURE
@@ -17,6 +19,7 @@ from perflab.engines.protocol import (
     Rewriting,
     Session,
     Settings,
+    Traits,
     Tunables,
 )
 
@@ -93,6 +96,26 @@ class OnnxRuntime(Engine):
         from perflab.engines.onnxruntime.session import OrtSession
 
         return OrtSession(model, settings)
+
+    def traits(self, model: Path) -> Traits:
+        from perflab.engines.onnx_traits import read_traits
+
+        return read_traits(model)
+
+    def load_perturbed(self, model: Path, perturb: Callable[[Any], Any]) -> Session:
+        from perflab.engines.onnxruntime.probes import load_perturbed
+
+        return load_perturbed(model, perturb)
+
+    def load_strict(self, model: Path) -> Session | None:
+        from perflab.engines.onnxruntime.probes import load_strict
+
+        return load_strict(model)
+
+    def untaken_branches(self, model: Path, feeds: Sequence[Mapping[str, Any]], folder: Path) -> list[str]:
+        from perflab.engines.onnxruntime.probes import untaken_branches
+
+        return untaken_branches(model, feeds, folder)
 
     def inspect(self, model: Path, settings: Settings, folder: Path, thorough: bool) -> ExecutedGraph:
         from perflab.engines.onnxruntime.inspection import inspect

@@ -10,12 +10,13 @@ from perflab.experiments.ablation.removals import OURS, Removal, Survey
 from perflab.timing.advice import failure_findings, overrun
 from perflab.timing.outcome import Outcome
 
-_RACED = ("ratio", "ratio_low", "ratio_high", "verdict", "median_s", "max_error", "workers")
+_RACED = ("ratio", "ratio_low", "ratio_high", "verdict", "median_s", "max_error", "error_limit", "outputs", "workers")
 _KINDS = {
     "pass": "str",
     "owner": "str",
     **dict.fromkeys(_RACED, "float64"),
     "verdict": "str",
+    "outputs": "str",
     "workers": "int64",
     **dict.fromkeys(("rewrites", "nodes_change", "load_change_s", "peak_rss_change_bytes"), "float64"),
     "same_graph": "bool",

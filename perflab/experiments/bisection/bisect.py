@@ -6,6 +6,8 @@ from dataclasses import replace
 
 import pandas as pd
 
+from perflab.accuracy.comparison import DIFFER, MATCH, NOT_CHECKED
+from perflab.experiments.checking.summary import check_options, reference_findings
 from perflab.core import units
 from perflab.core.errors import PerflabError
 from perflab.core.result import Result
@@ -45,7 +47,7 @@ def bisect_model(plan: RacePlan, shop: Workshop) -> Result:
     ]
     cures = _cures(given.without([members[0] for members in sets], "")) if fault else ()
     cure = next((each for each in cures if trials.fault(each) is None), None)
-    tensor = first_wrong_tensor(trials.ground, given) if fault and fault.kind == WRONG else None
+    tensor = first_wrong_tensor(trials.ground, given, fault.case) if fault and fault.kind == WRONG else None
     tries = [
         (number, *_outcome(variant, found, suspects)) for number, (variant, found) in enumerate(trials.log.values(), 1)
     ]
@@ -53,6 +55,7 @@ def bisect_model(plan: RacePlan, shop: Workshop) -> Result:
         "blamed": pd.DataFrame(rows, columns=list(_BLAMED)).astype(_BLAMED).drop_duplicates("pass", ignore_index=True),
         "tries": pd.DataFrame(tries, columns=list(_TRIES)).astype(_TRIES),
     }
+    reference = trials.ground.reference
     findings = list(_findings(trials, fault, cure, len(suspects)))
     if tensor:
         where = f"tensor to differ is {tensor.name!r}, from {tensor.maker}" if tensor.maker else None
@@ -60,7 +63,8 @@ def bisect_model(plan: RacePlan, shop: Workshop) -> Result:
         findings.insert(1, f"The first {where} (error {tensor.error:.2g}).")
     meta = {
         "model": label(plan.model),
-        "options": given.describe() | {"tolerance": plan.tolerance},
+        "options": given.describe() | check_options(reference),
+        "outputs": DIFFER if fault and fault.kind == WRONG else MATCH if reference and not reference.gaps else NOT_CHECKED,
         "fault": fault.kind if fault else None,
         "tensor": tensor.name if tensor else None,
         "avoid": cure.describe() if cure else None,
@@ -119,4 +123,6 @@ def _findings(trials: Trials, fault: Fault | None, cure: Variant | None, suspect
         yield f"The model was only loaded, not run. {trials.unrunnable}"
     elif trials.ground.reference is None:
         yield "Outputs were not checked."
+    else:
+        yield from reference_findings(trials.ground.reference)
     yield from assumed_sizes(feed.assumed)

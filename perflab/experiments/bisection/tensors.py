@@ -13,7 +13,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from perflab.core.agreement import max_error
+from perflab.accuracy.comparator import Comparator
+from perflab.accuracy.padding import Padding
 from perflab.core.errors import PerflabError
 from perflab.engines.host import Host
 from perflab.engines.protocol import Exposure
@@ -30,10 +31,11 @@ class Tensor(NamedTuple):
     error: float
 
 
-def first_wrong_tensor(ground: Ground, variant: Variant) -> Tensor | None:
-    shop, entrant = ground.shop, ground.ready(variant)
-    assert ground.reference is not None
-    source, tolerance = shop.source(variant), ground.plan.tolerance or 0
+def first_wrong_tensor(ground: Ground, variant: Variant, case: int) -> Tensor | None:
+    shop, entrant, reference = ground.shop, ground.ready(variant), ground.reference
+    assert reference is not None
+    source, comparator = shop.source(variant), reference.comparators[case]
+    values = {name: reference.cases[case].values[name] for name in entrant.feed.values}
 
     def outputs(each: Variant, names: Sequence[str] = ()) -> dict[str, Any]:
         shop.progress.show(0.95, "looking for the first wrong tensor")
@@ -43,12 +45,12 @@ def first_wrong_tensor(ground: Ground, variant: Variant) -> Tensor | None:
             shop.ask(each.engine, Host.load, file := shop.file(each), each.settings)
             if names and file != each.model:
                 shutil.rmtree(file.parent, ignore_errors=True)
-            return shop.ask(each.engine, Host.outputs, entrant.feed.values)
+            return shop.ask(each.engine, Host.outputs, values)
 
-    def first_of(expected: dict[str, Any], found: dict[str, Any], makers: dict[str, str]) -> Tensor | None:
-        shared = (name for name in makers if name in expected and name in found)
-        tensors = (Tensor(name, makers[name], max_error(expected[name], found[name])) for name in shared)
-        return next((each for each in tensors if each.error > tolerance), None)
+    def first_of(expected: Comparator, found: dict[str, Any], makers: dict[str, str]) -> Tensor | None:
+        shared = (name for name in makers if name in expected.expected and name in found)
+        compared = ((name, expected.compare_one(name, found[name])) for name in shared)
+        return next((Tensor(name, makers[name], each.error) for name, each in compared if each.differs), None)
 
     @functools.cache
     def wrong_from(start: int) -> Tensor | None:
@@ -61,7 +63,8 @@ def first_wrong_tensor(ground: Ground, variant: Variant) -> Tensor | None:
         engine = own_engine(source) or variant.engine
         try:
             makers = shop.ask(engine, _tensors, exposure, source)
-            expected = outputs(Variant("", engine, variant.model, engine.unoptimised), list(makers))
+            inner = outputs(Variant("", engine, variant.model, engine.unoptimised), list(makers))
+            expected = Comparator(inner, reference.limit, Padding.of(values))
         except PerflabError:
             makers = {}
         if makers and (tensor := wrong_from(0)):
@@ -69,8 +72,7 @@ def first_wrong_tensor(ground: Ground, variant: Variant) -> Tensor | None:
         start = bisect.bisect_left(range(len(makers)), True, key=lambda start: wrong_from(start) is not None)
         if start < len(makers):
             return wrong_from(start)
-    given = ground.reference.outputs
-    return first_of(given, ground.reference.by_name(outputs(entrant.variant)), dict.fromkeys(given, ""))
+    return first_of(comparator, comparator.by_name(outputs(entrant.variant)), dict.fromkeys(comparator.outputs, ""))
 
 
 def _tensors(host: Host, exposure: Exposure, model: Path) -> dict[str, str]:

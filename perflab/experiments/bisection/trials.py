@@ -1,8 +1,11 @@
 """Trying one set-up of a model, to see whether and how it goes wrong."""
 
+import functools
 import math
 from dataclasses import dataclass, field, replace
 
+from perflab.accuracy.comparator import Outputs
+from perflab.experiments.checking.cases import outputs_or_refusal
 from perflab.core.errors import PerflabError
 from perflab.engines.host import Host
 from perflab.engines.worker import WorkerError
@@ -15,11 +18,12 @@ WRONG = "gives wrong outputs"
 
 @dataclass(frozen=True)
 class Fault:
-    """`kind` completes a sentence that starts with "The model"."""
+    """`kind` completes a sentence that starts with "The model". `case` is the first that shows wrong outputs."""
 
     kind: str
     detail: str
     error: float = math.nan
+    case: int = 0
 
 
 @dataclass
@@ -38,7 +42,7 @@ class Trials:
         except PerflabError as error:
             if plan.inputs is not None:
                 raise
-            return Trials(Ground(replace(plan, tolerance=None), shop), error)
+            return Trials(Ground(replace(plan, terms=None), shop), error)
 
     def fault(self, variant: Variant) -> Fault | None:
         key = repr((variant.passes, variant.settings))
@@ -56,16 +60,15 @@ class Trials:
                 worker.ask(Host.start, variant.engine)
                 worker.ask(Host.load, entrant.file, entrant.variant.settings)
                 doing = "fails to run"
-                outputs = None if self.unrunnable else worker.ask(Host.outputs, entrant.feed.values)
+                ask, own = functools.partial(worker.ask, Host.outputs), entrant.feed.values
+                outputs: list[Outputs | PerflabError] = [] if self.unrunnable else [ask(own)]
+                cases = ground.reference.cases[1:] if ground.reference else ()
+                outputs += [outputs_or_refusal(ask, case, own) for case in cases]
         except PerflabError as error:
             died = isinstance(error, WorkerError) and str(error).startswith("The worker")
             return Fault("crashes or hangs" if died else doing, str(error))
-        if outputs is None or ground.reference is None:
+        if (reference := ground.reference) is None or not (found := ground.judge(entrant, outputs)).differs:
             return None
-        error_found, tolerance = ground.reference.error(outputs), ground.plan.tolerance or 0
-        if error_found <= tolerance:
-            return None
-        by = f"by {error_found:.2g}" if math.isfinite(error_found) else "in shape, or in where they are not finite"
-        return Fault(
-            WRONG, f"They differ from the unoptimised model's {by}; the tolerance is {tolerance:g}.", error_found
-        )
+        ran = (number for number, each in enumerate(outputs) if not isinstance(each, PerflabError))
+        case = next((number for number in ran if reference.compare(number, outputs[number]).differs), 0)
+        return Fault(WRONG, f"Against the unoptimised model, {found.mismatch}.", found.error, case)

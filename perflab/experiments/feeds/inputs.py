@@ -26,6 +26,7 @@ class Feed:
     values: dict[str, Any]
     generated: tuple[str, ...]
     assumed: dict[str, int]
+    positive: bool = False
 
     def explain(self, cause: object) -> str:
         """The cause of a failed run, with the likely cure if the inputs were made up."""
@@ -58,7 +59,7 @@ def make_feed(specs: list[InputSpec], inputs: object, shapes: object, positive: 
     made = {
         spec.name: _generate(spec, complete[spec.name], min(lengths, default=1), positive, seed) for spec in lacking
     }
-    return Feed(given | made, tuple(made), assumed)
+    return Feed(given | made, tuple(made), assumed, positive)
 
 
 def _generate(spec: InputSpec, shape: Shape, length: int, positive: bool, seed: int) -> Any:

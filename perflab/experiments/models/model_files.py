@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import json
 import os
 from collections.abc import Iterable
 from pathlib import Path
@@ -51,5 +52,18 @@ def digests_of(variants: Iterable[Variant], shop: Workshop) -> dict[str, str]:
     return digests
 
 
+def setup_digest(variant: Variant, file: Path, shop: Workshop) -> str | None:
+    """The same for two rows only if they ran the same file, with the same settings, on one version of one engine."""
+    with contextlib.suppress(PerflabError):
+        contents = shop.ask(variant.engine, _digest, file)
+        setup = [contents, variant.describe(), shop.versions[variant.engine.name]]
+        return hashlib.sha256(json.dumps(setup, sort_keys=True).encode()).hexdigest()[:16]
+    return None
+
+
 def _digest(host: Host, model: Path) -> str:
-    return digest_of(model)
+    """A command's files don't change while it runs, so its worker reads each once."""
+    known: dict[Path, str] = vars(host).setdefault("digests", {})
+    if model not in known:
+        known[model] = digest_of(model)
+    return known[model]

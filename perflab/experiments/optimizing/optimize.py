@@ -5,7 +5,8 @@ import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from perflab.core.agreement import EXACT_TOLERANCE
+from perflab.accuracy.comparison import Comparison
+from perflab.experiments.checking.reference import Terms
 from perflab.core.errors import PerflabError
 from perflab.core.result import Result
 from perflab.engines.protocol import InputSpec
@@ -14,7 +15,7 @@ from perflab.experiments.feeds.shapes import shapes_of
 from perflab.experiments.models.drafts import choose_target, draft_of, publish
 from perflab.experiments.models.sources import label, locate, short_label
 from perflab.experiments.optimizing.rewriting import Rewriter, own_passes, rewriting_of
-from perflab.experiments.optimizing.verification import Mismatch, Verifier
+from perflab.experiments.optimizing.verification import Verifier
 from perflab.experiments.variants import Variant
 from perflab.experiments.workshop import Workshop
 from perflab.graph.passes.catalogue import PassSpec
@@ -22,7 +23,10 @@ from perflab.graph.passes.catalogue import PassSpec
 
 @dataclass(frozen=True)
 class OptimizePlan:
-    """Of `specs`, those that weren't `named` are left out where they can't run on the model."""
+    """Of `specs`, those that weren't `named` are left out where they can't run on the model.
+
+    `terms` is None where the outputs go unchecked.
+    """
 
     model: Variant
     specs: list[PassSpec]
@@ -30,8 +34,7 @@ class OptimizePlan:
     output: object
     inputs: object
     shapes: object
-    verify: bool
-    tolerance: float | None
+    terms: Terms | None
 
 
 def optimize_model(plan: OptimizePlan, shop: Workshop) -> Result:
@@ -43,9 +46,9 @@ def optimize_model(plan: OptimizePlan, shop: Workshop) -> Result:
     given = locate(plan.model.model, "model", shop.progress)
     stem = (given if isinstance(given, Path) else source).stem
     target = choose_target(plan.output, f"{stem}.optimized{suffix}", given)
-    tolerance = plan.tolerance
-    if tolerance is None:
-        tolerance = max([EXACT_TOLERANCE, *(spec.tolerance or 0 for spec in plan.specs)])
+    terms, lossy = plan.terms, [spec for spec in plan.specs if spec.tolerance]
+    if terms and terms.tolerance is None and lossy:
+        terms = Terms(max(spec.tolerance or 0 for spec in lossy), at_least=True)
     with draft_of(target) as draft:
         with shop.hire() as worker:
             rewriter = Rewriter(worker, engine, source, shop.folder)
@@ -55,35 +58,34 @@ def optimize_model(plan: OptimizePlan, shop: Workshop) -> Result:
             shop.progress.show(0.1, "running the passes")
             finish = rewriter.begin(plan.specs, draft, sizes)
             # pandas takes as long to import as many a model to rewrite, so the two go side by side.
-            import pandas as pd
-
+            from perflab.experiments.checking.summary import check_meta, check_options, checks_table, own_findings, reference_findings
             from perflab.experiments.optimizing.pipeline_report import pipeline_findings, pipeline_tables, plan_meta
 
             report = finish()
-        verifier = Verifier(shop, engine, source, specs, tolerance)
-        if plan.verify and feed:
-            verifier.prepare(feed, plan.shapes)
+        verifier, found = Verifier(shop, engine, source, specs), Comparison()
+        if terms and feed:
+            verifier.prepare(inputs, plan.shapes, terms)
             shop.progress.show(0.7, "checking the outputs")
-            if mismatch := verifier.mismatch(draft):
-                raise _blame(plan.specs, mismatch, verifier, suffix)
+            if (found := verifier.compare(draft, _may_be_float16(plan.specs))).differs:
+                raise _blame(plan.specs, found, verifier, suffix)
         shop.dismiss()
         publish(draft, target, given)
-    checks = [(case.label, error) for case, error in zip(verifier.cases, verifier.errors, strict=True) if case.outputs]
+    reference = verifier.reference
     tables = pipeline_tables(report)
     tables["passes"] = tables["passes"][tables["passes"]["pass"].isin(usable)].reset_index(drop=True)
-    tables["checks"] = pd.DataFrame(checks, columns=["inputs", "max_error"]).astype(
-        {"inputs": "str", "max_error": float}
-    )
-    findings += verifier.findings if plan.verify else ["Outputs were not checked."]
-    if lossy := [spec.name for spec in plan.specs if spec.tolerance]:
-        caveat = " On generated inputs it says little about accuracy: pass --inputs." if feed and feed.generated else ""
-        findings.append(f"{' and '.join(lossy)} is lossy, and the error was allowed to reach {tolerance:g}.{caveat}")
+    tables["checks"] = checks_table([case.title for case in reference.cases] if reference else [], verifier.by_case)
+    findings += verifier.findings if terms else ["Outputs were not checked."]
+    findings += [*reference_findings(reference), *own_findings(found, reference)] if reference else []
+    if lossy and reference:
+        caveat = " On generated inputs it says little about accuracy: pass --inputs." * bool(reference.feed.generated)
+        names = " and ".join(spec.name for spec in lossy)
+        findings.append(f"{names} is lossy, and the error was allowed to reach {reference.limit.tolerance:g}.{caveat}")
     findings += pipeline_findings(report, feed.assumed if feed else {})
     meta = {
         "model": label(plan.model.model),
         "output": label(target),
-        "options": {"passes": [spec.name for spec in plan.specs], "verify": plan.verify, "tolerance": tolerance},
-        "max_error": max((error for _, error in checks), default=None),
+        "options": {"passes": [spec.name for spec in plan.specs], "verify": bool(terms), **check_options(reference)},
+        **check_meta(found),
         "versions": shop.versions,
         **plan_meta(tables),
     }
@@ -97,10 +99,14 @@ def _feed(specs: list[InputSpec], inputs: object, plan: OptimizePlan) -> tuple[F
     except PerflabError as error:
         if inputs is not None or plan.shapes:
             raise
-        return None, [f"The outputs could not be checked. {error}"] if plan.verify else []
+        return None, [f"The outputs could not be checked. {error}"] if plan.terms else []
 
 
-def _blame(specs: list[PassSpec], mismatch: Mismatch, verifier: Verifier, suffix: str) -> PerflabError:
+def _may_be_float16(specs: list[PassSpec]) -> bool:
+    return not all(spec.standard for spec in specs)
+
+
+def _blame(specs: list[PassSpec], found: Comparison, verifier: Verifier, suffix: str) -> PerflabError:
     """The guilty pass is the one whose addition, in running order, first makes the model wrong."""
     shop = verifier.shop
 
@@ -109,15 +115,15 @@ def _blame(specs: list[PassSpec], mismatch: Mismatch, verifier: Verifier, suffix
         with tempfile.TemporaryDirectory(dir=shop.folder, ignore_cleanup_errors=True) as folder:
             trial = Path(folder, f"trial{suffix}")
             Rewriter(worker, verifier.engine, verifier.source, shop.folder).rewrite(specs[:count], trial, {})
-            return verifier.mismatch(trial) is not None
+            return verifier.compare(trial, _may_be_float16(specs[:count])).differs
 
     with shop.hire() as worker:
         count = bisect.bisect_left(range(len(specs)), True, key=spoils)
     if count == 0:
         return PerflabError(
-            f"The model doesn't survive being read and written: {mismatch.evidence} Nothing was written."
+            f"The model doesn't survive being read and written: {found.mismatch}. Nothing was written."
         )
     name = specs[count - 1].name
     cure = f"Leave it out with --off {name}" if specs[count - 1].standard else "Leave it out"
-    allow = f", or raise --tolerance from {verifier.tolerance:g}" if mismatch.error < 1 else ""
-    return PerflabError(f"The pass {name!r} breaks the model: {mismatch.evidence} Nothing was written. {cure}{allow}.")
+    allow = ", or raise --tolerance" if found.error < 1 else ""
+    return PerflabError(f"The pass {name!r} breaks the model: {found.mismatch}. Nothing was written. {cure}{allow}.")

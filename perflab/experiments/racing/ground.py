@@ -3,7 +3,16 @@
 import dataclasses
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+
+import pandas as pd
+from perflab.accuracy.comparator import Comparator, Outputs
+from perflab.accuracy.comparison import Comparison
+from perflab.accuracy.tensors import as_tensor
+from perflab.accuracy.fingerprints import fingerprints_table
+from perflab.experiments.checking.overflow import with_true_float16
+from perflab.experiments.checking.reference import NO_CHECK, Reference, Terms, reference_of
+from perflab.experiments.checking.sources import FileSource, source_of
+from perflab.graph.passes.catalogue import catalogue
 
 from perflab.core import checks
 from perflab.core.errors import PerflabError
@@ -14,8 +23,8 @@ from perflab.experiments.feeds.inputs import Feed, make_feed
 from perflab.experiments.feeds.samples import sample_feeds
 from perflab.experiments.feeds.shapes import dimension_names, shapes_of
 from perflab.experiments.models.sources import model_of
-from perflab.experiments.racing.lineup import Entrant
-from perflab.experiments.reference import NO_CHECK, Reference, take_reference
+from perflab.experiments.racing.lineup import Entrant, WorkerLineup
+from perflab.timing.ledger import Ledger
 from perflab.experiments.staging import model_key
 from perflab.experiments.variants import Variant
 from perflab.experiments.workshop import Workshop
@@ -25,7 +34,7 @@ from perflab.timing.verdicts import checked_margin
 
 @dataclass(frozen=True)
 class RacePlan:
-    """`model` is the one that the user named first, and `tolerance` is None where outputs go unchecked."""
+    """`model` is the one that the user named first, and `terms` is None where outputs go unchecked."""
 
     model: object
     variants: list[Variant]
@@ -33,12 +42,12 @@ class RacePlan:
     shapes: object
     budget: float = 1.0
     margin: float = 0.0
-    tolerance: float | None = None
+    terms: Terms | None = None
     sync: Sync | None = None
     samples: Sequence[object] = ()
 
 
-def checked_plan(given: RacePlan, check: bool = True) -> RacePlan:
+def checked_plan(given: RacePlan) -> RacePlan:
     """From a plan that holds the user's arguments as they came."""
     if given.sync is not None:
         require_callable(given.sync, "sync")
@@ -47,7 +56,6 @@ def checked_plan(given: RacePlan, check: bool = True) -> RacePlan:
         model=model_of(given.model),
         budget=checks.positive("budget", given.budget),
         margin=checked_margin(given.margin),
-        tolerance=checks.positive("tolerance", given.tolerance, or_zero=True) if check else None,
     )
 
 
@@ -63,13 +71,14 @@ class Ground:
         for variant in plan.variants:
             shop.check(variant)
         self.reference: Reference | None = None
-        if plan.tolerance is None:
+        if plan.terms is None:
             self.feed = make_feed(self.shop.inputs(self.original), plan.inputs, plan.shapes)
         else:
-            samples = (
-                sample_feeds(plan.samples, plan.model, self.shop.inputs(self.original), shop) if plan.samples else []
-            )
-            self.reference = take_reference(shop, self.original, plan.inputs, plan.shapes, plan.tolerance, samples)
+            specs = shop.inputs(self.original)
+            samples = sample_feeds(plan.samples, plan.model, specs, shop)
+            self._source = source_of(shop, self.original)
+            self.reference = reference_of(self._source, shop, specs, plan.inputs, plan.shapes, plan.terms, samples)
+            self.reference.refuse_if_random("time")
             self.feed = self.reference.feed
         self._feeds = {shop.source(self.original): self.feed}
 
@@ -87,13 +96,30 @@ class Ground:
         entrant.file = self.shop.file(entrant.variant)
         return entrant
 
-    def judge(self, entrant: Entrant, outputs: list[dict[str, Any]]) -> float:
-        """The worst error, on the feed and on any samples."""
-        assert self.reference is not None
-        if self._is_other(entrant.variant) and not self.reference.same_shapes(outputs[0]):
-            raise _another_model(entrant.variant, "Its outputs differ in number or shape.")
-        references = [self.reference, *self.reference.samples]
-        return max(reference.error(own) for reference, own in zip(references, outputs, strict=True))
+    def lineup(self, entrants: dict[str, Entrant], ledger: Ledger) -> WorkerLineup:
+        judge, cases = (self.judge, self.reference.cases) if self.reference else (None, [])
+        return WorkerLineup(entrants, ledger, self.shop.hire, self.plan.sync, judge, cases)
+
+    def fingerprints(self) -> pd.DataFrame:
+        """By which `check` compares later outputs with these. Take them before the race, with a spare worker."""
+        self.shop.progress.show(0, "measuring the reference's rounding")
+        return fingerprints_table(self.reference.fingerprints() if self.reference else [])
+
+    def judge(self, entrant: Entrant, outputs: Sequence[Outputs | PerflabError]) -> Comparison:
+        """`outputs` are those on each of the reference's cases."""
+        reference, variant = self.reference, entrant.variant
+        assert reference is not None
+        assert not isinstance(outputs[0], PerflabError)
+        if isinstance(self._source, FileSource):
+            self._source.racing = True
+        is_other, as_given = self._is_other(variant), self.shop.source(variant) == self.shop.source(self.original)
+        if is_other and not reference.terms.needs_all and not _has_like_outputs(reference.comparators[0], outputs[0]):
+            raise _another_model(variant, "Its outputs differ in number or shape.")
+        found = reference.judge(outputs, fixed_shapes=not as_given or bool(variant.settings.options.get("static")))
+        if is_other or not all(catalogue()[name].standard for name in variant.passes):
+            return with_true_float16(found, entrant.file, reference, self.shop)
+        # Engines and converters have names of their own for outputs, which is no news.
+        return dataclasses.replace(found, notes=tuple(note for note in found.notes if " is called " not in note))
 
     def _is_other(self, variant: Variant) -> bool:
         return model_key(variant.model) != model_key(self.plan.model)
@@ -106,17 +132,24 @@ class Ground:
     def _for_other(self, variant: Variant) -> Feed:
         """Another model gets the same inputs. Unchecked, it may have generated ones of its own."""
         plan, specs = self.plan, self.shop.inputs(variant)
-        if plan.tolerance is None and plan.inputs is None:
+        if plan.terms is None and plan.inputs is None:
             known = {"", *(spec.name for spec in specs), *dimension_names(specs)}
             given = plan.shapes.items() if isinstance(plan.shapes, Mapping) else ()
             return make_feed(specs, None, {key: shape for key, shape in given if key in known})
         try:
             make_feed(specs, self.feed.values, None)
         except PerflabError as error:
-            if plan.tolerance is None:
+            if plan.terms is None:
                 raise PerflabError(f"{variant.name!r} can't take the given inputs. {error}") from None
             raise _another_model(variant, f"It can't take the same inputs. {error}") from None
         return self.feed
+
+
+def _has_like_outputs(comparator: Comparator, outputs: Outputs) -> bool:
+    """A count of things found may differ in one model. Where every output differs by more, it is another."""
+    ours = {name: as_tensor(value).array.shape for name, value in comparator.outputs.items()}
+    shapes = ((ours[name], as_tensor(value).array.shape) for name, value in comparator.by_name(outputs).items())
+    return any(len(a) == len(b) and sum(x != y for x, y in zip(a, b, strict=True)) <= 1 for a, b in shapes)
 
 
 def _another_model(variant: Variant, evidence: str) -> PerflabError:

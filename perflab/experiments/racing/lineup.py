@@ -8,6 +8,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from perflab.accuracy.comparator import Outputs
+from perflab.accuracy.comparison import Comparison
+from perflab.experiments.checking.cases import Case, outputs_or_refusal
 from perflab.core.errors import PerflabError
 from perflab.core.machine import MEMORY_HEADROOM, free_memory
 from perflab.engines.host import Host, Loaded
@@ -29,8 +32,9 @@ class Entrant:
     variant: Variant
     file: Path
     feed: Feed
+    digest: str | None = None
     threads: int | None = None
-    max_error: float | None = None
+    comparison: Comparison | None = None
     load_s: list[float] = field(default_factory=list)
     first_s: list[float] = field(default_factory=list)
     peak_bytes: list[int] = field(default_factory=list)
@@ -38,10 +42,14 @@ class Entrant:
     notes: Sequence[str] = ()
     log: str = ""
 
+    @property
+    def is_wrong(self) -> bool:
+        return self.comparison is not None and self.comparison.differs
+
 
 @dataclass
 class WorkerLineup:
-    """`judge` turns an entrant's outputs, on its feed and then on each of `samples`, into its error.
+    """`judge` turns an entrant's outputs, on each of the `cases`, into a comparison. Its feed stands for the first.
 
     It is called once for each entrant, if given. `concurrency` is the number of requests under way at a time.
     Once each entrant has `timed_loads` load times, models load side by side, which is quicker but times nothing.
@@ -51,8 +59,8 @@ class WorkerLineup:
     ledger: Ledger
     hire: Callable[[], Worker]
     sync: Sync | None
-    judge: Callable[[Entrant, list[dict[str, Any]]], float] | None
-    samples: Sequence[dict[str, Any]] = ()
+    judge: Callable[[Entrant, list[Outputs | PerflabError]], Comparison] | None
+    cases: Sequence[Case] = ()
     concurrency: int = 1
     timed_loads: float = math.inf
     took_turns: bool = False
@@ -103,7 +111,7 @@ class WorkerLineup:
         return {name: self._attempt(name, workers[name].receive) for name in entrants}
 
     def _load(self, entrant: Entrant, worker: Worker, early: Loaded | None) -> bool:
-        def prepare() -> list[dict[str, Any]]:
+        def prepare() -> list[Outputs | PerflabError]:
             loaded = early or worker.ask(Host.load, entrant.file, entrant.variant.settings)
             try:
                 entrant.first_s.append(worker.ask(Host.feed, entrant.feed.values, self.sync))
@@ -117,11 +125,9 @@ class WorkerLineup:
             entrant.peak_bytes.append(worker.ask(Host.peak_memory))
             if self.concurrency > 1:
                 worker.ask(Host.crowd, entrant.feed.values, self.sync, self.concurrency)
-            own = entrant.feed.values
-            feeds = [own, *({name: each[name] for name in own if name in each} for each in self.samples)]
-            return [worker.ask(Host.outputs, values) for values in feeds if unchecked]
+            return self._outputs(entrant.feed.values, worker) if unchecked else []
 
-        unchecked = self.judge is not None and entrant.max_error is None
+        unchecked = self.judge is not None and entrant.comparison is None
         outputs = self._attempt(entrant.variant.name, prepare)
         entrant.log = worker.log()
         if outputs is None:
@@ -129,8 +135,12 @@ class WorkerLineup:
             return False
         worker.suspend()
         if self.judge and unchecked:
-            entrant.max_error = self.judge(entrant, outputs)
+            entrant.comparison = self.judge(entrant, outputs)
         return True
+
+    def _outputs(self, own: dict[str, Any], worker: Worker) -> list[Outputs | PerflabError]:
+        ask = functools.partial(worker.ask, Host.outputs)
+        return [ask(own), *(outputs_or_refusal(ask, case, own) for case in self.cases[1:])]
 
     def _turn(self, name: str, worker: Worker) -> tuple[Sequence[float], float] | None:
         worker.resume()

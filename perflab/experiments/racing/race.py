@@ -7,7 +7,7 @@ import pandas as pd
 from perflab.core.errors import PerflabError
 from perflab.core.result import Result
 from perflab.core.units import counted
-from perflab.experiments.models.model_files import digests_of
+from perflab.experiments.models.model_files import digests_of, setup_digest
 from perflab.experiments.optimizing.pipeline_report import NO_SPEED_UP, plan_tables
 from perflab.experiments.racing.effects import Effect
 from perflab.experiments.racing.ground import Ground, RacePlan
@@ -24,21 +24,24 @@ from perflab.timing.outcome import Outcome
 def race_models(plan: RacePlan, shop: Workshop, deliver: Callable[[Result], object]) -> None:
     """Hand the result to `deliver`: when the race ends, or with what there is when it is interrupted."""
     ground = Ground(plan, shop)
-    entrants, reference = {variant.name: ground.enter(variant) for variant in plan.variants}, ground.reference
+    entrants = {variant.name: ground.enter(variant) for variant in plan.variants}
     ledger = Ledger(list(entrants), by_process=True)
     notes, views = _apply_passes(entrants, shop, ledger)
     effects = _effects([entrant.variant for entrant in entrants.values()], shop, ledger)
-    digests = digests_of(plan.variants, shop)
+    digests, fingerprints = digests_of([ground.original, *plan.variants], shop), ground.fingerprints()
+    for name in ledger.running:
+        entrants[name].digest = setup_digest(entrants[name].variant, entrants[name].file, shop)
     shop.dismiss()
 
     def finish() -> None:
         result = race_result("run", outcome, lineup, ground, effects)
         result.findings += notes
         result.tables |= {"views": pd.concat(views, ignore_index=True)} if views else {}
+        result.tables["fingerprints"] = fingerprints
         result.meta["digests"] = digests
         deliver(result)
 
-    lineup = WorkerLineup(entrants, ledger, shop.hire, plan.sync, ground.judge if reference else None)
+    lineup = ground.lineup(entrants, ledger)
     outcome = Outcome(ledger, plan.budget, plan.margin)
     with outcome.watch(finish):
         ProcessRace(ledger, lineup, plan.budget, plan.margin, shop.progress.show).run()

@@ -15,30 +15,30 @@ from perflab.experiments.models.sources import label, short_label
 from perflab.experiments.racing.effects import Effect, changes_table
 from perflab.experiments.racing.ground import Ground
 from perflab.experiments.racing.lineup import Entrant, WorkerLineup
-from perflab.experiments.reference import NO_CHECK, Reference
+from perflab.accuracy.comparison import Comparison, listed
+from perflab.experiments.checking.reference import NO_CHECK, Reference
+from perflab.experiments.checking.summary import check_columns, check_options, own_findings, reference_findings
 from perflab.timing.advice import too_many_threads
 from perflab.timing.outcome import Outcome
 
 
 def race_result(kind: str, outcome: Outcome, lineup: WorkerLineup, ground: Ground, effects: list[Effect]) -> Result:
     plan, shop, entrants = ground.plan, ground.shop, lineup.entrants
-    tolerance = math.nan if plan.tolerance is None else plan.tolerance
-    wrong = [name for name, entrant in entrants.items() if (entrant.max_error or 0) > tolerance]
+    wrong = [name for name, entrant in entrants.items() if entrant.is_wrong]
     result = outcome.result(kind, short_label(plan.model), wrong)
-    _add_model_figures(result, lineup, effects, ground.reference, tolerance)
+    _add_model_figures(result, lineup, effects, ground.reference)
     result.findings += shop.staging.notes
     result.tables["logs"] = logs_table(shop.staging.logs | {name: each.log for name, each in entrants.items()})
     result.meta |= {"model": label(plan.model), "versions": shop.versions}
-    result.meta["options"] |= {"tolerance": plan.tolerance, "check": ground.reference is not None}
+    result.meta["options"] |= check_options(ground.reference)
     return result
 
 
-def _add_model_figures(
-    result: Result, lineup: WorkerLineup, effects: list[Effect], reference: Reference | None, tolerance: float
-) -> None:
+def _add_model_figures(result: Result, lineup: WorkerLineup, effects: list[Effect], reference: Reference | None) -> None:
     entrants = list(lineup.entrants.values())
     frame = result.frame
-    frame["max_error"] = np.array([each.max_error for each in entrants], dtype=float)
+    for column, values in check_columns([each.comparison or Comparison() for each in entrants]).items():
+        frame[column] = values
     frame["load_s"] = [_typical(each.load_s) for each in entrants]
     frame["first_s"] = [_typical(each.first_s) for each in entrants]
     frame["peak_rss_bytes"] = [_typical(each.peak_bytes) for each in entrants]
@@ -47,19 +47,18 @@ def _add_model_figures(
         frame[column] = [_typical([own[column] for own in each.figures if column in own]) for each in entrants]
     heats = result.tables["samples"].groupby("variant")["heat"].nunique()
     frame["workers"] = [int(heats.get(name, 0)) for name in frame["variant"]]
-    wrong = frame["verdict"] == "wrong"
+    frame["digest"] = pd.array([each.digest for each in entrants], dtype="str")
     result.tables |= {"changes": changes_table(effects), "inputs": _inputs_table(entrants)}
     result.meta["variants"] = {
         each.variant.name: {"model": label(each.variant.model), **each.variant.describe()} for each in entrants
     }
     result.meta["took_turns"] = lineup.took_turns
-    faults = [_wrong(lineup.entrants[name], entrants[0], tolerance) for name in frame.loc[wrong, "variant"]]
     result.findings[:] = [
-        *faults,
+        *_check_findings(entrants, reference),
         *(f"In {each.variant.name!r}, {note}" for each in entrants for note in each.notes),
         *(effect.finding() for effect in effects),
         *result.findings,
-        *_conditions(entrants, lineup.took_turns, reference),
+        *_conditions(entrants, lineup.took_turns),
     ]
 
 
@@ -82,24 +81,23 @@ def _inputs_table(entrants: list[Entrant]) -> pd.DataFrame:
     return pd.DataFrame(list(dict.fromkeys(rows)), columns=["model", "input", "shape", "dtype", "generated"])
 
 
-def _wrong(entrant: Entrant, baseline: Entrant, tolerance: float) -> str:
-    how = (
-        "in shape, or in where they are NaN or infinite"
-        if entrant.max_error == math.inf
-        else f"by {entrant.max_error:.2g}, over the tolerance of {tolerance:g}"
-    )
-    other = (
-        f", or if it is meant to be a different model, {NO_CHECK}"
-        if entrant.variant.model is not baseline.variant.model
-        else ""
-    )
-    return (
-        f"{entrant.variant.name!r} is wrong: its outputs differ from the unoptimised model's {how}. "
-        f"If that is acceptable, raise --tolerance{other}."
-    )
+def _check_findings(entrants: list[Entrant], reference: Reference | None) -> Iterator[str]:
+    if reference is None:
+        yield "Outputs were not checked."
+        return
+    judged = [(each.variant, each.comparison) for each in entrants if each.comparison]
+    for variant, found in judged:
+        if found.differs:
+            is_other = variant.model is not entrants[0].variant.model
+            advice = ["If that is acceptable, raise --tolerance."] * math.isfinite(found.error)
+            advice += [f"If it is meant to be a different model, {NO_CHECK}."] * is_other
+            yield " ".join([f"{variant.name!r} is wrong: {found.mismatch}.", *advice])
+    yield from reference_findings(reference)
+    for variant, found in judged:
+        yield from own_findings(found, reference, repr(variant.name))
 
 
-def _conditions(entrants: list[Entrant], took_turns: bool, reference: Reference | None) -> Iterator[str]:
+def _conditions(entrants: list[Entrant], took_turns: bool) -> Iterator[str]:
     for entrant in entrants:
         yield from too_many_threads(
             repr(entrant.variant.name), entrant.threads or 1, usable_cores(), "Try --threads {}."
@@ -111,8 +109,4 @@ def _conditions(entrants: list[Entrant], took_turns: bool, reference: Reference 
             "The variants don't fit in memory together, so they took turns, one loaded at a time. "
             "Drift weighs more that way, and the intervals are wider."
         )
-    if reference is None:
-        yield "Outputs were not checked."
-    elif not reference.finite:
-        yield "The reference outputs hold NaN or infinity, so the check proves little. Pass real data with --inputs."
     yield from assumed_sizes({name: size for entrant in entrants for name, size in entrant.feed.assumed.items()})

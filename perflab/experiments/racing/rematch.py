@@ -7,14 +7,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from perflab.core.agreement import EXACT_TOLERANCE
+import pandas as pd
+from perflab.accuracy.differences import Limit, limit_of
+from perflab.experiments.checking.reference import Terms
 from perflab.core.environment import describe_machine, describe_versions
 from perflab.core.errors import PerflabError
 from perflab.core.result import Result
 from perflab.core.version import VERSION
 from perflab.engines.registry import all_engines
 from perflab.experiments.models.model_files import digest_of
-from perflab.experiments.models.sources import label, locate
+from perflab.experiments.models.sources import label, locate, model_of, short_label
 from perflab.experiments.racing.ground import RacePlan
 from perflab.experiments.racing.race import race_models
 from perflab.experiments.variants import Variant, resolve_variants
@@ -47,7 +49,16 @@ class Rematch:
         setups = {name: self.baseline.meta["variants"][name] | {"model": model} for name in names}
         if not self._has_inputs():
             raise PerflabError("The baseline was measured on inputs of your own. Pass them again with --inputs.")
-        result = self._race(model, resolve_variants({"model": model}, setups), self.baseline)
+        variants = resolve_variants({"model": model}, setups)
+        locate(model_of(model), "model", self.shop.progress)
+        try:
+            result = self._race(model, variants, self._terms(self.baseline))
+        except PerflabError as error:
+            rows = pd.DataFrame({"variant": names, "verdict": "failed", "error": str(error)})
+            tables = {"summary": rows, "inputs": self.baseline.tables["inputs"]}
+            result = Result("run", short_label(model), tables, {"versions": self.shop.versions, "options": {}})
+        if self.baseline.kind == "tune":
+            result.meta["options"] |= {key: self.baseline.meta["options"][key] for key in ("goal", "concurrency")}
         result.kind, result.meta["machine"] = self.baseline.kind, describe_machine()
         result.meta["versions"] = describe_versions() | result.meta["versions"]
         return result
@@ -77,7 +88,29 @@ class Rematch:
             # Both would run on the new version, and what that cost would cancel out.
             self.notes.append(f"The baseline ran on {old.engine.name} {was}, and {now} is installed.")
             return None
-        return self._race(old_file, variants, new or self.baseline)
+        terms = self._terms(new or self.baseline)
+        if not self.baseline.meta["options"]["check"] and old_setup | {"model": ""} == new_setup | {"model": ""} and self._is_same(old_file, new_file):
+            # Its outputs may be random, and they are those of the same file.
+            terms = None
+        race = self._race(old_file, variants, terms)
+        then = self.baseline.frame.set_index("variant").loc[old_name, "verdict"]
+        if race.frame["verdict"].iloc[0] == "failed" != then:
+            self.notes.append(f"The baseline's own set-up fails now: {race.frame['error'].iloc[0]}")
+            return None
+        return race
+
+    def _is_same(self, old_file: Path, model: object) -> bool:
+        file = locate(model_of(model), "model", self.shop.progress)
+        return isinstance(file, Path) and digest_of(file) == digest_of(old_file)
+
+    def _terms(self, result: Result) -> Terms | None:
+        if not self.check:
+            return None
+        limit = limit_of(result.meta["options"])
+        if result.meta["options"].get("metric"):
+            # That tolerance was on the user's metric. What it let pass is the guide to the largest error.
+            limit = Limit(max(limit.tolerance, _LEEWAY * result.frame["max_error"].iloc[0]))
+        return Terms(limit.tolerance, at_least=limit.follows_noise, needs_all=True)
 
     def _changed_passes(self, names: Sequence[str]) -> str:
         """Both sides would be rewritten by today's passes, and a loss that those cause would cancel out."""
@@ -105,15 +138,10 @@ class Rematch:
                     return file
         return None
 
-    def _race(self, model: object, variants: list[Variant], terms: Result) -> Result:
-        table, options = self.baseline.tables["inputs"], terms.meta["options"]
+    def _race(self, model: object, variants: list[Variant], terms: Terms | None) -> Result:
+        table = self.baseline.tables["inputs"]
         made = table[table["generated"] & table["shape"].str.fullmatch(r"[\dx]+")].drop_duplicates("input")
         shapes: dict[str, Any] = dict(zip(made["input"], made["shape"], strict=True))
-        tolerance = options["tolerance"] if self.check else None
-        if tolerance is not None and options.get("metric"):
-            # That tolerance was on the user's metric. What it let pass is the guide to the largest error.
-            tolerance = max(EXACT_TOLERANCE, _LEEWAY * terms.frame["max_error"].iloc[0])
-        plan = RacePlan(model, variants, self.inputs, shapes, self.budget, min(self.threshold, _WIDEST_MARGIN))
-        raced: list[Result] = []
-        race_models(dataclasses.replace(plan, tolerance=tolerance), self.shop, raced.append)
+        margin, raced = min(self.threshold, _WIDEST_MARGIN), list[Result]()
+        race_models(RacePlan(model_of(model), variants, self.inputs, shapes, self.budget, margin, terms), self.shop, raced.append)
         return raced[0]

@@ -1,13 +1,17 @@
 """What `tune` is to make best, and what a set-up must hold to."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import Any
 
 import numpy as np
 
+from perflab.accuracy.comparator import Outputs
+from perflab.accuracy.comparison import Comparison
+from perflab.accuracy.rounding import EXACT_TOLERANCE
+from perflab.experiments.checking.reference import Terms
 from perflab.core import checks, limits
 from perflab.core.errors import PerflabError, suggest, summarise
 from perflab.core.machine import usable_cores
@@ -43,17 +47,25 @@ class Goal:
         return self.memory_bytes is None or max(entrant.peak_bytes, default=0) <= self.memory_bytes
 
 
-def allows_loss(tolerance: float | None, metric: Metric | None) -> bool:
-    return tolerance is not None and (metric is not None or tolerance >= _LEAST_LOSSY_TOLERANCE)
+def allows_loss(terms: Terms | None, metric: Metric | None) -> bool:
+    return terms is not None and (metric is not None or (terms.tolerance or 0) >= _LEAST_LOSSY_TOLERANCE)
+
+
+def for_tuning(terms: Terms | None, metric: Metric | None) -> Terms | None:
+    """A tolerance is the loss that may be traded for speed, and rounding is no loss. With a metric, it is the metric's."""
+    if terms and metric:
+        return Terms()
+    return replace(terms, at_least=True) if terms and (terms.tolerance or 0) >= EXACT_TOLERANCE else terms
 
 
 @dataclass
 class Judge:
-    """Gives the error that the tolerance applies to: the mean of the user's metric, or else the worst `max_error`."""
+    """With a metric, it is its mean that is held to the `tolerance`. `means` has that for each set-up."""
 
     ground: Ground
     metric: Metric | None
-    max_errors: dict[str, float] = field(default_factory=dict)
+    tolerance: float
+    means: dict[str, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         reference = self.ground.reference
@@ -62,24 +74,25 @@ class Judge:
                 f"The metric gives {own:g} for outputs that are equal. It must be an error, which is 0 for those."
             )
 
-    @property
-    def tolerance(self) -> float:
-        return math.inf if self.ground.plan.tolerance is None else self.ground.plan.tolerance
-
     def passes(self, entrant: Entrant) -> bool:
-        return (entrant.max_error or 0) <= self.tolerance
+        return not entrant.is_wrong
 
-    def __call__(self, entrant: Entrant, outputs: list[dict[str, Any]]) -> float:
-        reference = self.ground.reference
+    def __call__(self, entrant: Entrant, outputs: list[Outputs | PerflabError]) -> Comparison:
+        found, reference = self.ground.judge(entrant, outputs), self.ground.reference
         assert reference is not None
-        # Beside samples, the input that is timed is either one of them or of no account.
-        pairs = list(zip(reference.samples, outputs[1:], strict=True)) or [(reference, outputs[0])]
-        worst = self.max_errors[entrant.variant.name] = max(each.error(own) for each, own in pairs)
-        if self.metric is None or math.isinf(worst):
-            return worst
-        return fmean(self._ask(each.outputs, each.by_name(own)) for each, own in pairs)
+        if self.metric is None:
+            return found
+        if math.isinf(found.error):
+            self.means[entrant.variant.name] = math.inf
+            return found
+        # A metric is written for the user's own data, not for the cases that perflab makes of it.
+        pairs = [(reference.comparators[each], outputs[each]) for each in reference.judged[: reference.samples or 1]]
+        errors = [self._ask(own.outputs, own.by_name(other)) for own, other in pairs if isinstance(other, Mapping)]
+        mean = self.means[entrant.variant.name] = fmean(errors)
+        mismatch = f"the metric gives {mean:.2g}, over the limit of {self.tolerance:g}"
+        return replace(found, limit=self.tolerance, mismatch=mismatch * (mean > self.tolerance))
 
-    def _ask(self, expected: dict[str, Any], found: dict[str, Any]) -> float:
+    def _ask(self, expected: Outputs, found: Outputs) -> float:
         assert self.metric is not None
         copies = [{name: _copy(value) for name, value in each.items()} for each in (expected, found)]
         try:

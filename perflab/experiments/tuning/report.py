@@ -30,16 +30,17 @@ def add_search(result: Result, search: Search, finalists: dict[str, Entrant]) ->
     frame["throughput_per_s"] *= goal.concurrency
     tried = _tried(search)
     if judge.metric:
-        frame["metric"], frame["max_error"] = frame["max_error"], frame["variant"].map(judge.max_errors).astype(float)
+        frame["metric"] = frame["variant"].map(judge.means).astype(float)
+        result.meta["options"] |= {"tolerance": judge.tolerance, "follows_noise": False}
     else:
         tried = tried.drop(columns="metric")
     result.tables["summary"] = frame[::-1].reset_index(drop=True) if wins else frame
     result.tables |= {"search": tried, "front": _front(tried, "metric" if judge.metric else "max_error")}
     result.findings[:0] = _findings(search, result, winner, bool(usable))
-    samples = search.ground.reference.samples if search.ground.reference else ()
+    samples = search.ground.reference.samples if search.ground.reference else 0
     result.meta |= {"best": winner.variant.describe(), "default": default.variant.name}
     result.meta["options"] |= {"goal": goal.name, "concurrency": goal.concurrency, "memory_bytes": goal.memory_bytes}
-    result.meta["options"] |= {"samples": len(samples), "metric": bool(judge.metric)}
+    result.meta["options"] |= {"samples": samples, "metric": bool(judge.metric)}
     return winner
 
 
@@ -61,8 +62,8 @@ def _tried(search: Search) -> pd.DataFrame:
                 name,
                 entrant.variant.engine.name,
                 math.exp(scores.get(name, math.nan) - base),
-                search.judge.max_errors.get(name) if entrant.max_error is not None else None,
-                entrant.max_error,
+                entrant.comparison.error if entrant.comparison else None,
+                search.judge.means.get(name),
                 median(entrant.peak_bytes) if entrant.peak_bytes else None,
                 search.moves.is_lossy(entrant.variant),
                 next((word for word, found in faults.items() if found), "measured"),

@@ -9,11 +9,12 @@ from perflab.core.errors import PerflabError
 from perflab.core.result import Result
 from perflab.engines.protocol import Engine
 from perflab.experiments.feeds.shapes import shapes_of
-from perflab.experiments.models.model_files import digests_of
+from perflab.experiments.models.model_files import digests_of, setup_digest
 from perflab.experiments.racing.ground import Ground, RacePlan
 from perflab.experiments.racing.lineup import WorkerLineup
 from perflab.experiments.racing.race_report import race_result
-from perflab.experiments.tuning.goals import Goal, Judge, Metric, allows_loss
+from perflab.experiments.tuning.goals import Goal, Judge, Metric, allows_loss, for_tuning
+from perflab.accuracy.rounding import EXACT_TOLERANCE
 from perflab.experiments.tuning.handover import hand_over, target_for
 from perflab.experiments.tuning.moves import Moves
 from perflab.experiments.tuning.report import add_search
@@ -48,23 +49,27 @@ def tune_model(plan: TunePlan, shop: Workshop, deliver: Callable[[Result], objec
         target_for(race.model, plan.output, ".onnx", shop)
     if race.samples and race.inputs is None and not race.shapes:
         race = dataclasses.replace(race, inputs=race.samples[0])
-    lossy = allows_loss(race.tolerance, plan.metric)
+    lossy, given = allows_loss(race.terms, plan.metric), race.terms.tolerance if race.terms else None
+    race = dataclasses.replace(race, terms=for_tuning(race.terms, plan.metric))
     moves = Moves(shop, race.variants[0], plan.goal, plan.threads, plan.static, lossy)
     # Quantising takes long, and can share the machine with what is not timed.
     if not shop.staging.lives(race.model) and (quantised := next(moves.with_lossy_passes(moves.default), None)):
         shop.rewrite_ahead(quantised)
     ground = Ground(race, shop)
-    judge, default = Judge(ground, plan.metric), ground.ready(race.variants[0])
-    samples = ground.reference.samples if ground.reference else ()
-    one_size = all(shapes_of(each.feed.values) == shapes_of(ground.feed.values) for each in samples)
+    judge = Judge(ground, plan.metric, EXACT_TOLERANCE if given is None else given)
+    default, reference = ground.ready(race.variants[0]), ground.reference
+    samples = reference.cases[1:] if reference and reference.samples else ()
+    one_size = all(shapes_of(each.values) == shapes_of(ground.feed.values) for each in samples)
     moves = dataclasses.replace(moves, default=default.variant, static=plan.static and one_size)
     search, digests = Search(ground, moves, judge), digests_of(race.variants, shop)
+    fingerprints = ground.fingerprints()
 
     def finish(outcome: Outcome, lineup: WorkerLineup) -> None:
         result = race_result("tune", outcome, lineup, ground, [])
         failed = failure_findings(outcome.ledger)
         result.findings[:] = failed + [each for each in result.findings if each not in outcome.findings]
         winner = add_search(result, search, lineup.entrants)
+        result.tables["fingerprints"] = fingerprints
         path = code = None
         try:
             if outcome.ledger.ended != "interrupt":
@@ -87,6 +92,8 @@ def tune_model(plan: TunePlan, shop: Workshop, deliver: Callable[[Result], objec
         raise
     entrants = {default.variant.name: default}
     entrants |= {best.variant.name: ground.ready(best.variant) for best in search.ranking()[:1]}
+    for each in entrants.values():
+        each.digest = setup_digest(each.variant, each.file, shop)
     ledger = Ledger(list(entrants), by_process=True, statistic=plan.goal.statistic)
     lineup, outcome = search.lineup_for(entrants, ledger), Outcome(ledger, race.budget, race.margin)
     left_s = race.budget - (time.monotonic() - began) - _HANDOVER_S

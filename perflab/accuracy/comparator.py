@@ -1,0 +1,92 @@
+"""Holding a model's outputs, by name, to those of a reference on one input."""
+
+import math
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from perflab.accuracy.comparison import Comparison, worst_of
+from perflab.accuracy.differences import Expected, Limit
+from perflab.accuracy.padding import Padding
+from perflab.accuracy.rounding import TRIALS
+from perflab.accuracy.tensors import as_tensor
+
+Outputs = Mapping[str, Any]
+# The reference's outputs in up to so many trials with its numbers perturbed.
+Trials = Callable[[int], Sequence[Outputs]]
+
+
+class Comparator:
+    """`trials` is slow, so it is called only when outputs are over the tolerance. `skipped` are matched, not compared."""
+
+    def __init__(
+        self,
+        outputs: Outputs,
+        limit: Limit | None = None,
+        padding: Padding | None = None,
+        trials: Trials = lambda count: (),
+        skipped: Collection[str] = (),
+    ) -> None:
+        self.outputs, self.limit, self.trials = outputs, limit or Limit(), trials
+        tensors = {name: as_tensor(value) for name, value in outputs.items()}
+        self.expected = {
+            name: Expected(f"the output {name!r}", tensor, padding.ignored(name, tensor.array) if padding else None)
+            for name, tensor in tensors.items()
+            if name not in skipped
+        }
+        self._shapes = {name: tensor.array.shape for name, tensor in tensors.items()}
+
+    def compare(self, outputs: Outputs) -> Comparison:
+        pairs = self.pairs(outputs)
+        each = [self.compare_one(name, outputs[other]) for name, other in pairs.items() if name in self.expected]
+        # Beside outputs that were compared, one that is all noise takes nothing away.
+        if any(not one.gaps for one in each):
+            each = [one if math.isnan(one.error) else replace(one, gaps=(), notes=one.gaps) for one in each]
+        kinds = ((name, _kind(self.outputs[name]), _kind(outputs[other])) for name, other in pairs.items())
+        notes = tuple(f"the output {name!r} is {theirs}, not {ours}" for name, ours, theirs in kinds if ours != theirs)
+        return worst_of([*each, naming(list(self.outputs), list(outputs), pairs), Comparison(notes=notes)])
+
+    def compare_one(self, name: str, value: Any) -> Comparison:
+        expected, found = self.expected[name], as_tensor(value)
+        comparison = expected.compare(found, self.limit, ())
+        if comparison.differs and self.limit.excuses_noise:
+            trials = [as_tensor(each[name]) for each in self.trials(TRIALS) if name in each]
+            comparison = expected.compare(found, self.limit, trials) if trials else comparison
+        return comparison
+
+    def pairs(self, outputs: Outputs) -> dict[str, str]:
+        """Each of the reference's names with the other side's."""
+        return pair_names(self._shapes, {name: as_tensor(value).array.shape for name, value in outputs.items()})
+
+    def by_name(self, outputs: Outputs) -> dict[str, Any]:
+        """The other side's outputs, under the reference's names."""
+        return {name: outputs[other] for name, other in self.pairs(outputs).items()}
+
+
+def pair_names(ours: Mapping[str, object], theirs: Mapping[str, object]) -> dict[str, str]:
+    """Both map names to forms, such as shapes. Converters rename outputs, so names that are left pair off in order."""
+    if len(ours) == len(theirs) and ours.keys().isdisjoint(theirs):
+        return dict(zip(ours, theirs, strict=True))
+    pairs, left = {}, [name for name in theirs if name not in ours]
+    for name, form in ours.items():
+        if name in theirs:
+            pairs[name] = name
+        elif (other := next((each for each in left if theirs[each] == form), None)) is not None:
+            pairs[name] = other
+            left.remove(other)
+    return pairs
+
+
+def naming(ours: Sequence[str], theirs: Sequence[str], pairs: Mapping[str, str]) -> Comparison:
+    """What there is to say of the names alone."""
+    missing = tuple(name for name in ours if name not in pairs)
+    notes = [f"the output {name!r} is missing" for name in missing]
+    notes += [f"the output {name!r} is extra" for name in theirs if name not in pairs.values()]
+    notes += [f"the output {name!r} is called {other!r}" for name, other in pairs.items() if name != other]
+    return Comparison(notes=tuple(notes), missing=missing)
+
+
+def _kind(value: Any) -> str:
+    if hasattr(value, "dtype"):
+        return "text" if value.dtype.kind in "OUS" else str(value.dtype.name)
+    return "a map" if isinstance(value, Mapping) else "a sequence" if isinstance(value, list | tuple) else "no tensor"

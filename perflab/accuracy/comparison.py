@@ -1,0 +1,65 @@
+"""What a comparison found."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+MATCH, DIFFER, NOT_CHECKED = "match", "differ", "not checked"
+_MOST_LISTED = 4
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """`error` is the largest, and `limit` what it was held to. Both are NaN if nothing was compared.
+
+    `mismatch` says which output differs, where, by how much and in how many places, if one does.
+    `gaps` say why a match proves little. `notes` tell of outputs with a new name or dtype, or that one side lacks.
+    `missing` names the reference's outputs that the other side lacks. All the texts are clauses.
+    """
+
+    error: float = math.nan
+    limit: float = math.nan
+    mismatch: str = ""
+    gaps: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    missing: tuple[str, ...] = ()
+
+    @property
+    def status(self) -> str:
+        return DIFFER if self.mismatch else NOT_CHECKED if self.gaps or math.isnan(self.error) else MATCH
+
+    @property
+    def reason(self) -> str | None:
+        """Why it is no match."""
+        return self.mismatch or listed(self.gaps) or None
+
+    @property
+    def differs(self) -> bool:
+        return bool(self.mismatch)
+
+    def needing_all(self) -> "Comparison":
+        """The same, with a missing output as a mismatch."""
+        lack = f"the output {self.missing[0]!r} is missing" if self.missing else ""
+        return replace(self, error=math.inf, mismatch=lack) if lack else self
+
+    def on(self, case: str) -> "Comparison":
+        """The same, with the mismatch placed in a case such as `with a padded mask`."""
+        return replace(self, mismatch=f"{case}, {self.mismatch}") if self.mismatch and case else self
+
+
+def listed(clauses: Sequence[str]) -> str:
+    """The first few, since a decoder has dozens of outputs."""
+    more = len(clauses) - _MOST_LISTED
+    return "; ".join([*clauses[:_MOST_LISTED], *[f"and {more} more like that"] * (more > 0)])
+
+
+def worst_of(comparisons: Iterable[Comparison]) -> Comparison:
+    """The largest mismatch, or else the largest error, with the gaps and notes of all."""
+    every = list(comparisons)
+    measured = [each for each in every if not math.isnan(each.error)]
+    return replace(
+        max(measured, key=lambda each: (each.differs, each.error), default=Comparison()),
+        gaps=tuple(dict.fromkeys(gap for each in every for gap in each.gaps)),
+        notes=tuple(dict.fromkeys(note for each in every for note in each.notes)),
+        missing=tuple(dict.fromkeys(name for each in every for name in each.missing)),
+    )

@@ -1,0 +1,36 @@
+"""A float16 model as a device that really computes in float16 would run it."""
+
+import contextlib
+from dataclasses import replace
+from pathlib import Path
+
+from perflab.accuracy.comparison import Comparison, worst_of
+from perflab.core.errors import PerflabError
+from perflab.engines.host import Host
+from perflab.engines.registry import own_engine
+from perflab.experiments.checking.reference import Reference
+from perflab.experiments.workshop import Workshop
+
+
+def with_true_float16(usual: Comparison, file: Path, reference: Reference, shop: Workshop) -> Comparison:
+    """The `usual` comparison of a variant, or a worse one if its file has float16 arithmetic that the reference lacks."""
+    if reference.precision == "float16" or (engine := own_engine(file)) is None or "onnx" not in engine.formats[:1]:
+        return usual
+    strict = []
+    with shop.hire() as worker:
+        try:
+            worker.ask(Host.start, engine)
+            if not worker.ask(Host.load_strict, file):
+                return usual
+            taken = {spec.name for spec in worker.ask(Host.inputs, file)}
+        except PerflabError as error:
+            return replace(usual, gaps=(*usual.gaps, f"it could not be tried for overflow ({str(error).rstrip('.')})"))
+        for number in reference.judged:
+            values = {name: value for name, value in reference.cases[number].values.items() if name in taken}
+            # What the model can't run at all is the usual comparison's to report.
+            with contextlib.suppress(PerflabError):
+                found = reference.compare(number, worker.ask(Host.outputs, values))
+                if found.differs and (overflow := worker.ask(Host.notes)):
+                    return replace(worst_of([usual, found]), mismatch=f"{overflow[0]}; in true float16, {found.mismatch}")
+                strict.append(found.on("in true float16"))
+    return usual if usual.differs else worst_of([usual, *strict])
