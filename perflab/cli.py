@@ -15,6 +15,7 @@ from typing import Any
 
 from perflab.commands import find_command
 from perflab.commands.shared.keeping import showing_partial_results
+from perflab.commands.syntax.definition import Command
 from perflab.commands.syntax.help import command_help, overview
 from perflab.commands.syntax.parsing import parse
 from perflab.commands.syntax.scripts import module_snippet
@@ -53,7 +54,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _run(arguments: list[str]) -> object:
     if arguments[:1] in ([], ["--help"], ["-h"], ["help"]):
-        return overview(in_shell=True)
+        topics = [command_help(find_command(name), in_shell=True) for name in arguments[1:]]
+        return "\n\n".join(topics) or overview(in_shell=True)
     if arguments == ["--version"]:
         return f"perflab {VERSION}"
     command = find_command(arguments[0])
@@ -65,9 +67,28 @@ def _run(arguments: list[str]) -> object:
     if command.code:
         if invocation.code is None:
             raise PerflabError(f"`{command.name}` needs a script or a statement.")
-        invocation.values[command.code.name] = _snippet([invocation.code.text, *(word.text for word in words)])
+        code = [invocation.code.text, *(word.text for word in words)]
+        if not invocation.literal:
+            _check_late_options(command, code)
+        invocation.values[command.code.name] = _snippet(code)
     with showing_partial_results(_show):
         return drive(command.call(invocation.values))
+
+
+def _check_late_options(command: Command, code: list[str]) -> None:
+    """A script may have an option of the same name as one of perflab's, so there it is only pointed out."""
+    flags = {option.flag for option in command.options if option.flag}
+    flag = next((name for word in code[1:] if (name := word.partition("=")[0]) in flags), None)
+    if flag is None:
+        return
+    advice = f"Options come before the code: perflab {command.name} {flag} ... CODE"
+    if code[0] != "-m" and not _is_script(code[0]):
+        raise PerflabError(advice)
+    print(f"perflab: {flag} is passed to the script, and perflab does not use it. {advice}", file=sys.stderr)
+
+
+def _is_script(word: str) -> bool:
+    return os.path.isfile(word) or word.lower().endswith(".py")
 
 
 def _snippet(words: list[str]) -> Snippet:
@@ -75,7 +96,7 @@ def _snippet(words: list[str]) -> Snippet:
     module = sys.modules["__main__"] = types.ModuleType("__main__")
     if words[0] == "-m":
         return module_snippet(words[1:], module)
-    if not os.path.isfile(words[0]) and not words[0].lower().endswith(".py"):
+    if not _is_script(words[0]):
         source = " ".join(words)
         sys.path.insert(0, "")
         return Snippet(source, "<command line>", vars(module), headline(source))

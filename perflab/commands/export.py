@@ -6,6 +6,7 @@ from typing import Annotated
 from perflab.commands.shared.choosing import each_choice, open_results
 from perflab.commands.syntax import readers
 from perflab.commands.syntax.definition import Option, command
+from perflab.core.errors import PerflabError
 from perflab.core.result import Result
 
 
@@ -34,10 +35,14 @@ def export(
     the latest stored one. A format that holds one result takes the latest of its kind.
     """
     from perflab.reports.export import export as write
-    from perflab.reports.export import kinds_held
+    from perflab.reports.export import holds_text, kinds_held
     from perflab.store.history import history
 
+    if title is not None and name is not None:
+        raise PerflabError("--name is another way to give the title. Give it or --title, not both.")
     title = name if title is None else title
+    if (title or notes) and not holds_text(path):
+        raise PerflabError(f"A file like {os.fspath(path)!r} has no place for a title or notes. Leave them out.")
     if results is None:
         kinds = kinds_held(path)
         latest = history.made_here() or [history.last_of(kinds[0]) if len(kinds) == 1 else history.last()]

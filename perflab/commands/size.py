@@ -12,6 +12,7 @@ from perflab.core.progress import Progress
 from perflab.core.result import Result
 
 File = str | os.PathLike[str] | None
+_USUAL_DEPTH = 2
 
 
 def _variable_or_word(word: str, variables: Variables) -> Any:
@@ -56,7 +57,7 @@ def size(
         Mapping[str, str] | None,
         Option("a row for the names that match", "NAME=PATTERN", flag="--group", read=_group, gather="dict"),
     ] = None,
-    depth: Annotated[int, Option("how many levels of namespace to tell apart", "N", read=readers.whole)] = 2,
+    depth: Annotated[int, Option("how many levels of namespace to tell apart", "N", read=readers.whole)] = _USUAL_DEPTH,
     debug: Annotated[File, Option("the debug file of a stripped library", "FILE", read=_variable_or_word)] = None,
     graph: Annotated[File, Option("the file that `cmake --graphviz` wrote", "FILE", read=_variable_or_word)] = None,
     why: Annotated[str | None, Option("show the paths that lead to this library or target", "TARGET")] = None,
@@ -78,7 +79,11 @@ def size(
     with temporary_folder() as scratch:
         with Progress("size") as progress:
             new, old = (on_disk(each, scratch, progress) for each in (path, base))
-        return keep(size_result(new, question, old, find_model), name)
+        result = size_result(new, question, old, find_model)
+    # It is not refused, because `check` repeats the options of a stored baseline.
+    if depth != _USUAL_DEPTH and not any("namespace" in table for table in result.tables.values()):
+        result.findings.append("--depth had no effect, since nothing is broken down by namespace. Add --by namespace.")
+    return keep(result, name)
 
 
 def _is_onnx(value: object) -> bool:

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 from perflab.commands.shared.choosing import open_result
 from perflab.commands.syntax import readers
 from perflab.commands.syntax.definition import Option, command
+from perflab.commands.syntax.unused import refuse_unused
 from perflab.core.errors import PerflabError, suggest
 from perflab.core.result import Result, relying_on
 
@@ -50,4 +51,8 @@ def summary(
     if by_thread and chosen.kind != "trace":
         raise PerflabError(f"Only a trace can be split by thread, and {chosen.name!r} is of {chosen.kind}.")
     with relying_on(chosen):
-        return summaries.arrange(summaries.by_thread(chosen, view) if by_thread else chosen.tables[view], sort, unit)
+        table = summaries.by_thread(chosen, view) if by_thread else chosen.tables[view]
+        arranged = summaries.arrange(table, sort, unit)
+    if not any(column.endswith("_s") and not column.endswith("_per_s") for column in table):
+        refuse_unused(f"on {view!r}, which has no times", "unit")
+    return arranged

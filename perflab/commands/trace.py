@@ -52,6 +52,8 @@ class Tracer:
         if memory and (timer_only or not frameworks):
             other = "timer_only" if timer_only else "frameworks=False"
             raise PerflabError(f"{other} records no memory. Leave out one of the two.")
+        if timer_only and limit != LIMIT:
+            raise PerflabError("timer_only records no events, so there are none to limit. Leave out one of the two.")
         switches = map(bool, (timer_only, memory, frameworks and not timer_only))
         self._plan = Plan(schedules.as_schedule(schedule), checks.whole("limit", limit), *switches)
         self._on_ready = on_ready

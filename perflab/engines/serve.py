@@ -27,9 +27,9 @@ def serve(parent: int) -> None:
         spans: list[Any] = []
         try:
             # Pickled twice, so that a request that can't be unpickled here leaves the stream in step.
-            method, arguments, traced = pickle.loads(request)
+            method, arguments, keywords, traced = pickle.loads(request)
             with collecting_spans(traced) as spans:
-                value = method(host, *arguments)
+                value = method(host, *arguments, **keywords)
             reply = pickle.dumps(("value", value, *spans))
         except PerflabError as error:
             reply = pickle.dumps(("refused", str(error), *spans))

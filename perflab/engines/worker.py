@@ -78,14 +78,14 @@ class Worker:
     def alive(self) -> bool:
         return self._process.poll() is None
 
-    def ask(self, method: Callable[Concatenate[Host, P], T], *arguments: P.args, **unused: P.kwargs) -> T:
-        self.send(method, *arguments, **unused)
+    def ask(self, method: Callable[Concatenate[Host, P], T], *arguments: P.args, **keywords: P.kwargs) -> T:
+        self.send(method, *arguments, **keywords)
         value: T = self.receive()
         return value
 
-    def send(self, method: Callable[Concatenate[Host, P], object], *arguments: P.args, **unused: P.kwargs) -> None:
+    def send(self, method: Callable[Concatenate[Host, P], object], *arguments: P.args, **keywords: P.kwargs) -> None:
         try:
-            self._requests.put(cloudpickle.dumps((method, arguments, spans_wanted())))
+            self._requests.put(cloudpickle.dumps((method, arguments, keywords, spans_wanted())))
         except (TypeError, ValueError, pickle.PicklingError) as error:
             raise PerflabError(f"A function or an input can't be sent to the worker process: {error}.") from None
 

@@ -101,7 +101,7 @@ class Workshop:
             rewriting_of(variant.engine, source, variant.passes)
         self.ask(variant.engine, Host.check, variant.settings, source)
 
-    def ask(self, engine: Engine, method: Callable[Concatenate[Host, P], T], *args: P.args, **unused: P.kwargs) -> T:
+    def ask(self, engine: Engine, method: Callable[Concatenate[Host, P], T], *args: P.args, **keywords: P.kwargs) -> T:
         """Ask the engine's spare worker, which is replaced if an earlier question killed it."""
         worker, fresh = self._spare(engine.name)
         if fresh:
@@ -110,7 +110,7 @@ class Workshop:
             except PerflabError:
                 worker.close()
                 raise
-        return worker.ask(method, *args, **unused)
+        return worker.ask(method, *args, **keywords)
 
     def _spare(self, job: str) -> tuple[Worker, bool]:
         """The worker for a job, and whether it is a new one."""

@@ -126,6 +126,11 @@ def kinds_held(path: str | os.PathLike[str]) -> tuple[str, ...]:
     return form.kinds if isinstance(form, Single) else ()
 
 
+def holds_text(path: str | os.PathLike[str]) -> bool:
+    """Whether the file's format has a place for a title and notes."""
+    return not kinds_held(path) and _ending(as_path(path, "file to write")) not in (".csv", ".parquet")
+
+
 def _ending(target: Path) -> str:
     name = target.name.lower()
     ending = max((each for each in _FORMATS if name.removesuffix(".gz").endswith(each)), key=len, default=None)

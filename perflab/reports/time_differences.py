@@ -9,9 +9,10 @@ from perflab.core import units
 from perflab.core.errors import PerflabError
 from perflab.core.result import Result
 from perflab.reports.circumstances import hardware_by_host
-from perflab.timing.intervals import Estimate, mean_interval
+from perflab.timing.intervals import Estimate, difference
 from perflab.timing.ledger import STATISTICS
-from perflab.timing.verdicts import FINAL_ALPHA, judge, reach
+from perflab.timing.pooling import Percentile, pooled_figure
+from perflab.timing.verdicts import FINAL_ALPHA, judge
 
 # Two runs of the same thing differ by this much on an ordinary machine, and neither run's interval knows of it.
 DRIFT = 0.1
@@ -39,6 +40,14 @@ def diff_times(a: Result, b: Result) -> Result:
         "The two were measured at different times, not in turns, so the intervals leave out the machine's drift. "
         f"A change under {units.percent(DRIFT)} is not called one. `run` and `compare` race things side by side."
     ]
+    if a.kind == "tune" and isinstance(percentile := STATISTICS[_goal(a)[0]], Percentile):
+        needed = percentile.fewest_calls(FINAL_ALPHA)
+        findings += [
+            f"{each.name!r} has too few calls for an interval on its {_goal(a)[0]}: {calls}, and it takes {needed}. "
+            "Tune with a larger --budget."
+            for each in (a, b)
+            if 0 < (calls := sum(map(len, _winners_calls(each)))) < needed
+        ]
     if inputs_of(a) != inputs_of(b):
         findings.append("Their inputs differ in name, shape or type.")
     return Result("diff", "", {"times": table}, {"options": {"margin": DRIFT}}, findings)
@@ -76,10 +85,14 @@ def _winner(result: Result) -> pd.DataFrame:
     row = result.frame[:1]
     if (statistic := STATISTICS[_goal(result)[0]]) is None:
         return row
-    samples = result.tables["samples"]
-    heats = samples[(samples["variant"] == row["variant"].iloc[0]) & ~samples["warmup"]].groupby("heat")["time_s"]
-    centre = mean_interval([math.log(statistic(list(times))) for _, times in heats], FINAL_ALPHA).exp()
+    centre = pooled_figure(statistic, _winners_calls(result), FINAL_ALPHA)
     return row.assign(median_s=centre.value, median_low_s=centre.low, median_high_s=centre.high)
+
+
+def _winners_calls(result: Result) -> list[list[float]]:
+    samples = result.tables["samples"]
+    own = samples[(samples["variant"] == result.frame["variant"].iloc[0]) & ~samples["warmup"]]
+    return [list(times) for _, times in own.groupby("heat")["time_s"]]
 
 
 def _with_hardware(result: Result) -> pd.DataFrame:
@@ -94,11 +107,11 @@ def _with_hardware(result: Result) -> pd.DataFrame:
 def _ratio(before: dict[Any, Any], after: dict[Any, Any]) -> Estimate:
     if not (before.get("median_s", 0) > 0 and after.get("median_s", 0) > 0):
         return Estimate()
-    ratio = after["median_s"] / before["median_s"]
-    spread = math.hypot(*(reach(Estimate(0, row["median_low_s"], row["median_high_s"])) for row in (before, after)))
-    if not math.isfinite(spread):
-        return Estimate(ratio)
-    return Estimate(*(math.log(ratio) + each for each in (0, -spread, spread))).exp()
+    new, old = (Estimate(row["median_s"], row["median_low_s"], row["median_high_s"]).log() for row in (after, before))
+    change = difference(new, old)
+    if not math.isfinite(change.high - change.low):
+        return Estimate(after["median_s"] / before["median_s"])
+    return change.exp()
 
 
 def _verdict(before: dict[Any, Any], after: dict[Any, Any], ratio: Estimate) -> str:

@@ -10,6 +10,7 @@ from perflab.core import units
 from perflab.timing import patterns
 from perflab.timing.intervals import Estimate
 from perflab.timing.ledger import Ledger
+from perflab.timing.pooling import Percentile
 from perflab.timing.verdicts import reach
 
 _INTERRUPTED = "Interrupted: the figures rest on the samples taken so far."
@@ -35,6 +36,23 @@ def race_findings(ledger: Ledger, tables: dict[str, pd.DataFrame], budget: float
         unclear = summary[summary["verdict"] == "unclear"]
         findings += [_unclear(row, max(budget, ledger.spent_s), margin) for row in unclear.itertuples()]
     return findings + list(_shapes(samples[~samples["warmup"]], ledger.running))
+
+
+def too_few_calls(ledger: Ledger) -> list[str]:
+    """A finding for each variant whose percentile has no interval."""
+    percentile, findings = ledger.statistic, []
+    if not isinstance(percentile, Percentile):
+        return []
+    steady, needed = ledger.steady(), percentile.fewest_calls(ledger.alpha / max(1, len(ledger.variants) - 1))
+    for name in ledger.variants[1:]:
+        calls = min(sum(map(len, runs)) for runs in steady.paired_calls(name))
+        if 0 < calls < needed:
+            findings.append(
+                f"{name!r} is unclear: there were too few calls to tell its p{100 * percentile.share:g} from that of "
+                f"{ledger.base_of(name)!r}. An interval needs {needed} of each or more, and one has {calls}. "
+                "Raise --budget."
+            )
+    return findings
 
 
 def failure_findings(ledger: Ledger) -> list[str]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from perflab.timing.heats import FEWEST_HEATS, Lineup, play_rounds
 from perflab.timing.ledger import Ledger
-from perflab.timing.verdicts import Looks, is_settled, judge, reach
+from perflab.timing.verdicts import FINAL_ALPHA, Looks, is_settled, judge, reach
 
 _MOST_HEATS = 60
 _LEAST_TURNS_S = 0.02
@@ -17,6 +17,8 @@ _LEAST_TURNS_S = 0.02
 _MEASURING_PER_LOADING = 0.5
 # Among many variants, a heat is for the few that may yet turn out to differ notably.
 _MANY, _FEW, _NOTABLE, _LIKELY = 6, 4, 0.05, 0.2
+# Where a variant's own figures decide how many heats it gets, its interval misses a little more often than it says.
+_ALPHA_AFTER_CHOOSING = 0.75 * FINAL_ALPHA
 
 
 @dataclass
@@ -61,14 +63,16 @@ class DeadlineRace:
             for name in ledger.variants[1:]
             if name not in (*ledger.retired, *self.brief) and not {name, ledger.base_of(name)} & ledger.failures.keys()
         ]
-        doubtful = self._most_pressing(doubtful) if len(doubtful) > _FEW else doubtful
-        return list(dict.fromkeys([*map(ledger.base_of, doubtful), *doubtful]))
+        chosen = self._most_pressing(doubtful) if len(doubtful) > _FEW else doubtful
+        if len(chosen) < len(doubtful):
+            ledger.alpha = _ALPHA_AFTER_CHOOSING
+        return list(dict.fromkeys([*map(ledger.base_of, chosen), *chosen]))
 
     def _most_pressing(self, names: list[str]) -> list[str]:
         """Those without a verdict whose difference could be largest; or all, once none could be notable."""
-        steady, shares = self.ledger.steady(), len(self.ledger.variants) - 1
+        steady = self.ledger.steady()
         unclear = [name for name in names if judge(steady.ratio(name, self._looks.alpha), self.margin) == "unclear"]
-        ratios = {name: steady.ratio(name, _LIKELY * shares) for name in unclear}
+        ratios = {name: steady.likely_ratio(name, _LIKELY) for name in unclear}
         sizes = {name: abs(math.log(ratio.value)) + reach(ratio) for name, ratio in ratios.items()}
         notable = sorted((name for name in unclear if not sizes[name] < _NOTABLE), key=lambda name: -sizes[name])
         return notable[:_FEW] or names
@@ -86,10 +90,10 @@ class DeadlineRace:
             for players in groups:
                 loading_s, heats_owed = self.clock() - began, max(1, self._fewest - heat)
                 left_s = (self._end - self.clock() - loading_s * (heats_owed - 1)) / heats_owed
-                seconds = min(loading_s * _MEASURING_PER_LOADING, left_s * len(players) / len(names))
-                seconds = max(_LEAST_TURNS_S * len(players), seconds)
+                most_s = left_s * len(players) / len(names)
+                seconds = max(_LEAST_TURNS_S * len(players), min(loading_s * _MEASURING_PER_LOADING, most_s))
                 for played_s in play_rounds(self.ledger, heat, players, self.clock, self.rng):
-                    if played_s >= seconds:
+                    if played_s >= seconds and (played_s >= most_s or not self.ledger.lacks_calls(players, heat)):
                         break
                     self._report(heat, "measuring")
                 began = self.clock()

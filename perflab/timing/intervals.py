@@ -22,6 +22,17 @@ class Estimate:
         with np.errstate(over="ignore"):
             return Estimate(*np.exp([self.value, self.low, self.high]).tolist())
 
+    def log(self) -> "Estimate":
+        return Estimate(*(math.log(each) if each > 0 else math.nan for each in (self.value, self.low, self.high)))
+
+
+def difference(one: Estimate, other: Estimate) -> Estimate:
+    """Of two independent estimates, whose intervals may be lopsided (Zou and Donner's method)."""
+    value = one.value - other.value
+    below = math.hypot(one.value - one.low, other.high - other.value)
+    above = math.hypot(one.high - one.value, other.value - other.low)
+    return Estimate(value, value - below, value + above)
+
 
 def mean_interval(values: Sequence[float], alpha: float) -> Estimate:
     """Student's interval, which misses the mean with probability `alpha`."""
@@ -37,6 +48,7 @@ def moderated_interval(values: Sequence[float], others: Iterable[Sequence[float]
     """As `mean_interval`, with the spread of like series counted as a few more values' worth.
 
     A spread from three or four values is so unsure that Student's interval is several times as wide as it need be.
+    This one is too narrow for a series that is noisier than the others, so it may guide a choice but not a verdict.
     """
     alike = [each for each in others if len(each) > 1]
     lent = min(_MOST_LENT, sum(len(each) - 1 for each in alike) // 2)

@@ -1,8 +1,9 @@
 """The raw record of a race, and the estimates that follow from it. Code and models share this."""
 
+import itertools
 import math
-from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean, median, median_low
 from typing import NamedTuple
@@ -10,14 +11,15 @@ from typing import NamedTuple
 import numpy as np
 
 from perflab.timing.intervals import Estimate, mean_interval, median_interval, moderated_interval
+from perflab.timing.pooling import Percentile, Statistic, pooled_ratio
 from perflab.timing.verdicts import FINAL_ALPHA, is_settled, reach
 from perflab.timing.warmup import warmup_length
 
-# By goal, what stands for a heat's calls. None is the median, round by round.
+# By goal, what stands for a variant's calls. None is the median, round by round.
 # With a fixed number of requests under way, the mean time of one is that number over the throughput.
-STATISTICS: dict[str, Callable[[Sequence[float]], float] | None] = {
+STATISTICS: dict[str, Statistic | None] = {
     "latency": None,
-    "p95": lambda times: float(np.quantile(times, 0.95)),
+    "p95": Percentile(0.95),
     "throughput": fmean,
 }
 _STRETCHES = 8
@@ -49,8 +51,8 @@ class Ledger:
     With `by_process`, each heat ran in fresh processes, and intervals are taken over heats, not rounds.
     `alpha` is the error rate left for the final intervals, over all comparisons together.
     `against` names the base of a variant that is not set against the baseline, and `retired` has the error rate of
-    each that left early. `statistic`, of all a heat's calls, takes the place of the median in ratios between processes.
-    `alike` says that the variants are about equally noisy, so that each interval may draw on the others' spread.
+    each that left early. `statistic`, of all warm calls, takes the place of the median in ratios between processes.
+    `alike` says that the variants tend to be about equally noisy, which guides where the time goes, but no interval.
     """
 
     variants: list[str]
@@ -63,7 +65,7 @@ class Ledger:
     ended: str = "budget"
     against: dict[str, str] = field(default_factory=dict)
     retired: dict[str, float] = field(default_factory=dict)
-    statistic: Callable[[Sequence[float]], float] | None = None
+    statistic: Statistic | None = None
     alike: bool = False
 
     def base_of(self, name: str) -> str:
@@ -72,6 +74,15 @@ class Ledger:
     @property
     def running(self) -> list[str]:
         return [name for name in self.variants if name not in self.failures]
+
+    def lacks_calls(self, names: Iterable[str], since_heat: int = 0) -> bool:
+        """Whether the statistic is a percentile, and one of these variants has made too few calls to show its tail."""
+        if not isinstance(self.statistic, Percentile):
+            return False
+        calls = Counter[str]()
+        for turn in itertools.takewhile(lambda turn: turn.heat >= since_heat, reversed(self.turns)):
+            calls[turn.variant] += len(turn.times)
+        return any(calls[name] < self.statistic.calls_a_run for name in names if name not in self.failures)
 
     def steady(self) -> "Steady":
         """The turns after warm-up. Rounds go whole, so that what is left is still paired."""
@@ -119,16 +130,26 @@ class Steady:
         """The variant's time over its base's. `alpha` is shared out among all the comparisons."""
         alpha /= len(self.ledger.variants) - 1
         if statistic := self.ledger.statistic:
-            theirs, ours = self._calls(self.ledger.base_of(name)), self._calls(name)
-            ratios = [statistic(ours[heat]) / statistic(theirs[heat]) for heat in ours if heat in theirs]
-            return mean_interval(list(map(math.log, ratios)), alpha).exp()
+            return pooled_ratio(statistic, *self.paired_calls(name), alpha)
         heats = self._pairs(name)
         if self.ledger.by_process:
-            others = [each for each in self.ledger.variants[1:] if each != name and self.ledger.alike]
-            series = [list(map(median, self._pairs(each))) for each in others]
-            return moderated_interval(list(map(median, heats)), series, alpha).exp()
+            return mean_interval(list(map(median, heats)), alpha).exp()
         warm = [value for heat in heats for value in heat]
         return median_interval(self._fair_cold_pairs(name, warm) + warm, alpha).exp()
+
+    def likely_ratio(self, name: str, alpha: float) -> Estimate:
+        """As `ratio` for one variant alone, with the spread of those that are `alike`. It is no basis for a verdict."""
+        ledger = self.ledger
+        if not ledger.alike:
+            return self.ratio(name, alpha * (len(ledger.variants) - 1))
+        series = {each: list(map(median, self._pairs(each))) for each in ledger.variants[1:]}
+        return moderated_interval(series.pop(name), series.values(), alpha).exp()
+
+    def paired_calls(self, name: str) -> tuple[list[list[float]], list[list[float]]]:
+        """The warm calls of the variant and of its base, in each heat that both ran."""
+        ours, theirs = self._calls(name), self._calls(self.ledger.base_of(name))
+        heats = [heat for heat in ours if heat in theirs]
+        return [ours[heat] for heat in heats], [theirs[heat] for heat in heats]
 
     def _pairs(self, name: str) -> list[list[float]]:
         """For each heat, the logarithms of the variant's times over its base's."""

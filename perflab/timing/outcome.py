@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from perflab.core.machine import CpuReading, allowed_cores
 from perflab.core.result import Result
-from perflab.timing.advice import busy_machine, race_findings
+from perflab.timing.advice import busy_machine, race_findings, too_few_calls
 from perflab.timing.ledger import Ledger
 from perflab.timing.tables import race_tables
 
@@ -46,4 +46,4 @@ class Outcome:
             "measured_s": self.ledger.spent_s,
             "ended": self.ledger.ended,
         }
-        return Result(kind, name, tables, meta, self.findings + self._conditions)
+        return Result(kind, name, tables, meta, too_few_calls(self.ledger) + self.findings + self._conditions)

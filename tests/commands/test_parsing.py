@@ -65,6 +65,14 @@ def test_two_dashes_end_the_options():
         ('run m.onnx --vs "--budget 1"', "`--vs` has no option '--budget'"),
         ('run m.onnx --vs "--threads 1', "quote is not closed"),
         ('run m.onnx --vs "--threads 1" --vs "--threads 1"', "Two variants"),
+        ("bisect a.onnx --model b.onnx", "MODEL .--model. is given twice"),
+        ("bisect --model b.onnx a.onnx", "no use for 'a.onnx'"),
+        ("run m.onnx --threads 1 --threads=2", "--threads is given twice"),
+        ('run m.onnx --vs "--level none --level all"', "--level is given twice"),
+        ("run m.onnx --shape x=1x2 --shape x=1x3", "--shape gives 'x' two values"),
+        ("run m.onnx --shape 1x2 --shape 1x3", "two values with no name"),
+        ("run m.onnx --option k=1 --option k=2", "--option gives 'k' two values"),
+        ('run m.onnx --vs "--help"', "outside the quotes"),
     ],
 )
 def test_a_bad_line_is_named(line, message):

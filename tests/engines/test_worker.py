@@ -9,6 +9,7 @@ import pytest
 from perflab.engines.host import Host
 from perflab.engines.registry import find_engine
 from perflab.engines.worker import Worker, WorkerError
+from perflab.experiments.workshop import open_workshop
 
 
 def test_an_exception_leaves_the_worker_usable():
@@ -17,6 +18,11 @@ def test_an_exception_leaves_the_worker_usable():
             worker.ask(lambda host: 1 / 0)
         assert "Traceback" in caught.value.log
         assert worker.ask(lambda host: os.getpid()) != os.getpid()
+
+
+def test_keywords_reach_the_worker():
+    with open_workshop("test", 60) as shop:
+        assert shop.ask(find_engine(), lambda host, a, b=0: (a, b), 1, b=2) == (1, 2)
 
 
 def test_telemetry_is_switched_off_in_the_worker(monkeypatch):

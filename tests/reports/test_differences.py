@@ -117,13 +117,16 @@ def test_a_sweeps_row_from_other_hardware_is_unclear():
 
 
 def test_tunings_are_compared_by_their_goal():
-    def tuning(tail, concurrency=1):
+    def tuning(tail, concurrency=1, tens=3):
         result = race({"f": 1}, kind="tune", options={"goal": "p95", "concurrency": concurrency})
-        rows = [("f", heat, False, time + heat / 100) for heat in range(4) for time in [1] * 8 + [tail] * 2]
+        rows = [("f", heat, False, time + heat / 100) for heat in range(4) for time in ([1] * 8 + [tail] * 2) * tens]
         result.tables["samples"] = pd.DataFrame(rows, columns=["variant", "heat", "warmup", "time_s"])
         return result
 
     assert perflab.diff(tuning(2), tuning(4)).frame["verdict"].tolist() == ["slower"]
+    few = perflab.diff(tuning(2, tens=1), tuning(1))
+    assert few.frame["verdict"].tolist() == ["unclear"]
+    assert "too few calls for an interval on its p95: 40, and it takes 77" in few.findings[1]
     with pytest.raises(PerflabError, match="different goals"):
         perflab.diff(tuning(2), tuning(2, concurrency=4))
 

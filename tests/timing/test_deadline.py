@@ -2,14 +2,17 @@
 
 import math
 import random
+from collections import Counter
 from statistics import fmean
 
 import pytest
+from scipy import stats
 
 from perflab.timing.deadline import DeadlineRace
 from perflab.timing.ledger import Ledger
 from perflab.timing.screening import Screening
 from perflab.timing.tables import race_tables
+from perflab.timing.verdicts import FINAL_ALPHA
 from tests.support.simulation import Clock
 
 LOAD_S = 0.5
@@ -18,17 +21,17 @@ LOAD_S = 0.5
 class Machine:
     """`costs` gives each variant's seconds a call, or a function of a generator for them."""
 
-    def __init__(self, costs, seed=0, luck=0.02, pace=lambda heat: 1):
-        self.costs, self.luck, self.pace = costs, luck, pace
+    def __init__(self, costs, seed=0, luck=0.02, pace=lambda heat: 1, lucks=None):
+        self.costs, self.lucks, self.pace = costs, dict.fromkeys(costs, luck) | (lucks or {}), pace
         self.clock, self.rng, self.heats = Clock(), random.Random(seed), []
 
     def __call__(self, names):
         self.heats.append(set(names))
         self.clock.now += LOAD_S * len(names)
-        yield {name: self._player(self.costs[name]) for name in names}
+        yield {name: self._player(self.costs[name], self.lucks[name]) for name in names}
 
-    def _player(self, cost):
-        factor = math.exp(self.rng.gauss(0, self.luck)) * self.pace(len(self.heats))
+    def _player(self, cost, luck):
+        factor = math.exp(self.rng.gauss(0, luck)) * self.pace(len(self.heats))
 
         def play():
             times = [(cost(self.rng) if callable(cost) else cost) * factor * self.rng.uniform(1, 1.05) for _ in "12"]
@@ -116,3 +119,26 @@ def test_screening_drops_losers_but_not_for_being_slower_than_one_that_cannot_wi
     assert screening.dropped == {"slow", "wrong"}
     assert turns.count("slow") == 3 < turns.count("a")
     assert screening.score("wrong") < screening.score("a") < screening.score("slow")
+
+
+def miss_rates(seconds, trials):
+    """Of a variant whose processes are three times as noisy as those of seven others, and of those."""
+    costs = dict.fromkeys(["base", "noisy", *"abcdefg"], 0.15)
+    misses = Counter()
+    for seed in range(trials):
+        machine = Machine(costs, seed, luck=0.02, lucks={"noisy": 0.06})
+        ledger = Ledger(list(costs), by_process=True, alike=True)
+        DeadlineRace(ledger, machine, seconds, 0.02, clock=machine.clock, rng=machine.rng).run()
+        steady = ledger.steady()
+        for name in ledger.variants[1:]:
+            ratio = steady.ratio(name, ledger.retired.get(name, ledger.alpha))
+            misses[name == "noisy"] += not ratio.low <= 1 <= ratio.high
+    return misses[True] / trials, misses[False] / trials / 7
+
+
+@pytest.mark.parametrize(("seconds", "trials"), [(0, 600), pytest.param(30, 600, marks=pytest.mark.system)])
+def test_a_noisy_variant_among_quiet_ones_is_missed_no_more_often_than_stated(seconds, trials):
+    noisy, others = miss_rates(seconds, trials)
+    stated = FINAL_ALPHA / 8
+    assert noisy <= stats.binom.ppf(0.99, trials, stated) / trials
+    assert others <= stats.binom.ppf(0.99, 7 * trials, stated) / (7 * trials)

@@ -83,6 +83,9 @@ def _place_for(title: str, word: Word, options: tuple[Option, ...], values: dict
 
 
 def _store(values: dict[str, Any], option: Option, text: str, variables: Variables | None) -> None:
+    if option.gather is None and option.name in values:
+        what = f"{option.metavar} ({option.flag}) is" if option.form == "word" else f"{option.flag} is"
+        raise PerflabError(f"{what} given twice, the second time as {text!r}. Leave one of them out.")
     if variables is None:
         values[option.name] = text
         return
@@ -93,9 +96,16 @@ def _store(values: dict[str, Any], option: Option, text: str, variables: Variabl
     if option.gather == "list":
         values.setdefault(option.name, []).append(value)
     elif option.gather == "dict":
-        values.setdefault(option.name, {}).update(value)
+        _merge(values.setdefault(option.name, {}), value, option)
     else:
         values[option.name] = value
+
+
+def _merge(entries: dict[str, Any], more: dict[str, Any], option: Option) -> None:
+    for key, value in more.items():
+        if entries.setdefault(key, value) != value:
+            what = f"{key!r} two values" if key else "two values with no name"
+            raise PerflabError(f"{option.flag} gives {what}, {entries[key]!r} and {value!r}. Leave one of them out.")
 
 
 def _add_row(
@@ -105,7 +115,10 @@ def _add_row(
     inner = inner_options(options, option)
     if text.strip() in (each.flag for each in inner):
         raise PerflabError(f'Put quotes around what follows {option.flag}, as in: {option.flag} "{text} ..."')
-    row = _parse(option.flag, inner, split_words(text), variables).values
+    parsed = _parse(option.flag, inner, split_words(text), variables)
+    if parsed.help:
+        raise PerflabError(f"--help goes outside the quotes of {option.flag}.")
+    row = parsed.values
     # Without its dashes a name reads better, and no spreadsheet takes it for a formula.
     name = row.pop("name", None) or " ".join(text.split()).removeprefix("--").replace(" --", ", ") or "again"
     rows = values.setdefault(option.name, {"": {}})

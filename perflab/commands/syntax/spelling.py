@@ -37,7 +37,7 @@ def spell(name: str, arguments: Mapping[str, Any], variables: Variables | None =
     given = {
         option.name: arguments[option.name]
         for option in command.options
-        if option.name in arguments and not _is_default(option, arguments[option.name])
+        if option.name in arguments and not is_default(option, arguments[option.name])
     }
     try:
         return without_home(_Speller(command, variables).magic(given))
@@ -149,7 +149,7 @@ def _with_plain_baseline(given: dict[str, Any], key: str) -> dict[str, Any]:
     return lifted | {key: {name: {**undone, **row} for name, row in others}}
 
 
-def _is_default(option: Option, value: Any) -> bool:
+def is_default(option: Option, value: Any) -> bool:
     if option.form == "switch":
         return bool(value) == bool(option.default)
     if isinstance(value, list | tuple) and option.gather == "list":

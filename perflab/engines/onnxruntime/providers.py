@@ -33,18 +33,34 @@ def chosen_provider(settings: Settings) -> tuple[str, dict[str, str]]:
     return here[_short(wanted)], own
 
 
-def fallback_notes(session: Any, provider: str) -> list[str]:
+def require_provider(session: Any, provider: str) -> None:
+    """Refuse a session that would run wholly on the CPU, whose figures would pass for the provider's."""
     if provider == CPU:
-        return []
+        return
     if provider not in session.get_providers():
-        return [f"{provider} failed to start, so onnxruntime fell back to the CPU for the whole model."]
+        cause, advice = "failed to start", "Check its drivers and libraries"
+    elif not _nodes_by_provider(session)[provider]:
+        cause, advice = "took no node", "Choose another provider"
+    else:
+        return
+    raise PerflabError(
+        f"{provider} {cause}, so onnxruntime fell back to the CPU for the whole model. "
+        f"{advice}, or leave out the option {_KEY!r} to measure the CPU."
+    )
+
+
+def fallback_notes(session: Any, provider: str) -> list[str]:
+    if provider == CPU or not (nodes := _nodes_by_provider(session))[CPU]:
+        return []
+    share = f"{nodes[CPU]:,} of {nodes.total():,} nodes"
+    return [f"onnxruntime fell back to the CPU for {share}, which {provider} didn't take."]
+
+
+def _nodes_by_provider(session: Any) -> Counter[str]:
     nodes: Counter[str] = Counter()
     for part in session.get_provider_graph_assignment_info():
         nodes[part.ep_name] += len(part.get_nodes())
-    if not nodes[CPU]:
-        return []
-    share = f"{nodes[CPU]:,} of {nodes.total():,} nodes" if nodes[provider] else "the whole model"
-    return [f"onnxruntime fell back to the CPU for {share}, which {provider} didn't take."]
+    return nodes
 
 
 def _short(name: str) -> str:

@@ -10,7 +10,7 @@ import psutil
 
 from perflab.core.errors import PerflabError, in_brief
 from perflab.engines.onnxruntime.options import session_options
-from perflab.engines.onnxruntime.providers import CPU, chosen_provider, fallback_notes
+from perflab.engines.onnxruntime.providers import CPU, chosen_provider, fallback_notes, require_provider
 from perflab.engines.protocol import Session, Settings
 
 # The status code, and the C++ file, line and signature that onnxruntime puts before what went wrong.
@@ -22,7 +22,7 @@ def create_session(model: Path | bytes, settings: Settings, options: ort.Session
     if provider != CPU:
         options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
     try:
-        return ort.InferenceSession(
+        session = ort.InferenceSession(
             model,
             options,
             providers=[CPU] if provider == CPU else [(provider, own), CPU],
@@ -31,6 +31,8 @@ def create_session(model: Path | bytes, settings: Settings, options: ort.Session
         )
     except Exception as error:
         raise PerflabError(f"onnxruntime can't load the model: {_cause(error)}") from error
+    require_provider(session, provider)
+    return session
 
 
 class OrtSession(Session):

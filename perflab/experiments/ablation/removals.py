@@ -45,7 +45,7 @@ class Survey:
         try:
             reports = self.shop.graph(base, thorough=True).passes
         except PerflabError as error:
-            raise PerflabError(f"{error} `bisect` finds the pass to blame.") from None
+            raise PerflabError(f"{error} `bisect` finds the pass or the option to blame.") from None
         for each in reports:
             if each.enabled and each.switchable and each.rewrites != 0 and each.name not in base.engine.pass_groups:
                 self.about[each.name] = base.engine.name, each.rewrites, each.description

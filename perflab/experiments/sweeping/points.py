@@ -23,13 +23,18 @@ from perflab.experiments.feeds.shapes import show_shape
 from perflab.experiments.models.sources import label, locate, model_of, short_label
 from perflab.experiments.staging import model_key
 from perflab.experiments.sweeping.parcels import Label, Parcel, pack
+from perflab.experiments.sweeping.pass_digest import pass_digest
 from perflab.experiments.variants import KEYS, Variant, resolve_variants
 from perflab.experiments.workshop import Workshop
+from perflab.graph.passes.catalogue import catalogue
 
 
 @dataclass(frozen=True)
 class Point:
-    """`variants` are whole, with a `Label` for each model. `tolerance` is None where outputs go unchecked."""
+    """`variants` are whole, with a `Label` for each model. `tolerance` is None where outputs go unchecked.
+
+    `pass_digests` stand for the code of the passes that the variants name.
+    """
 
     title: str
     model: Label
@@ -41,6 +46,7 @@ class Point:
     margin: float
     tolerance: float | None
     timeout: float
+    pass_digests: tuple[str, ...] = ()
 
     @property
     def shape(self) -> str:
@@ -75,12 +81,15 @@ def lay_out(spec: Mapping[str, Any], shop: Workshop, here: bool) -> tuple[list[P
     _check_switches(lineups, shop, here)
     tolerance = spec.get("tolerance", 1e-4) if spec.get("check", True) else None
     terms = inputs, spec.get("budget", 2.0), spec.get("margin", 0.02), tolerance, shop.timeout
+    names = dict.fromkeys(name for lineup in lineups for variant in lineup for name in variant.passes)
+    digests = tuple(pass_digest(catalogue()[name]) for name in names)
     points = []
     for model, title, lineup in zip(models, _titles(models), lineups, strict=True):
         variants = {each.name: each.describe() | {"model": parcels[model_key(each.model)].label} for each in lineup}
         own = parcels[model_key(model)].label
         points += [
-            Point(title, own, variants, shape, batch, *terms) for shape, batch in itertools.product(shapes, batches)
+            Point(title, own, variants, shape, batch, *terms, digests)
+            for shape, batch in itertools.product(shapes, batches)
         ]
     return points, {parcel.label: parcel for parcel in parcels.values()}
 

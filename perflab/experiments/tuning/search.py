@@ -6,6 +6,7 @@ import math
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from statistics import fmean
 
 from perflab.conversion.routes import shortest_way
 from perflab.core.errors import PerflabError
@@ -16,7 +17,9 @@ from perflab.experiments.racing.lineup import Entrant, WorkerLineup
 from perflab.experiments.tuning.goals import Judge
 from perflab.experiments.tuning.moves import Moves, Stage, changes_of
 from perflab.experiments.variants import Variant
+from perflab.timing.heats import FEWEST_HEATS
 from perflab.timing.ledger import Failure, Ledger
+from perflab.timing.pooling import Percentile
 from perflab.timing.screening import Screening
 
 _MOST_NEW = 6
@@ -26,6 +29,10 @@ _PRICE_OF_A_CHANGE, _PRICE_OF_LOSS, _LUCK = 0.015, 0.03, 0.05
 _ENGINE_LAG, _FINALISTS_LAG = math.log(1.3), math.log(1.15)
 _FINALISTS, _MOST_FINAL_HEATS = 4, 5
 _SHARE_FOR_FINALS = 0.35
+# Of the time left, what one heat may take to gather the calls for a percentile.
+_SHARE_FOR_TAILS, _SHARE_FOR_FINAL_TAILS = 0.1, 0.5
+# The race that follows the search has about this much time, for each second of the search's own.
+_CONFIRMING_PER_SEARCH = 0.55
 # A conversion runs in the user's process, where it can't be cut short.
 _LEAST_FOR_CONVERSION_S = 15
 
@@ -67,9 +74,10 @@ class Search:
         with shop.within(seconds + grace):
             others = [self._on(engine) for engine in self._usable(engines)]
             self._try([default, *map(self.moves.start, others)], [])
+            self._end -= (owed := self._owed_to_confirming())
             for stage in self.moves.opening:
                 self._stage(stage, math.inf)
-            self._reserved = _SHARE_FOR_FINALS * seconds
+            self._reserved = _SHARE_FOR_FINALS * (seconds - owed)
             while not self.exhausted and not self.hurried:
                 before = len(self._seen)
                 for stage in [*self.moves.later, *self.moves.opening[-1:]]:
@@ -91,6 +99,16 @@ class Search:
 
     def _left(self) -> float:
         return self._end - time.monotonic()
+
+    def _owed_to_confirming(self) -> float:
+        """The seconds to give up, where the last race would else have too few calls to decide on a percentile."""
+        statistic, name = self.moves.goal.statistic, self.moves.default.name
+        times = [each for turn in self.screening.ledger.turns if turn.variant == name for each in turn.times]
+        if not isinstance(statistic, Percentile) or not times:
+            return 0.0
+        calls = 2 * FEWEST_HEATS * statistic.calls_a_run
+        needed = calls * fmean(times) / self.moves.goal.concurrency
+        return min(max(0.0, needed - _CONFIRMING_PER_SEARCH * self._total), self._total / 2)
 
     def _on(self, engine: Engine) -> Variant:
         default = self.moves.default
@@ -169,14 +187,14 @@ class Search:
             return [] if variant.name in self.screening.ledger.failures else [entrant]
         return []
 
-    def _heat(self, entrants: list[Entrant]) -> None:
+    def _heat(self, entrants: list[Entrant], share_for_tails: float = _SHARE_FOR_TAILS) -> None:
         failures = self.screening.ledger.failures
         names = [name for name in dict.fromkeys(each.variant.name for each in entrants) if name not in failures]
         tried = f"{len(self.entrants)} set-ups tried"
         self.ground.shop.progress.show(0.6 * (1 - self._left() / self._total), tried)
         began = time.monotonic()
         with self.ground.shop.resting():
-            self.screening.heat(names, _MEASURE_S * len(names))
+            self.screening.heat(names, _MEASURE_S * len(names), share_for_tails * self._left())
         self._seconds_each = (time.monotonic() - began) / max(1, len(names))
 
     def _finals(self) -> None:
@@ -191,4 +209,4 @@ class Search:
                 close.pop()
             if len(close) < 2:
                 return
-            self._heat(close)
+            self._heat(close, _SHARE_FOR_FINAL_TAILS)
