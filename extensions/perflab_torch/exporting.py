@@ -11,7 +11,7 @@ import torch
 
 from perflab.conversion.protocol import Arrays, Job
 from perflab.engines.example import Example
-from perflab_torch import hooks, modules
+from perflab_torch import guards, hooks, modules
 from perflab_torch.files import read_program
 
 
@@ -23,10 +23,10 @@ def evaluate(model: Any, example: Example, arrays: Arrays) -> Arrays:
 
 def to_onnx(job: Job) -> None:
     assert job.example is not None
-    module, args, kwargs, dynamic = _traceable(job)
     names = {"input_names": list(job.example.arrays), "output_names": list(job.outputs)}
-    with _plain_outputs(module, job):
+    with _traceable(job) as (module, args, kwargs, dynamic):
         program = _export_onnx(job, module, args, kwargs=kwargs, dynamic_shapes=dynamic, **names)
+    guards.report_guards(job, program.exported_program)
     _name_dimensions(program.model, job.wishes.dynamic)
     program.save(job.target)
 
@@ -34,13 +34,14 @@ def to_onnx(job: Job) -> None:
 def program_to_onnx(job: Job) -> None:
     with job.stage("read"):
         program = read_program(job.model)[0]
+    guards.report_saved_guards(job, program)
     _export_onnx(job, program, ()).save(job.target)
 
 
 def to_exported(job: Job) -> None:
-    module, args, kwargs, dynamic = _traceable(job)
-    with _plain_outputs(module, job):
+    with _traceable(job) as (module, args, kwargs, dynamic):
         program = torch.export.export(module, args, kwargs, dynamic_shapes=dynamic)
+    guards.report_guards(job, program)
     with job.target.open("wb") as stream:
         torch.export.save(program, stream)
 
@@ -100,7 +101,8 @@ def _tensors(job: Job, module: Any) -> dict[str, Any]:
     return {name: torch.tensor(array, device=modules.device_in(module)) for name, array in job.example.arrays.items()}
 
 
-def _traceable(job: Job) -> tuple[Any, Any, Any, Any]:
+@contextlib.contextmanager
+def _traceable(job: Job) -> Iterator[tuple[Any, Any, Any, Any]]:
     """The module, its positional and keyword arguments, and its dynamic dimensions as torch wants them."""
     assert job.example is not None
     module = modules.as_module(job.model)
@@ -108,4 +110,5 @@ def _traceable(job: Job) -> tuple[Any, Any, Any, Any]:
     args, kwargs = job.example.fill(tensors)
     for name, axes in job.wishes.dynamic.items():
         shapes[tensors[name]] = dict.fromkeys(axes, torch.export.Dim.DYNAMIC)
-    return module, args, kwargs, shapes.dynamic_shapes(module, args, kwargs) if job.wishes.dynamic else None
+    with modules.named_keywords(module, kwargs), _plain_outputs(module, job):
+        yield module, args, kwargs, shapes.dynamic_shapes(module, args, kwargs) if job.wishes.dynamic else None

@@ -1,6 +1,7 @@
 """Calling torch modules on examples, and reading what they return."""
 
 import contextlib
+import inspect
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -87,6 +88,31 @@ def plain_outputs(module: Any) -> Iterator[dict[str, str]]:
 
     with module.register_forward_hook(simplify):
         yield left_out
+
+
+@contextlib.contextmanager
+def named_keywords(module: Any, kwargs: Mapping[str, object]) -> Iterator[None]:
+    """Meanwhile `forward` declares the keywords that it takes through **kwargs, where torch can't free an axis."""
+    forward, own = module.forward, vars(module).get("forward")
+    signature = inspect.signature(forward)
+    declared = [each for each in signature.parameters.values() if each.kind != each.VAR_KEYWORD]
+    extra = [key for key in kwargs if key not in [each.name for each in declared]]
+    if not extra:
+        yield
+        return
+
+    def declaring(*args: object, **kwargs: object) -> Any:
+        return forward(*args, **kwargs)
+
+    keywords = [inspect.Parameter(key, inspect.Parameter.KEYWORD_ONLY) for key in extra]
+    declaring.__signature__ = inspect.Signature([*declared, *keywords])  # type: ignore[attr-defined]
+    module.forward = declaring
+    try:
+        yield
+    finally:
+        del module.forward
+        if own is not None:
+            module.forward = own
 
 
 def _is_plain(value: Any) -> bool:

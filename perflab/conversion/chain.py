@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from perflab.conversion.probe import Probe
-from perflab.conversion.protocol import Arrays, Job, Wishes
+from perflab.conversion.protocol import Arrays, Guard, Job, Wishes
 from perflab.conversion.routes import Step
 from perflab.core.errors import PerflabError, in_brief, summarise
 from perflab.engines.example import Example
@@ -21,7 +21,8 @@ from perflab.profiling.launch import launch
 class Chain:
     """`model` is a file, or an object with its `example`. Files between steps go in `folder`.
 
-    Afterwards `logs` has what workers printed, and `function` the converted model if it is no file.
+    Afterwards `logs` has what workers printed, `guards` the conditions under which the model was traced, and
+    `function` the converted model if it is no file.
     """
 
     model: Any
@@ -31,6 +32,7 @@ class Chain:
     folder: Path
     hire: Callable[[], Worker]
     logs: list[str] = field(default_factory=list)
+    guards: list[Guard] = field(default_factory=list)
     function: Callable[[Arrays], Arrays] | None = None
 
     def borrow(self) -> contextlib.AbstractContextManager[None]:
@@ -60,7 +62,7 @@ class Chain:
             last = step is self.steps[-1]
             file = target if last else Path(tempfile.mkdtemp(dir=self.folder), f"model{step.route.suffix}")
             with contextlib.ExitStack() as stack:
-                job = Job(model, file, self.wishes, example, outputs, probe, self._apart(stack, probe))
+                job = Job(model, file, self.wishes, example, outputs, probe, self._apart(stack, probe), self.guards)
                 self.function = launch(step.route.run, job)
             model, example = file, None
 

@@ -1,6 +1,6 @@
 """Dynamic dimensions as users write them, and examples at other sizes of them."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -32,14 +32,14 @@ def read_dynamic(given: object, arrays: Mapping[str, Any], old_names: Iterable[s
     return axes
 
 
-def resized(arrays: Mapping[str, Any], axes: Mapping[str, Iterable[int]], size: Callable[[int], int]) -> dict[str, Any]:
-    """The arrays with each dynamic axis cut or repeated to `size(its length)`, so that their values stay valid."""
-    changed = dict(arrays)
-    for name, places in axes.items():
-        for axis in places:
-            if length := changed[name].shape[axis]:
-                changed[name] = np.take(changed[name], range(size(length)), axis, mode="wrap")
-    return changed
+def resized(array: Any, shape: Sequence[int]) -> Any:
+    """A copy that is cut or repeated to the shape, so that its values stay valid. An empty array grows by zeros."""
+    if not array.size:
+        return np.zeros(shape, array.dtype)
+    for axis, size in enumerate(shape):
+        if size != array.shape[axis]:
+            array = np.take(array, np.arange(size) % array.shape[axis], axis)
+    return np.array(array, order="C")
 
 
 def _axes(value: Any) -> dict[int, str]:

@@ -28,12 +28,24 @@ class Wishes:
 
 
 @dataclass(frozen=True)
+class Guard:
+    """A condition on sizes under which a model was traced, in Python's syntax, such as "s0 % 2 == 0".
+
+    `axes` gives the input and the axis that each name in it stands for.
+    """
+
+    condition: str
+    axes: Mapping[str, tuple[str, int]]
+
+
+@dataclass(frozen=True)
 class Job:
     """One step of a conversion. The main file goes to `target`, and any others beside it.
 
     For a model in memory, `example` has the inputs under their final names, and `outputs` the outputs' names.
     `apart(function, *arguments)` calls `function(state, *arguments)` in a worker process, with a dict that lasts
     for the step. It is for code that may crash, and for what needs no object of the user's.
+    A route that traces the model adds its `guards`, and the outputs are then checked on both sides of each.
     """
 
     model: Any
@@ -43,6 +55,7 @@ class Job:
     outputs: Sequence[str]
     probe: Probe
     apart: Callable[..., Any]
+    guards: list[Guard] = field(default_factory=list)
 
     def stage(self, name: str) -> contextlib.AbstractContextManager[None]:
         return self.probe.log.stage(name)

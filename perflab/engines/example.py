@@ -1,7 +1,7 @@
 """A call of a model that lives in the user's process, with its tensors taken out as named NumPy arrays."""
 
 import inspect
-from collections import OrderedDict
+from collections import OrderedDict, UserDict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,6 +10,16 @@ import numpy as np
 
 from perflab.core.errors import PerflabError
 from perflab.engines.protocol import InputSpec
+
+# What a tokenizer may return beside the ids, whether or not the model takes it.
+_TOKENIZER_EXTRAS = (
+    "token_type_ids",
+    "attention_mask",
+    "special_tokens_mask",
+    "offset_mapping",
+    "overflow_to_sample_mapping",
+    "length",
+)
 
 
 @dataclass(frozen=True)
@@ -21,11 +31,15 @@ class Slot:
 
 @dataclass(frozen=True)
 class Example:
-    """`arrays` is in the order of the model's parameters. Arguments that aren't tensors are constants."""
+    """`arrays` is in the order of the model's parameters. Arguments that aren't tensors are constants.
+
+    `left_out` names the keys of a tokenizer's output that the model has no parameter for.
+    """
 
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
     arrays: dict[str, Any]
+    left_out: tuple[str, ...] = ()
 
     def fill(self, values: Mapping[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """The arguments, with the value of each name in its place."""
@@ -35,7 +49,7 @@ class Example:
     def renamed(self, names: Sequence[str]) -> "Example":
         new = dict(zip(self.arrays, names, strict=True))
         args, kwargs = self.fill({old: Slot(name) for old, name in new.items()})
-        return Example(args, kwargs, {new[old]: array for old, array in self.arrays.items()})
+        return Example(args, kwargs, {new[old]: array for old, array in self.arrays.items()}, self.left_out)
 
     def specs(self) -> list[InputSpec]:
         return [InputSpec(name, array.dtype.name, array.shape) for name, array in self.arrays.items()]
@@ -63,6 +77,10 @@ def example_of(model: Any, inputs: object) -> Example:
     kwargs = dict(inputs) if isinstance(inputs, Mapping) else {}
     args = () if isinstance(inputs, Mapping) else tuple(inputs) if isinstance(inputs, tuple | list) else (inputs,)
     signature = signature_of(model)
+    takes_any = any(each.kind == each.VAR_KEYWORD for each in signature.parameters.values())
+    extras = _TOKENIZER_EXTRAS if "input_ids" in kwargs and not takes_any else ()
+    left_out = tuple(key for key in kwargs if key in extras and key not in signature.parameters)
+    kwargs = {key: value for key, value in kwargs.items() if key not in left_out}
     try:
         signature.bind(*args, **kwargs)
     except TypeError as error:
@@ -81,7 +99,7 @@ def example_of(model: Any, inputs: object) -> Example:
     names = [*named, *(f"input_{index}" for index in range(len(named), len(args)))]
     slots = tuple(_map(value, name, take) for value, name in zip(args, names, strict=False))
     keys = sorted(kwargs, key=lambda key: order.index(key) if key in order else len(order))
-    example = Example(slots, {key: _map(kwargs[key], key, take) for key in keys}, arrays)
+    example = Example(slots, {key: _map(kwargs[key], key, take) for key in keys}, arrays, left_out)
     if not arrays:
         raise PerflabError("The inputs hold no tensor. Pass NumPy arrays or the framework's tensors.")
     return example
@@ -108,4 +126,5 @@ def _map(value: Any, name: str, change: Callable[[Any, str], Any]) -> Any:
         return type(value)(**_map(value._asdict(), name, change))
     if type(value) in (dict, OrderedDict):
         return type(value)((key, _map(item, f"{name}_{key}", change)) for key, item in value.items())
-    return change(value, name)
+    # A tokenizer's output is a UserDict, which tracers can't look into.
+    return _map(dict(value), name, change) if isinstance(value, UserDict) else change(value, name)

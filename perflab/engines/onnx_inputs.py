@@ -5,6 +5,7 @@ from pathlib import Path
 import onnx
 
 from perflab.core.errors import PerflabError
+from perflab.engines.onnx_past import with_past_sizes
 from perflab.engines.protocol import InputSpec
 from perflab.graph.files import read_model
 
@@ -13,17 +14,19 @@ _CARRIERS = frozenset({"Cast", "Identity", "Reshape", "Flatten", "Squeeze", "Uns
 
 
 def read_inputs(model: Path) -> list[InputSpec]:
-    graph = read_model(model).graph
+    proto = read_model(model)
+    graph = proto.graph
     dims = (dim for value in graph.input for dim in value.type.tensor_type.shape.dim)
     # protobuf gives bytes for a string that is not UTF-8.
     if bytes in map(type, [*(value.name for value in graph.input), *(dim.dim_param for dim in dims)]):
         raise PerflabError(f"{model.name!r} is damaged: the name of an input or of a dimension is not text.")
     weights = {tensor.name: tuple(tensor.dims) for tensor in graph.initializer}
     limits = _index_limits(graph, weights)
-    return [
+    specs = [
         InputSpec(value.name, _dtype(value.type), _shape(value.type), value.name in weights, limits.get(value.name))
         for value in graph.input
     ]
+    return with_past_sizes(proto, specs)
 
 
 def _dtype(kind: onnx.TypeProto) -> str:

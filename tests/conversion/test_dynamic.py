@@ -32,4 +32,4 @@ def test_faults(given, cause):
 
 
 def test_another_size_repeats_the_examples_own_values():
-    assert resized(ARRAYS, {"ids": [1]}, lambda size: size + 2)["ids"].tolist() == [[1, 2, 3, 1, 2]]
+    assert resized(ARRAYS["ids"], (1, 5)).tolist() == [[1, 2, 3, 1, 2]]

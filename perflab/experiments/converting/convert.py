@@ -7,12 +7,12 @@ import json
 import math
 import os
 import traceback
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from perflab.conversion.chain import Chain, checked_names, failure
-from perflab.conversion.dynamic import read_dynamic, resized
+from perflab.conversion.dynamic import read_dynamic
 from perflab.conversion.probe import Probe
 from perflab.conversion.protocol import Wishes
 from perflab.conversion.quiet import quietly
@@ -25,7 +25,9 @@ from perflab.core.result import Result
 from perflab.engines.example import tensors_in
 from perflab.engines.protocol import Found
 from perflab.engines.registry import identify
+from perflab.experiments.converting.check_sizes import traced_arrays
 from perflab.experiments.converting.conversion_check import ConversionCheck
+from perflab.experiments.converting.free_axes import FreeAxes
 from perflab.experiments.logs import logs_table
 from perflab.experiments.models.drafts import choose_target, draft_of, publish
 from perflab.experiments.models.sources import label, locate, short_label
@@ -82,14 +84,17 @@ class _Attempt:
     def run(self, inputs: object) -> None:
         plan, shop, target = self.plan, self.shop, self.target
         with draft_of(target) if target else contextlib.nullcontext(shop.folder / "unused") as draft:
-            with quietly() as self._printed, self.chain.borrow():
-                outputs = self.chain.name_outputs(self.check.prepare(inputs, plan.shapes))
-                shop.dismiss()
-                shop.progress.show(0.1, f"converting to {plan.to}")
-                with self._naming_failure(OTHER), plan.profiler or contextlib.nullcontext():
-                    self._convert(draft, outputs)
+            with quietly() as self._printed:
+                with self.chain.borrow():
+                    outputs = self.chain.name_outputs(self.check.prepare(inputs, plan.shapes))
+                    self._widen()
+                    shop.dismiss()
+                    shop.progress.show(0.1, f"converting to {plan.to}")
+                    with self._naming_failure(OTHER), plan.profiler or contextlib.nullcontext():
+                        self._convert(draft, outputs)
                 shop.progress.show(0.8, "checking the outputs")
-                with self._naming_failure(CHECK):
+                # The source is run again, so whatever the tracer left in it is first put back.
+                with self.chain.borrow(), self._naming_failure(CHECK):
                     self.check.compare(draft)
             shop.dismiss()
             if target:
@@ -113,14 +118,19 @@ class _Attempt:
         logs = {"conversion": "".join([self._printed.text, *self.chain.logs]), "traceback": "".join(trace)}
         result.tables |= {"checks": checks, "logs": logs_table(logs)}
         result.findings[:0] = [str(error) if isinstance(error, Exception) else "It was interrupted."] if error else []
-        result.findings += self.check.findings
+        result.findings += [*self.check.findings, *self.check.bounds.findings()]
+        if self.check.bounds.outcomes:
+            result.tables["bounds"] = self.check.bounds.table
+        if self.chain.example and (unused := self.chain.example.left_out):
+            result.findings.append(f"The model doesn't take {', '.join(map(repr, unused))}, so that was left out.")
         return result
 
-    def _convert(self, draft: Path, outputs: Sequence[str]) -> None:
+    def _widen(self) -> None:
         if example := self.chain.example:
-            # Tracers take a dimension of size 1 for a fixed one.
-            arrays = resized(example.arrays, self.chain.wishes.dynamic, lambda size: max(2, size))
-            self.chain.example = dataclasses.replace(example, arrays=arrays)
+            arrays = traced_arrays(FreeAxes(example.arrays, self.chain.wishes.dynamic), self.chain.evaluate)
+            self.chain.example = dataclasses.replace(example, arrays=dict(arrays))
+
+    def _convert(self, draft: Path, outputs: Sequence[str]) -> None:
         with watching(self.plan.scratch, bool(self.plan.profiler)) as self.probe:
             self.chain.run(draft, outputs, self.probe)
 
@@ -160,6 +170,8 @@ def _named(chain: Chain, dynamic: object) -> Chain:
         return chain
     old, names = list(chain.example.arrays), chain.wishes.input_names
     example = chain.example.renamed(checked_names(names, old, "input"))
+    if isinstance(dynamic, Mapping):
+        dynamic = {name: axes for name, axes in dynamic.items() if name not in example.left_out}
     axes = read_dynamic(dynamic, example.arrays, old)
     return dataclasses.replace(chain, example=example, wishes=dataclasses.replace(chain.wishes, dynamic=axes))
 

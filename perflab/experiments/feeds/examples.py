@@ -29,9 +29,13 @@ def _generate(model: object, shapes: object) -> object:
         )
     first = next(iter(signature_of(model).parameters), "input_0")
     names = [str(key or first) for key in shapes]
-    specs = [InputSpec(name, "int64" if _WHOLE.search(name.lower()) else "float32", None) for name in names]
+    specs = [InputSpec(name, _usual_dtype(name.lower()), None) for name in names]
     values = make_feed(specs, None, dict(zip(names, shapes.values(), strict=True))).values
     return tuple(values.values()) if list(shapes) == [""] else values
+
+
+def _usual_dtype(name: str) -> str:
+    return "bool" if "key_padding" in name else "int64" if _WHOLE.search(name) else "float32"
 
 
 def _as_arrays(loaded: Any) -> object:

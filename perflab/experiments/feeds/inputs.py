@@ -13,7 +13,8 @@ from perflab.core.errors import PerflabError
 from perflab.core.machine import free_memory
 from perflab.engines.protocol import InputSpec
 from perflab.experiments.feeds.given_inputs import read_inputs
-from perflab.experiments.feeds.shapes import Shape, complete_shapes, read_shapes, show_shape
+from perflab.experiments.feeds.roles import find_decoder, is_length, time_axes, true_means_padding, with_ranks
+from perflab.experiments.feeds.shapes import Shape, complete_shapes, read_shapes, shapes_of, show_shape
 
 _NUMBER_TYPES = re.compile(r"bool|u?int(8|16|32|64)|float(16|32|64)")
 _UNKNOWN_VOCABULARY = 100
@@ -53,33 +54,56 @@ def make_feed(specs: list[InputSpec], inputs: object, shapes: object, positive: 
             kind = "text" if spec.dtype == "object" else spec.dtype
             raise PerflabError(f"perflab can't make up the input {spec.name!r}, which is {kind}. Pass --inputs.")
     complete, assumed = complete_shapes(lacking, wanted, sizes)
-    lengths = [np.shape(value)[-1] for value in given.values() if getattr(value, "ndim", 0) > 1]
-    lengths += [shape[-1] for shape in complete.values() if len(shape) > 1]
-    made = {
-        spec.name: _generate(spec, complete[spec.name], min(lengths, default=1), positive, seed) for spec in lacking
-    }
+    settled = _settled_values(specs, shapes_of(given) | complete)
+    made = {spec.name: _generate(spec, complete[spec.name], settled, positive, seed) for spec in lacking}
     return Feed(given | made, tuple(made), assumed)
 
 
-def _generate(spec: InputSpec, shape: Shape, length: int, positive: bool, seed: int) -> Any:
+def _settled_values(specs: list[InputSpec], shapes: dict[str, Shape]) -> dict[str, Any]:
+    """The inputs whose values follow from the other inputs' sizes. For positions it is the first one."""
+    specs = with_ranks(specs, shapes)
+    decoder = find_decoder(specs)
+    past, new, total = (
+        next((shapes[axis.input][axis.place] for axis in axes), 0)
+        for axes in (decoder.pasts, decoder.tokens, decoder.masks)
+    )
+    # A past of fixed size may have room to spare, so the mask says best how many tokens came before.
+    earlier = total - new if decoder.pasts and total > new > 0 else past
+    values: dict[str, Any] = {name: shapes[axis.input][axis.place] for name, axis in time_axes(specs, shapes).items()}
+    counts = {"seqlens_k": earlier + new - 1, "total": earlier + new, "past": earlier} if decoder.pasts else {}
+    for spec in specs:
+        name = spec.name.lower()
+        if is_length(spec):
+            values[spec.name] = next((size for word, size in counts.items() if word in name), values.get(spec.name, 1))
+        if "position" in name and "int" in spec.dtype and shapes[spec.name]:
+            values[spec.name] = earlier
+        elif spec.dtype == "bool" and re.search("use_(cache|past)", name):
+            values[spec.name] = past > 0
+        elif name == "scales" and "float" in spec.dtype and shapes[spec.name] == (3,) and any(map(is_length, specs)):
+            # Piper's voices: no noise in the sound, the usual pace, and no noise in the durations.
+            values[spec.name] = np.array([0, 1, 0])
+    return values
+
+
+def _generate(spec: InputSpec, shape: Shape, settled: dict[str, Any], positive: bool, seed: int) -> Any:
     if (needed := math.prod(shape) * 8) > free_memory() / 4:
         raise PerflabError(f"{spec.name!r} at {show_shape(shape)} needs {units.size(needed)}, too much to generate.")
     # Seeded by name, so that an input is the same whichever others are generated.
     rng = np.random.default_rng(zlib.crc32(spec.name.encode()) + seed)
     name, kind = spec.name.lower(), np.dtype(spec.dtype).kind
     values: Any
-    if "mask" in name:
+    if true_means_padding(spec):
+        values = np.zeros(shape)
+    elif "mask" in name:
         values = np.ones(shape)
+    elif spec.name in settled:
+        values = np.broadcast_to(settled[spec.name] + (np.arange(shape[-1]) if "position" in name and shape else 0), shape)
     elif kind == "f":
         values = rng.uniform(0.1, 1, shape) if positive else rng.standard_normal(shape)
     elif kind == "b":
         values = rng.integers(0, 2, shape) if math.prod(shape) > 1 else np.zeros(shape)
     elif re.search("token_type|segment|type_id", name):
         values = np.zeros(shape)
-    elif "position" in name and shape:
-        values = np.broadcast_to(np.arange(shape[-1]), shape)
-    elif re.search(r"length|(^|_)lens?($|_)", name):
-        values = np.full(shape, length)
     else:
         # Whole numbers are mostly indices. Bytes that index nothing known are taken for pixels.
         limit = spec.limit or (256 if spec.dtype == "uint8" else _UNKNOWN_VOCABULARY)

@@ -1,14 +1,18 @@
 """Sizes for a model's dynamic dimensions: those that were asked for, and those that must be assumed."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from perflab.core import checks
 from perflab.core.errors import PerflabError, suggest
+from perflab.engines.past_spec import PastSpec
 from perflab.engines.protocol import InputSpec
+from perflab.experiments.feeds.relations import Layout, Sizes, Variable, formulas_in
+from perflab.experiments.feeds.roles import Axis, batch_axis, with_ranks
 
 Shape = tuple[int, ...]
+_CACHED_STEP_PAST = 7
 
 
 def show_shape(shape: Sequence[object] | None) -> str:
@@ -43,7 +47,9 @@ def check_shape(spec: InputSpec, shape: Shape) -> None:
 
 
 def dimension_names(specs: list[InputSpec]) -> list[str]:
-    return list(dict.fromkeys(dim for spec in specs for dim in spec.shape or () if isinstance(dim, str)))
+    """Those that the inputs declare, and those that their arithmetic mentions."""
+    declared = [dim for spec in specs for dim in spec.shape or () if isinstance(dim, str)]
+    return list(dict.fromkeys([*declared, *(name for each in formulas_in(specs).values() for name in each.names)]))
 
 
 def dimension_sizes(specs: list[InputSpec], shapes: Mapping[str, Shape]) -> dict[str, int]:
@@ -79,47 +85,44 @@ def complete_shapes(
     specs: list[InputSpec], shapes: dict[str, Shape], sizes: dict[str, int]
 ) -> tuple[dict[str, Shape], dict[str, int]]:
     """A shape for every input that needs one, and the sizes that had to be assumed, by dimension."""
-    sizes = dict(sizes)
-    known = [spec for spec in specs if spec.name in shapes and spec.shape is not None]
-    for spec in known:
-        for dim, size in zip(spec.shape or (), shapes[spec.name], strict=True):
-            if isinstance(dim, str):
-                sizes.setdefault(dim, size)
-    complete, assumed = dict(shapes), {}
-    for spec in specs:
-        if spec.name in shapes or spec.optional:
-            continue
-        if spec.shape is None:
+    needed = [spec for spec in specs if spec.name in shapes or not spec.optional]
+    for spec in needed:
+        if spec.shape is None and spec.name not in shapes:
             raise PerflabError(f"The model doesn't say what shape {spec.name!r} has. Pass --shape or --inputs.")
+    layout = Layout(with_ranks(needed, {spec.name: () for spec in needed} | shapes))
+    derived = {axis.input for axis in layout.dims if layout.is_derived(axis)}
+    given = [spec for spec in needed if spec.name in shapes and spec.shape is not None and spec.name not in derived]
+    assumed: Sizes = {}
+
+    def prefer(variable: Variable, axis: Axis) -> int:
+        spec = layout.specs[axis.input]
         # A mask follows its ids even where the exporter gave their dimensions different names.
-        twin = next((shapes[other.name] for other in known if _outline(other) == _outline(spec)), None)
-        shape = []
-        for axis, dim in enumerate(spec.shape):
-            if not isinstance(dim, int):
-                key = dim or f"{spec.name}[{axis}]"
-                if key not in sizes and twin:
-                    sizes[key] = twin[axis]
-                elif key not in sizes:
-                    sizes[key] = assumed[key] = _usual_size(dim or "", axis, spec.shape)
-                dim = sizes[key]
-            shape.append(dim)
-        complete[spec.name] = tuple(shape)
-    return complete, assumed
+        twin = next((other for other in given if _outline(other) == _outline(spec)), None)
+        if twin and not layout.is_past(variable):
+            return shapes[twin.name][axis.place]
+        name = variable if isinstance(variable, str) else ""
+        assumed[variable] = 0 if layout.is_past(variable) else _usual_size(name, axis, layout)
+        return assumed[variable]
+
+    known: Sizes = {each: size for each, size in layout.fixed().items() if layout.dims.get(each) not in sizes}  # type: ignore[arg-type]
+    complete, chosen = layout.complete({**known, **sizes, **layout.sizes_at(shapes)}, prefer)
+    return shapes | layout.shapes_at(complete), {layout.show(each): chosen[each] for each in assumed}
 
 
 def _outline(spec: InputSpec) -> tuple[int | None, ...]:
     return tuple(dim if isinstance(dim, int) else None for dim in spec.shape or ())
 
 
-def _usual_size(name: str, axis: int, shape: tuple[int | str | None, ...]) -> int:
-    name = name.lower()
-    if "batch" in name or axis == 0:
+def _usual_size(name: str, axis: Axis, layout: Layout) -> int:
+    name, spec = name.lower(), layout.specs[axis.input]
+    shape, decoder = spec.shape or (), layout.decoder
+    if axis in (*decoder.pasts, *decoder.tokens, *decoder.masks, *decoder.memories):
+        return 128
+    if "batch" in name or axis.place == batch_axis(spec) or axis in decoder.batches:
         return 1
-    if "past" in name and "+" not in name:
-        return 0
     if len(shape) == 4 and not re.search("seq|len", name):
         channels_first = shape[-1] not in (1, 3, 4) and not name.startswith("h")
-        return 3 if "chan" in name or (axis == 1 and channels_first) else 224
+        return 3 if "chan" in name or (axis.place == 1 and channels_first) else 224
     return 128
 
 
@@ -134,19 +137,45 @@ def read_shape(value: object, name: str) -> Shape:
 
 
 def other_shapes(specs: list[InputSpec], shapes: dict[str, Shape], keep_channels: bool = True) -> dict[str, Shape]:
-    """The shapes with the dynamic dimensions changed as most models accept: channels only if there is no other."""
-    chosen: dict[str, int] = {}
+    """The shapes with the dynamic dimensions changed as most models accept: channels only if there is no other.
 
-    def other(dim: int | str | None, size: int, axis: int, rank: int) -> int:
-        if isinstance(dim, int) or (keep_channels and rank == 4 and axis in (1, 3) and size in (1, 3)):
+    Relations that hold at `shapes` are kept, and an empty past gets a length.
+    """
+    layout = Layout(with_ranks(specs, shapes))
+    before, decoder = layout.keep_what_holds(shapes), layout.decoder
+
+    def prefer(variable: Variable, axis: Axis) -> int:
+        size, place = before.get(variable, before[axis]), axis.place
+        image = len(shapes[axis.input]) == 4 and axis not in decoder.pasts
+        if keep_channels and image and place in (1, 3) and size in (1, 3):
             return size
         # Images must often be a multiple of 32.
-        changed = size + 1 if axis == 0 else size - 32 if size >= 64 and size % 32 == 0 else size + 3
-        return chosen.setdefault(f"{dim} {size}", changed) if dim else changed
+        return size + 1 if place == 0 else size - 32 if size >= 64 and size % 32 == 0 else size + 3
 
-    declared = {spec.name: spec.shape or (None,) * len(shapes[spec.name]) for spec in specs if spec.name in shapes}
-    others = {
-        name: tuple(other(dim, shapes[name][axis], axis, len(dims)) for axis, dim in enumerate(dims))
-        for name, dims in declared.items()
-    }
+    kept: Sizes = {axis: before[axis] for axis in (*layout.fixed(), *decoder.heads)}
+    if any(isinstance(spec, PastSpec) and spec.steps_only for spec in specs):
+        kept = {**dict.fromkeys(decoder.tokens[:1], 1), **kept}
+    others = _changed(layout, kept, prefer) or {name: shapes[name] for name in layout.specs}
     return other_shapes(specs, shapes, False) if keep_channels and others == shapes else others
+
+
+def cached_step_shapes(specs: list[InputSpec], shapes: Mapping[str, Shape]) -> dict[str, Shape] | None:
+    """For a model whose past is empty at `shapes`, those of one decoding step: one new token after a short past."""
+    layout = Layout(with_ranks(specs, shapes))
+    before, fixed = layout.keep_what_holds(shapes), layout.fixed()
+    pasts = [axis for axis in layout.dims if layout.is_past(axis) or layout.is_past(str(layout.dims[axis]))]
+    pasts = [axis for axis in pasts if axis not in fixed]
+    if not pasts or any(before[axis] for axis in pasts):
+        return None
+    step: Sizes = {**dict.fromkeys(pasts, _CACHED_STEP_PAST), **dict.fromkeys(layout.decoder.tokens[:1], 1), **fixed}
+    return _changed(layout, step, lambda variable, axis: before.get(variable, before[axis]))
+
+
+def _changed(layout: Layout, known: Sizes, prefer: Callable[[Variable, Axis], int]) -> dict[str, Shape] | None:
+    """None if no sizes keep the relations."""
+    try:
+        sizes = layout.complete(known, prefer)[0]
+    except PerflabError:
+        return None
+    broken = any(each.compute and not each.holds(sizes) for each in layout.relations)
+    return None if broken else layout.shapes_at(sizes)
