@@ -14,7 +14,7 @@ import perflab
 from benchmarks import models
 from benchmarks.figure import Figure, trials
 from benchmarks.outside import Timings
-from perflab.core.agreement import max_error
+from tests.support.errors import max_error
 
 _LEVELS = ("DISABLE_ALL", "ENABLE_BASIC", "ENABLE_EXTENDED", "ENABLE_ALL")
 _FINALISTS = 3

@@ -8,6 +8,7 @@ import perflab
 ROOT = Path(perflab.__file__).parent
 LAYERS = [
     {"core"},
+    {"accuracy"},
     {"timing", "profiling", "timeline", "graph", "binary"},
     {"store", "render"},
     {"engines"},

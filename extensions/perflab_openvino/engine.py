@@ -14,6 +14,7 @@ from perflab.engines.protocol import (
     Rewriting,
     Session,
     Settings,
+    Traits,
     Tunables,
 )
 
@@ -45,6 +46,19 @@ class OpenVino(Engine):
 
     def exposure(self, model: Path) -> Exposure | None:
         return None if self.find(model) else ONNX_EXPOSURE
+
+    def traits(self, model: Path) -> Traits:
+        """Weights that are only stored in float16 are computed with in float32."""
+        if not self.find(model):
+            return Traits()
+        import openvino
+
+        nodes = openvino.Core().read_model(model).get_ops()
+        if any(node.get_type_name() == "FakeQuantize" for node in nodes):
+            return Traits("int8")
+        computed = (node for node in nodes if node.get_type_name() != "Constant")
+        kinds = {each.get_element_type().get_type_name() for node in computed for each in node.outputs()}
+        return Traits("bfloat16" if "bf16" in kinds else "float16" if "f16" in kinds else "float32")
 
     def tunables(self, model: Path) -> Tunables:
         return Tunables(

@@ -102,6 +102,11 @@ class PaddleConverter(Converter):
 
         return evaluate(model, example, arrays)
 
+    def precision(self, model: Any) -> str:
+        from perflab_paddle.layers import precision_of
+
+        return precision_of(model)
+
     def cache_folders(self) -> dict[str, Path]:
         folder = Path.home() / ".cache" / "paddle" / "to_static_tmp"
         return {"Paddle's cache": folder} if importlib.util.find_spec("paddle") else {}

@@ -10,10 +10,12 @@ import paddle
 from paddle.jit.dy2static.program_translator import StaticFunction
 from paddle.static import InputSpec
 
+from perflab.accuracy.comparator import Comparator
+from perflab.accuracy.differences import Limit
+from perflab.accuracy.rounding import PRECISIONS, coarsest
 from perflab.conversion.borrowing import attributes_restored, objects_used, room_to_copy
 from perflab.conversion.outputs import of_type
 from perflab.conversion.protocol import Arrays, Job
-from perflab.core.agreement import EXACT_TOLERANCE, max_error
 from perflab.core.errors import PerflabError
 from perflab.engines.example import Example, signature_of
 from perflab_paddle import pir
@@ -132,6 +134,11 @@ def _static_methods(holder: object) -> list[str]:
     return [name for name, value in vars(holder).items() if isinstance(value, StaticFunction)]
 
 
+def precision_of(model: Any) -> str:
+    weights = (weight for layer in _layers_of(model) for weight in layer.parameters())
+    return coarsest(*(str(weight.dtype).removeprefix("paddle.") for weight in weights))
+
+
 def _layers_of(model: Any) -> list[Any]:
     return [each for each in objects_used(_plain(model)) if isinstance(each, paddle.nn.Layer)]
 
@@ -141,6 +148,7 @@ def _try_sot(job: Job, example: Example) -> None:
     with job.stage("first run"), borrow(job.model):
         expected = evaluate(job.model, example, example.arrays)
         translated = paddle.jit.to_static(_plain(job.model), full_graph=False, backend=None)
-        error = max_error(expected, evaluate(translated, example, example.arrays))
-    if error > EXACT_TOLERANCE:
-        job.probe.findings.append(f"Under SOT the outputs differ from the model's by {error:.2g}.")
+        comparator = Comparator(expected, Limit(PRECISIONS[precision_of(job.model)].tolerance))
+        found = comparator.compare(evaluate(translated, example, example.arrays))
+    if found.differs:
+        job.probe.findings.append(f"Under SOT the outputs differ from the model's: {found.mismatch}.")

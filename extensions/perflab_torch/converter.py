@@ -50,6 +50,16 @@ class TorchConverter(Converter):
 
         return evaluate(model, example, arrays)
 
+    def precision(self, model: Any) -> str:
+        from perflab_torch.rounding import precision_of
+
+        return precision_of(model)
+
+    def perturbed(self, model: Any, perturb: Callable[[Any], Any]) -> Any:
+        from perflab_torch.rounding import perturbed
+
+        return perturbed(model, perturb)
+
     def cache_folders(self) -> dict[str, Path]:
         folder = Path(tempfile.gettempdir())
         with contextlib.suppress(KeyError, OSError):

@@ -2,10 +2,12 @@
 
 import inspect
 import sys
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from perflab.core.errors import PerflabError
-from perflab.engines.protocol import Engine, ExecutedGraph, Found, InputSpec, Session, Settings, Tunables
+from perflab.engines.protocol import Engine, ExecutedGraph, Found, InputSpec, Session, Settings, Traits, Tunables
 from perflab_torch import options
 
 MODULE = "torch module"
@@ -73,6 +75,20 @@ class Torch(Engine):
         from perflab_torch.session import TorchSession
 
         return TorchSession(model, settings)
+
+    def traits(self, model: Path) -> Traits:
+        from perflab_torch.rounding import precision_of
+        from perflab_torch.session import TorchSession
+
+        return Traits(precision_of(TorchSession(model, self.unoptimised).module))
+
+    def load_perturbed(self, model: Path, perturb: Callable[[Any], Any]) -> Session:
+        from perflab_torch.rounding import perturbed
+        from perflab_torch.session import TorchSession
+
+        session = TorchSession(model, self.unoptimised)
+        session.module = perturbed(session.module, perturb)
+        return session
 
     def inspect(self, model: Path, settings: Settings, folder: Path, thorough: bool) -> ExecutedGraph:
         from perflab_torch.inspection import inspect

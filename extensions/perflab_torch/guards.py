@@ -29,7 +29,9 @@ def report_guards(job: Job, program: Any) -> None:
 def report_saved_guards(job: Job, program: Any) -> None:
     """A saved program refuses other sizes, so there is nothing to compare with there. ONNX takes them."""
     try:
-        conditions = [re.sub(r"L\['(\w+)'\]", r"\1", each).replace(".size()", ".shape") for each in program._guards_code]
+        conditions = [
+            re.sub(r"L\['(\w+)'\]", r"\1", each).replace(".size()", ".shape") for each in program._guards_code
+        ]
     except AttributeError:
         conditions = []
         job.probe.findings.append(_LOST)
@@ -51,7 +53,9 @@ def _guards(program: Any, names: Sequence[str]) -> Iterator[Guard]:
 
     show, tensors = SymExprPrinter().doprint, _input_tensors(program).values()
     sizes = {
-        (name, axis): size for name, tensor in zip(names, tensors, strict=True) for axis, size in enumerate(tensor.shape)
+        (name, axis): size
+        for name, tensor in zip(names, tensors, strict=True)
+        for axis, size in enumerate(tensor.shape)
     }
     nodes = {axis: size.node for axis, size in sizes.items() if not isinstance(size, int)}
     yield from (Guard(f"size == {size}", {"size": axis}) for axis, size in sizes.items() if axis not in nodes)

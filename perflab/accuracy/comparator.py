@@ -17,7 +17,7 @@ Trials = Callable[[int], Sequence[Outputs]]
 
 
 class Comparator:
-    """`trials` is slow, so it is called only when outputs are over the tolerance. `skipped` are matched, not compared."""
+    """`trials` is slow, so it is called only for an error over the tolerance. `skipped` outputs aren't compared."""
 
     def __init__(
         self,

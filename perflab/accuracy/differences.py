@@ -59,10 +59,12 @@ class Expected:
     def counted(self, tensor: Tensor) -> Any:
         """Its numbers, with zeros where they are not finite or don't count."""
         numbers = tensor.numbers
-        return np.where(np.isfinite(numbers) if self.ignored is None else np.isfinite(numbers) & ~self.ignored, numbers, 0)
+        return np.where(
+            np.isfinite(numbers) if self.ignored is None else np.isfinite(numbers) & ~self.ignored, numbers, 0
+        )
 
     def compare(self, found: Tensor, limit: Limit, trials: Sequence[Tensor] | None) -> Comparison:
-        """`trials` are the reference's outputs with its numbers perturbed. None says that there is no way to get any."""
+        """`trials` are the reference's outputs with its numbers perturbed. None says that none can be had."""
         own = self.tensor
         alike = [each for each in trials or () if not own.unlike(each)]
         if how := own.unlike(found):
@@ -74,7 +76,9 @@ class Expected:
         if own.holds_labels or found.array.dtype.kind in "OUSMm":
             return self._labels(unequal, limit, alike)
         if (odd := unequal & ~(np.isfinite(own.numbers) & np.isfinite(found.numbers))).any():
-            return Comparison(math.inf, limit.tolerance, f"{self.title} differs where one side is not finite, {self._where(odd, odd)}")
+            return Comparison(
+                math.inf, limit.tolerance, f"{self.title} differs where one side is not finite, {self._where(odd, odd)}"
+            )
         return self._numbers(found, limit, alike if trials is not None else None)
 
     def _unequal(self, other: Tensor) -> Any:
@@ -89,8 +93,8 @@ class Expected:
         ties = np.zeros(unequal.shape, bool)
         for each in trials if limit.excuses_noise else ():
             ties |= self._unequal(each)
-        wrong, tied = unequal & ~ties, np.count_nonzero(ties)
-        error = np.count_nonzero(wrong) / self._places
+        wrong, tied = unequal & ~ties, int(np.count_nonzero(ties))
+        error = int(np.count_nonzero(wrong)) / self._places
         # Where there are many ties, the trials miss a few.
         if np.count_nonzero(wrong) > tied // 2:
             error = max(error, LEAST_LABEL_ERROR)
@@ -106,7 +110,7 @@ class Expected:
         errors = np.asarray(distance / scale)
         if self.tensor.array.dtype.kind == "f" and max(scales.sizes) > 1 / LEAST_LABEL_ERROR:
             errors = np.where(self._whole(ours, theirs), np.maximum(errors, LEAST_LABEL_ERROR), errors)
-        limits, gaps = np.full(errors.shape, limit.tolerance), ()
+        limits, gaps = np.full(errors.shape, limit.tolerance), tuple[str, ...]()
         if limit.excuses_noise and (errors > limits).any():
             rounding, noise = self._rounding(ours, found, trials)
             if limit.follows_noise:

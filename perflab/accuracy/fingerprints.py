@@ -35,7 +35,7 @@ _STORAGE_ERROR = 3e-7
 
 
 class Fingerprint(NamedTuple):
-    """Of one output on one input. `inputs` and `form` are hashes: of the inputs, and of the shape and what is not finite.
+    """Of one output on one input. `inputs` is a hash, and so is `form`: of the shape and of what is not finite.
 
     `kind` is `labels`, `numbers`, or `mixed` for numbers of very different sizes. `weight` turns a distance into an
     estimate of `max_error`, and `noise` is that estimate for rounding alone.
@@ -89,7 +89,10 @@ def compare_fingerprints(before: Sequence[Fingerprint], after: Sequence[Fingerpr
         usable = [name for name in pairs if old[name].noise < UNSTABLE]
         comparisons += [_compare(old[name], new[pairs[name]], limit) for name in usable]
         noise = tuple(f"rounding alone changes the output {name!r} entirely" for name in pairs if name not in usable)
-        comparisons += [naming(list(old), list(new), pairs), Comparison(notes=noise) if usable else Comparison(gaps=noise)]
+        comparisons += [
+            naming(list(old), list(new), pairs),
+            Comparison(notes=noise) if usable else Comparison(gaps=noise),
+        ]
     return worst_of(comparisons)
 
 
@@ -178,7 +181,9 @@ def _scrambled(labels: Any) -> Any:
 def _form(expected: Expected, key: bytes) -> str:
     tensor, odd = expected.tensor, b""
     if not tensor.holds_labels:
-        numbers = tensor.numbers.real if expected.ignored is None else np.where(expected.ignored, 0, tensor.numbers.real)
+        numbers = (
+            tensor.numbers.real if expected.ignored is None else np.where(expected.ignored, 0, tensor.numbers.real)
+        )
         places = np.flatnonzero(~np.isfinite(numbers))
         odd = places.astype("<i8").tobytes() + np.nan_to_num(numbers.flat[places]).astype("<f8").tobytes()
     return _hash(key, repr((tensor.array.shape, tensor.keys, tensor.parts)).encode() + odd)

@@ -14,12 +14,14 @@ MASKED = -1e4
 
 
 def is_mask(name: str, value: Any) -> bool:
-    return "mask" in name.lower() and isinstance(value, np.ndarray) and value.ndim > 0 and value.dtype.kind in "biufV"
+    if not isinstance(value, np.ndarray) or not value.ndim or value.dtype.kind not in "biufV":
+        return False
+    return "mask" in name.lower() or marks_padding(name, value.dtype)
 
 
 def marks_padding(name: str, dtype: Any) -> bool:
     """Whether true means padding, as in torch's `key_padding_mask`. In most masks it means a real position."""
-    return "key_padding" in name.lower() or ("pad" in name.lower() and np.dtype(dtype).kind == "b")
+    return "key_padding" in name.lower() or ("pad" in name.lower() and str(dtype) == "bool")
 
 
 def padded_places(name: str, mask: Any) -> Any:

@@ -72,7 +72,7 @@ def _labelled(one: Any, other: Any, title: str) -> Comparison:
         return Comparison(0.0, Limit().tolerance)
     if not one.isna().equals(other.isna()):
         return _unlike(f"{title} differs in where values are missing")
-    return _compare(*(each.dropna().to_numpy() for each in (one, other)), title)
+    return _compare(one.dropna().to_numpy(), other.dropna().to_numpy(), title)
 
 
 def _parts(parts: Iterable[tuple[Any, Any, str]]) -> Comparison:

@@ -7,6 +7,7 @@ from perflab.commands.shared.choosing import open_result
 from perflab.commands.shared.keeping import keep
 from perflab.commands.syntax import readers
 from perflab.commands.syntax.definition import Option, command
+from perflab.commands.syntax.unused import refuse_unused
 from perflab.core import checks, units
 from perflab.core.errors import PerflabError
 from perflab.core.files import as_path, can_be_path
@@ -59,12 +60,15 @@ def check(
     if new and new.meta.get("ended") == "interrupt":
         raise PerflabError(f"{new.name!r} was interrupted, so it can't pass a check. Run it to its end.")
     if old.kind == "size":
+        refuse_unused("on a size", "baseline_model", "inputs", "budget", "check", "timeout")
         with relying_on(*filter(None, [new, old])):
             return keep(_sizes(new or result, old, share, most_bytes), name)
     if share is None:
         raise PerflabError(f"A threshold on time is a share, such as 5%, not {threshold!r}.")
     if new is None and old.kind not in ("run", "tune"):
         raise PerflabError(f"A baseline of {old.kind} is checked against another result of {old.kind}, not a model.")
+    if old.kind not in ("run", "tune"):
+        refuse_unused(f"on results of {old.kind}, which are not raced again", "baseline_model", "inputs", "budget")
     is_path = isinstance(baseline, str | os.PathLike) and can_be_path(baseline)
     folders = [as_path(baseline, "baseline").parent] if is_path else []
     with open_workshop("check", timeout) as shop, relying_on(*filter(None, [new, old])):

@@ -9,6 +9,7 @@ from perflab.commands.shared import options as shared
 from perflab.commands.shared.keeping import keep
 from perflab.commands.syntax import readers
 from perflab.commands.syntax.definition import Option, command
+from perflab.commands.syntax.unused import refuse_unused
 from perflab.core import checks
 from perflab.core.errors import PerflabError
 from perflab.core.result import Result
@@ -115,6 +116,7 @@ def convert(
     """
     from perflab.conversion.protocol import Wishes
     from perflab.conversion.routes import read_target
+    from perflab.experiments.checking.reference import Terms
     from perflab.experiments.converting.convert import ConvertPlan, convert_model
     from perflab.experiments.models.sources import model_of, short_label
     from perflab.experiments.workshop import open_workshop
@@ -123,8 +125,9 @@ def convert(
         raise PerflabError("`convert` needs a model, or a cell of your own export code under %%perflab convert.")
     if inspect.isfunction(model) and not inspect.signature(model).parameters:
         given = to != "onnx" or inputs is not None or output or shapes or dynamic or opset or sot
-        if given or input_names or output_names:
+        if given or input_names or output_names or tolerance is not None or not check:
             raise PerflabError(_OWN_OPTIONS)
+        refuse_unused("around your own code", "timeout")
         with _OwnCode(name or title_of(model), scratch, profile) as recorder:
             launch(model)
         return recorder.result
@@ -132,8 +135,8 @@ def convert(
     profiler = _profiler(name or short_label(model)) if profile else None
     opset = None if opset is None else checks.whole("opset", opset)
     wishes = Wishes({}, opset, checks.names(input_names), checks.names(output_names), sot)
-    limit = checks.positive("tolerance", tolerance, or_zero=True) if check else None
-    plan = ConvertPlan(model, read_target(to), inputs, shapes, output, dynamic, wishes, scratch, limit, profiler)
+    terms = Terms.checked(tolerance, check)
+    plan = ConvertPlan(model, read_target(to), inputs, shapes, output, dynamic, wishes, scratch, terms, profiler)
     kept: list[Result] = []
     with open_workshop("convert", timeout) as shop:
         convert_model(plan, shop, lambda result: kept.append(_keep(result, name, profiler)))

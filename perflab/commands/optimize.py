@@ -6,7 +6,6 @@ from perflab.commands.shared import options as shared
 from perflab.commands.shared.keeping import keep
 from perflab.commands.syntax import readers
 from perflab.commands.syntax.definition import Option, command
-from perflab.core import checks
 from perflab.core.result import Result
 from perflab.graph.passes.catalogue import catalogue
 
@@ -40,7 +39,11 @@ def optimize(
     *,
     tolerance: Annotated[
         float | None,
-        Option("the largest error to accept; if not given, what rounding or a lossy pass explains", "SHARE", read=readers.share),
+        Option(
+            "the largest error to accept; if not given, what rounding or a lossy pass explains",
+            "SHARE",
+            read=readers.share,
+        ),
     ] = None,
     timeout: shared.Timeout = 600.0,
     name: shared.Name = None,

@@ -45,9 +45,7 @@ def sweep(
     budget: Annotated[
         float | None, Option("seconds of measuring for each point; 2 if not given", "SECONDS", read=readers.seconds)
     ] = None,
-    tolerance: Annotated[
-        float | None, Option("the largest error that is not wrong; 0.0001 if not given", "SHARE", read=readers.share)
-    ] = None,
+    tolerance: shared.Tolerance = None,
     engine: shared.Engine = None,
     on: shared.On = (),
     off: shared.Off = (),

@@ -65,8 +65,8 @@ def tune(
     then raced afresh against the default, and wins only if it is faster. The result has the model's file, and
     plain code that runs it.
     """
-    from perflab.experiments.feeds.samples import list_samples
     from perflab.experiments.checking.reference import Terms
+    from perflab.experiments.feeds.samples import list_samples
     from perflab.experiments.racing.ground import RacePlan, checked_plan
     from perflab.experiments.tuning.goals import Goal
     from perflab.experiments.tuning.tune import TunePlan, tune_model

@@ -96,6 +96,14 @@ class Converter:
         """The outputs of a model in memory by name, in the order that its converted forms give them."""
         raise NotImplementedError
 
+    def precision(self, model: Any) -> str:
+        """The coarsest that a model in memory computes in: float32, float16, bfloat16 or int8."""
+        return "float32"
+
+    def perturbed(self, model: Any, perturb: Callable[[Any], Any]) -> Any:
+        """For `evaluate`: the model with `perturb(array)` in the place of each weight. The original is unchanged."""
+        return model
+
     def cache_folders(self) -> dict[str, Path]:
         """Where the framework writes generated code, by a short description, for `doctor` to time."""
         return {}

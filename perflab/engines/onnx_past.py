@@ -27,7 +27,9 @@ _SMALL_WEIGHT = 64
 
 def with_past_sizes(model: onnx.ModelProto, specs: list[InputSpec]) -> list[InputSpec]:
     """The specs, with a `PastSpec` for each past of which the graph shows more than its declaration."""
-    pasts = {spec.name: spec for spec in specs if len(spec.shape or ()) > 2 and _PAST.search(f"{spec.name} {spec.shape}")}
+    pasts = {
+        spec.name: spec for spec in specs if len(spec.shape or ()) > 2 and _PAST.search(f"{spec.name} {spec.shape}")
+    }
     if not pasts:
         return specs
     # A batch and a length are all that a past needs to leave open.

@@ -14,7 +14,7 @@ from perflab.engines.protocol import Traits
 from perflab.graph.files import read_model
 
 _INTEGER_ARITHMETIC = re.compile(r"uantize|QLinear|Integer|NBits|Bnb4|^Q(Attention|Gemm|MoE|Embed|Ordered)")
-_HALVES = {TensorProto.FLOAT16: "float16", TensorProto.BFLOAT16: "bfloat16"}
+_HALVES: dict[int, str] = {TensorProto.FLOAT16: "float16", TensorProto.BFLOAT16: "bfloat16"}
 _COMPARISONS = ("Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual")
 _CARRIERS = ("Cast", "Identity", "Reshape", "Squeeze", "Unsqueeze", "Gather", "Not", "And", "Or", "Xor")
 # Exporters write branches of these alone for a squeeze that depends on a size. They compute nothing to check.

@@ -5,10 +5,9 @@ import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from perflab.conversion.chain import Chain, failure
-from perflab.conversion.protocol import Arrays, Wishes
+from perflab.conversion.protocol import Wishes
 from perflab.conversion.quiet import quietly
 from perflab.conversion.routes import Step, shortest_way, ways_from
 from perflab.conversion.stages import OTHER

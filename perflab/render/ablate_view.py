@@ -8,9 +8,9 @@ import pandas as pd
 
 from perflab.core import units
 from perflab.core.result import Result
+from perflab.render.output_check import rows_in_words
 from perflab.render.race_context import race_context
 from perflab.render.ratios import TONES, ratio_columns, row_in_words
-from perflab.render.output_check import rows_in_words
 from perflab.render.view import Block, Column, Layout, Table, Tone
 
 if TYPE_CHECKING:

@@ -8,8 +8,8 @@ from perflab.core import units
 from perflab.core.errors import PerflabError
 from perflab.core.result import Result
 from perflab.render.frame_tables import frame_table
-from perflab.render.ratios import ratio_columns, row_in_words, row_names
 from perflab.render.output_check import is_unchecked, rows_in_words
+from perflab.render.ratios import ratio_columns, row_in_words, row_names
 from perflab.render.view import Block, Cell, Column, Layout, Table
 
 if TYPE_CHECKING:
@@ -57,7 +57,9 @@ def check_view(result: Result) -> Layout:
         moved = result.tables["changes"].query("change_bytes != 0")
         blocks: list[Block] = [Table([*frame_table(frame, titles, 1).columns, mark])]
         return Layout([], lead, blocks + [frame_table(moved, parts, 15, "What changed")] * bool(len(moved)))
-    said = [f"No regression of more than {_margin(result)} is shown.", rows_in_words(frame)] if passed else _causes(frame)
+    said = (
+        [f"No regression of more than {_margin(result)} is shown.", rows_in_words(frame)] if passed else _causes(frame)
+    )
     how = {True: "raced side by side", False: "from stored times, not paired"}
     context = [how[each] for each in frame.loc[frame["ratio"].notna(), "paired"].unique()]
     table = _times(frame)
@@ -94,6 +96,7 @@ def _changes(frame: pd.DataFrame, every_failure: bool = False) -> list[str]:
     said = [
         f"{name!r} now {words.get(row['verdict']) or row_in_words(row)}.".replace(" now is ", " is now ")
         for name, (_, row) in zip(row_names(frame), frame.iterrows(), strict=True)
-        if row["verdict"] in (*words, "faster", "slower") and (row["verdict"] != "failed" or row["before_s"] > 0 or every_failure)
+        if row["verdict"] in (*words, "faster", "slower")
+        and (row["verdict"] != "failed" or row["before_s"] > 0 or every_failure)
     ]
     return said[:_MOST_NAMED] + [f"{len(said) - _MOST_NAMED:,} more changed."] * (len(said) > _MOST_NAMED)

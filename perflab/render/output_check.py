@@ -22,7 +22,9 @@ def rows_in_words(frame: pd.DataFrame) -> str:
     rows = [row for row in frame.to_dict("records") if row["verdict"] not in ("failed", "gone")]
     right = [row for row in rows if row["outputs"] == MATCH]
     unchecked = sum(map(is_unchecked, rows))
-    said = [f"Outputs are not checked{'' if unchecked == len(rows) else ' in ' + units.counted(unchecked, 'row')}."] * bool(unchecked)
+    said = [
+        f"Outputs are not checked{'' if unchecked == len(rows) else ' in ' + units.counted(unchecked, 'row')}."
+    ] * bool(unchecked)
     if right:
         figure = "metric" if "metric" in frame else "max_error"
         worst = max(right, key=lambda row: row[figure])

@@ -6,10 +6,12 @@ from typing import Any
 
 import pandas as pd
 
+from perflab.accuracy.comparison import DIFFER
 from perflab.core import units
 from perflab.core.result import Result
+from perflab.render.output_check import rows_in_words
 from perflab.render.race_context import race_context
-from perflab.render.ratios import ratio_columns, row_in_words
+from perflab.render.ratios import caveat_of, ratio_columns, row_in_words
 from perflab.render.view import Block, Cell, Column, Layout, Listing, Table
 
 # A percentile is shown only where about one sample lies beyond it.
@@ -35,8 +37,8 @@ def race_view(result: Result) -> Layout:
     slowest = frame["median_s"].max()
     medians = [Cell(_time(row, row.median_s), bar=row.median_s / slowest if row.median_s > 0 else 0) for row in rows]
     main = [names, Column("median", medians), tail("p95")]
-    if len(rows) > 1 or rows[0].verdict != "baseline":
-        main += ratio_columns(frame)[0 if len(rows) > 1 else 2 :]
+    ratios = ratio_columns(frame)
+    main += ratios if len(rows) > 1 else ratios[2:] * (ratios[2].cells[0].text != "baseline")
     more = [
         names,
         tail("p90"),
@@ -76,6 +78,10 @@ def race_view(result: Result) -> Layout:
     sentences = [_sentence(row, rows, result) for row in rows if row.verdict != "unclear"]
     if unclear := [repr(row.variant) for row in rows if row.verdict == "unclear"]:
         sentences.append(f"The data can't tell {' or '.join(unclear)} from {rows[0].variant!r}.")
+    if is_model:
+        sentences.append(rows_in_words(frame))
+    elif differing := [repr(row.variant) for row in rows if getattr(row, "outputs", "") == DIFFER]:
+        sentences.insert(0, f"The values differ: {' and '.join(differing)} may not do the same job as the rest.")
     return Layout(race_context(result), " ".join(filter(None, sentences)), blocks)
 
 
@@ -99,8 +105,9 @@ def _time(row: Any, value: float) -> str:
 def _sentence(row: Any, rows: list[Any], result: Result) -> str:
     name, baseline = repr(row.variant), repr(rows[0].variant)
     if row.verdict in ("faster", "slower"):
-        words = row_in_words(row._asdict())
-        return f"{name} {words} {'than' if words.startswith('takes') else 'as'} {baseline}."
+        words, caveat = row_in_words(row._asdict()), caveat_of(row._asdict())
+        but = f", but {caveat}" if caveat else ""
+        return f"{name} {words} {'than' if words.startswith('takes') else 'as'} {baseline}{but}."
     if row.verdict == "baseline":
         return f"{name} takes {_time(row, row.median_s)}." if len(rows) == 1 and row.samples else ""
     return {

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from perflab.accuracy.comparison import NOT_CHECKED
+from perflab.accuracy.comparison import DIFFER, NOT_CHECKED
 from perflab.core import units
 from perflab.render.output_check import is_unchecked
 from perflab.render.view import Cell, Column, Tone
@@ -46,7 +46,15 @@ def ratio_columns(frame: pd.DataFrame, title: str = "ratio", tones: dict[str, To
 def _verdict(row: Mapping[Any, Any], tones: dict[str, Tone]) -> Cell:
     if is_unchecked(row):
         return Cell(f"{row['verdict']}, {NOT_CHECKED}", "doubt")
+    if row.get("outputs") == DIFFER and "max_error" not in row and row["verdict"] != "failed":
+        return Cell(f"{row['verdict']}, other value", "doubt")
+    if caveat_of(row):
+        return Cell(f"{row['verdict']}, with a caveat", "doubt")
     return Cell(row["verdict"], tones.get(row["verdict"], "plain"))
+
+
+def caveat_of(row: Mapping[Any, Any]) -> str:
+    return caveat if isinstance(caveat := row.get("caveat"), str) else ""
 
 
 def row_in_words(row: Mapping[Any, Any]) -> str:

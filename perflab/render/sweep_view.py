@@ -7,8 +7,8 @@ import pandas as pd
 from perflab.core import units
 from perflab.core.result import Result
 from perflab.render.frame_tables import frame_table
-from perflab.render.ratios import ratio_columns
 from perflab.render.output_check import rows_in_words
+from perflab.render.ratios import ratio_columns
 from perflab.render.view import Block, Column, Image, Layout, Table
 
 _MOST_ROWS = 60
@@ -21,7 +21,7 @@ def sweep_view(result: Result) -> Layout:
     columns = frame_table(shown, places, _MOST_ROWS).columns
     columns.append(Column.of("median", [units.seconds(each, 2) for each in shown["median_s"]]))
     ratios = ratio_columns(shown)
-    columns += ratios if "variant" in axes else ratios[2:] * bool((frame["verdict"] != "baseline").any())
+    columns += ratios if "variant" in axes else ratios[2:] * any(cell.text != "baseline" for cell in ratios[2].cells)
     columns += [
         Column.of("items/s", [units.rate(each, 2) for each in shown["items_per_s"]]),
         Column.of("max error", ["" if math.isnan(each) else f"{each:.2g}" for each in shown["max_error"]]),

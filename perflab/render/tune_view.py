@@ -8,9 +8,9 @@ import pandas as pd
 from perflab.core import units
 from perflab.core.errors import PerflabError
 from perflab.core.result import Result
+from perflab.render.output_check import rows_in_words
 from perflab.render.race_context import race_context
 from perflab.render.ratios import ratio_columns, ratio_texts, row_in_words
-from perflab.render.output_check import rows_in_words
 from perflab.render.view import Block, Column, Layout, Listing, Table
 
 if TYPE_CHECKING:
@@ -41,7 +41,11 @@ def tune_view(result: Result) -> Layout:
     if len(tried):
         blocks.append(Table(_tried(tried), f"All that was tried: {units.counted(len(tried), 'set-up')}", _ROUGH))
     load = [f"{options['concurrency']} requests at a time"] * (options["concurrency"] > 1)
-    return Layout([f"goal: {options['goal']}", *load, *race_context(result)], f"{_lead(result)} {rows_in_words(frame[:1])}".strip(), blocks)
+    return Layout(
+        [f"goal: {options['goal']}", *load, *race_context(result)],
+        f"{_lead(result)} {rows_in_words(frame[:1])}".strip(),
+        blocks,
+    )
 
 
 def _errors(frame: pd.DataFrame) -> list[Column]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from perflab.accuracy.comparison import DIFFER, NOT_CHECKED, listed
+from perflab.accuracy.comparison import DIFFER, MATCH, NOT_CHECKED, listed
 from perflab.accuracy.differences import limit_of
 from perflab.accuracy.fingerprints import Fingerprint, compare_fingerprints, fingerprints_in
 from perflab.binary.difference import diff_sizes
@@ -21,7 +21,7 @@ _TIMES = ("before_s", "after_s", "ratio", "ratio_low", "ratio_high")
 _COLUMNS = dict.fromkeys(_TIMES, float) | {"verdict": "str", "max_error": float, "paired": bool, "passed": bool}
 _COLUMNS |= {"error": "str", "outputs": "str", "reason": "str", "compared": bool, "unchanged": bool}
 _PLACE = ("model", "shape", "batch")
-# A row that was wrong in the baseline too may be this many times as far off, but not so far that it could hide anything.
+# A row that was wrong in the baseline too may be this many times as far off, unless that could hide anything.
 _LEEWAY, _HIDES_ALL = 2, 0.5
 _MOST_REASONS = 4
 _RENEW = (
@@ -56,7 +56,7 @@ def stored_rows(result: Result, baseline: Result, threshold: float, check: bool)
         row |= {key: after.get(key) for key in ("max_error", "outputs", "reason")}
         if "max_error" not in baseline.frame:
             # Code has no reference, only its rivals' values.
-            if after.get("outputs") == DIFFER != before.get("outputs"):
+            if check and (before.get("outputs"), after.get("outputs")) == (MATCH, DIFFER):
                 row |= {"verdict": "wrong", "reason": "its value differs from its rival's"}
         elif not check:
             row["outputs"] = DIFFER if row["verdict"] == "wrong" else NOT_CHECKED
@@ -81,10 +81,16 @@ def raced_row(name: str, race: Result, before: Row, threshold: float, check: boo
 
 def _stored_outputs(row: Row, before: Row, after: Row, baseline: Result, result: Result) -> dict[str, Any]:
     """Each row was held to its own result's reference, so it is the two references that are compared."""
-    sides = (_fingerprints_at(row, each) for each in (baseline, result))
-    found = compare_fingerprints(*sides, limit_of(baseline.meta["options"])).needing_all()
+    old, new = (_fingerprints_at(row, each) for each in (baseline, result))
+    found = compare_fingerprints(old, new, limit_of(baseline.meta["options"])).needing_all()
     if found.differs:
-        return {"verdict": "wrong", "outputs": DIFFER, "reason": found.mismatch, "max_error": found.error, "changed": True}
+        return {
+            "verdict": "wrong",
+            "outputs": DIFFER,
+            "reason": found.mismatch,
+            "max_error": found.error,
+            "changed": True,
+        }
     gaps = [*found.gaps, *(each.get("reason") for each in (after, before) if each.get("outputs") == NOT_CHECKED)]
     if gaps:
         return {"outputs": NOT_CHECKED, "reason": gaps[0]}
@@ -155,7 +161,9 @@ def check_times(
 
 
 def _faults(frame: pd.DataFrame, check: bool) -> Iterator[str]:
-    yield from list(dict.fromkeys(f"{row.variant!r} failed: {row.error}" for row in frame.dropna(subset="error").itertuples()))[:_MOST_REASONS]
+    yield from list(
+        dict.fromkeys(f"{row.variant!r} failed: {row.error}" for row in frame.dropna(subset="error").itertuples())
+    )[:_MOST_REASONS]
     wrong = frame[frame["verdict"] == "wrong"].dropna(subset="reason").drop_duplicates(["variant", "passed"])
     for row in wrong[:_MOST_REASONS].itertuples():
         yield f"{row.variant!r} is wrong{', as it was in the baseline' * row.passed}: {row.reason}."

@@ -21,9 +21,8 @@ _FAULTS = ("wrong", "failed")
 
 
 def diff_times(a: Result, b: Result) -> Result:
-    keys = [key for key in _KEYS if key in a.frame and key in b.frame]
-    rows = []
-    for key, (before, after) in _matched(a, b, keys).items():
+    keys, rows = _shared_keys(a, b), []
+    for key, (before, after) in matched_rows(a, b).items():
         ratio = _ratio(before, after)
         row = dict(zip(keys, key, strict=True)) | {"before_s": before.get("median_s"), "after_s": after.get("median_s")}
         row |= {"ratio": ratio.value, "ratio_low": ratio.low, "ratio_high": ratio.high}
@@ -46,7 +45,7 @@ def diff_times(a: Result, b: Result) -> Result:
             f"{each.name!r} has too few calls for an interval on its {_goal(a)[0]}: {calls}, and it takes {needed}. "
             "Tune with a larger --budget."
             for each in (a, b)
-            if 0 < (calls := sum(map(len, _winners_calls(each)))) < needed
+            if "samples" in each.tables and 0 < (calls := sum(map(len, _winners_calls(each)))) < needed
         ]
     if inputs_of(a) != inputs_of(b):
         findings.append("Their inputs differ in name, shape or type.")
@@ -58,12 +57,17 @@ def inputs_of(result: Result) -> set[tuple[str, ...]]:
     return set() if table is None else set(table[["input", "shape", "dtype"]].itertuples(index=False, name=None))
 
 
-def _matched(a: Result, b: Result, keys: list[str]) -> dict[tuple[Any, ...], tuple[dict[Any, Any], dict[Any, Any]]]:
+def _shared_keys(a: Result, b: Result) -> list[str]:
+    return [key for key in _KEYS if key in a.frame and key in b.frame]
+
+
+def matched_rows(a: Result, b: Result) -> dict[tuple[Any, ...], tuple[dict[Any, Any], dict[Any, Any]]]:
     """By name. Two lone rows are a pair whatever their names, and so are two winners, and two lone models."""
     if a.kind == "tune" and _goal(a) != _goal(b):
         raise PerflabError(
             f"{a.name!r} and {b.name!r} were tuned for different goals, or numbers of requests at a time."
         )
+    keys = _shared_keys(a, b)
     frames = [_winner(each) if each.kind == "tune" else _with_hardware(each) for each in (a, b)]
     for key in {"model", "variant"}.intersection(keys):
         if all(frame[key].nunique() == 1 for frame in frames):
@@ -83,7 +87,7 @@ def _goal(result: Result) -> tuple[str, int]:
 def _winner(result: Result) -> pd.DataFrame:
     """With the figure that it was tuned for in the median's place."""
     row = result.frame[:1]
-    if (statistic := STATISTICS[_goal(result)[0]]) is None:
+    if (statistic := STATISTICS[_goal(result)[0]]) is None or "samples" not in result.tables:
         return row
     centre = pooled_figure(statistic, _winners_calls(result), FINAL_ALPHA)
     return row.assign(median_s=centre.value, median_low_s=centre.low, median_high_s=centre.high)

@@ -3,6 +3,9 @@
 import time
 from collections.abc import Callable, Mapping
 
+import pandas as pd
+
+from perflab.accuracy.comparison import NOT_CHECKED
 from perflab.core import checks
 from perflab.core.errors import PerflabError
 from perflab.core.machine import cpu_by_thread, usable_cores
@@ -42,7 +45,7 @@ async def race_code(
         threads = _busy_threads(cpu_before, race.ledger.spent_s)
         result = outcome.result(kind, " vs ".join(contenders))
         remedy = "Limit its thread pools to {}, for example with OMP_NUM_THREADS."
-        result.findings[:0] = race.value_findings
+        result.findings[:0] = race.values.findings + (_add_doubts(result, race) if kind == "compare" else [])
         result.findings += too_many_threads("The code", threads, usable_cores(), remedy)
         if (result.frame["median_s"] < _LOOP_MATTERS_S).any():
             result.findings.append("Times this short include some nanoseconds for the loop that repeats the code.")
@@ -59,6 +62,20 @@ async def race_code(
         cpu_before = cpu_by_thread()
         with outcome.watch(finish):
             await race.run()
+
+
+def _add_doubts(result: Result, race: CodeRace) -> list[str]:
+    """The columns that say whether the rivals did the same work, and the findings on them."""
+    frame = result.frame
+    timed = frame.dropna(subset="median_s")
+    caveats = race.caveats(
+        {} if race.ledger.ended == "interrupt" else dict(zip(timed["variant"], timed["median_s"], strict=True))
+    )
+    base = frame["variant"].iloc[0]
+    clauses = [[each.clause for each in caveats if {name, base} & set(each.variants)] for name in frame["variant"][1:]]
+    frame["outputs"] = [race.values.statuses.get(name, NOT_CHECKED) for name in frame["variant"]]
+    frame["caveat"] = pd.array([None, *(" and ".join(each) or None for each in clauses)], dtype="str")
+    return [each.finding for each in caveats]
 
 
 async def _contenders(kind: str, code: Snippet | Mapping[str, Callable[[], object]]) -> dict[str, Contender]:

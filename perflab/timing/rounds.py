@@ -12,10 +12,11 @@ from typing import Any
 from perflab.core.awaiting import allow_interrupt, as_raised, settle
 from perflab.core.errors import summarise
 from perflab.core.paths import short_path
+from perflab.timing.caveats import Caveat, Caveats
 from perflab.timing.contenders import Contender, Loop, repeats
 from perflab.timing.devices import Sync, synchroniser
 from perflab.timing.ledger import Failure, Ledger, Turn
-from perflab.timing.values import value_findings
+from perflab.timing.values import Values
 from perflab.timing.verdicts import Looks
 
 # Long enough that the timer is under 0.1% of a sample; short enough that most samples are never interrupted.
@@ -60,20 +61,18 @@ class CodeRace:
 
     def __post_init__(self) -> None:
         self.ledger = Ledger(list(self.contenders), by_process=False)
-        self.value_findings: list[str] = []
+        self.values, self._caveats = Values(), Caveats()
         self._runners: dict[str, _Runner] = {}
         self._wait = synchroniser(self.sync)
 
     async def run(self) -> None:
-        values: dict[str, object] = {}
         for name, contender in self.contenders.items():
             self.report(0, f"first call of {name}")
             try:
-                values[name] = await self._first_call(name, contender)
+                self.values.add(name, await self._watched_first_call(name, contender), name == [*self.contenders][-1])
             except (Exception, SystemExit) as error:
                 self._fail(name, error)
-        self.value_findings = value_findings(values)
-        values.clear()
+        self.values.release()
         if not self.ledger.running:
             return
         overhead = min(self._time(lambda items: None, 1) for _ in range(5))
@@ -81,8 +80,20 @@ class CodeRace:
         await self._size_batches()
         await self._play()
 
-    async def _first_call(self, name: str, contender: Contender) -> object:
+    def caveats(self, median_s: dict[str, float]) -> list[Caveat]:
+        awaited = any(runner.awaited for runner in self._runners.values())
+        return self._caveats.found(self.ledger.first_s, median_s, awaited) if len(self.contenders) > 1 else []
+
+    async def _watched_first_call(self, name: str, contender: Contender) -> object:
         once = contender.prepare()
+        if len(self.contenders) == 1:
+            return await self._first_call(name, contender, once)
+        with self._caveats.first_call(name, once):
+            value = await self._first_call(name, contender, once)
+        self._caveats.returned(name, value)
+        return value
+
+    async def _first_call(self, name: str, contender: Contender, once: Callable[[], Any]) -> object:
         self._wait()
         began = self.clock()
         value = once()
@@ -150,12 +161,13 @@ class CodeRace:
         try:
             loop = next(runner.loops)
             self._wait()
-            cpu = self.cpu_clock()
-            if runner.awaited:
-                _, elapsed = await settle(self._time_awaitable(loop(repeats(runner.batch))))
-            else:
-                elapsed = self._time(loop, runner.batch)
-            return elapsed, self.cpu_clock() - cpu
+            with self._caveats.later_calls(name):
+                cpu = self.cpu_clock()
+                if runner.awaited:
+                    _, elapsed = await settle(self._time_awaitable(loop(repeats(runner.batch))))
+                else:
+                    elapsed = self._time(loop, runner.batch)
+                return elapsed, self.cpu_clock() - cpu
         except (Exception, SystemExit) as error:
             self._fail(name, error)
             return None

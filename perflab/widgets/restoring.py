@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from perflab.accuracy.differences import limit_of
 from perflab.commands.syntax.words import split_words
 from perflab.core.result import Result
 from perflab.engines.registry import find_engine, own_engine
@@ -15,7 +16,7 @@ _SETTINGS = ("model", "engine", "on", "off", "threads", "level", "options")
 _CARRIED = ("--sync", "--timeout")
 # A name that only spells the settings would go on saying so after they are changed.
 _SPELT = re.compile(r"(model|engine|on|off|threads|level|option) \S+(, \w+ \S+)*")
-_DEFAULTS = {"tolerance": 1e-4, "margin": 0.02}
+_USUAL_MARGIN = 0.02
 
 
 def form_of(result: Result) -> tuple[dict[str, str], list[Draft]]:
@@ -30,7 +31,8 @@ def form_of(result: Result) -> tuple[dict[str, str], list[Draft]]:
     made = [each for each in inputs.itertuples() if each.generated and re.fullmatch(r"[\dx]+", each.shape)]
     fields["shapes"] = " ".join(_word(f"{each.input}={each.shape}") for each in made)
     fields["budget"] = f"{options['budget']:g}s"
-    more = [f"--{key} {options[key]:g}" for key, usual in _DEFAULTS.items() if options[key] not in (None, usual)]
+    more = [f"--tolerance {options['tolerance']:g}"] if not limit_of(options).follows_noise else []
+    more += [f"--margin {options['margin']:g}"] * (options["margin"] != _USUAL_MARGIN)
     (_, first), *others = result.meta["variants"].items()
     if first["model"] != result.meta["model"]:
         fields["model"] = typed.get("model", first["model"])

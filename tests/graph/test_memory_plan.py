@@ -8,12 +8,12 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from onnx.reference import ReferenceEvaluator
 
-from perflab.core.agreement import max_error
 from perflab.graph.census import graphs, subgraphs
 from perflab.graph.dataflow import Dataflow, Step, decide_views
 from perflab.graph.example import example_transformer
 from perflab.graph.memory import live_bytes, plan_buffers
 from tests.graph.test_traps import trap
+from tests.support.errors import max_error
 from tests.support.graphs import rewritten, session
 from tests.support.models import model as text_model
 from tests.support.view_graphs import view_graphs

@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 import pytest
 
-from perflab.core.agreement import max_error
+from tests.support.errors import max_error
 from tests.support.graphs import rewritten, session
 
 pytestmark = pytest.mark.system

@@ -7,10 +7,10 @@ import numpy as np
 import onnx
 import onnxruntime as ort
 
-from perflab.core.agreement import max_error
 from perflab.graph.passes.catalogue import catalogue
 from perflab.graph.pipeline import Pipeline
 from perflab.graph.transform import transform
+from tests.support.errors import max_error
 
 STANDARD = [name for name, spec in catalogue().items() if spec.standard]
 OWN = ["map_ops", "fuse_reshapes", "drop_noop_views", "fold_shapes"]

@@ -51,7 +51,9 @@ def load_perturbed(path: Path, perturb: Callable[[Any], Any]) -> Session:
     read = 0
     for tensor in sorted(weights, key=lambda tensor: math.prod(tensor.dims)):
         if tensor.data_location != tensor.EXTERNAL or (read := read + math.prod(tensor.dims)) <= _MOST_READ:
-            tensor.CopyFrom(numpy_helper.from_array(perturb(numpy_helper.to_array(tensor, str(path.parent))), tensor.name))
+            tensor.CopyFrom(
+                numpy_helper.from_array(perturb(numpy_helper.to_array(tensor, str(path.parent))), tensor.name)
+            )
     return _Copy(model, path)
 
 
@@ -74,7 +76,9 @@ class _Strict(_Copy):
 
     def run(self, inputs: Mapping[str, Any]) -> list[Any]:
         values, count = super().run(inputs), len(self.output_names)
-        first = next((what for what, total in zip(self._watched, values[count:], strict=True) if math.isinf(total)), None)
+        first = next(
+            (what for what, total in zip(self._watched, values[count:], strict=True) if math.isinf(total)), None
+        )
         self.notes = [f"{first} overflows float16, whose largest value is 65,504"] if first else []
         return values[:count]
 
@@ -82,7 +86,9 @@ class _Strict(_Copy):
 def _round_halves(model: onnx.ModelProto) -> list[str]:
     """Add an output for each float16 value of the main graph, which is infinite if any of it is, and describe those."""
     inferred = onnx.shape_inference.infer_shapes(model)
-    values = (each for body in bodies_of(inferred) for each in (*body.value_info, *body.output) if not isinstance(each, str))
+    values = (
+        each for body in bodies_of(inferred) for each in (*body.value_info, *body.output) if not isinstance(each, str)
+    )
     halves = {value.name for value in values if value.type.tensor_type.elem_type == TensorProto.FLOAT16}
     watched = []
     # Inner graphs first, since rebuilding a list of nodes copies the graphs in it.

@@ -7,7 +7,6 @@ from perflab.core.result import Result
 from perflab.experiments.ablation.removals import Survey
 from perflab.experiments.ablation.report import ablation_result
 from perflab.experiments.racing.ground import Ground, RacePlan
-from perflab.experiments.racing.lineup import WorkerLineup
 from perflab.experiments.racing.race_report import race_result
 from perflab.experiments.workshop import Workshop
 from perflab.timing.deadline import DeadlineRace
@@ -30,7 +29,7 @@ def ablate_model(plan: RacePlan, shop: Workshop, deliver: Callable[[Result], obj
     ledger = Ledger(list(entrants), by_process=True, against={each.variant.name: each.base.name for each in removals})
     ledger.alike = True
     ledger.failures |= {each.variant.name: Failure(each.fault) for each in removals if each.fault}
-    lineup = WorkerLineup(entrants, ledger, shop.hire, plan.sync, ground.judge if ground.reference else None)
+    lineup = ground.lineup(entrants, ledger)
     lineup.timed_loads = _TIMED_LOADS
     outcome = Outcome(ledger, plan.budget, plan.margin)
 

@@ -7,13 +7,13 @@ from dataclasses import replace
 import pandas as pd
 
 from perflab.accuracy.comparison import DIFFER, MATCH, NOT_CHECKED
-from perflab.experiments.checking.summary import check_options, reference_findings
 from perflab.core import units
 from perflab.core.errors import PerflabError
 from perflab.core.result import Result
 from perflab.experiments.bisection.search import guilty_sets
 from perflab.experiments.bisection.tensors import first_wrong_tensor
 from perflab.experiments.bisection.trials import WRONG, Fault, Trials
+from perflab.experiments.checking.summary import check_options, reference_findings
 from perflab.experiments.feeds.shapes import assumed_sizes
 from perflab.experiments.models.sources import label, short_label
 from perflab.experiments.racing.ground import RacePlan
@@ -64,7 +64,11 @@ def bisect_model(plan: RacePlan, shop: Workshop) -> Result:
     meta = {
         "model": label(plan.model),
         "options": given.describe() | check_options(reference),
-        "outputs": DIFFER if fault and fault.kind == WRONG else MATCH if reference and not reference.gaps else NOT_CHECKED,
+        "outputs": DIFFER
+        if fault and fault.kind == WRONG
+        else MATCH
+        if reference and not reference.gaps
+        else NOT_CHECKED,
         "fault": fault.kind if fault else None,
         "tensor": tensor.name if tensor else None,
         "avoid": cure.describe() if cure else None,

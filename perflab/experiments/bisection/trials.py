@@ -2,13 +2,15 @@
 
 import functools
 import math
+from collections.abc import Callable
+from typing import Any
 from dataclasses import dataclass, field, replace
 
 from perflab.accuracy.comparator import Outputs
-from perflab.experiments.checking.cases import outputs_or_refusal
 from perflab.core.errors import PerflabError
 from perflab.engines.host import Host
 from perflab.engines.worker import WorkerError
+from perflab.experiments.checking.cases import outputs_or_refusal
 from perflab.experiments.racing.ground import Ground, RacePlan
 from perflab.experiments.variants import Variant
 from perflab.experiments.workshop import Workshop
@@ -60,7 +62,7 @@ class Trials:
                 worker.ask(Host.start, variant.engine)
                 worker.ask(Host.load, entrant.file, entrant.variant.settings)
                 doing = "fails to run"
-                ask, own = functools.partial(worker.ask, Host.outputs), entrant.feed.values
+                ask, own: Callable[[dict[str, Any]], Outputs] = functools.partial(worker.ask, Host.outputs), entrant.feed.values
                 outputs: list[Outputs | PerflabError] = [] if self.unrunnable else [ask(own)]
                 cases = ground.reference.cases[1:] if ground.reference else ()
                 outputs += [outputs_or_refusal(ask, case, own) for case in cases]

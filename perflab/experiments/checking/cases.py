@@ -8,14 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from perflab.accuracy.comparator import Outputs
 from perflab.accuracy.padding import MASKED, is_mask, marks_padding, padded_places
 from perflab.accuracy.rounding import is_floating
-from perflab.accuracy.comparator import Outputs
-from perflab.engines.worker import WorkerError
 from perflab.core.errors import PerflabError
 from perflab.engines.protocol import InputSpec, Traits
+from perflab.engines.worker import WorkerError
 from perflab.experiments.feeds.inputs import Feed, make_feed
-from perflab.experiments.feeds.shapes import shapes_of, show_shapes
+from perflab.experiments.feeds.roles import length_inputs
+from perflab.experiments.feeds.shapes import cached_step_shapes, shapes_of, show_shapes
 
 _MOST_CHOICES = 16
 
@@ -38,7 +39,9 @@ class Case:
         return sizes if not self.label or sizes in self.label else f"{sizes}, {self.label}"
 
 
-def outputs_or_refusal(run: Callable[[dict[str, Any]], Outputs], case: Case, taken: Collection[str]) -> Outputs | PerflabError:
+def outputs_or_refusal(
+    run: Callable[[dict[str, Any]], Outputs], case: Case, taken: Collection[str]
+) -> Outputs | PerflabError:
     """`taken` names the model's inputs, as a converter may drop one that is never read. A crash is raised."""
     try:
         return run({name: value for name, value in case.values.items() if name in taken})
@@ -60,10 +63,14 @@ def more_cases(feed: Feed, specs: list[InputSpec], traits: Traits) -> Iterator[C
 
 
 def at_shapes(feed: Feed, specs: list[InputSpec], shapes: Mapping[str, tuple[int, ...]]) -> dict[str, Any] | None:
-    """Generated inputs of other sizes. What the user gave for an input that keeps its size is a setting, and is kept."""
+    """Generated inputs of other sizes. A given input that keeps its size is a setting, and is kept."""
     given = {name: value for name, value in feed.values.items() if name not in feed.generated}
     lengths = length_inputs(specs, feed.values)
-    kept = {name: value for name, value in given.items() if shapes.get(name, np.shape(value)) == np.shape(value) and name not in lengths}
+    kept = {
+        name: value
+        for name, value in given.items()
+        if shapes.get(name, np.shape(value)) == np.shape(value) and name not in lengths
+    }
     wanted = {name: shape for name, shape in shapes.items() if name not in kept}
     with contextlib.suppress(PerflabError):
         return make_feed(specs, kept or None, wanted, feed.positive, seed=1).values
@@ -80,7 +87,11 @@ def other_values(feed: Feed, specs: list[InputSpec], seed: int) -> dict[str, Any
     for name, value in given.items():
         if isinstance(value, np.ndarray) and not is_mask(name, value) and value.size:
             values[name] = _varied(value, rng)
-    return None if all(value is feed.values[name] or np.array_equal(value, feed.values[name]) for name, value in values.items()) else values
+    return (
+        None
+        if all(value is feed.values[name] or np.array_equal(value, feed.values[name]) for name, value in values.items())
+        else values
+    )
 
 
 def other_padding(values: Mapping[str, Any], mask: Any) -> dict[str, Any]:
@@ -112,10 +123,16 @@ def _padded(values: Mapping[str, Any], specs: list[InputSpec]) -> dict[str, Any]
     changed = {}
     for name, mask in values.items():
         places = padded_places(name, mask) if is_mask(name, mask) else None
-        if places is not None and not places.any() and (axes := [axis for axis, size in enumerate(mask.shape) if size > 1 and (axis or mask.ndim == 1)]):
+        if (
+            places is not None
+            and not places.any()
+            and (axes := [axis for axis, size in enumerate(mask.shape) if size > 1 and (axis or mask.ndim == 1)])
+        ):
             additive = is_floating(mask) and not mask.any()
             changed[name] = mask.copy()
-            np.moveaxis(changed[name], axes[-1], 0)[_kept(mask.shape[axes[-1]]) :] = MASKED if additive else marks_padding(name, mask.dtype)
+            np.moveaxis(changed[name], axes[-1], 0)[_kept(mask.shape[axes[-1]]) :] = (
+                MASKED if additive else marks_padding(name, mask.dtype)
+            )
     for name, time in length_inputs(specs, values).items():
         if time > 1 and values[name].ndim == 1 and (values[name] == time).all():
             changed[name] = np.full_like(values[name], _kept(time))
@@ -140,11 +157,3 @@ def _switched(values: Mapping[str, Any], traits: Traits) -> Iterator[tuple[str, 
 
 def _is_switch(value: Any) -> bool:
     return isinstance(value, np.ndarray) and value.dtype == bool and value.size == 1
-
-
-def cached_step_shapes(specs: Any, shapes: Any) -> Any:
-    return None
-
-
-def length_inputs(specs: Any, values: Any) -> Any:
-    return {}

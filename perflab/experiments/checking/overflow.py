@@ -13,7 +13,7 @@ from perflab.experiments.workshop import Workshop
 
 
 def with_true_float16(usual: Comparison, file: Path, reference: Reference, shop: Workshop) -> Comparison:
-    """The `usual` comparison of a variant, or a worse one if its file has float16 arithmetic that the reference lacks."""
+    """The `usual` comparison of a variant, or a worse one if it computes in float16 and the reference doesn't."""
     if reference.precision == "float16" or (engine := own_engine(file)) is None or "onnx" not in engine.formats[:1]:
         return usual
     strict = []
@@ -31,6 +31,8 @@ def with_true_float16(usual: Comparison, file: Path, reference: Reference, shop:
             with contextlib.suppress(PerflabError):
                 found = reference.compare(number, worker.ask(Host.outputs, values))
                 if found.differs and (overflow := worker.ask(Host.notes)):
-                    return replace(worst_of([usual, found]), mismatch=f"{overflow[0]}; in true float16, {found.mismatch}")
+                    return replace(
+                        worst_of([usual, found]), mismatch=f"{overflow[0]}; in true float16, {found.mismatch}"
+                    )
                 strict.append(found.on("in true float16"))
     return usual if usual.differs else worst_of([usual, *strict])

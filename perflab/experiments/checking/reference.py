@@ -13,15 +13,15 @@ from perflab.accuracy.fingerprints import Fingerprint, take_fingerprints
 from perflab.accuracy.padding import Padding
 from perflab.accuracy.rounding import PRECISIONS, Perturbation
 from perflab.accuracy.tensors import as_tensor
+from perflab.core import checks
 from perflab.core.errors import PerflabError
 from perflab.engines.protocol import InputSpec
+from perflab.engines.worker import WorkerError
 from perflab.experiments.checking.cases import Case, masks_from_lengths, more_cases, other_padding, other_values
 from perflab.experiments.checking.gaps import all_finite, gaps_in, unchanging
 from perflab.experiments.checking.sources import Run, Source
 from perflab.experiments.feeds.inputs import Feed, make_feed
 from perflab.experiments.workshop import Workshop
-from perflab.engines.worker import WorkerError
-from perflab.core import checks
 
 NO_CHECK = "pass --no-check (check=False)"
 _MOST_SEEDS = 3
@@ -84,7 +84,9 @@ class Reference:
 
     def refuse_if_random(self, job: str) -> None:
         if self.outputs and not self.comparators[0].expected:
-            raise PerflabError(f"The model's outputs are random: two runs on one input differ. To {job} it, {NO_CHECK}.")
+            raise PerflabError(
+                f"The model's outputs are random: two runs on one input differ. To {job} it, {NO_CHECK}."
+            )
 
     def compare(self, number: int, outputs: Outputs | PerflabError, fixed_shapes: bool = False) -> Comparison:
         """On one case. `fixed_shapes` excuses a variant that was made for the feed's shapes from taking others."""
@@ -150,10 +152,22 @@ def take_reference(
     if traits.branches:
         try:
             untaken = source.untaken_branches([reference.cases[number].values for number in reference.judged])
-            reference.gaps += [f"{untaken[0]} was never taken" + f", nor {len(untaken) - 1} more" * (len(untaken) > 1)] if untaken else []
+            reference.gaps += (
+                [f"{untaken[0]} was never taken" + f", nor {len(untaken) - 1} more" * (len(untaken) > 1)]
+                if untaken
+                else []
+            )
         except PerflabError as error:
             reference.gaps.append(f"it is unknown which branches ran ({str(error).rstrip('.')})")
     return reference
+
+
+def with_case(reference: Reference, source: Source, specs: list[InputSpec], case: Case) -> Reference:
+    """A copy with one more case at its end. It raises if the model rejects the case."""
+    longer = replace(reference, cases=[*reference.cases], comparators=[*reference.comparators])
+    with source.running() as run:
+        _Taking(longer, source, specs, run).add_sample(case)
+    return longer
 
 
 def _first(run: Run, make: Callable[[bool], Feed]) -> tuple[Feed, Outputs]:
@@ -174,7 +188,7 @@ def _first(run: Run, make: Callable[[bool], Feed]) -> tuple[Feed, Outputs]:
 
 @dataclass
 class _Trials:
-    """The outputs on some cases with the numbers perturbed. A trial loads the model again, so it is made when needed."""
+    """The outputs on some cases with the numbers perturbed. A trial loads the model again, so it is put off."""
 
     source: Source
     step: float
@@ -237,7 +251,10 @@ class _Taking:
             with contextlib.suppress(PerflabError):
                 outputs, tried = self._run(values), True
                 constant = unchanging(first, before := constant, [outputs])
-                if (counts or (constant != before and feed.values.keys() == set(feed.generated) and not reference.samples)) and all_finite(outputs):
+                if (
+                    counts
+                    or (constant != before and feed.values.keys() == set(feed.generated) and not reference.samples)
+                ) and all_finite(outputs):
                     self._add_like_first(Case("on another input", values), outputs, self._own)
         return constant if tried or reference.samples > 1 else []
 
@@ -247,14 +264,18 @@ class _Taking:
 
     def _keep(self, case: Case, outputs: Outputs, padding: Padding, random: Iterable[str], trials: _Trials) -> None:
         self._reference.cases.append(case)
-        self._reference.comparators.append(Comparator(outputs, self._reference.limit, padding, trials.add(case), set(random)))
+        self._reference.comparators.append(
+            Comparator(outputs, self._reference.limit, padding, trials.add(case), set(random))
+        )
 
     def _padding(self, case: Case, outputs: Outputs) -> Padding:
-        """A last axis may be features that are as many as the positions. If so, what is in the padding won't move it."""
+        """A last axis may be features that are as many as the positions. If so, the padding's values won't move it."""
         padding = Padding.of(case.values, masks_from_lengths(case.values, self._specs))
         for mask in padding.masks:
             arrays = {name: as_tensor(value).array for name, value in outputs.items() if name not in self._whole}
-            if doubtful := {name: each for name, each in arrays.items() if padding.axis(mask, each.shape) == each.ndim - 1}:
+            if doubtful := {
+                name: each for name, each in arrays.items() if padding.axis(mask, each.shape) == each.ndim - 1
+            }:
                 self._whole |= dict.fromkeys(doubtful, False)
                 with contextlib.suppress(PerflabError):
                     moved = self._run(other_padding(case.values, mask))

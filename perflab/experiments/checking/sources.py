@@ -9,11 +9,11 @@ from typing import Any, Protocol
 
 from perflab.accuracy.comparator import Outputs
 from perflab.accuracy.rounding import Perturbation
+from perflab.conversion.chain import Chain
+from perflab.conversion.quiet import quietly
 from perflab.engines.host import Host
 from perflab.engines.protocol import Engine, Traits
 from perflab.engines.worker import WorkerError
-from perflab.conversion.chain import Chain
-from perflab.conversion.quiet import quietly
 from perflab.experiments.variants import Variant
 from perflab.experiments.workshop import Workshop
 
@@ -48,7 +48,11 @@ class FileSource:
             if self.racing:
                 ask = stack.enter_context(self.shop.hire()).ask
                 ask(Host.start, self.engine)
-            load = (Host.load_perturbed, self.file, perturb) if perturb else (Host.load, self.file, self.engine.unoptimised)
+            load = (
+                (Host.load_perturbed, self.file, perturb)
+                if perturb
+                else (Host.load, self.file, self.engine.unoptimised)
+            )
             ask(Host.unload)
             ask(*load)
             crashed = False

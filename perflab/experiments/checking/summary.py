@@ -36,14 +36,22 @@ def check_options(reference: Reference | None) -> dict[str, Any]:
     if reference is None:
         return {"tolerance": None, "check": False}
     limit = reference.limit
-    return {"tolerance": limit.tolerance, "check": True, "follows_noise": limit.follows_noise, "precision": reference.precision}
+    return {
+        "tolerance": limit.tolerance,
+        "check": True,
+        "follows_noise": limit.follows_noise,
+        "precision": reference.precision,
+    }
 
 
 def reference_findings(reference: Reference) -> list[str]:
     if not reference.gaps:
         return reference.findings
     advice = "Pass real data with --inputs." if reference.feed.generated else "Other --inputs may show more."
-    return [f"Outputs count as not checked, since the check proves little: {listed(reference.gaps)}. {advice}", *reference.findings]
+    return [
+        f"Outputs count as not checked, since the check proves little: {listed(reference.gaps)}. {advice}",
+        *reference.findings,
+    ]
 
 
 def own_findings(found: Comparison, reference: Reference | None, subject: str = "the new model") -> list[str]:

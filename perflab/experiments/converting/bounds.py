@@ -53,9 +53,13 @@ class Bounds:
                     tightest.setdefault(edge.side, edge)
             said |= set(tightest)
             if tightest:
-                bounds, at = (dict.fromkeys(getattr(edge, key) for edge in tightest.values()) for key in ("bound", "at"))
+                bounds, at = (
+                    dict.fromkeys(getattr(edge, key) for edge in tightest.values()) for key in ("bound", "at")
+                )
                 outside = text.format(at=" or ".join(at), why=why)
                 findings.append(f"The converted model holds only where {' and '.join(bounds)}. {outside}")
         if self.unread:
-            findings.append(f"The converted model may hold only where {' and '.join(self.unread)}. That was not checked.")
+            findings.append(
+                f"The converted model may hold only where {' and '.join(self.unread)}. That was not checked."
+            )
         return findings

@@ -145,7 +145,7 @@ def _failing(condition: Formula, sizes: Sizes, name: str, step: int) -> list[int
     # A far bound is found by bisection. So is the one size that "!=" excludes, as the place where "<" turns.
     for formula in filter(None, (condition, read_formula(condition.text.replace("!=", "<")))):
         start = holds(formula, sizes[name])
-        turn = bisect.bisect_left(way, True, key=lambda size: holds(formula, size) != start)  # noqa: B023
+        turn = bisect.bisect_left(way, True, key=lambda size: holds(formula, size) != start)
         candidates |= set(way[max(0, turn - 1) : turn + 1])
     first = min((way.index(size) for size in candidates if size in way and not holds(condition, size)), default=None)
     return [] if first is None else [size for size in way[first : first + _NEARBY] if not holds(condition, size)]

@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import itertools
 import json
-import math
 import os
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -25,6 +24,8 @@ from perflab.core.result import Result
 from perflab.engines.example import tensors_in
 from perflab.engines.protocol import Found
 from perflab.engines.registry import identify
+from perflab.experiments.checking.reference import Terms
+from perflab.experiments.checking.summary import check_meta, check_options
 from perflab.experiments.converting.check_sizes import traced_arrays
 from perflab.experiments.converting.conversion_check import ConversionCheck
 from perflab.experiments.converting.free_axes import FreeAxes
@@ -38,7 +39,7 @@ CHECK = "check"
 
 @dataclass(frozen=True)
 class ConvertPlan:
-    """`tolerance` is None where the outputs go unchecked. `profiler` is entered for the timed part alone."""
+    """`terms` is None where the outputs go unchecked. `profiler` is entered for the timed part alone."""
 
     model: object
     to: str
@@ -48,7 +49,7 @@ class ConvertPlan:
     dynamic: object
     wishes: Wishes
     scratch: object
-    tolerance: float | None
+    terms: Terms | None
     profiler: contextlib.AbstractContextManager[object] | None
 
 
@@ -58,7 +59,7 @@ def convert_model(plan: ConvertPlan, shop: Workshop, deliver: Callable[[Result],
     refuse_ignored(dataclasses.replace(plan.wishes, dynamic={"": {}} if plan.dynamic else {}), steps)
     inputs = shop.staging.offer(plan.model, plan.inputs, plan.shapes)
     chain = _named(shop.staging.chain(found, steps, plan.wishes), plan.dynamic)
-    check, target = ConversionCheck(shop, chain, plan.tolerance), _target(plan, chain, found.model)
+    check, target = ConversionCheck(shop, chain, plan.terms), _target(plan, chain, found.model)
     attempt = _Attempt(plan, shop, chain, check, found.model, target)
     try:
         attempt.run(inputs)
@@ -104,13 +105,12 @@ class _Attempt:
         assert self.probe is not None
         plan, checks = self.plan, self.check.table
         result = conversion_result(self.probe, short_label(plan.model))
-        options = {"to": plan.to, "tolerance": plan.tolerance, **dataclasses.asdict(self.chain.wishes)}
-        worst = float(checks["max_error"].max())
+        options = {"to": plan.to, **check_options(self.check.reference), **dataclasses.asdict(self.chain.wishes)}
         result.meta |= {
             "model": label(plan.model),
             "options": json.loads(json.dumps(options)),
             "output": label(self.target) if self.target and not error else None,
-            "max_error": worst if math.isfinite(worst) else None,
+            **check_meta(self.check.outcome),
             "failed_stage": error and (self.probe.log.failed or OTHER),
             "versions": self.shop.versions | result.meta["versions"],
         }
@@ -118,7 +118,7 @@ class _Attempt:
         logs = {"conversion": "".join([self._printed.text, *self.chain.logs]), "traceback": "".join(trace)}
         result.tables |= {"checks": checks, "logs": logs_table(logs)}
         result.findings[:0] = [str(error) if isinstance(error, Exception) else "It was interrupted."] if error else []
-        result.findings += [*self.check.findings, *self.check.bounds.findings()]
+        result.findings += self.check.findings
         if self.check.bounds.outcomes:
             result.tables["bounds"] = self.check.bounds.table
         if self.chain.example and (unused := self.chain.example.left_out):

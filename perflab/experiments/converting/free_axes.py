@@ -24,7 +24,7 @@ class FreeAxes:
         self.arrays = arrays
         self.sizes: Sizes = {}
         self._names: dict[tuple[str, int], str] = {}
-        self._specs = []
+        self.specs: list[InputSpec] = []
         known: dict[tuple[str, int], str] = {}
         for name, array in arrays.items():
             labels = dynamic.get(name, {})
@@ -34,10 +34,10 @@ class FreeAxes:
                 self._names[name, axis] = known.setdefault((label, size), unique)
                 self.sizes[self._names[name, axis]] = size
             dims = tuple(labels.get(axis, size) for axis, size in enumerate(array.shape))
-            self._specs.append(InputSpec(name, array.dtype.name, dims))
+            self.specs.append(InputSpec(name, array.dtype.name, dims))
 
     def only_of_masks(self, name: str) -> bool:
-        masks = {spec.name for spec in self._specs if is_mask(spec)}
+        masks = {spec.name for spec in self.specs if is_mask(spec)}
         return all(owner in masks for (owner, _), each in self._names.items() if each == name)
 
     def condition(self, guard: Guard) -> str:
@@ -82,13 +82,13 @@ class FreeAxes:
     def arrays_at(self, sizes: Sizes) -> dict[str, Any]:
         """The example's own values, cut or repeated. Lengths and masks are kept valid."""
         arrays = {name: resized(self.arrays[name], shape) for name, shape in self.shapes_at(sizes).items()}
-        before = length_inputs(self._specs, self.arrays)
-        for name, steps in length_inputs(self._specs, arrays).items():
+        before = length_inputs(self.specs, self.arrays)
+        for name, steps in length_inputs(self.specs, arrays).items():
             lengths = arrays[name]
             if lengths.size and self.arrays[name].max(initial=0) <= before[name]:
                 full = (lengths == before[name]) | (lengths > steps)
                 arrays[name] = np.where(full, steps, lengths).astype(lengths.dtype)
-        for spec in filter(is_mask, self._specs):
+        for spec in filter(is_mask, self.specs):
             mask, counts = arrays[spec.name], not true_means_padding(spec)
             if mask.ndim == 2 and mask.dtype.kind in "biu" and mask.shape[1] < self.arrays[spec.name].shape[1]:
                 # Attention over nothing but padding is undefined.
@@ -98,7 +98,7 @@ class FreeAxes:
     def varied(self, arrays: Arrays, rng: np.random.Generator) -> dict[str, Any]:
         """With the floats scaled down a little, each by its own factor: in copies and ones, two branches may agree."""
         free = {name for name, _ in self._names}
-        names = [spec.name for spec in self._specs if "float" in spec.dtype and spec.name in free and not is_mask(spec)]
+        names = [spec.name for spec in self.specs if "float" in spec.dtype and spec.name in free and not is_mask(spec)]
         factors = {name: rng.uniform(0.5, 1, arrays[name].shape).astype(arrays[name].dtype) for name in names}
         return {name: array * factors[name] if name in factors else array for name, array in arrays.items()}
 

@@ -98,7 +98,9 @@ def _generate(spec: InputSpec, shape: Shape, settled: dict[str, Any], positive: 
     elif "mask" in name:
         values = np.ones(shape)
     elif spec.name in settled:
-        values = np.broadcast_to(settled[spec.name] + (np.arange(shape[-1]) if "position" in name and shape else 0), shape)
+        values = np.broadcast_to(
+            settled[spec.name] + (np.arange(shape[-1]) if "position" in name and shape else 0), shape
+        )
     elif kind == "f":
         values = rng.uniform(0.1, 1, shape) if positive else rng.standard_normal(shape)
     elif kind == "b":

@@ -68,7 +68,7 @@ class Layout:
         """The sizes that the model declares, and those that its graph shows."""
         pasts = [spec for spec in self.specs.values() if isinstance(spec, PastSpec)]
         shown = {Axis(spec.name, place): size for spec in pasts for place, size in enumerate(spec.sizes) if size}
-        return {**shown, **{axis: dim for axis, dim in self.dims.items() if isinstance(dim, int)}}
+        return dict([*shown.items(), *((axis, dim) for axis, dim in self.dims.items() if isinstance(dim, int))])
 
     def is_derived(self, axis: Axis) -> bool:
         return axis in self.totals or self.dims[axis] in self.formulas

@@ -1,11 +1,11 @@
 """What a model's inputs are for, as far as their names and shapes tell: masks, lengths, and a decoder's past."""
 
-import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+from perflab.accuracy.padding import marks_padding
 from perflab.engines.past_spec import PastSpec
 from perflab.engines.protocol import InputSpec
 
@@ -52,9 +52,7 @@ def with_ranks(specs: Sequence[InputSpec], shapes: Mapping[str, Sequence[int]]) 
 
 
 def true_means_padding(spec: InputSpec) -> bool:
-    """As in torch's `key_padding_mask`. In other masks, true marks the positions that count."""
-    name = spec.name.lower()
-    return "key_padding" in name or (spec.dtype == "bool" and "pad" in name)
+    return marks_padding(spec.name, spec.dtype)
 
 
 def is_mask(spec: InputSpec) -> bool:
@@ -122,7 +120,9 @@ def find_decoder(specs: Sequence[InputSpec]) -> Decoder:
     sources = [spec for spec in own if len(_dims(spec)) > 1 and not (is_mask(spec) or _is(spec, _COMPANION))]
     ids = sorted(sources, key=lambda spec: not re.search("input_ids|inputs_embeds|token", spec.name))[:1]
     companions = [spec for spec in own if _is(spec, _COMPANION) and not is_mask(spec)]
-    tokens = [Axis(spec.name, len(_dims(spec)) - (1 if "int" in spec.dtype else min(2, len(_dims(spec)) - 1))) for spec in ids]
+    tokens = [
+        Axis(spec.name, len(_dims(spec)) - (1 if "int" in spec.dtype else min(2, len(_dims(spec)) - 1))) for spec in ids
+    ]
     tokens += [Axis(spec.name, len(_dims(spec)) - 1) for spec in companions]
     tokens += [Axis(spec.name, len(_dims(spec)) - 2) for spec in masks if len(_dims(spec)) > 2 and _dims(spec)[-2] != 1]
     encoded = [spec for spec in specs if _is(spec, _CROSS) and spec not in caches and len(_dims(spec)) > 1]
@@ -200,7 +200,8 @@ def _words(name: str) -> list[str]:
 
 def _same_word(first: str, second: str) -> bool:
     """One may be short for the other, as `feat` is for `features`."""
-    return first == second or len(os.path.commonprefix([first, second])) >= max(3, min(len(first), len(second)) - 1)
+    shared = max(3, min(len(first), len(second)) - 1)
+    return first[:shared] == second[:shared]
 
 
 def _dims(spec: InputSpec) -> tuple[int | str | None, ...]:

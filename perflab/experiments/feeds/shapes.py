@@ -104,8 +104,8 @@ def complete_shapes(
         assumed[variable] = 0 if layout.is_past(variable) else _usual_size(name, axis, layout)
         return assumed[variable]
 
-    known: Sizes = {each: size for each, size in layout.fixed().items() if layout.dims.get(each) not in sizes}  # type: ignore[arg-type]
-    complete, chosen = layout.complete({**known, **sizes, **layout.sizes_at(shapes)}, prefer)
+    known = [(each, size) for each, size in layout.fixed().items() if layout.dims.get(each) not in set(sizes)]  # type: ignore[arg-type]
+    complete, chosen = layout.complete(dict([*known, *sizes.items(), *layout.sizes_at(shapes).items()]), prefer)
     return shapes | layout.shapes_at(complete), {layout.show(each): chosen[each] for each in assumed}
 
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from perflab.accuracy.comparison import Comparison
-from perflab.experiments.checking.reference import Terms
 from perflab.core.errors import PerflabError
 from perflab.core.result import Result
 from perflab.engines.protocol import InputSpec
+from perflab.experiments.checking.reference import Terms
 from perflab.experiments.feeds.inputs import Feed, make_feed
 from perflab.experiments.feeds.shapes import shapes_of
 from perflab.experiments.models.drafts import choose_target, draft_of, publish
@@ -58,7 +58,13 @@ def optimize_model(plan: OptimizePlan, shop: Workshop) -> Result:
             shop.progress.show(0.1, "running the passes")
             finish = rewriter.begin(plan.specs, draft, sizes)
             # pandas takes as long to import as many a model to rewrite, so the two go side by side.
-            from perflab.experiments.checking.summary import check_meta, check_options, checks_table, own_findings, reference_findings
+            from perflab.experiments.checking.summary import (
+                check_meta,
+                check_options,
+                checks_table,
+                own_findings,
+                reference_findings,
+            )
             from perflab.experiments.optimizing.pipeline_report import pipeline_findings, pipeline_tables, plan_meta
 
             report = finish()
@@ -120,9 +126,7 @@ def _blame(specs: list[PassSpec], found: Comparison, verifier: Verifier, suffix:
     with shop.hire() as worker:
         count = bisect.bisect_left(range(len(specs)), True, key=spoils)
     if count == 0:
-        return PerflabError(
-            f"The model doesn't survive being read and written: {found.mismatch}. Nothing was written."
-        )
+        return PerflabError(f"The model doesn't survive being read and written: {found.mismatch}. Nothing was written.")
     name = specs[count - 1].name
     cure = f"Leave it out with --off {name}" if specs[count - 1].standard else "Leave it out"
     allow = ", or raise --tolerance" if found.error < 1 else ""

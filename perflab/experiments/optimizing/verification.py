@@ -3,10 +3,13 @@
 import functools
 import math
 from collections.abc import Iterator
+from collections.abc import Callable
+from typing import Any
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from perflab.accuracy.comparison import Comparison, listed, worst_of
+from perflab.accuracy.comparator import Outputs
+from perflab.accuracy.comparison import Comparison, worst_of
 from perflab.core.errors import PerflabError
 from perflab.engines.host import Host
 from perflab.engines.protocol import Engine, InputSpec, Settings
@@ -34,7 +37,10 @@ class Verifier:
     def prepare(self, inputs: object, shapes: object, terms: Terms) -> None:
         """A fault in what the user gave is an error. Anything else only leaves the model unchecked."""
         self.shop.progress.show(0, "running the original")
-        source, feed = FileSource(self.shop, self.engine, self.source), functools.partial(make_feed, self.specs, inputs, shapes)
+        source, feed = (
+            FileSource(self.shop, self.engine, self.source),
+            functools.partial(make_feed, self.specs, inputs, shapes),
+        )
         try:
             self.reference = take_reference(source, self.specs, feed, terms, more=self._second_size)
         except PerflabError as error:
@@ -68,7 +74,9 @@ class Verifier:
         try:
             ask(Host.unload)
             ask(Host.load, file, settings)
-            outputs = [outputs_or_refusal(functools.partial(ask, Host.outputs), case, case.values) for case in reference.cases]
+            outputs = [
+                outputs_or_refusal(functools.partial(ask, Host.outputs), case, case.values) for case in reference.cases
+            ]
         except PerflabError as error:
             return [Comparison(math.inf, reference.limit.tolerance, str(error).rstrip("."))]
         each = (reference.compare(number, own) for number, own in enumerate(outputs))

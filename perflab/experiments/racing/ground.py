@@ -5,30 +5,30 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import pandas as pd
+
 from perflab.accuracy.comparator import Comparator, Outputs
 from perflab.accuracy.comparison import Comparison
-from perflab.accuracy.tensors import as_tensor
 from perflab.accuracy.fingerprints import fingerprints_table
-from perflab.experiments.checking.overflow import with_true_float16
-from perflab.experiments.checking.reference import NO_CHECK, Reference, Terms, reference_of
-from perflab.experiments.checking.sources import FileSource, source_of
-from perflab.graph.passes.catalogue import catalogue
-
+from perflab.accuracy.tensors import as_tensor
 from perflab.core import checks
 from perflab.core.errors import PerflabError
 from perflab.core.snippet import require_callable
 from perflab.engines.protocol import Settings
 from perflab.engines.registry import own_engine
+from perflab.experiments.checking.overflow import with_true_float16
+from perflab.experiments.checking.reference import NO_CHECK, Reference, Terms, reference_of
+from perflab.experiments.checking.sources import FileSource, source_of
 from perflab.experiments.feeds.inputs import Feed, make_feed
 from perflab.experiments.feeds.samples import sample_feeds
 from perflab.experiments.feeds.shapes import dimension_names, shapes_of
 from perflab.experiments.models.sources import model_of
 from perflab.experiments.racing.lineup import Entrant, WorkerLineup
-from perflab.timing.ledger import Ledger
 from perflab.experiments.staging import model_key
 from perflab.experiments.variants import Variant
 from perflab.experiments.workshop import Workshop
+from perflab.graph.passes.catalogue import catalogue
 from perflab.timing.devices import Sync
+from perflab.timing.ledger import Ledger
 from perflab.timing.verdicts import checked_margin
 
 

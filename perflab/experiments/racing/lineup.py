@@ -10,11 +10,11 @@ from typing import Any
 
 from perflab.accuracy.comparator import Outputs
 from perflab.accuracy.comparison import Comparison
-from perflab.experiments.checking.cases import Case, outputs_or_refusal
 from perflab.core.errors import PerflabError
 from perflab.core.machine import MEMORY_HEADROOM, free_memory
 from perflab.engines.host import Host, Loaded
 from perflab.engines.worker import Worker, WorkerError
+from perflab.experiments.checking.cases import Case, outputs_or_refusal
 from perflab.experiments.feeds.inputs import Feed
 from perflab.experiments.variants import Variant
 from perflab.timing.devices import Sync
@@ -139,7 +139,7 @@ class WorkerLineup:
         return True
 
     def _outputs(self, own: dict[str, Any], worker: Worker) -> list[Outputs | PerflabError]:
-        ask = functools.partial(worker.ask, Host.outputs)
+        ask: Callable[[dict[str, Any]], Outputs] = functools.partial(worker.ask, Host.outputs)
         return [ask(own), *(outputs_or_refusal(ask, case, own) for case in self.cases[1:])]
 
     def _turn(self, name: str, worker: Worker) -> tuple[Sequence[float], float] | None:

@@ -11,7 +11,7 @@ from perflab.experiments.models.model_files import digests_of, setup_digest
 from perflab.experiments.optimizing.pipeline_report import NO_SPEED_UP, plan_tables
 from perflab.experiments.racing.effects import Effect
 from perflab.experiments.racing.ground import Ground, RacePlan
-from perflab.experiments.racing.lineup import Entrant, WorkerLineup
+from perflab.experiments.racing.lineup import Entrant
 from perflab.experiments.racing.race_report import race_result
 from perflab.experiments.variants import Variant
 from perflab.experiments.workshop import Workshop, graph_key

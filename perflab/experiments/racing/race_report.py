@@ -4,20 +4,19 @@ import math
 from collections.abc import Iterator, Sequence
 from statistics import median
 
-import numpy as np
 import pandas as pd
 
+from perflab.accuracy.comparison import Comparison
 from perflab.core.machine import usable_cores
 from perflab.core.result import Result
+from perflab.experiments.checking.reference import NO_CHECK, Reference
+from perflab.experiments.checking.summary import check_columns, check_options, own_findings, reference_findings
 from perflab.experiments.feeds.shapes import assumed_sizes, show_shape
 from perflab.experiments.logs import logs_table
 from perflab.experiments.models.sources import label, short_label
 from perflab.experiments.racing.effects import Effect, changes_table
 from perflab.experiments.racing.ground import Ground
 from perflab.experiments.racing.lineup import Entrant, WorkerLineup
-from perflab.accuracy.comparison import Comparison, listed
-from perflab.experiments.checking.reference import NO_CHECK, Reference
-from perflab.experiments.checking.summary import check_columns, check_options, own_findings, reference_findings
 from perflab.timing.advice import too_many_threads
 from perflab.timing.outcome import Outcome
 
@@ -34,7 +33,9 @@ def race_result(kind: str, outcome: Outcome, lineup: WorkerLineup, ground: Groun
     return result
 
 
-def _add_model_figures(result: Result, lineup: WorkerLineup, effects: list[Effect], reference: Reference | None) -> None:
+def _add_model_figures(
+    result: Result, lineup: WorkerLineup, effects: list[Effect], reference: Reference | None
+) -> None:
     entrants = list(lineup.entrants.values())
     frame = result.frame
     for column, values in check_columns([each.comparison or Comparison() for each in entrants]).items():

@@ -1,20 +1,20 @@
 """Racing a stored result's set-ups again, beside newer ones."""
 
 import contextlib
-import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+
 from perflab.accuracy.differences import Limit, limit_of
-from perflab.experiments.checking.reference import Terms
 from perflab.core.environment import describe_machine, describe_versions
 from perflab.core.errors import PerflabError
 from perflab.core.result import Result
 from perflab.core.version import VERSION
 from perflab.engines.registry import all_engines
+from perflab.experiments.checking.reference import Terms
 from perflab.experiments.models.model_files import digest_of
 from perflab.experiments.models.sources import label, locate, model_of, short_label
 from perflab.experiments.racing.ground import RacePlan
@@ -89,7 +89,11 @@ class Rematch:
             self.notes.append(f"The baseline ran on {old.engine.name} {was}, and {now} is installed.")
             return None
         terms = self._terms(new or self.baseline)
-        if not self.baseline.meta["options"]["check"] and old_setup | {"model": ""} == new_setup | {"model": ""} and self._is_same(old_file, new_file):
+        if (
+            not self.baseline.meta["options"]["check"]
+            and old_setup | {"model": ""} == new_setup | {"model": ""}
+            and self._is_same(old_file, new_file)
+        ):
             # Its outputs may be random, and they are those of the same file.
             terms = None
         race = self._race(old_file, variants, terms)
@@ -143,5 +147,9 @@ class Rematch:
         made = table[table["generated"] & table["shape"].str.fullmatch(r"[\dx]+")].drop_duplicates("input")
         shapes: dict[str, Any] = dict(zip(made["input"], made["shape"], strict=True))
         margin, raced = min(self.threshold, _WIDEST_MARGIN), list[Result]()
-        race_models(RacePlan(model_of(model), variants, self.inputs, shapes, self.budget, margin, terms), self.shop, raced.append)
+        race_models(
+            RacePlan(model_of(model), variants, self.inputs, shapes, self.budget, margin, terms),
+            self.shop,
+            raced.append,
+        )
         return raced[0]

@@ -23,6 +23,8 @@ from perflab.experiments.sweeping.points import Point
 from perflab.experiments.variants import Variant, one_variant, resolve_variants
 from perflab.experiments.workshop import Workshop, open_workshop
 
+TABLES = ("summary", "samples", "failures", "inputs", "fingerprints")
+
 
 @dataclass(frozen=True)
 class Lack:
@@ -59,17 +61,17 @@ def measure_point(point: Point, models: Mapping[Label, object], watch: Watcher) 
             inputs, shapes, batch, assumed = _at_batch(point, model, shop)
             shop.staging.offer(model, inputs, shapes)
             variants, refused = _accepted(point, models, shop)
-            plan = RacePlan(model, variants, inputs, shapes, point.budget, point.margin, point.tolerance)
+            plan = RacePlan(model, variants, inputs, shapes, point.budget, point.margin, point.terms)
             race_models(plan, shop, raced.append)
         except PerflabError as error:
             result = unmeasured(point, str(error))
         else:
             (result,) = raced
-            result.tables = {name: result.tables[name] for name in ("summary", "samples", "failures", "inputs")}
+            result.tables = {name: result.tables[name] for name in TABLES if name in result.tables}
             if refused:
                 rest = _failed(refused)
                 result.tables |= {name: pd.concat([result.tables[name], rest[name]]) for name in rest}
-            result.meta = {"batch": batch, "assumed": assumed}
+            result.meta = {"batch": batch, "assumed": assumed, "options": result.meta["options"]}
     versions = describe_versions() | shop.versions
     result.meta |= {"host": platform.node(), "machine": describe_machine(), "versions": versions}
     return result

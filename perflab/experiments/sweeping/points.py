@@ -18,6 +18,7 @@ from perflab.core.errors import PerflabError
 from perflab.core.version import VERSION
 from perflab.engines.protocol import Settings
 from perflab.engines.registry import find_engine
+from perflab.experiments.checking.reference import Terms
 from perflab.experiments.feeds.given_inputs import read_file
 from perflab.experiments.feeds.shapes import show_shape
 from perflab.experiments.models.sources import label, locate, model_of, short_label
@@ -31,7 +32,7 @@ from perflab.graph.passes.catalogue import catalogue
 
 @dataclass(frozen=True)
 class Point:
-    """`variants` are whole, with a `Label` for each model. `tolerance` is None where outputs go unchecked.
+    """`variants` are whole, with a `Label` for each model. `terms` is None where outputs go unchecked.
 
     `pass_digests` stand for the code of the passes that the variants name.
     """
@@ -44,7 +45,7 @@ class Point:
     inputs: object
     budget: float
     margin: float
-    tolerance: float | None
+    terms: Terms | None
     timeout: float
     pass_digests: tuple[str, ...] = ()
 
@@ -79,8 +80,8 @@ def lay_out(spec: Mapping[str, Any], shop: Workshop, here: bool) -> tuple[list[P
     everyone = {model_key(each): each for each in (*models, *(variant.model for own in lineups for variant in own))}
     parcels = {key: pack(model, shop) for key, model in everyone.items()}
     _check_switches(lineups, shop, here)
-    tolerance = spec.get("tolerance", 1e-4) if spec.get("check", True) else None
-    terms = inputs, spec.get("budget", 2.0), spec.get("margin", 0.02), tolerance, shop.timeout
+    terms = Terms.checked(spec.get("tolerance"), spec.get("check", True))
+    rest = inputs, spec.get("budget", 2.0), spec.get("margin", 0.02), terms, shop.timeout
     names = dict.fromkeys(name for lineup in lineups for variant in lineup for name in variant.passes)
     digests = tuple(pass_digest(catalogue()[name]) for name in names)
     points = []
@@ -88,7 +89,7 @@ def lay_out(spec: Mapping[str, Any], shop: Workshop, here: bool) -> tuple[list[P
         variants = {each.name: each.describe() | {"model": parcels[model_key(each.model)].label} for each in lineup}
         own = parcels[model_key(model)].label
         points += [
-            Point(title, own, variants, shape, batch, *terms, digests)
+            Point(title, own, variants, shape, batch, *rest, digests)
             for shape, batch in itertools.product(shapes, batches)
         ]
     return points, {parcel.label: parcel for parcel in parcels.values()}

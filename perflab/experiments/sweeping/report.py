@@ -1,12 +1,15 @@
 """The points of a sweep as one result."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import pandas as pd
 
+from perflab.accuracy.comparison import NOT_CHECKED, listed
 from perflab.core import units
 from perflab.core.result import Result
 from perflab.experiments.feeds.shapes import assumed_sizes
+from perflab.experiments.sweeping.measuring import TABLES
 from perflab.experiments.sweeping.points import Point
 
 _AXES = ("model", "shape", "batch", "variant")
@@ -18,6 +21,8 @@ _FIRST = {
     **dict.fromkeys(("max_error", "load_s", "peak_rss_bytes", "threads", "throughput_per_s", "items_per_s"), "float64"),
     **dict.fromkeys(("median_low_s", "median_high_s"), "float64"),
     "error": "str",
+    "error_limit": "float64",
+    **dict.fromkeys(("outputs", "reason", "digest"), "str"),
 }
 _MOST_CAUSES = 4
 
@@ -29,7 +34,7 @@ def sweep_result(
     lost: int,
     transfers: Sequence[tuple[str, str, int]],
 ) -> Result:
-    tables = {name: _joined(ended, name) for name in ("summary", "samples", "failures", "inputs")}
+    tables = {name: _joined(ended, name) for name in TABLES}
     frame = tables["summary"]
     frame = frame.reindex(columns=[*_FIRST, *(name for name in frame if name not in _FIRST)]).astype(_FIRST)
     frame["items_per_s"] = frame["throughput_per_s"] * frame["batch"]
@@ -48,7 +53,7 @@ def sweep_result(
         "resumed": len(resumed),
         "ended": "done" if len(ended) == len(points) else "interrupt",
         "variants": {name: {k: v for k, v in own.items() if k != "model"} for name, own in first.variants.items()},
-        "options": {"budget": first.budget, "margin": first.margin, "tolerance": first.tolerance},
+        "options": {"budget": first.budget, "margin": first.margin, **_check_options(first, measured)},
         "versions": {name: version for meta in measured for name, version in meta["versions"].items()},
     }
     findings = list(_findings(frame, ended, len(points), resumed, lost))
@@ -56,6 +61,15 @@ def sweep_result(
     return Result(
         "sweep", titles[0] if len(titles) == 1 else units.counted(len(titles), "model"), tables, meta, findings
     )
+
+
+def _check_options(point: Point, measured: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    """Models of several precisions have several default limits. The finest stands for all, as noise can raise it."""
+    limits = [meta["options"]["tolerance"] for meta in measured if "options" in meta]
+    if point.terms is None:
+        return {"tolerance": None, "check": False}
+    tolerance = min(limits, default=point.terms.limit("float32").tolerance)
+    return {"tolerance": tolerance, "check": True, "follows_noise": point.terms.tolerance is None}
 
 
 def _joined(ended: Sequence[tuple[Point, Result]], name: str) -> pd.DataFrame:
@@ -81,7 +95,11 @@ def _findings(
     for cause, count in causes[:_MOST_CAUSES].items():
         yield f"{units.counted(count, 'row')} failed: {cause}"
     if wrong := (frame["verdict"] == "wrong").sum():
-        yield f"{units.counted(wrong, 'row')} gave wrong outputs. `bisect` finds the pass to blame."
+        reason = frame.loc[frame["verdict"] == "wrong", "reason"].iloc[0]
+        rows = units.counted(wrong, "row")
+        yield f"{rows} gave wrong outputs. In the first, {reason}. `bisect` finds the pass to blame."
+    if len(gaps := frame.loc[frame["outputs"] == NOT_CHECKED, "reason"].dropna()):
+        yield f"In {units.counted(len(gaps), 'row')}, outputs count as not checked: {listed(list(gaps.unique()))}."
     if resumed:
         since = min(each.created for each in resumed)
         yield (
@@ -96,6 +114,6 @@ def _findings(
         yield f"The points ran with different versions of {', '.join(mixed)}."
     if busy := sum(any(each.startswith("The machine was busy") for each in result.findings) for _, result in ended):
         yield f"The machine was busy during {units.counted(busy, 'point')}. Ratios allow for that; times may be high."
-    if ended[0][0].tolerance is None:
+    if ended[0][0].terms is None:
         yield "Outputs were not checked."
     yield from assumed_sizes({name: size for meta in measured for name, size in meta.get("assumed", {}).items()})

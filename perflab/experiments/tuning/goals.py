@@ -11,10 +11,10 @@ import numpy as np
 from perflab.accuracy.comparator import Outputs
 from perflab.accuracy.comparison import Comparison
 from perflab.accuracy.rounding import EXACT_TOLERANCE
-from perflab.experiments.checking.reference import Terms
 from perflab.core import checks, limits
 from perflab.core.errors import PerflabError, suggest, summarise
 from perflab.core.machine import usable_cores
+from perflab.experiments.checking.reference import Terms
 from perflab.experiments.racing.ground import Ground
 from perflab.experiments.racing.lineup import Entrant
 from perflab.timing.ledger import STATISTICS
@@ -52,7 +52,7 @@ def allows_loss(terms: Terms | None, metric: Metric | None) -> bool:
 
 
 def for_tuning(terms: Terms | None, metric: Metric | None) -> Terms | None:
-    """A tolerance is the loss that may be traded for speed, and rounding is no loss. With a metric, it is the metric's."""
+    """A tolerance is the loss that may be traded for speed, and rounding is no loss. A metric has its own."""
     if terms and metric:
         return Terms()
     return replace(terms, at_least=True) if terms and (terms.tolerance or 0) >= EXACT_TOLERANCE else terms

@@ -58,10 +58,10 @@ class Search:
 
     def lineup_for(self, entrants: dict[str, Entrant], ledger: Ledger, timed_loads: int = 1) -> WorkerLineup:
         ground, reference = self.ground, self.ground.reference
-        samples = [each.feed.values for each in reference.samples] if reference else []
+        cases = reference.cases if reference else []
         judge, concurrency = self.judge if reference else None, self.moves.goal.concurrency
         return WorkerLineup(
-            entrants, ledger, ground.shop.hire, ground.plan.sync, judge, samples, concurrency, timed_loads
+            entrants, ledger, ground.shop.hire, ground.plan.sync, judge, cases, concurrency, timed_loads
         )
 
     def holds(self, entrant: Entrant) -> bool:

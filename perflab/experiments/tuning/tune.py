@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from perflab.accuracy.rounding import EXACT_TOLERANCE
 from perflab.core.errors import PerflabError
 from perflab.core.result import Result
 from perflab.engines.protocol import Engine
@@ -14,7 +15,6 @@ from perflab.experiments.racing.ground import Ground, RacePlan
 from perflab.experiments.racing.lineup import WorkerLineup
 from perflab.experiments.racing.race_report import race_result
 from perflab.experiments.tuning.goals import Goal, Judge, Metric, allows_loss, for_tuning
-from perflab.accuracy.rounding import EXACT_TOLERANCE
 from perflab.experiments.tuning.handover import hand_over, target_for
 from perflab.experiments.tuning.moves import Moves
 from perflab.experiments.tuning.report import add_search
