@@ -11,6 +11,7 @@ from perflab.core.errors import PerflabError, summarise
 from perflab.core.garbage import without_collections
 from perflab.graph.external_data import external_files, weights_name
 from perflab.graph.files import read_model
+from perflab.graph.map_types import to_ir, to_proto
 from perflab.graph.pipeline import Pipeline
 from perflab.graph.report import PipelineReport
 from perflab.graph.writing import write_model
@@ -49,7 +50,7 @@ def _rewrite(source: Path, pipeline: Pipeline, target: Path | None) -> tuple[onn
 
 def _open(original: onnx.ModelProto, source: Path) -> ir.Model:
     try:
-        model = ir.serde.deserialize_model(original)
+        model = to_ir(original)
         if not _in_order(model.graph):
             model.graph.sort()
     except Exception as error:
@@ -82,7 +83,7 @@ def _serialise(model: ir.Model, original: onnx.ModelProto, target: Path) -> onnx
         ir.external_data.unload_from_model(
             model, target.parent, weights_name(target.name), size_threshold_bytes=_SMALLEST_EXTERNAL_BYTES
         )
-    proto = ir.serde.serialize_model(model)
+    proto = to_proto(model)
     _restore(proto, original)
     return proto
 

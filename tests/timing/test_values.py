@@ -2,7 +2,14 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from perflab.timing.values import value_findings
+from perflab.timing.values import Values
+
+
+def value_findings(values):
+    seen = Values()
+    for name, value in values.items():
+        seen.add(name, value)
+    return seen.findings
 
 
 @pytest.mark.parametrize(
@@ -22,6 +29,12 @@ from perflab.timing.values import value_findings
         (pd.DataFrame({"a": ["x", None]}), pd.DataFrame({"a": ["x", None]}), False),
         (pd.DataFrame({"a": ["x"]}), pd.DataFrame({"a": ["y"]}), True),
         (object(), object(), False),
+        (pd.Series([1, 2], ["p", "q"]), pd.Series([1, 2], ["q", "p"]), True),
+        (pd.DataFrame({"a": [0.1 * 3], "s": "x"}), pd.DataFrame({"a": [0.3], "s": "x"}), False),
+        (pd.DataFrame({"big": [1e9], "small": [0.1]}), pd.DataFrame({"big": [1e9], "small": [0.2]}), True),
+        ((10**6, 0.5), (10**6, 0.6), True),
+        (np.array([-1e9, 1.0, 2.0, -3.0]), np.array([-1e9, 2.0, 1.0, -3.0]), True),
+        (np.sin(np.pi), 0.0, False),
     ],
 )
 def test_different_values_are_noticed(one, other, differ):
@@ -30,3 +43,17 @@ def test_different_values_are_noticed(one, other, differ):
 
 def test_an_unconsumed_iterator_is_noticed():
     assert "not timed" in value_findings({"lazy": map(str, [1])})[0]
+
+
+def test_a_buffer_that_the_next_rival_fills_again_is_compared_as_it_was():
+    seen, out = Values(), np.zeros(4)
+    seen.add("add", {"result": np.add(2, 3, out=out)})
+    seen.add("multiply", {"result": np.multiply(2, 3, out=out)})
+    assert seen.statuses == {"add": "match", "multiply": "differ"}
+
+
+def test_values_that_cannot_be_compared_are_not_called_a_match():
+    seen = Values()
+    for name in "ab":
+        seen.add(name, object())
+    assert set(seen.statuses.values()) == {"not checked"}

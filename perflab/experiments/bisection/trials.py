@@ -3,8 +3,8 @@
 import functools
 import math
 from collections.abc import Callable
-from typing import Any
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from perflab.accuracy.comparator import Outputs
 from perflab.core.errors import PerflabError
@@ -62,7 +62,8 @@ class Trials:
                 worker.ask(Host.start, variant.engine)
                 worker.ask(Host.load, entrant.file, entrant.variant.settings)
                 doing = "fails to run"
-                ask, own: Callable[[dict[str, Any]], Outputs] = functools.partial(worker.ask, Host.outputs), entrant.feed.values
+                ask: Callable[[dict[str, Any]], Outputs] = functools.partial(worker.ask, Host.outputs)
+                own = entrant.feed.values
                 outputs: list[Outputs | PerflabError] = [] if self.unrunnable else [ask(own)]
                 cases = ground.reference.cases[1:] if ground.reference else ()
                 outputs += [outputs_or_refusal(ask, case, own) for case in cases]

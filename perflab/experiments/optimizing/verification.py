@@ -2,13 +2,11 @@
 
 import functools
 import math
-from collections.abc import Iterator
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
-from perflab.accuracy.comparator import Outputs
 from perflab.accuracy.comparison import Comparison, worst_of
 from perflab.core.errors import PerflabError
 from perflab.engines.host import Host
@@ -70,7 +68,8 @@ class Verifier:
 
     def _cases(self, file: Path, settings: Settings) -> list[Comparison]:
         assert self.reference is not None
-        reference, ask = self.reference, functools.partial(self.shop.ask, self.engine)
+        reference = self.reference
+        ask: Callable[..., Any] = functools.partial(self.shop.ask, self.engine)
         try:
             ask(Host.unload)
             ask(Host.load, file, settings)

@@ -7,6 +7,7 @@ from typing import Any
 import onnx
 import onnx_ir as ir
 
+from perflab.graph.map_types import to_ir, to_proto
 from perflab.graph.passes.base import Counted
 
 
@@ -22,7 +23,7 @@ class FunctionPass:
     def __call__(self, model: ir.Model) -> ir.passes.PassResult:
         parameter = next(iter(inspect.signature(self._function).parameters.values()))
         wants_proto = "ModelProto" in str(parameter.annotation)
-        given = ir.to_proto(ir.external_data.load_to_model(model)) if wants_proto else model
+        given = to_proto(ir.external_data.load_to_model(model)) if wants_proto else model
         returned = self._function(given)
         if isinstance(returned, ir.passes.PassResult):
             return returned
@@ -30,7 +31,7 @@ class FunctionPass:
         result = given if returned is None or counted else returned
         if not isinstance(result, ir.Model | onnx.ModelProto):
             raise TypeError(f"it returned {type(returned).__name__}, and not a model, a count or None")
-        made = result if isinstance(result, ir.Model) else ir.serde.deserialize_model(result)
+        made = result if isinstance(result, ir.Model) else to_ir(result)
         return Counted(made, bool(returned), int(returned)) if counted else ir.passes.PassResult(made, True)
 
 
