@@ -25,22 +25,22 @@ SIGNATURES = {
     "callees": "function=None, result=None, *, name=None",
     "time": "fn, budget=1.0, *, margin=0.005, sync=None, name=None",
     "compare": "variants, budget=1.0, *, margin=0.005, sync=None, name=None",
-    "run": "model, variants=None, inputs=None, shapes=None, budget=5.0, tolerance=0.0001, *, engine=None, on=(), "
+    "run": "model, variants=None, inputs=None, shapes=None, budget=5.0, tolerance=None, *, engine=None, on=(), "
     "off=(), threads=None, level=None, options=None, margin=0.02, check=True, sync=None, timeout=600.0, name=None",
     "passes": "model, engine=None, *, on=(), off=(), level=None, options=None, inputs=None, shapes=None, "
     "timeout=600.0, name=None",
     "convert": "model=None, to='onnx', inputs=None, output=None, *, shapes=None, dynamic=None, opset=None, "
-    "input_names=(), output_names=(), sot=False, scratch=None, profile=False, check=True, tolerance=0.0001, "
+    "input_names=(), output_names=(), sot=False, scratch=None, profile=False, check=True, tolerance=None, "
     "timeout=600.0, name=None",
     "optimize": "model, on=(), off=(), only=None, output=None, inputs=None, shapes=None, verify=True, *, "
     "tolerance=None, timeout=600.0, name=None",
     "size": "path, by='section', base=None, top=1000, *, groups=None, depth=2, debug=None, graph=None, why=None, "
     "cut=(), name=None",
-    "ablate": "model, inputs=None, shapes=None, budget=60.0, tolerance=0.0001, *, engine=None, on=(), off=(), "
+    "ablate": "model, inputs=None, shapes=None, budget=60.0, tolerance=None, *, engine=None, on=(), off=(), "
     "threads=None, level=None, options=None, margin=0.02, check=True, sync=None, timeout=600.0, name=None",
-    "bisect": "model, inputs=None, shapes=None, tolerance=0.0001, *, engine=None, on=(), off=(), threads=None, "
+    "bisect": "model, inputs=None, shapes=None, tolerance=None, *, engine=None, on=(), off=(), threads=None, "
     "level=None, options=None, check=True, timeout=600.0, name=None",
-    "tune": "model, tolerance=0.0001, budget=60.0, inputs=None, shapes=None, *, goal='latency', concurrency=None, "
+    "tune": "model, tolerance=None, budget=60.0, inputs=None, shapes=None, *, goal='latency', concurrency=None, "
     "max_memory=None, samples=None, metric=None, output=None, engine=None, threads=None, static=True, on=(), "
     "off=(), level=None, options=None, margin=0.02, check=True, sync=None, timeout=600.0, name=None",
     "sweep": "spec=None, executor=None, *, models=(), shapes=(), batch=None, variants=None, inputs=None, budget=None, "

@@ -49,7 +49,9 @@ def test_the_main_job(transformer):
     assert (frame["nodes_before"].iloc[0], frame["nodes_after"].iloc[-1]) == (len(ops(original)), len(ops(written)))
     assert frame.loc["fold_shapes", "rewrites"] > 0 < frame.loc["fold_shapes", "seconds"]
     assert list(result.tables["operators"].set_index("op").loc["Concat"]) == [8, 0]
-    assert [label.split(",")[0] for label in result.tables["checks"]["inputs"]] == ["input_ids 1x16", "input_ids 2x19"]
+    cases = result.tables["checks"]["inputs"]
+    assert list(cases.str.split(",").str[0].unique()) == ["input_ids 1x16", "input_ids 2x19"]
+    assert cases.str.endswith("with padding").any()
     views = result.tables["views"]
     assert list(views) == ["node", "op", "inplace", "reason", "bytes"]
     assert list(views.loc[views["inplace"], "bytes"]) == [16 * 128 * 4] * 8

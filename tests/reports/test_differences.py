@@ -101,8 +101,11 @@ def test_only_a_regression_or_a_fault_fails(new, threshold, passed, capsys):
 def test_what_failed_before_too_is_no_regression():
     broken = race({"f": math.nan}, verdict="failed")
     assert not perflab.check(broken, race({"f": 1})).meta["passed"]
-    result = perflab.check(broken, broken)
+    partly = race({"f": 1, "g": math.nan})
+    partly.frame.loc[1, "verdict"] = "failed"
+    result = perflab.check(partly, partly)
     assert (result.meta["passed"], result.findings[0][:20]) == (True, "1 row went unchecked")
+    assert not perflab.check(broken, broken).meta["passed"]
 
 
 def test_a_sweeps_row_from_other_hardware_is_unclear():

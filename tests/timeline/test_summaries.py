@@ -192,7 +192,7 @@ def test_each_summary_can_be_sorted_split_and_scaled_after_it_is_stored(gpu, vie
     count = next(name for name in ("calls", "allocations", "total_s") if name in whole)
     rows = whole.iloc[:, 0] != "<unattributed>", split.iloc[:, 3] != "<unattributed>"
     assert whole.loc[rows[0], count].sum() == pytest.approx(split.loc[rows[1], count].sum())
-    scaled = perflab.summary(gpu.id, view, sort=count.removesuffix("_s"), unit="ms")
+    scaled = perflab.summary(gpu.id, view, sort=count.removesuffix("_s"), unit="s" if view == "memory" else "ms")
     assert scaled[count.replace("_s", "_ms")].is_monotonic_decreasing
     assert not [name for name in scaled if name.endswith("_s") and not name.endswith("_per_s")]
 

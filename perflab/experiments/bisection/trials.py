@@ -1,6 +1,5 @@
 """Trying one set-up of a model, to see whether and how it goes wrong."""
 
-import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -62,7 +61,7 @@ class Trials:
                 worker.ask(Host.start, variant.engine)
                 worker.ask(Host.load, entrant.file, entrant.variant.settings)
                 doing = "fails to run"
-                ask: Callable[[dict[str, Any]], Outputs] = functools.partial(worker.ask, Host.outputs)
+                ask: Callable[[dict[str, Any]], Outputs] = lambda values: worker.ask(Host.outputs, values)  # noqa: E731
                 own = entrant.feed.values
                 outputs: list[Outputs | PerflabError] = [] if self.unrunnable else [ask(own)]
                 cases = ground.reference.cases[1:] if ground.reference else ()

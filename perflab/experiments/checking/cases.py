@@ -15,7 +15,7 @@ from perflab.core.errors import PerflabError
 from perflab.engines.protocol import InputSpec, Traits
 from perflab.engines.worker import WorkerError
 from perflab.experiments.feeds.inputs import Feed, make_feed
-from perflab.experiments.feeds.roles import length_inputs
+from perflab.experiments.feeds.roles import is_segments, length_inputs
 from perflab.experiments.feeds.shapes import cached_step_shapes, shapes_of, show_shapes
 
 _MOST_CHOICES = 16
@@ -55,6 +55,10 @@ def more_cases(feed: Feed, specs: list[InputSpec], traits: Traits) -> Iterator[C
     """Cases that reach what the feed doesn't: a mask's work, each side of a switch, and a decoder's cache."""
     if padded := _padded(feed.values, specs):
         yield Case("with padding", feed.values | padded)
+    for name in (spec.name for spec in specs if is_segments(spec) and spec.name in feed.values):
+        if (segments := np.array(feed.values[name])).ndim and segments.shape[-1] > 1 and not segments.any():
+            segments[..., segments.shape[-1] // 2 :] = 1
+            yield Case("with a second segment", feed.values | {name: segments}, optional=True)
     for name, value in list(_switched(feed.values, traits))[:_MOST_CHOICES]:
         yield Case(f"with {name} = {value.item()}", feed.values | {name: value}, optional=value.dtype != bool)
     if (shapes := cached_step_shapes(specs, shapes_of(feed.values))) and (step := at_shapes(feed, specs, shapes)):

@@ -13,7 +13,14 @@ from perflab.core.errors import PerflabError
 from perflab.core.machine import free_memory
 from perflab.engines.protocol import InputSpec
 from perflab.experiments.feeds.given_inputs import read_inputs
-from perflab.experiments.feeds.roles import find_decoder, is_length, time_axes, true_means_padding, with_ranks
+from perflab.experiments.feeds.roles import (
+    find_decoder,
+    is_length,
+    is_segments,
+    time_axes,
+    true_means_padding,
+    with_ranks,
+)
 from perflab.experiments.feeds.shapes import Shape, complete_shapes, read_shapes, shapes_of, show_shape
 
 _NUMBER_TYPES = re.compile(r"bool|u?int(8|16|32|64)|float(16|32|64)")
@@ -55,12 +62,12 @@ def make_feed(specs: list[InputSpec], inputs: object, shapes: object, positive: 
             kind = "text" if spec.dtype == "object" else spec.dtype
             raise PerflabError(f"perflab can't make up the input {spec.name!r}, which is {kind}. Pass --inputs.")
     complete, assumed = complete_shapes(lacking, wanted, sizes)
-    settled = _settled_values(specs, shapes_of(given) | complete)
+    settled = _settled_values(specs, shapes_of(given) | complete, seed)
     made = {spec.name: _generate(spec, complete[spec.name], settled, positive, seed) for spec in lacking}
     return Feed(given | made, tuple(made), assumed, positive)
 
 
-def _settled_values(specs: list[InputSpec], shapes: dict[str, Shape]) -> dict[str, Any]:
+def _settled_values(specs: list[InputSpec], shapes: dict[str, Shape], seed: int) -> dict[str, Any]:
     """The inputs whose values follow from the other inputs' sizes. For positions it is the first one."""
     specs = with_ranks(specs, shapes)
     decoder = find_decoder(specs)
@@ -81,8 +88,8 @@ def _settled_values(specs: list[InputSpec], shapes: dict[str, Shape]) -> dict[st
         elif spec.dtype == "bool" and re.search("use_(cache|past)", name):
             values[spec.name] = past > 0
         elif name == "scales" and "float" in spec.dtype and shapes[spec.name] == (3,) and any(map(is_length, specs)):
-            # Piper's voices: no noise in the sound, the usual pace, and no noise in the durations.
-            values[spec.name] = np.array([0, 1, 0])
+            # Piper's voices: no noise in the sound, the pace, and no noise in the durations.
+            values[spec.name] = np.array([0, 1 + seed / 8, 0])
     return values
 
 
@@ -105,7 +112,7 @@ def _generate(spec: InputSpec, shape: Shape, settled: dict[str, Any], positive: 
         values = rng.uniform(0.1, 1, shape) if positive else rng.standard_normal(shape)
     elif kind == "b":
         values = rng.integers(0, 2, shape) if math.prod(shape) > 1 else np.zeros(shape)
-    elif re.search("token_type|segment|type_id", name):
+    elif is_segments(spec):
         values = np.zeros(shape)
     else:
         # Whole numbers are mostly indices. Bytes that index nothing known are taken for pixels.

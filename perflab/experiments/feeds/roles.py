@@ -59,6 +59,11 @@ def is_mask(spec: InputSpec) -> bool:
     return "mask" in spec.name.lower() or true_means_padding(spec)
 
 
+def is_segments(spec: InputSpec) -> bool:
+    """Whether it says which of two sentences each token is in."""
+    return "int" in spec.dtype and bool(re.search("token_type|segment|type_id", spec.name.lower()))
+
+
 def is_length(spec: InputSpec) -> bool:
     return "int" in spec.dtype and not is_mask(spec) and bool(_LENGTH.search(spec.name.lower()))
 

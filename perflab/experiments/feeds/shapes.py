@@ -104,7 +104,7 @@ def complete_shapes(
         assumed[variable] = 0 if layout.is_past(variable) else _usual_size(name, axis, layout)
         return assumed[variable]
 
-    known = [(each, size) for each, size in layout.fixed().items() if layout.dims.get(each) not in set(sizes)]  # type: ignore[arg-type]
+    known = [(each, size) for each, size in layout.fixed().items() if str(layout.dims.get(each)) not in sizes]
     complete, chosen = layout.complete(dict([*known, *sizes.items(), *layout.sizes_at(shapes).items()]), prefer)
     return shapes | layout.shapes_at(complete), {layout.show(each): chosen[each] for each in assumed}
 

@@ -139,7 +139,9 @@ class WorkerLineup:
         return True
 
     def _outputs(self, own: dict[str, Any], worker: Worker) -> list[Outputs | PerflabError]:
-        ask: Callable[[dict[str, Any]], Outputs] = functools.partial(worker.ask, Host.outputs)
+        def ask(values: dict[str, Any]) -> Outputs:
+            return worker.ask(Host.outputs, values)
+
         return [ask(own), *(outputs_or_refusal(ask, case, own) for case in self.cases[1:])]
 
     def _turn(self, name: str, worker: Worker) -> tuple[Sequence[float], float] | None:
