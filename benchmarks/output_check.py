@@ -107,7 +107,8 @@ def _stored_catches(subject: Subject, file: Path, baseline: Sequence[Fingerprint
     """What `check` does when the baseline's model is gone. A gap fails it too."""
     try:
         with _judge(replace(subject, file=file)) as judge:
-            assert (reference := judge.ground.reference) is not None
+            reference = judge.ground.reference
+            assert reference is not None
             found = compare_fingerprints(baseline, reference.fingerprints(), reference.limit)
     except perflab.PerflabError:
         return True
@@ -129,7 +130,7 @@ def _faults(subject: Subject, count: int) -> Counter[str]:
 
 
 def _lossy_forms(subject: Subject) -> Iterator[Subject]:
-    """Made with no check, since they are held to themselves. A network of convolutions is quantised statically."""
+    """Made under a loose limit, since they are held to themselves. A network of convolutions is quantised statically."""
     for name in () if subject.exact else ("float16", "quantize_int8"):
         file = FOLDER / f"{subject.file.stem}.{subject.name[:6]}.{name}.onnx"
         if not file.exists() and (subject.name, name) == ("ResNet-50", "quantize_int8"):
@@ -138,7 +139,7 @@ def _lossy_forms(subject: Subject) -> Iterator[Subject]:
                 subject.file, file, reader, per_channel=True, activation_type=quantization.QuantType.QUInt8
             )
         elif not file.exists():
-            perflab.optimize(subject.file, on=[name], output=file, check=False)
+            perflab.optimize(subject.file, on=[name], output=file, shapes=subject.shapes, tolerance=10)
         yield replace(subject, name=f"{subject.name}, {name}", file=file)
 
 

@@ -57,7 +57,7 @@ Feed = dict[str, Any]
 
 @dataclass(frozen=True)
 class Subject:
-    """`answer` picks from the outputs on `real`. `shapes` are for generated inputs. `exact` is a lossy file's source."""
+    """`answer` picks from outputs on `real`. `shapes` are for generated inputs. A lossy file has an `exact` one."""
 
     name: str
     file: Path

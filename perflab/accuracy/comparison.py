@@ -53,6 +53,15 @@ def listed(clauses: Sequence[str]) -> str:
     return "; ".join([*clauses[:_MOST_LISTED], *[f"and {more} more like that"] * (more > 0)])
 
 
+def over_cases(comparisons: Sequence[Comparison]) -> Comparison:
+    """As `worst_of`, but of the first case that differs: `with padding` would mislead if any input shows it."""
+    worst, first = worst_of(comparisons), next((each for each in comparisons if each.differs), None)
+    if first is None:
+        return worst
+    further = f" (by up to {worst.error:.2g} on other inputs)" if f"{first.error:.2g}" != f"{worst.error:.2g}" else ""
+    return replace(worst, mismatch=first.mismatch + further if math.isfinite(worst.error) else worst.mismatch)
+
+
 def worst_of(comparisons: Iterable[Comparison]) -> Comparison:
     """The largest mismatch, or else the largest error, with the gaps and notes of all."""
     every = list(comparisons)

@@ -23,6 +23,12 @@ def to_proto(model: ir.Model) -> onnx.ModelProto:
     return proto
 
 
+def holds_map(kind: object) -> bool:
+    while isinstance(kind, ir.SequenceType | ir.OptionalType):
+        kind = kind.elem_type
+    return getattr(kind, "domain", None) == _DOMAIN
+
+
 def _change_types(proto: onnx.ModelProto, change: Callable[[Any], None]) -> None:
     """Only the operators of ai.onnx.ml make or take maps."""
     if any(each.domain == "ai.onnx.ml" for each in proto.opset_import):

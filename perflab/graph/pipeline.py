@@ -12,6 +12,7 @@ from perflab.core.errors import PerflabError, summarise
 from perflab.core.span import span
 from perflab.graph.aftercare import aftercare
 from perflab.graph.difference import excerpt, snapshot
+from perflab.graph.map_types import holds_map
 from perflab.graph.nodes import all_nodes
 from perflab.graph.passes.base import Counted
 from perflab.graph.passes.catalogue import PLAN, PassSpec
@@ -78,8 +79,8 @@ class _Job:
         if spec.standard and not result.modified:
             return False
         for value, (kind, shape) in zip(self.model.graph.outputs, self._declared, strict=False):
-            # An inner value that has become an output may have had no type noted.
-            if value.type is None:
+            # An inner value that has become an output may have had no type noted, and other optimisers lose a map's.
+            if value.type is None or holds_map(kind):
                 value.type, value.shape = kind, shape
         if _interface(self.model) != self._interface:
             raise PerflabError(f"The pass {spec.name!r} changed the names, order or types of the inputs or outputs.")

@@ -84,7 +84,7 @@ def test_a_baseline_that_cannot_be_made_again_is_compared_as_stored(baseline, ca
         old.meta["variants"]["baseline"]["on"] = ["mine"]
     result = perflab.check(old if "mine" in cause else "model.onnx", old, budget=0.05)
     assert result.frame[["paired", "before_s"]].to_numpy().tolist() == [[False, old.frame["median_s"][0]]]
-    assert result.findings[0] == "Outputs were not compared with the baseline's." or not result.meta["passed"]
+    assert result.frame["outputs"][0] == "match"
     assert all(words in " ".join(result.findings) for words in (cause, "not paired"))
 
 

@@ -40,7 +40,7 @@ def test_each_view_is_decided_by_the_shared_rules():
         "its output is a graph output",
     ]
     assert (operators(result)["reshape_"], operators(result)["reshape"]) == (2, 3)
-    assert list(result.tables["checks"]["max_error"]) == [0, 0]
+    assert list(result.tables["checks"]["max_error"]) == [0, 0, 0]
     assert not [finding for finding in result.findings if "no speed-up" in finding]
 
 
@@ -50,7 +50,7 @@ def test_a_chain_becomes_one_reshape_at_every_batch_size(tmp_path):
     result = perflab.optimize("cnn.json", output="out/small")
     assert result.frame.set_index("pass")["rewrites"].to_dict() == {"fuse_reshapes": 3, "inplace_views": 1}
     assert not {"squeeze", "unsqueeze", "flatten"} & operators(result).keys()
-    assert len(result.tables["checks"]) == 2
+    assert "x 2x3x8x8" in set(result.tables["checks"]["inputs"])
     assert sorted(file.name for file in (tmp_path / "out").iterdir()) == ["small.json", "small.pdiparams"]
     assert (tmp_path / "cnn.json").read_bytes() == before
 

@@ -56,7 +56,7 @@ def test_a_hugging_face_model_with_its_output_object(to):
     ids = torch.arange(7)[None]
     inputs = transformers.BatchEncoding({"input_ids": ids, "attention_mask": torch.ones_like(ids)})
     result = perflab.convert(model, to, inputs, dynamic={0: "batch", 1: "tokens"})
-    assert list(result.tables["checks"]["max_error"] < 1e-4) == [True, True]
+    assert list(result.tables["checks"]["max_error"] < 1e-4) == [True, True, True]
     if to == "onnx":
         assert interface(result.meta["output"])["last_hidden_state"] == ["batch", "tokens", 16]
 
@@ -74,7 +74,7 @@ def test_a_model_that_converts_wrongly_is_not_written(tmp_path):
             return x + (1 if torch.compiler.is_exporting() else 0)
 
     (tmp_path / "out.onnx").write_text("mine")
-    with pytest.raises(PerflabError, match=r"stage 'check'.*differ from the source's by 1"):
+    with pytest.raises(PerflabError, match=r"stage 'check'.*the output 'output' differs by 1,"):
         perflab.convert(Shifty(), inputs=torch.ones(2), output="out.onnx")
     assert (tmp_path / "out.onnx").read_text() == "mine"
     assert set(perflab.last().frame["stage"]) >= STAGES

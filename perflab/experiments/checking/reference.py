@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from perflab.accuracy.comparator import Comparator, Outputs
-from perflab.accuracy.comparison import Comparison, worst_of
+from perflab.accuracy.comparison import Comparison, over_cases
 from perflab.accuracy.differences import Limit
 from perflab.accuracy.fingerprints import Fingerprint, take_fingerprints
 from perflab.accuracy.padding import Padding
@@ -102,7 +102,7 @@ class Reference:
     def judge(self, outputs: Sequence[Outputs | PerflabError], fixed_shapes: bool = False) -> Comparison:
         """`outputs` are a variant's on each of the cases, or what it raised."""
         each = [self.compare(number, outputs[number], fixed_shapes) for number in self.judged]
-        return worst_of([*each, Comparison(gaps=tuple(self.gaps))])
+        return over_cases([*each, Comparison(gaps=tuple(self.gaps))])
 
     def fingerprints(self) -> list[Fingerprint]:
         """Of the cases that can be made again from the feed alone."""
