@@ -130,7 +130,7 @@ def _faults(subject: Subject, count: int) -> Counter[str]:
 
 
 def _lossy_forms(subject: Subject) -> Iterator[Subject]:
-    """Made under a loose limit, since they are held to themselves. A network of convolutions is quantised statically."""
+    """Made under a loose limit, since they are held to themselves. ResNet is quantised statically."""
     for name in () if subject.exact else ("float16", "quantize_int8"):
         file = FOLDER / f"{subject.file.stem}.{subject.name[:6]}.{name}.onnx"
         if not file.exists() and (subject.name, name) == ("ResNet-50", "quantize_int8"):

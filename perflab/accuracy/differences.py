@@ -10,7 +10,7 @@ import numpy as np
 
 from perflab.accuracy.comparison import Comparison
 from perflab.accuracy.padding import MASKED
-from perflab.accuracy.rounding import EXACT_TOLERANCE, ROUNDING_OF_ONE
+from perflab.accuracy.rounding import EXACT_TOLERANCE, ROUNDING_OF_ONE, times_the_rounding
 from perflab.accuracy.scales import Scales, scales_of
 from perflab.accuracy.tensors import Tensor
 
@@ -18,6 +18,8 @@ from perflab.accuracy.tensors import Tensor
 LEAST_LABEL_ERROR = 1e-3
 # The default limit is this many times what the trials moved the output by.
 NOISE_MARGIN = 2
+# The same for the mean error, which varies far less.
+_MEAN_MARGIN = 1.5
 # A value that the trials move by this share of its scale is noise, and so is a group most of which they move less far.
 UNSTABLE, _UNSTABLE_GROUP = 0.25, 0.1
 _UNSTABLE_MARGIN = 4
@@ -122,9 +124,24 @@ class Expected:
         worst = np.argmax(np.where(over, errors, 0) if over.any() else errors)
         error, most = float(errors.flat[worst]), float(limits.flat[worst])
         if not over.any():
-            return Comparison(error, most, gaps=gaps)
+            noisy = error > limit.tolerance and not gaps and trials
+            return Comparison(error, most, self._throughout(found, trials or (), errors) if noisy else "", gaps)
         how = f"by {error:.2g}, over the limit of {most:.2g}, {self._where(over, np.where(over, errors, 0))}"
         return Comparison(error, most, f"{self.title} differs {how}")
+
+    def _throughout(self, found: Tensor, trials: Sequence[Tensor], errors: Any) -> str:
+        """The mismatch, if no value is further off than rounding can take it, but all together are."""
+        scale, counts = self.scales.spread(self.scales.sizes), ... if self.ignored is None else ~self.ignored
+        ours, theirs, *others = (
+            np.ravel((self.counted(each) / scale)[counts]) for each in (self.tensor, found, *trials)
+        )
+        if (times := times_the_rounding(ours, others, theirs)) <= _MEAN_MARGIN:
+            return ""
+        place = self.tensor.place(tuple(map(int, np.unravel_index(np.argmax(errors), errors.shape))))
+        return (
+            f"{self.title} differs throughout its {self._places:,} places, by {times:.2g} times what rounding does to "
+            f"it, and most, by {errors.max():.2g}, at {place}"
+        )
 
     def _whole(self, ours: Any, theirs: Any) -> Any:
         """Where both sides hold whole numbers that differ, in a type that has room for fractions: ids as floats."""

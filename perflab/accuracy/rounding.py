@@ -1,6 +1,8 @@
 """How far rounding alone can move a model's outputs: by its precision, and by a trial with perturbed numbers."""
 
 import hashlib
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -14,6 +16,7 @@ ROUNDING_OF_ONE = 2.0**-22
 TRIALS = 4
 # A prime, so that the pattern doesn't line up with the rows of a matrix.
 _PERIOD = 1009
+_FEWEST_TO_AVERAGE = 256
 
 
 class Precision(NamedTuple):
@@ -65,6 +68,27 @@ class Perturbation:
             factors = (1 + self.step * (pattern + np.sign(pattern)) / 2).astype(wide.dtype)
             moved = np.asarray(wide * np.resize(factors, wide.shape)).astype(array.dtype, copy=False)
             return np.where(np.isfinite(moved), moved, array)
+
+
+def times_the_rounding(reference: Any, trials: Sequence[Any], found: Any) -> float:
+    """How many times as far from the rest `found` is as a run that only rounds afresh, or 0 if that can't be told.
+
+    In a quantised model any nudge makes every value round anew, so the reference and its trials are like draws around
+    one centre. Their largest errors vary a lot, and their mean errors hardly at all. Trials that mirror each other
+    are no such draws.
+    """
+    if len(trials) < TRIALS or reference.size < _FEWEST_TO_AVERAGE:
+        return 0.0
+    first, second = (each - reference for each in trials[:2])
+    if np.abs(first + second).sum() < np.abs(first - second).sum() / 2:
+        return 0.0
+    if np.abs(found - reference).mean() <= np.mean([np.abs(each - reference).mean() for each in trials]):
+        return 0.0
+    draws = [reference, *trials]
+    centre = np.mean(draws, axis=0)
+    # A draw pulls the centre towards itself, and a newcomer doesn't.
+    usual = np.mean([np.abs(each - centre).mean() for each in draws]) * math.sqrt((len(draws) + 1) / (len(draws) - 1))
+    return float(np.abs(found - centre).mean() / usual) if usual else 0.0
 
 
 def _all_round(values: Any) -> bool:

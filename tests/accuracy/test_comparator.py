@@ -89,6 +89,18 @@ def test_the_default_limit_follows_the_noise_and_a_given_one_does_not():
     assert compare(expected, expected * 1.02, [again]).status == "differ"
 
 
+def test_a_fault_that_hides_in_a_quantised_models_noise_shows_in_the_mean():
+    def run(seed, bias=0):
+        spikes = 1 + 8 * (np.arange(4000) % 500 == 0)
+        return normal(4000) + 0.02 * normal(4000, seed=seed) * spikes + bias
+
+    trials = [run(seed) for seed in range(2, 6)]
+    assert {compare(run(1), run(seed), trials).status for seed in range(6, 26)} == {"match"}
+    found = compare(run(1), run(6, bias=0.04), trials)
+    assert found.error < found.limit
+    assert "differs throughout its 4,000 places" in found.mismatch
+
+
 def test_an_output_that_is_all_rounding_proves_nothing():
     zero, other, trial = (normal(8, seed=seed) * 1e-8 for seed in range(3))
     assert compare(zero, other, [trial]).status == "not checked"

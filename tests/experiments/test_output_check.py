@@ -18,7 +18,8 @@ LENGTHS = """g (float[B,T,4] x, int64[B] lengths) => (float[B,4] y)
 SEGMENTS = """g (float[1,6] x, int64[1,6] token_type_ids) => (float[1,6] y) <float[2] table = {0, 1}> {
     e = Gather(table, token_type_ids)  y = %s }"""
 BRANCH = """g (float[4] x, %s) => (float[4] y) { %s
-    y = If(c) <then_branch = t () => (float[4] a) { a = %s(x) }, else_branch = e () => (float[4] b) { b = Tanh(x) }> }"""
+    y = If(c) <then_branch = t () => (float[4] a) { a = %s(x) },
+    else_branch = e () => (float[4] b) { b = Tanh(x) }> }"""
 SWITCH = BRANCH % ("bool flag", "c = Identity(flag)", "%s")
 MODE = BRANCH % ("int64 mode", "k = Constant<value = int64 {16000}>()  c = Equal(mode, k)", "%s")
 RARE = BRANCH % (

@@ -82,9 +82,13 @@ def test_an_export_whose_check_proves_nothing_says_so():
 
 def test_a_tokenizers_output_is_taken_as_it_comes():
     tokenizer = transformers.AutoTokenizer.from_pretrained("sentence-transformers/all-MiniLM-L6-v2")
-    config = transformers.DistilBertConfig(dim=16, n_layers=1, n_heads=2, hidden_dim=16)
     inputs = tokenizer(["A short one.", "And one that is somewhat longer."], padding=True, return_tensors="pt")
-    result = perflab.convert(transformers.DistilBertModel(config), inputs=inputs, dynamic={0: "batch", 1: "tokens"})
+
+    class Pooled(torch.nn.Embedding):
+        def forward(self, input_ids, attention_mask):
+            return (super().forward(input_ids) * attention_mask[..., None]).sum(1)
+
+    result = perflab.convert(Pooled(tokenizer.vocab_size, 4), inputs=inputs, dynamic={0: "batch", 1: "tokens"})
     assert result.meta["outputs"] == "match"
     assert "The model doesn't take 'token_type_ids', so that was left out." in result.findings
 
