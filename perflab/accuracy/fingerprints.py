@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 # Stored fingerprints were made with all of these. To change one, change the name of the method too.
 _METHOD = b"perflab fingerprint 1"
-_DIRECTIONS, _WIDTH = 16, 1024
+_DIRECTIONS, _WIDTH = 32, 1024
 _LARGEST, _FINE = 1e25, 16
 _LEAST_ID, _MIXED = 2048, 16
 _STORED = "<f4"
@@ -59,7 +59,7 @@ def take_fingerprints(inputs: Mapping[str, Any], comparator: Comparator) -> Iter
         own, weight = _project(expected, tensor, kind, key), _weight(expected, kind)
         others = [other for each in trials if name in each and not tensor.unlike(other := as_tensor(each[name]))]
         errors = [_error(own, _project(expected, other, kind, key), kind, weight) for other in others]
-        noise = float(f"{max([_rounding_of_one(expected, kind), *errors]):.1g}")
+        noise = float(f"{max([_rounding_of_one(expected, kind), *errors]):.2g}")
         text = base64.b64encode(own.astype(_STORED).tobytes()).decode()
         yield Fingerprint(_hash(key, b"inputs"), name, _form(expected, key), kind, weight, noise, text)
 

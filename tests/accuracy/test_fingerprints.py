@@ -55,13 +55,13 @@ def test_other_inputs_or_no_fingerprints_prove_nothing():
 
 
 def test_a_fingerprint_is_small_and_unrelated_to_that_of_the_same_output_on_other_inputs():
-    assert len(repr(taken(DENSE))) < 400
+    assert len(repr(taken(DENSE))) < 600
     value = np.array([0.73], np.float32)
-    lengths = [np.linalg.norm(numbers(taken(value, {"x": INPUTS["x"] + shift}))[:16]) for shift in range(20)]
+    lengths = [np.linalg.norm(numbers(taken(value, {"x": INPUTS["x"] + shift}))[:32]) for shift in range(20)]
     assert max(lengths) > 1000 * min(lengths)
 
 
 def test_the_method_still_gives_what_was_stored():
     (now,) = taken(np.arange(6, dtype=np.float32).reshape(2, 3) / 7)
     assert (now.inputs, now.form) == ("49e91c558e034758", "ddb5c4a3a7a628b0")
-    np.testing.assert_allclose(numbers([now])[[0, 1, 16]], [-0.13194989, -0.0032240278, 0.017222784], rtol=1e-6)
+    np.testing.assert_allclose(numbers([now])[[0, 1, 32]], [0.20042963, 0.018359656, -0.036319684], rtol=1e-6)

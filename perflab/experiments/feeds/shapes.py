@@ -104,7 +104,8 @@ def complete_shapes(
         assumed[variable] = 0 if layout.is_past(variable) else _usual_size(name, axis, layout)
         return assumed[variable]
 
-    known = [(each, size) for each, size in layout.fixed().items() if str(layout.dims.get(each)) not in sizes]
+    asked = [axis for axis, dim in layout.dims.items() if isinstance(dim, str) and dim in sizes]
+    known = [(each, size) for each, size in layout.fixed().items() if each not in asked]
     complete, chosen = layout.complete(dict([*known, *sizes.items(), *layout.sizes_at(shapes).items()]), prefer)
     return shapes | layout.shapes_at(complete), {layout.show(each): chosen[each] for each in assumed}
 
