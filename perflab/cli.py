@@ -15,7 +15,7 @@ from typing import Any
 
 from perflab.commands import find_command
 from perflab.commands.shared.keeping import showing_partial_results
-from perflab.commands.syntax.definition import Command
+from perflab.commands.syntax.definition import Command, in_program
 from perflab.commands.syntax.help import command_help, overview
 from perflab.commands.syntax.parsing import parse
 from perflab.commands.syntax.scripts import module_snippet
@@ -71,8 +71,12 @@ def _run(arguments: list[str]) -> object:
         if not invocation.literal:
             _check_late_options(command, code)
         invocation.values[command.code.name] = _snippet(code)
-    with showing_partial_results(_show):
-        return drive(command.call(invocation.values))
+    token = in_program.set(not command.code)
+    try:
+        with showing_partial_results(_show):
+            return drive(command.call(invocation.values))
+    finally:
+        in_program.reset(token)
 
 
 def _check_late_options(command: Command, code: list[str]) -> None:

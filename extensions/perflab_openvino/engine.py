@@ -36,6 +36,10 @@ class OpenVino(Engine):
     def find(self, model: object) -> Found | None:
         return Found(model, "openvino") if isinstance(model, Path) and model.suffix.lower() == IR else None
 
+    def recognises(self, file: Path) -> bool:
+        with file.open("rb") as stream:
+            return b"<net" in stream.read(400)
+
     def stage(self, model: object, folder: Path) -> Path:
         from perflab.graph.files import as_file
 

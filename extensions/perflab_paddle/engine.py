@@ -6,6 +6,7 @@ import warnings
 from pathlib import Path
 
 from perflab.core.errors import PerflabError
+from perflab.core.files import is_paddle_json
 from perflab.engines.protocol import (
     Engine,
     ExecutedGraph,
@@ -38,6 +39,9 @@ class PaddleInference(Engine):
         ours = (paddle.nn.Layer, paddle.jit.dy2static.program_translator.StaticFunction)
         is_ours = isinstance(getattr(model, "__self__", model), ours) or inspect.isfunction(model)
         return Found(model, LAYER) if is_ours else None
+
+    def recognises(self, file: Path) -> bool:
+        return file.suffix.lower() != files.PIR or is_paddle_json(file)
 
     def stage(self, model: object, folder: Path) -> Path:
         if not isinstance(model, Path) or model.suffix.lower() not in (files.PIR, files.LEGACY):

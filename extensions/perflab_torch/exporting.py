@@ -11,6 +11,7 @@ import torch
 
 from perflab.conversion.protocol import Arrays, Job
 from perflab.engines.example import Example
+from perflab.graph.source_traces import drop_source_traces
 from perflab_torch import guards, hooks, modules
 from perflab_torch.files import read_program
 
@@ -42,6 +43,7 @@ def to_exported(job: Job) -> None:
     with _traceable(job) as (module, args, kwargs, dynamic):
         program = torch.export.export(module, args, kwargs, dynamic_shapes=dynamic)
     guards.report_guards(job, program)
+    _drop_private_parts(program)
     with job.target.open("wb") as stream:
         torch.export.save(program, stream)
 
@@ -71,10 +73,19 @@ def _plain_outputs(module: Any, job: Job) -> Iterator[None]:
     ]
 
 
+def _drop_private_parts(program: Any) -> None:
+    """torch would save the example's values, and the path and source line behind each node."""
+    program.example_inputs = torch.utils._pytree.tree_map_only(torch.Tensor, torch.zeros_like, program.example_inputs)
+    for module in program.graph_module.modules():
+        for node in module.graph.nodes if isinstance(module, torch.fx.GraphModule) else ():
+            node.meta.pop("stack_trace", None)
+
+
 def _export_onnx(job: Job, model: Any, args: Any, **more: object) -> Any:
     program = torch.onnx.export(model, args, dynamo=True, opset_version=job.wishes.opset, verbose=False, **more)
     if job.wishes.opset not in (None, reached := program.model.opset_imports[""]):
         job.probe.findings.append(f"torch could not take the model to opset {job.wishes.opset}, and wrote {reached}.")
+    drop_source_traces(program.model)
     return program
 
 

@@ -1,4 +1,7 @@
-"""Whether two Python values are the same answer. Floats may differ by rounding, and a list may stand for an array."""
+"""Whether two Python values are the same answer. Floats may differ by rounding, and a list may stand for an array.
+
+Messages go into reports, so they hold no values, and no keys of dicts.
+"""
 
 import dataclasses
 import math
@@ -13,7 +16,6 @@ from perflab.accuracy.comparison import Comparison, worst_of
 from perflab.accuracy.differences import Expected, Limit
 from perflab.accuracy.rounding import PRECISIONS, coarsest
 from perflab.accuracy.tensors import Tensor
-from perflab.core.errors import summarise
 
 
 def compare_values(expected: Any, found: Any, title: str = "the value") -> Comparison:
@@ -21,7 +23,7 @@ def compare_values(expected: Any, found: Any, title: str = "the value") -> Compa
         return _compare(expected, found, title)
     except Exception as error:
         # These are the user's objects, and may raise when looked at.
-        return Comparison(gaps=(f"{title} can't be compared ({summarise(error)})",))
+        return Comparison(gaps=(f"{title} can't be compared ({type(error).__name__})",))
 
 
 def _compare(one: Any, other: Any, title: str) -> Comparison:
@@ -35,7 +37,7 @@ def _compare(one: Any, other: Any, title: str) -> Comparison:
     if isinstance(one, Mapping) and isinstance(other, Mapping):
         if one.keys() != other.keys():
             return _unlike(f"{title} differs in its keys")
-        return _parts((one[key], other[key], f"{title} at {key!r:.40}") for key in one)
+        return _parts((one[key], other[key], f"{title}'s item {number}") for number, key in enumerate(one, 1))
     left, right = _as_array(one), _as_array(other)
     if left is not None and right is not None:
         return _arrays(left, right, title, coarsest(_precision(one), _precision(other)))

@@ -118,7 +118,8 @@ def convert(
     from perflab.conversion.routes import read_target
     from perflab.experiments.checking.reference import Terms
     from perflab.experiments.converting.convert import ConvertPlan, convert_model
-    from perflab.experiments.models.sources import model_of, short_label
+    from perflab.experiments.models.sources import short_label
+    from perflab.experiments.models.written import model_of
     from perflab.experiments.workshop import open_workshop
 
     if model is None:

@@ -3,8 +3,8 @@ from pathlib import Path
 from typing import Annotated
 
 from perflab.commands.syntax.definition import Option, command
-from perflab.core.errors import PerflabError
 from perflab.core.files import as_path, write_atomically
+from perflab.core.overwriting import allow_writing
 
 
 @command("%perflab example model.onnx")
@@ -19,7 +19,7 @@ def example(
     model = example_transformer()
     model.graph.name = name
     data, target = model.SerializeToString(), as_path(path, "file to write")
-    if target.is_file() and target.read_bytes() != data:
-        raise PerflabError(f"{str(target)!r} exists and is some other file. Choose another name, or delete it.")
+    if not target.is_file() or target.read_bytes() != data:
+        allow_writing([target], advice=": it exists and is some other file")
     write_atomically(target, data)
     return target

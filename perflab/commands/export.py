@@ -1,12 +1,17 @@
+import glob
 import os
+import sys
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
 
 from perflab.commands.shared.choosing import each_choice, open_results
 from perflab.commands.syntax import readers
-from perflab.commands.syntax.definition import Option, command
+from perflab.commands.syntax.definition import Option, command, in_program
 from perflab.core.errors import PerflabError
+from perflab.core.files import as_path, can_be_path
+from perflab.core.notebook import current_shell
+from perflab.core.overwriting import allow_writing
 from perflab.core.result import Result
 
 
@@ -31,11 +36,12 @@ def export(
 ) -> Path:
     """Write results to a file, and give its path.
 
-    With no results named, it takes all that this kernel has made; if that is none, as in a shell,
-    the latest stored one. A format that holds one result takes the latest of its kind.
+    With no results named, it takes all that this kernel has made; in a shell, the latest stored one.
+    A format that holds one result takes the latest of its kind.
     """
+    from perflab.reports.announcing import announce
     from perflab.reports.export import export as write
-    from perflab.reports.export import holds_text, kinds_held
+    from perflab.reports.export import holds_text
     from perflab.store.history import history
 
     if title is not None and name is not None:
@@ -43,14 +49,37 @@ def export(
     title = name if title is None else title
     if (title or notes) and not holds_text(path):
         raise PerflabError(f"A file like {os.fspath(path)!r} has no place for a title or notes. Leave them out.")
+    tell = _tell_the_shell if in_program.get() else announce
     if results is None:
-        kinds = kinds_held(path)
-        latest = history.made_here() or [history.last_of(kinds[0]) if len(kinds) == 1 else history.last()]
-        return write(path, latest, title, notes, named=False)
+        return write(path, history.made_here() or [_latest_stored(path)], title, notes, False, tell)
     listed = results if isinstance(results, list | tuple) else [results]
     words = [os.fspath(each) if isinstance(each, os.PathLike) else each for each in listed]
-    chosen = [result for each in each_choice(words) for result in _found(each)]
-    return write(path, chosen, title, notes)
+    found = [(each, _found(each)) for each in each_choice(words)]
+    # An export can be written again whole. Another program's file can't.
+    foreign = [each for each, own in found if isinstance(each, str) and "files" in own[0].meta and can_be_path(each)]
+    read = {Path(file): "the file that was read" for each in foreign for file in glob.glob(os.path.expanduser(each))}
+    allow_writing([target := as_path(path, "file to write")], [target], read)
+    return write(path, [result for _, own in found for result in own], title, notes, True, tell)
+
+
+def _latest_stored(path: str | os.PathLike[str]) -> Result:
+    """In a shell each command is a process. After a kernel's restart, the latest may be any notebook's."""
+    from perflab.reports.export import kinds_held
+    from perflab.store.history import history
+
+    if not in_program.get() and (current_shell() or as_path(path, "file to write").exists()):
+        raise PerflabError(
+            f"This {'kernel' if current_shell() else 'process'} has made no result yet, so nothing was written. "
+            "Run the commands again, or name stored results, as in: export FILE NAME NAME. `runs` lists them."
+        )
+    return history.last_of(kinds[0]) if len(kinds := kinds_held(path)) == 1 else history.last()
+
+
+def _tell_the_shell(path: Path, results: list[Result]) -> None:
+    """The standard output is for the path alone."""
+    from perflab.reports.announcing import what_was_written
+
+    print(what_was_written(path, results)[0], file=sys.stderr)
 
 
 def _found(choice: Result | str) -> list[Result]:

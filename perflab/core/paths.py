@@ -1,5 +1,6 @@
 """Short names for source files: `Cell 3`, `numpy/linalg/_linalg.py`. None shows where a home folder is."""
 
+import functools
 import os
 import posixpath
 import re
@@ -32,8 +33,17 @@ def short_path(filename: str) -> str:
 
 
 def without_home(text: str) -> str:
-    home = os.path.expanduser("~").rstrip("/\\")
-    return re.sub(rf"(?<![\w/]){re.escape(home)}(?![\w.-])", "~", text) if home and home in text else text
+    for home in _spellings(os.path.expanduser("~")):
+        if home in text:
+            text = re.sub(rf"(?:(?<![\w/])|(?<=://)){re.escape(home)}(?![\w-]|\.\w)", "~", text)
+    return text
+
+
+@functools.lru_cache(maxsize=4)
+def _spellings(home: str) -> list[str]:
+    """The working folder is known by its real path, and a message may hold a path's `repr`."""
+    paths = {each.rstrip("/\\") for each in (home, os.path.realpath(home))} - {"", "~"}
+    return sorted({*paths, *(repr(each)[1:-1] for each in paths), *map(_posix, paths)}, key=len, reverse=True)
 
 
 def _posix(path: str) -> str:

@@ -195,6 +195,10 @@ class Engine(abc.ABC):
         """Python that loads the model from `path` with these settings and no perflab, and defines `run(inputs)`."""
         return None
 
+    def recognises(self, file: Path) -> bool:
+        """Whether a file that `find` claims by its name starts as a model does, and so owns its side files."""
+        return True
+
     def traits(self, model: Path) -> Traits:
         return Traits()
 

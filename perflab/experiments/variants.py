@@ -9,7 +9,7 @@ from perflab.core.errors import PerflabError, suggest
 from perflab.engines.protocol import Engine, InputSpec, Settings, Shapes
 from perflab.engines.registry import find_engine, own_engine
 from perflab.experiments.feeds.shapes import dimension_sizes
-from perflab.experiments.models.sources import model_of
+from perflab.experiments.models.written import model_of
 from perflab.experiments.optimizing.pass_choice import pass_names, split_by_owner
 
 KEYS = ("engine", "model", "on", "off", "threads", "level", "options")

@@ -14,6 +14,7 @@ from perflab.graph.files import read_model
 from perflab.graph.map_types import to_ir, to_proto
 from perflab.graph.pipeline import Pipeline
 from perflab.graph.report import PipelineReport
+from perflab.graph.source_traces import drop_source_traces
 from perflab.graph.writing import write_model
 
 _LARGEST_INLINE_BYTES = 1_900_000_000
@@ -83,6 +84,7 @@ def _serialise(model: ir.Model, original: onnx.ModelProto, target: Path) -> onnx
         ir.external_data.unload_from_model(
             model, target.parent, weights_name(target.name), size_threshold_bytes=_SMALLEST_EXTERNAL_BYTES
         )
+    drop_source_traces(model)
     proto = to_proto(model)
     _restore(proto, original)
     return proto

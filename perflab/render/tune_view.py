@@ -7,6 +7,7 @@ import pandas as pd
 
 from perflab.core import units
 from perflab.core.errors import PerflabError
+from perflab.core.paths import without_home
 from perflab.core.result import Result
 from perflab.render.output_check import rows_in_words
 from perflab.render.race_context import race_context
@@ -79,7 +80,7 @@ def _lead(result: Result) -> str:
         said += f" Raced afresh, it has {units.significant(1 / ratio, 2)} times the default's throughput."
     elif first["verdict"] == "faster":
         said += f" Raced afresh against the default, it {row_in_words(first)}{' at p95' * (goal == 'p95')}."
-    return f"{said} Its model is {result.meta['output']!r}." if result.meta.get("output") else said
+    return f"{said} Its model is {without_home(result.meta['output'])!r}." if result.meta.get("output") else said
 
 
 def tune_plot(result: Result) -> "Figure":

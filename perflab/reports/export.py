@@ -9,6 +9,7 @@ from pathlib import Path
 
 from perflab.core.errors import PerflabError, missing_extra
 from perflab.core.files import as_path, write_atomically
+from perflab.core.overwriting import allow_report
 from perflab.core.result import Result, relying_on
 from perflab.core.text import whole_text
 from perflab.profiling import callgraph
@@ -16,9 +17,11 @@ from perflab.profiling.formats import folded_writing, pprof, pstats, speedscope
 from perflab.profiling.profile import Profile
 from perflab.render.snakeviz import snakeviz_page
 from perflab.reports import json_format
+from perflab.reports.announcing import announce
 from perflab.reports.html import html_report
 from perflab.reports.markdown import markdown_report
 from perflab.reports.outline import Outline
+from perflab.reports.privacy import for_sending
 from perflab.reports.spreadsheets import csv_table, parquet_table
 from perflab.reports.workbook import workbook
 from perflab.timeline.own_format import chrome_json
@@ -95,6 +98,7 @@ def export(
     title: str | None = None,
     notes: str | None = None,
     named: bool = True,
+    tell: Callable[[Path, list[Result]], object] = announce,
 ) -> Path:
     """Unless the user `named` the results, a format that holds one takes the latest that suits it."""
     target = as_path(path, "file to write")
@@ -102,8 +106,11 @@ def export(
     ending = _ending(target)
     if not results:
         raise PerflabError("There are no results to export.")
-    outline = Outline(results, _text(title, "title").strip() or "perflab report", _text(notes, "notes"))
+    allow_report(target)
     form, pictures = _FORMATS[ending], dict[str, bytes]()
+    with relying_on(*results):
+        results = for_sending([_choose(results, form.kinds, ending, named)] if isinstance(form, Single) else results)
+    outline = Outline(results, _text(title, "title").strip() or "perflab report", _text(notes, "notes"))
     content: str | bytes
     stem = whole_text(target.name[: name.rindex(ending)])
     with relying_on(*results):
@@ -112,11 +119,12 @@ def export(
         elif isinstance(form, Report):
             content = form.write(outline)
         else:
-            content = form.write(_choose(results, form.kinds, ending, named))
+            content = form.write(results[0])
     data = content.encode(errors="replace") if isinstance(content, str) else content
     packed = data.startswith(b"\x1f\x8b") or not name.endswith(".gz")
     files = {target.with_name(each): picture for each, picture in pictures.items()}
     _write_all(files | {target: data if packed else gzip.compress(data, compresslevel=6, mtime=0)})
+    tell(target, results)
     return target
 
 

@@ -72,8 +72,8 @@ def _parts(name: str, value: Any, home: object) -> Iterator[tuple[str, Any]]:
         yield name or type(value.__self__).__name__, value.__self__
         yield "", getattr(value, "__func__", None)
     elif isinstance(value, list | tuple | dict):
-        items = value.items() if isinstance(value, dict) else enumerate(value)
-        yield from ((f"{name}[{key!r:.20}]", each) for key, each in itertools.islice(items, _NESTED))
+        items = value.values() if isinstance(value, dict) else value
+        yield from ((f"{name}[...]", each) for each in itertools.islice(items, _NESTED))
     elif _sample(value) is None and name.count(".") < 2:
         yield from ((f"{name}.{key}", each) for key, each in getattr(value, "__dict__", {}).items() if key[:2] != "__")
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import copy
-import reprlib
 from collections.abc import Awaitable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -43,8 +42,7 @@ class Values:
             self.statuses[rival] = MATCH
         if found.differs:
             self.findings.append(
-                f"{name!r} and {rival!r} return different values ({_brief(value)} and {_brief(expected)}): "
-                f"{found.mismatch}. Check that they do the same job."
+                f"{name!r} and {rival!r} return different values: {found.mismatch}. Check that they do the same job."
             )
 
 
@@ -60,7 +58,3 @@ def _copied(value: Any) -> Any:
         if isinstance(value, list | dict | set | bytearray):
             return copy.copy(value)
     return value
-
-
-def _brief(value: object) -> str:
-    return " ".join(reprlib.repr(value).split())

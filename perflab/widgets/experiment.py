@@ -14,7 +14,7 @@ from perflab.core.errors import PerflabError, summarise
 from perflab.core.notebook import in_kernel
 from perflab.core.result import Result
 from perflab.engines.registry import find_engine, own_engine
-from perflab.experiments.models.sources import model_of
+from perflab.experiments.models.written import model_of
 from perflab.render.html import view_as_html
 from perflab.render.view import View
 from perflab.store.history import history

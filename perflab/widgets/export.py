@@ -7,13 +7,13 @@ from collections.abc import Callable
 import ipywidgets as w
 import pandas as pd
 
-from perflab.commands.export import export
 from perflab.core import units
 from perflab.core.errors import PerflabError, PerflabWarning
 from perflab.core.files import as_path
 from perflab.core.paths import without_home
 from perflab.core.result import Result
 from perflab.render.view import View
+from perflab.reports.export import export as write
 from perflab.store.entries import Entry
 from perflab.store.frames import entries_frame
 from perflab.store.history import history
@@ -128,7 +128,7 @@ class Export(Panel):
         results = [held.get(entry.id) or history.load(entry.id) for entry in self._choice()]
         title, notes = (each.value.strip() or None for each in (self._title, self._notes))
         with warnings.catch_warnings(record=True, action="always", category=PerflabWarning) as caught:
-            path = export(self._file.value.strip(), results, title=title, notes=notes)
+            path = write(self._file.value.strip(), results, title, notes, tell=lambda path, results: None)
         advice = "".join(f" {each.message}" for each in caught if each.category is PerflabWarning)
         size = units.size(path.stat().st_size)
         self._tell(f"Wrote {units.counted(len(results), 'result')} to {without_home(str(path))} ({size}).{advice}")

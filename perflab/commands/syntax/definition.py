@@ -87,6 +87,8 @@ class Call:
 
 
 current_call: ContextVar[Call | None] = ContextVar("perflab_call", default=None)
+# Whether the command came through the `perflab` program.
+in_program: ContextVar[bool] = ContextVar("perflab_program", default=False)
 
 
 @contextlib.contextmanager

@@ -19,6 +19,7 @@ from perflab.core.result import Result
 from perflab.core.snippet import Snippet
 
 _BARE = re.compile(r"(?!--|-h$)[\w@%+=:,./~-]+")
+_DATA = ("inputs", "samples")
 _BOUND_TO_AN_ENGINE = ("on", "off", "level", "options")
 
 
@@ -110,10 +111,10 @@ class _Speller:
         if isinstance(value, Result) and (word := _word_for(option, value)):
             return word
         if variable := variable_of(value, self.variables):
-            if is_literal(value):
+            if _is_shown(value, option.name):
                 self.remarks[variable] = f"{variable} = {value!r}"
             return variable
-        if is_literal(value) or isinstance(value, Iterator):
+        if _is_shown(value, option.name) or isinstance(value, Iterator):
             raise _NoWordsError
         word = re.sub(r"\W.*", "", option.metavar).upper() or "VALUE"
         self.remarks[word] = f"{word} stands for your {type(value).__name__}"
@@ -157,6 +158,13 @@ def is_default(option: Option, value: Any) -> bool:
     return _is_unset(value) or (isinstance(value, str | int | float) and value == option.default)
 
 
+def _is_shown(value: Any, role: str) -> bool:
+    """The user's data stays out of results. A sweep's dict may hold some."""
+    if role in _DATA and not isinstance(value, str):
+        return False
+    return is_literal(value) and (not isinstance(value, dict) or all(_is_shown(value[key], str(key)) for key in value))
+
+
 def _is_unset(value: Any) -> bool:
     return value is None or (isinstance(value, Mapping) and not value)
 
@@ -193,14 +201,14 @@ def _quoted(text: str, quotes: str, always: bool = False) -> str:
 def _python(value: Any, role: str, variables: Variables) -> str:
     if isinstance(value, os.PathLike | Result):
         return repr(value.meta.get("output") or value.id if isinstance(value, Result) else os.fsdecode(value))
-    if is_literal(value):
+    if _is_shown(value, role):
         return repr(value)
     if variable := variable_of(value, variables):
         return variable
-    if isinstance(value, Mapping):
+    if isinstance(value, Mapping) and role not in _DATA:
         entries = (f"{key!r}: {_python(each, str(key), variables)}" for key, each in value.items())
         return f"{{{', '.join(entries)}}}"
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple) and role not in _DATA:
         items = ", ".join(_python(each, role, variables) for each in value)
         return f"[{items}]" if isinstance(value, list) else f"({items},)"
     return re.sub(r"\W|^\d", "_", role).upper()

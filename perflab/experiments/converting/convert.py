@@ -2,9 +2,7 @@
 
 import contextlib
 import dataclasses
-import itertools
 import json
-import os
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -30,8 +28,9 @@ from perflab.experiments.converting.check_sizes import traced_arrays
 from perflab.experiments.converting.conversion_check import ConversionCheck
 from perflab.experiments.converting.free_axes import FreeAxes
 from perflab.experiments.logs import logs_table
-from perflab.experiments.models.drafts import choose_target, draft_of, publish
+from perflab.experiments.models.drafts import Output
 from perflab.experiments.models.sources import label, locate, short_label
+from perflab.experiments.models.written import written_meta
 from perflab.experiments.workshop import Workshop
 
 CHECK = "check"
@@ -59,8 +58,7 @@ def convert_model(plan: ConvertPlan, shop: Workshop, deliver: Callable[[Result],
     refuse_ignored(dataclasses.replace(plan.wishes, dynamic={"": {}} if plan.dynamic else {}), steps)
     inputs = shop.staging.offer(plan.model, plan.inputs, plan.shapes)
     chain = _named(shop.staging.chain(found, steps, plan.wishes), plan.dynamic)
-    check, target = ConversionCheck(shop, chain, plan.terms), _target(plan, chain, found.model)
-    attempt = _Attempt(plan, shop, chain, check, found.model, target)
+    attempt = _Attempt(plan, shop, chain, ConversionCheck(shop, chain, plan.terms), _output(plan, chain, found.model))
     try:
         attempt.run(inputs)
     except BaseException as error:
@@ -78,13 +76,13 @@ class _Attempt:
     shop: Workshop
     chain: Chain
     check: ConversionCheck
-    source: object
-    target: Path | None
+    output: Output | None
     probe: Probe | None = None
+    files: Sequence[Path] = ()
 
     def run(self, inputs: object) -> None:
-        plan, shop, target = self.plan, self.shop, self.target
-        with draft_of(target) if target else contextlib.nullcontext(shop.folder / "unused") as draft:
+        plan, shop, output = self.plan, self.shop, self.output
+        with output.draft() if output else contextlib.nullcontext(shop.folder / "unused") as draft:
             with quietly() as self._printed:
                 with self.chain.borrow():
                     outputs = self.chain.name_outputs(self.check.prepare(inputs, plan.shapes))
@@ -98,8 +96,8 @@ class _Attempt:
                 with self.chain.borrow(), self._naming_failure(CHECK):
                     self.check.compare(draft)
             shop.dismiss()
-            if target:
-                publish(draft, target, self.source)
+            if output:
+                self.files = output.publish(draft)
 
     def result(self, error: BaseException | None) -> Result:
         assert self.probe is not None
@@ -109,7 +107,8 @@ class _Attempt:
         result.meta |= {
             "model": label(plan.model),
             "options": json.loads(json.dumps(options)),
-            "output": label(self.target) if self.target and not error else None,
+            "output": label(self.files[0]) if self.files else None,
+            **(written_meta(self.files) if self.files else {}),
             **check_meta(self.check.outcome),
             "failed_stage": error and (self.probe.log.failed or OTHER),
             "versions": self.shop.versions | result.meta["versions"],
@@ -176,14 +175,11 @@ def _named(chain: Chain, dynamic: object) -> Chain:
     return dataclasses.replace(chain, example=example, wishes=dataclasses.replace(chain.wishes, dynamic=axes))
 
 
-def _target(plan: ConvertPlan, chain: Chain, source: object) -> Path | None:
+def _output(plan: ConvertPlan, chain: Chain, source: object) -> Output | None:
     suffix = chain.steps[-1].route.suffix
     if suffix is None:
         if plan.output is not None:
             raise PerflabError(f"--to {plan.to} writes no file. Leave out --output.")
         return None
     stem = Path(short_label(plan.model)).stem.removesuffix(".converted")
-    names = (f"{stem}{f'-{number}' if number > 1 else ''}.converted{suffix}" for number in itertools.count(1))
-    # Two models in memory may be of one class, so neither takes the other's file.
-    default = next(name for name in names if not (chain.example and os.path.lexists(name)))
-    return choose_target(plan.output, default, source)
+    return Output(plan.output, stem, f".converted{suffix}", source, [plan.inputs])

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from perflab.core.errors import PerflabError, suggest
 from perflab.core.files import as_path
+from perflab.core.paths import without_home
 from perflab.core.progress import Progress
-from perflab.core.result import Result
 from perflab.engines.registry import identify
 
 HUB = "hf://"
@@ -41,25 +41,11 @@ def locate(source: object, role: str, progress: Progress) -> object:
     return path.absolute()
 
 
-def model_of(given: object) -> object:
-    """The result of `convert` or `optimize` stands for the file that it wrote."""
-    if not isinstance(given, Result):
-        return given
-    if given.meta.get("options", {}).get("to") == "compile":
-        raise PerflabError("torch.compile writes no file. To race it, run the module with --level compile.")
-    if not given.meta.get("output"):
-        raise PerflabError(f"The {given.kind} result {given.name!r} wrote no model. Name a model's file.")
-    return given.meta["output"]
-
-
 def label(source: object) -> str:
     """What to call a source in results and messages."""
     if not isinstance(source, str | os.PathLike):
         return source.__name__.strip("<>") if inspect.isroutine(source) else type(source).__name__
-    path = Path(source)
-    if path.is_absolute() and Path.home().parent != Path.home() and path.is_relative_to(Path.home()):
-        return str("~" / path.relative_to(Path.home()))
-    return str(source)
+    return without_home(str(source))
 
 
 def short_label(source: object) -> str:

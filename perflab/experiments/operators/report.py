@@ -10,7 +10,8 @@ from perflab.core.errors import PerflabError
 from perflab.core.result import Result
 from perflab.engines.operators import profiler_of
 from perflab.experiments.feeds.shapes import show_shape
-from perflab.experiments.models.sources import label, model_of, short_label
+from perflab.experiments.models.sources import label, short_label
+from perflab.experiments.models.written import model_of
 from perflab.experiments.operators.turns import Subject, profile_operators
 from perflab.experiments.racing.ground import Ground, RacePlan
 from perflab.experiments.variants import Variant

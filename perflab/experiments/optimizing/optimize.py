@@ -12,8 +12,9 @@ from perflab.engines.protocol import InputSpec
 from perflab.experiments.checking.reference import Terms
 from perflab.experiments.feeds.inputs import Feed, make_feed
 from perflab.experiments.feeds.shapes import shapes_of
-from perflab.experiments.models.drafts import choose_target, draft_of, publish
+from perflab.experiments.models.drafts import Output
 from perflab.experiments.models.sources import label, locate, short_label
+from perflab.experiments.models.written import written_meta
 from perflab.experiments.optimizing.rewriting import Rewriter, own_passes, rewriting_of
 from perflab.experiments.optimizing.verification import Verifier
 from perflab.experiments.variants import Variant
@@ -45,11 +46,11 @@ def optimize_model(plan: OptimizePlan, shop: Workshop) -> Result:
     # The engine may be working from a copy.
     given = locate(plan.model.model, "model", shop.progress)
     stem = (given if isinstance(given, Path) else source).stem
-    target = choose_target(plan.output, f"{stem}.optimized{suffix}", given)
+    output = Output(plan.output, stem, f".optimized{suffix}", given, [plan.inputs])
     terms, lossy = plan.terms, [spec for spec in plan.specs if spec.tolerance]
     if terms and terms.tolerance is None and lossy:
         terms = Terms(max(spec.tolerance or 0 for spec in lossy), at_least=True)
-    with draft_of(target) as draft:
+    with output.draft() as draft:
         with shop.hire() as worker:
             rewriter = Rewriter(worker, engine, source, shop.folder)
             specs = rewriter.inputs()
@@ -75,7 +76,7 @@ def optimize_model(plan: OptimizePlan, shop: Workshop) -> Result:
             if (found := verifier.compare(draft, _may_be_float16(plan.specs))).differs:
                 raise _blame(plan.specs, found, verifier, suffix)
         shop.dismiss()
-        publish(draft, target, given)
+        files = output.publish(draft)
     reference = verifier.reference
     tables = pipeline_tables(report)
     tables["passes"] = tables["passes"][tables["passes"]["pass"].isin(usable)].reset_index(drop=True)
@@ -89,7 +90,8 @@ def optimize_model(plan: OptimizePlan, shop: Workshop) -> Result:
     findings += pipeline_findings(report, feed.assumed if feed else {})
     meta = {
         "model": label(plan.model.model),
-        "output": label(target),
+        "output": label(files[0]),
+        **written_meta(files),
         "options": {"passes": [spec.name for spec in plan.specs], "verify": bool(terms), **check_options(reference)},
         **check_meta(found),
         "versions": shop.versions,

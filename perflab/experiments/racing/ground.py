@@ -21,7 +21,7 @@ from perflab.experiments.checking.sources import FileSource, source_of
 from perflab.experiments.feeds.inputs import Feed, make_feed
 from perflab.experiments.feeds.samples import sample_feeds
 from perflab.experiments.feeds.shapes import dimension_names, shapes_of
-from perflab.experiments.models.sources import model_of
+from perflab.experiments.models.written import model_of
 from perflab.experiments.racing.lineup import Entrant, WorkerLineup
 from perflab.experiments.staging import model_key
 from perflab.experiments.variants import Variant

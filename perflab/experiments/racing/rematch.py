@@ -16,7 +16,8 @@ from perflab.core.version import VERSION
 from perflab.engines.registry import all_engines
 from perflab.experiments.checking.reference import Terms
 from perflab.experiments.models.model_files import digest_of
-from perflab.experiments.models.sources import label, locate, model_of, short_label
+from perflab.experiments.models.sources import label, locate, short_label
+from perflab.experiments.models.written import model_of
 from perflab.experiments.racing.ground import RacePlan
 from perflab.experiments.racing.race import race_models
 from perflab.experiments.variants import Variant, resolve_variants

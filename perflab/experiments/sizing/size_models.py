@@ -19,7 +19,8 @@ from perflab.core.errors import PerflabError
 from perflab.core.module_paths import module_path
 from perflab.core.progress import Progress
 from perflab.core.result import Result
-from perflab.experiments.models.sources import locate, model_of
+from perflab.experiments.models.sources import locate
+from perflab.experiments.models.written import model_of
 from perflab.experiments.sizing.size_paddle import paddle_model
 from perflab.graph.files import as_file, read_model
 

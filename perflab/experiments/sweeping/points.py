@@ -21,7 +21,8 @@ from perflab.engines.registry import find_engine
 from perflab.experiments.checking.reference import Terms
 from perflab.experiments.feeds.given_inputs import read_file
 from perflab.experiments.feeds.shapes import show_shape
-from perflab.experiments.models.sources import label, locate, model_of, short_label
+from perflab.experiments.models.sources import label, locate, short_label
+from perflab.experiments.models.written import model_of
 from perflab.experiments.staging import model_key
 from perflab.experiments.sweeping.parcels import Label, Parcel, pack
 from perflab.experiments.sweeping.pass_digest import pass_digest

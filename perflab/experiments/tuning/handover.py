@@ -1,40 +1,52 @@
 """The winner's file, and plain code that runs it."""
 
 import os
+import re
 import shutil
 from pathlib import Path
+from typing import Any
 
+from perflab.core.paths import without_home
 from perflab.engines.host import Host
-from perflab.experiments.models.drafts import choose_target, draft_of, publish
+from perflab.experiments.models.drafts import Output
 from perflab.experiments.models.model_files import files_of
 from perflab.experiments.models.sources import locate, short_label
+from perflab.experiments.models.written import written_meta
+from perflab.experiments.racing.ground import RacePlan
 from perflab.experiments.racing.lineup import Entrant
 from perflab.experiments.workshop import Workshop
 from perflab.graph.external_data import weights_name
 
 
-def target_for(model: object, output: object, suffix: str, shop: Workshop) -> Path:
-    return choose_target(
-        output, f"{Path(short_label(model)).stem}.tuned{suffix}", locate(model, "model", shop.progress)
-    )
+def output_for(plan: RacePlan, given: object, suffix: str, shop: Workshop) -> Output:
+    stem, source = Path(short_label(plan.model)).stem, locate(plan.model, "model", shop.progress)
+    return Output(given, stem, f".tuned{suffix}", source, [plan.inputs, *plan.samples])
 
 
-def hand_over(winner: Entrant, output: object, shop: Workshop) -> tuple[str | None, str | None]:
-    """The model's path, or None for a module that is run as it is; and the code, if the engine can write it.
+def hand_over(winner: Entrant, plan: RacePlan, given: object, shop: Workshop) -> dict[str, Any]:
+    """For `meta`: the model's path, or None for a module that is run as it is; and the code, if the engine has any.
 
-    A file of the user's that won unchanged is not copied unless `output` asks for it.
+    A file of the user's that won unchanged is not copied unless an output is `given`.
     """
-    variant, path = winner.variant, None
+    variant, path, files = winner.variant, "", list[Path]()
     model, source = variant.model, locate(variant.model, "model", shop.progress)
-    if output is None and winner.file == source and "://" not in str(model):
+    if given is None and winner.file == source and "://" not in str(model):
         path = os.path.expanduser(str(model)) if Path(str(model)).name == winner.file.name else str(source)
+        files = shop.ask(variant.engine, _files, winner.file)
     elif not (shop.staging.lives(model) and shop.staging.loads_as_given(variant.engine, model)):
-        target = target_for(model, output, winner.file.suffix.lower(), shop)
-        with draft_of(target) as draft:
+        output = output_for(plan, given, winner.file.suffix.lower(), shop)
+        with output.draft() as draft:
             shop.ask(variant.engine, _copy, winner.file, draft)
-            publish(draft, target, source)
-        path = str(target)
-    return path, shop.ask(variant.engine, Host.recipe, winner.file, variant.settings, path or "")
+            files = output.publish(draft)
+        path = str(files[0])
+    code = shop.ask(variant.engine, Host.recipe, winner.file, variant.settings, shown := without_home(path))
+    if code and shown != path:
+        code = "import os\n" + re.sub(r"'~[^']*'", lambda text: f"os.path.expanduser({text[0]})", code)
+    return {"output": path or None, "code": code, **(written_meta(files) if files else {})}
+
+
+def _files(host: Host, model: Path) -> list[Path]:
+    return files_of(model)
 
 
 def _copy(host: Host, model: Path, draft: Path) -> None:

@@ -15,7 +15,7 @@ from perflab.experiments.racing.ground import Ground, RacePlan
 from perflab.experiments.racing.lineup import WorkerLineup
 from perflab.experiments.racing.race_report import race_result
 from perflab.experiments.tuning.goals import Goal, Judge, Metric, allows_loss, for_tuning
-from perflab.experiments.tuning.handover import hand_over, target_for
+from perflab.experiments.tuning.handover import hand_over, output_for
 from perflab.experiments.tuning.moves import Moves
 from perflab.experiments.tuning.report import add_search
 from perflab.experiments.tuning.search import Search
@@ -45,8 +45,7 @@ class TunePlan:
 def tune_model(plan: TunePlan, shop: Workshop, deliver: Callable[[Result], object]) -> None:
     """After an interrupt, what was found is delivered, but the answer is the default unless another was confirmed."""
     began, race = time.monotonic(), plan.race
-    if plan.output is not None:
-        target_for(race.model, plan.output, ".onnx", shop)
+    output_for(race, plan.output, ".onnx", shop).check()
     if race.samples and race.inputs is None and not race.shapes:
         race = dataclasses.replace(race, inputs=race.samples[0])
     lossy, given = allows_loss(race.terms, plan.metric), race.terms.tolerance if race.terms else None
@@ -70,15 +69,15 @@ def tune_model(plan: TunePlan, shop: Workshop, deliver: Callable[[Result], objec
         result.findings[:] = failed + [each for each in result.findings if each not in outcome.findings]
         winner = add_search(result, search, lineup.entrants)
         result.tables["fingerprints"] = fingerprints
-        path = code = None
+        result.meta |= {"output": None, "code": None}
         try:
             if outcome.ledger.ended != "interrupt":
-                path, code = hand_over(winner, plan.output, shop)
+                result.meta |= hand_over(winner, plan.race, plan.output, shop)
         except PerflabError as error:
             result.findings.insert(0, f"The winner was not handed over. {error}")
         took_s = time.monotonic() - began
         result.findings += overrun(outcome.ledger, took_s, race.budget)
-        result.meta |= {"output": path, "code": code, "wall_s": took_s, "digests": digests}
+        result.meta |= {"wall_s": took_s, "digests": digests}
         deliver(result)
 
     try:

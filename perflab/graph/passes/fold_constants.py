@@ -18,6 +18,8 @@ _SIZE_CAP = 262_144
 # ONNX's reference versions of these loop in Python, and would take minutes at the cap.
 _SLOW = re.compile("Resize|Upsample|Conv|Pool|GridSample|RoiAlign|Scatter|LRN|LSTM|GRU|RNN|DFT|STFT|Col2Im")
 _SLOW_SIZE_CAP = 1024
+# Room for a shape, or for a few numbers made from one.
+_SLACK_BYTES = 256
 
 
 class FoldConstants(FoldConstantsPass):
@@ -43,6 +45,16 @@ class FoldConstants(FoldConstantsPass):
                 value.name = value.name and f"{node.outputs[0].name}/{value.name}"
         return super().process_node(node, is_function)
 
+    def new_initializer(self, node: ir.Node, array: Any) -> Any:
+        """The file must not grow, as it would by widening packed weights, or by copying one that is still needed."""
+        freed = (value for value in set(node.inputs) if value and len(value.consumers()) == 1)
+        room = sum(
+            tensor.nbytes
+            for value in freed
+            if not value.is_graph_output() and (tensor := constant_of(value)) is not None
+        )
+        return None if getattr(array, "nbytes", 0) > room + _SLACK_BYTES else super().new_initializer(node, array)
+
     def replace_node(self, node: ir.Node, replacement: Any, root: ir.Graph | ir.Function) -> None:
         super().replace_node(node, replacement, root)
         self._folded += 1
@@ -54,6 +66,9 @@ class FoldConstants(FoldConstantsPass):
 
 def _can_fold(node: ir.Node, opset: int) -> bool:
     op = op_of(node)
+    # Engines know a quantised operator by the nodes around it.
+    if op == "DequantizeLinear":
+        return False
     # The reference softmaxes have only the meaning that opset 13 gave them.
     if op in ("", "Dropout", "Identity", *RANDOM) or (opset < 13 and op in ("Softmax", "LogSoftmax", "Hardmax")):
         return False
