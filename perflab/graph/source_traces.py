@@ -1,6 +1,5 @@
 """Taking out of a model what exporters note of the code that it came from: paths, source lines and stack traces."""
 
-import itertools
 import re
 
 import onnx_ir as ir
@@ -13,10 +12,10 @@ _TRACE = re.compile(r'\.py\(\d+\):|File ".*", line \d+|<ipython-input-')
 
 
 def drop_source_traces(model: ir.Model) -> None:
-    for graph in (model.graph, *model.functions.values()):
-        for node in ir.traversal.RecursiveGraphIterator(graph):
-            for part in itertools.chain([node], node.outputs):
-                for key in [key for key in part.metadata_props if key.startswith(_TRACES) and key != _KEPT]:
-                    del part.metadata_props[key]
-            if node.doc_string and _TRACE.search(node.doc_string):
-                node.doc_string = None
+    in_functions = (node for function in model.functions.values() for node in function.all_nodes())
+    for node in (*model.graph.all_nodes(), *in_functions):
+        for notes in (node.metadata_props, *(value.metadata_props for value in node.outputs)):
+            for key in [key for key in notes if key.startswith(_TRACES) and key != _KEPT]:
+                del notes[key]
+        if node.doc_string and _TRACE.search(node.doc_string):
+            node.doc_string = None

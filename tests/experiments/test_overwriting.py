@@ -14,6 +14,7 @@ from perflab import PerflabError
 from perflab.cli import main
 from perflab.experiments.models.drafts import Output
 from perflab.store.history import history
+from tests.support.kernel import Kernel
 from tests.support.models import normal, weighted
 
 TEXT = "g (float[N,64] x) => (float[N,64] y) { i = Identity(x)  y = MatMul(i, w) }"
@@ -125,12 +126,10 @@ def test_only_the_program_replaces_a_report_with_a_result_that_it_did_not_make(c
 
 
 def test_a_new_kernel_refuses_to_export_and_later_links_to_what_it_wrote():
-    from tests.support.kernel import Kernel
-
     subprocess.run([sys.executable, "-m", "perflab", "time", "--budget", "0.01", "1"], check=True, capture_output=True)
     with Kernel(Path.cwd()) as kernel:
         kernel.run("%load_ext perflab")
-        assert "`runs` lists them" in str(kernel.run("%perflab export report.html"))
+        assert "`runs` lists them" in str(kernel.attempt("%perflab export report.html"))
         assert not Path("report.html").exists()
         shown = kernel.run("r = %perflab time --budget 0.01 1\n%cd -q .perflab\np = %perflab export '../a <b>.html'")
         assert '<a href="a%20%3Cb%3E.html"' in str(shown)
