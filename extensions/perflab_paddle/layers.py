@@ -13,7 +13,7 @@ from paddle.static import InputSpec
 from perflab.accuracy.comparator import Comparator
 from perflab.accuracy.differences import Limit
 from perflab.accuracy.rounding import PRECISIONS, coarsest
-from perflab.conversion.borrowing import attributes_restored, objects_used, room_to_copy
+from perflab.conversion.borrowing import attributes_restored, copier, objects_used
 from perflab.conversion.outputs import of_type
 from perflab.conversion.protocol import Arrays, Job
 from perflab.core.errors import PerflabError
@@ -27,10 +27,10 @@ from perflab_paddle.hooks import SAVING
 def borrow(model: Any) -> Iterator[None]:
     owners = _layers_of(model)
     layers = [layer for owner in owners for layer in owner.sublayers(include_self=True)]
-    weights = [each for owner in owners for each in owner.parameters()]
-    weights *= room_to_copy(sum(each.size * each.element_size() for each in weights))
-    tensors = [*weights, *(each for owner in owners for each in owner.buffers())]
-    copies = [(each, each.numpy()) for each in tensors if each._is_initialized() and each.is_dense()]
+    tensors = [each for owner in owners for each in (*owner.parameters(), *owner.buffers())]
+    tensors = [each for each in tensors if each._is_initialized() and each.is_dense()]
+    copy = copier(sum(int(each.size) * each.element_size() for each in tensors))
+    copies = [(each, copy(each.numpy())) for each in tensors]
     tracer = paddle.base.framework._dygraph_tracer()
     # Layer.eval() also switches the whole process out of training mode.
     with attributes_restored(layers), contextlib.ExitStack() as stack:
@@ -47,7 +47,7 @@ def borrow(model: Any) -> Iterator[None]:
         finally:
             for tensor, value in copies:
                 if not np.array_equal(tensor.numpy(), value):
-                    tensor.set_value(value)
+                    tensor.set_value(np.array(value))
 
 
 def evaluate(model: Any, example: Example, arrays: Arrays) -> Arrays:

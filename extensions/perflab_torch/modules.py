@@ -5,9 +5,10 @@ import inspect
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import numpy as np
 import torch
 
-from perflab.conversion.borrowing import attributes_restored, objects_used, room_to_copy
+from perflab.conversion.borrowing import attributes_restored, copier, objects_used
 from perflab.conversion.outputs import named_leaves, of_type
 from perflab.core.errors import PerflabError
 from perflab.engines.example import Example
@@ -18,10 +19,9 @@ def borrow(model: Any) -> Iterator[None]:
     owners = _modules_of(model)
     for owner in owners:
         require_usable(owner)
-    weights = [each for owner in owners for each in owner.parameters()]
-    weights *= room_to_copy(sum(each.numel() * each.element_size() for each in weights))
-    tensors = [*weights, *(each for owner in owners for each in owner.buffers())]
-    copies = [(each, each.detach().to("cpu", copy=True)) for each in tensors if _is_dense(each)]
+    tensors = [each for owner in owners for each in (*owner.parameters(), *owner.buffers()) if _is_dense(each)]
+    copy = copier(sum(each.nbytes for each in tensors))
+    copies = [(each, copy(_bytes_of(each))) for each in tensors]
     with attributes_restored(part for owner in owners for part in owner.modules()):
         for owner in owners:
             owner.eval()
@@ -29,8 +29,13 @@ def borrow(model: Any) -> Iterator[None]:
             yield
         finally:
             for tensor, value in copies:
-                if not torch.equal(tensor.cpu(), value):
-                    tensor.data.copy_(value)
+                if not np.array_equal(_bytes_of(tensor), value):
+                    tensor.data.copy_(torch.tensor(value).view(tensor.dtype).view(tensor.shape))
+
+
+def _bytes_of(tensor: Any) -> Any:
+    """NumPy lacks some of torch's dtypes."""
+    return tensor.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy()
 
 
 def require_usable(module: Any) -> None:
@@ -122,7 +127,7 @@ def _is_plain(value: Any) -> bool:
 
 
 def _is_dense(tensor: Any) -> bool:
-    return bool(tensor.layout == torch.strided and not tensor.is_meta)
+    return bool(tensor.layout == torch.strided and not (tensor.is_meta or tensor.is_quantized) and tensor.numel())
 
 
 def _modules_of(model: Any) -> list[Any]:

@@ -2,9 +2,15 @@
 
 import contextlib
 import inspect
-from collections.abc import Iterable, Iterator
+import shutil
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+import numpy as np
+
+from perflab.core import units
+from perflab.core.errors import PerflabError
 from perflab.core.machine import free_memory
 
 
@@ -18,9 +24,26 @@ def objects_used(model: Any) -> list[Any]:
     return found
 
 
-def room_to_copy(weight_bytes: int) -> bool:
-    """A few layers change their weights as they run, so weights are copied, unless that would strain the memory."""
-    return weight_bytes < free_memory() / 4
+def copier(total_bytes: int) -> Callable[[Any], Any]:
+    """A few layers change their weights as they run, so weights are copied: to a file, if memory would be strained."""
+
+    def to_disk(array: Any) -> Any:
+        nonlocal end
+        copy, end = space[end : end + array.nbytes].view(array.dtype).reshape(array.shape), end + array.nbytes
+        copy[...] = array
+        return copy
+
+    if total_bytes < free_memory() / 4:
+        return np.array
+    with tempfile.TemporaryFile() as file:
+        # A mapped file that outgrew its disk would kill the process.
+        if shutil.disk_usage(tempfile.gettempdir()).free < total_bytes * 1.1:
+            raise PerflabError(
+                f"There is no room to copy the model's {units.size(total_bytes)} of weights, by which it is put "
+                "back as it was. Free some memory, or set TMPDIR to a larger disk."
+            )
+        space, end = np.memmap(file, np.uint8, "w+", shape=total_bytes + 1), 0
+    return to_disk
 
 
 @contextlib.contextmanager

@@ -1,4 +1,5 @@
 import ctypes
+import itertools
 import math
 
 import numpy as np
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 import perflab
 from perflab import PerflabError
 from perflab.experiments.bisection.search import guilty_sets
+from perflab.experiments.bisection.trials import Fault, Trials
 from perflab.graph.passes import catalogue
 from tests.support.models import RELU, saved
 
@@ -101,3 +103,10 @@ def test_no_fault_and_inputs_that_do_not_suit():
     assert "There is no fault" in repr(result)
     with pytest.raises(PerflabError, match="pass --inputs"):
         perflab.bisect(saved("g (float[4] x, int64[1] s) => (float[N] y) { y = Reshape(x, s) }"))
+
+
+def test_a_fault_that_comes_and_goes_blames_no_pass(monkeypatch):
+    faults = itertools.cycle([Fault("crashes or hangs", ""), None])
+    monkeypatch.setattr(Trials, "_try", lambda self, variant: next(faults))
+    with pytest.raises(PerflabError, match=r"comes and goes: it showed in [12] of 3 tries"):
+        perflab.bisect(saved(CHAIN))

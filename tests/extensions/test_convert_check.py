@@ -10,6 +10,7 @@ import transformers
 
 import perflab
 from perflab import PerflabError
+from perflab_torch.converter import TorchConverter
 
 pytestmark = pytest.mark.frameworks
 
@@ -105,3 +106,15 @@ def test_a_decoder_from_the_genai_builder_runs_with_no_inputs(precision):
     assert result.frame.loc[0, ["verdict", "outputs"]].tolist() == ["baseline", "match"]
     checks = perflab.optimize("built/model.onnx", output="out/model.onnx").tables["checks"]
     assert checks["inputs"].str.endswith("in a step with a past").any()
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16])
+def test_weights_too_large_for_memory_are_put_back_too(dtype, monkeypatch):
+    monkeypatch.setattr("perflab.conversion.borrowing.free_memory", lambda: 0)
+    table = torch.nn.Embedding(5, 3, max_norm=0.1).to(dtype)
+    table.register_buffer("odd", torch.ones(3, dtype=torch.bool))
+    before = table.weight.clone()
+    with TorchConverter().borrow(table):
+        table(torch.arange(5))
+        assert not torch.equal(table.weight, before)
+    assert torch.equal(table.weight, before)

@@ -47,6 +47,8 @@ def bisect_model(plan: RacePlan, shop: Workshop) -> Result:
     ]
     cures = _cures(given.without([members[0] for members in sets], "")) if fault else ()
     cure = next((each for each in cures if trials.fault(each) is None), None)
+    for variant in filter(None, [*map(only, sets), cure] if sets else [given, cure]):
+        trials.confirm(variant)
     tensor = first_wrong_tensor(trials.ground, given, fault.case) if fault and fault.kind == WRONG else None
     tries = [
         (number, *_outcome(variant, found, suspects)) for number, (variant, found) in enumerate(trials.log.values(), 1)

@@ -15,6 +15,7 @@ from perflab.experiments.variants import Variant
 from perflab.experiments.workshop import Workshop
 
 WRONG = "gives wrong outputs"
+_REPEATS = 2
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,15 @@ class Trials:
             self.ground.shop.progress.show(1 - 0.85 ** len(self.log), f"try {len(self.log) + 1}")
             self.log[key] = variant, self._try(variant)
         return self.log[key][1]
+
+    def confirm(self, variant: Variant) -> None:
+        """A search takes each try at its word, so a fault that comes and goes would make it blame any pass."""
+        showed = [self.fault(variant) is not None, *(self._try(variant) is not None for _ in range(_REPEATS))]
+        if len(set(showed)) > 1:
+            raise PerflabError(
+                f"The fault comes and goes: it showed in {sum(showed)} of {len(showed)} tries of one set-up, so no "
+                "pass can be blamed. Try --threads 1, or other --inputs."
+            )
 
     def _try(self, variant: Variant) -> Fault | None:
         ground, doing = self.ground, "can't be rewritten"
