@@ -22,7 +22,7 @@ import perflab
 from benchmarks.figure import Figure, trials
 from benchmarks.seeded import faults
 from benchmarks.seeded.subjects import FOLDER, Subject, plain_outputs, subjects
-from perflab.accuracy.comparison import DIFFER, MATCH, NOT_CHECKED
+from perflab.accuracy.comparison import DIFFER, MATCH, NOT_CHECKED, Comparison
 from perflab.accuracy.fingerprints import Fingerprint, compare_fingerprints
 from perflab.experiments.checking.reference import Terms
 from perflab.experiments.racing.ground import Ground, RacePlan
@@ -53,7 +53,7 @@ class Judge:
             list(lineup(["variant"]))
         if not seen:
             return _FAILED, False
-        print(f"  {entrant.comparison}", file=sys.stderr)
+        _log(entrant.comparison or Comparison())
         assert self.ground.reference is not None
         return entrant.comparison.status if entrant.comparison else DIFFER, _peer_passes(
             self.ground.reference.outputs, seen[0]
@@ -66,6 +66,10 @@ def _judge(subject: Subject, real: bool = False) -> Iterator[Judge]:
     plan = RacePlan(subject.file, resolve_variants({"model": subject.file}, None), inputs, shapes, terms=Terms())
     with open_workshop("run", 600) as shop:
         yield Judge(Ground(plan, shop))
+
+
+def _log(found: Comparison, how: str = "") -> None:
+    print(f"  {how}{found.status}, {found.error:.2g} of {found.limit:.2g}. {found.reason or ''}", file=sys.stderr)
 
 
 def _peer_passes(expected: Any, found: Any) -> bool:
@@ -112,7 +116,7 @@ def _stored_catches(subject: Subject, file: Path, baseline: Sequence[Fingerprint
             found = compare_fingerprints(baseline, reference.fingerprints(), reference.limit)
     except perflab.PerflabError:
         return True
-    print(f"  stored: {found}", file=sys.stderr)
+    _log(found, "stored: ")
     return found.status != MATCH
 
 

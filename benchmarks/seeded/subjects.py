@@ -75,6 +75,13 @@ def plain_outputs(model: Path | bytes, feed: Feed) -> list[Any]:
 
 def subjects() -> Iterator[Subject]:
     FOLDER.mkdir(parents=True, exist_ok=True)
+    photos = {"pixel_values": _photos()}
+    file = _export("microsoft/resnet-50", "AutoModelForImageClassification", photos)
+    yield Subject("ResNet-50", file, photos, lambda outputs: _centred(outputs[0]))
+    yield Subject("DINOv2", _export("facebook/dinov2-small", "AutoModel", photos), photos)
+    yield Subject("Piper", models.piper(), _phonemes(), shapes={"input": (1, 32)})
+    speech = {"input_features": _speech()}
+    yield Subject("Whisper's encoder", _export("openai/whisper-tiny", "AutoModel", speech, "encoder"), speech)
     pairs, short = _tokens("sentence-transformers/all-MiniLM-L6-v2", QUESTIONS, REPLIES), {"input_ids": (1, 32)}
     real = pairs["attention_mask"] == 1
     yield (minilm := Subject("MiniLM", models.minilm(), pairs, lambda outputs: outputs[0][real], short))
@@ -86,13 +93,6 @@ def subjects() -> Iterator[Subject]:
     text = _tokens(name, REPLIES)
     file = _export(name, "AutoModelForCausalLM", text, use_cache=False)
     yield Subject("DistilGPT2", file, text, lambda outputs: _centred(outputs[0][text["attention_mask"] == 1]), short)
-    photos = {"pixel_values": _photos()}
-    file = _export("microsoft/resnet-50", "AutoModelForImageClassification", photos)
-    yield Subject("ResNet-50", file, photos, lambda outputs: _centred(outputs[0]))
-    yield Subject("DINOv2", _export("facebook/dinov2-small", "AutoModel", photos), photos)
-    yield Subject("Piper", models.piper(), _phonemes(), shapes={"input": (1, 32)})
-    speech = {"input_features": _speech()}
-    yield Subject("Whisper's encoder", _export("openai/whisper-tiny", "AutoModel", speech, "encoder"), speech)
 
 
 def _centred(logits: Any) -> Any:

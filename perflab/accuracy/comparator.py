@@ -42,7 +42,7 @@ class Comparator:
         # Beside outputs that were compared, one that is all noise takes nothing away.
         if any(not one.gaps for one in each):
             each = [one if math.isnan(one.error) else replace(one, gaps=(), notes=one.gaps) for one in each]
-        kinds = ((name, _kind(self.outputs[name]), _kind(outputs[other])) for name, other in pairs.items())
+        kinds = ((name, kind_of(self.outputs[name]), kind_of(outputs[other])) for name, other in pairs.items())
         notes = tuple(f"the output {name!r} is {theirs}, not {ours}" for name, ours, theirs in kinds if ours != theirs)
         return worst_of([*each, naming(list(self.outputs), list(outputs), pairs), Comparison(notes=notes)])
 
@@ -86,7 +86,7 @@ def naming(ours: Sequence[str], theirs: Sequence[str], pairs: Mapping[str, str])
     return Comparison(notes=tuple(notes), missing=missing)
 
 
-def _kind(value: Any) -> str:
+def kind_of(value: Any) -> str:
     if hasattr(value, "dtype"):
         return "text" if value.dtype.kind in "OUS" else str(value.dtype.name)
     return "a map" if isinstance(value, Mapping) else "a sequence" if isinstance(value, list | tuple) else "no tensor"

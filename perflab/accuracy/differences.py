@@ -102,7 +102,7 @@ class Expected:
             error = max(error, LEAST_LABEL_ERROR)
         most = max(limit.tolerance, tied // 2 / self._places * limit.follows_noise)
         if error > most:
-            return Comparison(error, most, f"{self.title} has other labels {self._where(wrong, wrong)}")
+            return Comparison(error, most, f"{self.title} differs {self._where(wrong, wrong)}")
         all_ties = tied > UNSTABLE * self._places
         return Comparison(error, most, gaps=(f"rounding alone changes the labels in {self.title}",) * all_ties)
 

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from perflab.accuracy.comparator import Comparator, naming, pair_names
+from perflab.accuracy.comparator import Comparator, kind_of, naming, pair_names
 from perflab.accuracy.comparison import Comparison, worst_of
 from perflab.accuracy.differences import LEAST_LABEL_ERROR, NOISE_MARGIN, UNSTABLE, Expected, Limit
 from perflab.accuracy.padding import MASKED
@@ -43,6 +43,7 @@ class Fingerprint(NamedTuple):
 
     inputs: str
     output: str
+    dtype: str
     form: str
     kind: str
     weight: float
@@ -61,7 +62,16 @@ def take_fingerprints(inputs: Mapping[str, Any], comparator: Comparator) -> Iter
         errors = [_error(own, _project(expected, other, kind, key), kind, weight) for other in others]
         noise = float(f"{max([_rounding_of_one(expected, kind), *errors]):.2g}")
         text = base64.b64encode(own.astype(_STORED).tobytes()).decode()
-        yield Fingerprint(_hash(key, b"inputs"), name, _form(expected, key), kind, weight, noise, text)
+        yield Fingerprint(
+            _hash(key, b"inputs"),
+            name,
+            kind_of(comparator.outputs[name]),
+            _form(expected, key),
+            kind,
+            weight,
+            noise,
+            text,
+        )
 
 
 def fingerprints_table(fingerprints: Sequence[Fingerprint]) -> "pd.DataFrame":
@@ -88,6 +98,10 @@ def compare_fingerprints(before: Sequence[Fingerprint], after: Sequence[Fingerpr
         pairs = pair_names(*({name: each.form for name, each in side.items()} for side in (old, new)))
         usable = [name for name in pairs if old[name].noise < UNSTABLE]
         comparisons += [_compare(old[name], new[pairs[name]], limit) for name in usable]
+        retyped = ((name, old[name].dtype, new[other].dtype) for name, other in pairs.items())
+        comparisons.append(
+            Comparison(notes=tuple(f"the output {a!r} is {c}, not {b}" for a, b, c in retyped if b != c))
+        )
         noise = tuple(f"rounding alone changes the output {name!r} entirely" for name in pairs if name not in usable)
         comparisons += [
             naming(list(old), list(new), pairs),

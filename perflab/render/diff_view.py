@@ -69,7 +69,12 @@ def check_view(result: Result) -> Layout:
 def _causes(frame: pd.DataFrame) -> list[str]:
     failing = frame[~frame["passed"]]
     unproven = any(map(is_unchecked, failing.to_dict("records")))
-    said = _changes(failing[failing["verdict"] != "faster"], every_failure=True)
+    said = _changes(
+        failing[
+            failing["verdict"].isin(["wrong", "failed"]) | failing.get("regressed", failing["verdict"] == "slower")
+        ],
+        every_failure=True,
+    )
     return said + ["The outputs could not be compared with the baseline's."] * unproven or ["No row could be compared."]
 
 

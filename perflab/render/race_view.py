@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from perflab.accuracy.comparison import DIFFER
+from perflab.accuracy.comparison import DIFFER, NOT_CHECKED
 from perflab.core import units
 from perflab.core.result import Result
 from perflab.render.output_check import rows_in_words
@@ -82,6 +82,8 @@ def race_view(result: Result) -> Layout:
         sentences.append(rows_in_words(frame))
     elif differing := [repr(row.variant) for row in rows if getattr(row, "outputs", "") == DIFFER]:
         sentences.insert(0, f"The values differ: {' and '.join(differing)} may not do the same job as the rest.")
+    elif any(getattr(row, "outputs", "") == NOT_CHECKED and row.verdict in ("faster", "slower") for row in rows):
+        sentences.append("Not all give a value that could be compared.")
     return Layout(race_context(result), " ".join(filter(None, sentences)), blocks)
 
 

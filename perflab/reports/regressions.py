@@ -19,7 +19,7 @@ from perflab.reports.time_differences import DRIFT, diff_times, inputs_of, match
 Row = Mapping[Any, Any]
 _TIMES = ("before_s", "after_s", "ratio", "ratio_low", "ratio_high")
 _COLUMNS = dict.fromkeys(_TIMES, float) | {"verdict": "str", "max_error": float, "paired": bool, "passed": bool}
-_COLUMNS |= {"error": "str", "outputs": "str", "reason": "str", "compared": bool, "unchanged": bool}
+_COLUMNS |= {"error": "str", "outputs": "str", "reason": "str", "compared": bool, "regressed": bool, "unchanged": bool}
 _PLACE = ("model", "shape", "batch")
 # A row that was wrong in the baseline too may be this many times as far off, unless that could hide anything.
 _LEEWAY, _HIDES_ALL = 2, 0.5
@@ -73,7 +73,7 @@ def raced_row(name: str, race: Result, before: Row, threshold: float, check: boo
     old, new = race.frame.to_dict("records")
     row = {"variant": name, "before_s": old["median_s"], "after_s": new["median_s"], "paired": True}
     row |= {key: new[key] for key in (*_TIMES[2:], "verdict", "max_error", "error", "outputs", "reason")}
-    row["unchanged"] = _is_same(old, new)
+    row |= {"unchanged": _is_same(old, new), "notes": race.meta["output_notes"].get(new["variant"], ())}
     regressed = new["ratio_low"] > 1 and new["ratio"] > 1 + threshold
     hides_all = not old["max_error"] < _HIDES_ALL
     return _decided(row, {**before, "max_error": math.nan if hides_all else old["max_error"]}, regressed, check)
@@ -94,7 +94,7 @@ def _stored_outputs(row: Row, before: Row, after: Row, baseline: Result, result:
     gaps = [*found.gaps, *(each.get("reason") for each in (after, before) if each.get("outputs") == NOT_CHECKED)]
     if gaps:
         return {"outputs": NOT_CHECKED, "reason": gaps[0]}
-    return {"max_error": max(found.error, after["max_error"])}
+    return {"max_error": max(found.error, after["max_error"]), "notes": found.notes}
 
 
 def _fingerprints_at(row: Row, result: Result) -> list[Fingerprint]:
@@ -122,7 +122,11 @@ def _decided(row: dict[str, Any], before: Row, regressed: bool, needs_outputs: b
     else:
         passed = True
     unproven = needs_outputs and row["outputs"] == NOT_CHECKED and verdict not in ("new", "gone", "failed")
-    return row | {"compared": compared, "passed": passed and (row["unchanged"] or not (regressed or unproven))}
+    return row | {
+        "compared": compared,
+        "regressed": regressed,
+        "passed": passed and (row["unchanged"] or not (regressed or unproven)),
+    }
 
 
 def check_times(
@@ -133,6 +137,8 @@ def check_times(
     frame = frame.reindex(columns=[*keys, *_COLUMNS]).astype(_COLUMNS)
     compared = frame[frame["compared"]]
     findings = list(_faults(frame, check))
+    if changes := list(dict.fromkeys(note for row in rows for note in row.get("notes", ()))):
+        findings.append(f"Against the baseline, {listed(changes)}.")
     if compared.empty:
         findings.append("No row could be compared with the baseline's, so the check fails.")
     if left_out := (~frame["compared"] & frame["passed"]).sum():

@@ -32,6 +32,12 @@ class _Watched:
     returned: int | None = None
     cache_hit: str = ""
 
+    @property
+    def fills_a_buffer(self) -> bool:
+        """It returns an array that it knows by a name, and not as an item of a table."""
+        name, data = self.reach.data.get(self.returned or 0, ("", None))
+        return hasattr(data, "shape") and "[" not in name
+
 
 @dataclass
 class Caveats:
@@ -63,17 +69,22 @@ class Caveats:
 
     def found(self, first_s: Mapping[str, float], median_s: Mapping[str, float], awaited: bool) -> list[Caveat]:
         """`median_s` has the variants that were timed."""
-        caveats, slowest = [], max(median_s.values(), default=0)
+        caveats, base = [], next(iter(median_s), "")
         for name, median in median_s.items():
             watched, first = self._watched[name], first_s[name]
+            rival = max(median_s.values()) if name == base else median_s[base]
             factor = first / median if first - median > _LEAST_EXTRA_S and median > 0 else 1
             if caveat := self._changed_data(name, factor >= _SLOW_FIRST_WITH_A_CHANGE):
                 caveats.append(caveat)
             elif watched.cache_hit:
                 caveats.append(_cached(name, f"is answered from the cache of `{watched.cache_hit}`"))
-            elif factor >= _SLOW_FIRST and median < slowest < 2 * first:
+            elif factor >= _SLOW_FIRST and median < rival < 2 * first:
                 caveats.append(_slow_first(name, factor))
-            elif median * _CACHED_SPEED_UP < slowest and not awaited and _repeats_an_object(watched.once):
+            elif (
+                median * _CACHED_SPEED_UP < rival
+                and not (awaited or watched.fills_a_buffer)
+                and _repeats_an_object(watched.once)
+            ):
                 caveats.append(_cached(name, "returns the same object every time, as from a cache"))
         return caveats
 

@@ -91,3 +91,14 @@ def test_a_sweep_is_compared_point_by_point():
         weighted(TEXT.replace("y = Tanh(a)", "b = Identity(a)  y = Tanh(b)"), w=weight)
         result = perflab.check(perflab.sweep("model.onnx", batch=[1, 2], budget=0.01), "baseline.json", "100000%")
         assert list(result.frame["passed"]) == [passed, passed]
+
+
+@pytest.mark.parametrize("file", ["model.onnx", "new.onnx"], ids=["stored", "raced"])
+def test_a_new_name_or_dtype_is_named(file):
+    export()
+    weighted(
+        "g (float[N,8] x) => (double[N,8] z) { a = MatMul(x, w)  y = Tanh(a)  z = Cast<to = 11>(y) }", file, w=WEIGHT
+    )
+    result = check(file)
+    assert result.meta["passed"]
+    assert all(words in result.findings[0] for words in ("'y' is called 'z'", "is float64, not float32"))

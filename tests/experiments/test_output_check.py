@@ -80,6 +80,31 @@ def test_every_command_says_not_checked_before_its_tables(command):
     assert "not checked" in " ".join(lead.split())
 
 
+def test_a_fault_that_a_batch_of_one_hides_is_found_and_a_lost_free_axis_is_named():
+    text = "g (float[%s,4] x) => (float[N,4] y) <int64[1] rows = {0}> { m = %s  y = Add(x, m) }"
+    right = text % ("N", "Identity(x)")
+    assert against(right, text % ("N", "ReduceMean(x, rows)")).findings[0].startswith("'bad' is wrong: at x 2x4,")
+    assert (
+        "In 'bad', it can't be run at x 2x4, as the original can." in against(right, text % (1, "Identity(x)")).findings
+    )
+
+
+def test_a_branch_that_only_the_new_model_has_counts_too():
+    result = against("g (float[4] x, float[4] z) => (float[4] y) { y = Tanh(x) }", RARE % "Sin")
+    assert list(result.frame["outputs"]) == ["match", "not checked"]
+
+
+def test_a_classifier_that_gives_one_label_is_checked_on_many_inputs():
+    text = "g (float[1,16] x) => (int64[1] y) { z = MatMul(x, w)  y = ArgMax<axis = 1, keepdims = 0>(z) }"
+    weight = normal(16, 4)
+    others = {
+        str(seed): {"model": weighted(text, f"{seed}.onnx", w=weight + normal(16, 4, seed=seed) / 2)}
+        for seed in (1, 2, 3)
+    }
+    result = perflab.run(weighted(text, w=weight), {"own": {}, **others}, budget=0.01)
+    assert list(result.frame["outputs"]) == ["match", "differ", "differ", "differ"]
+
+
 def test_real_inputs_turn_that_into_a_match_in_words():
     result = perflab.run(saved(EMPTY), inputs={"x": np.float32([0, 100] * 4)}, budget=0.01)
     assert "Outputs match: max error 0, within the limit of 0.0001." in " ".join(str(result).split())

@@ -108,7 +108,9 @@ def _stored_ids(name: str | None = None) -> set[str]:
 
 
 def _names(results: list[Result]) -> str:
-    return ", ".join(repr(result.name) for result in results[:8]) + ", …" * (len(results) > 8)
+    return ", ".join(f"{result.name!r} ({result.kind}, {result.id})" for result in results[:8]) + ", …" * (
+        len(results) > 8
+    )
 
 
 def _expand(path: Path) -> list[Path]:

@@ -1,5 +1,6 @@
 """Copies of a model, changed in memory, that show what a plain run can't: its noise, its overflows, its branches."""
 
+import contextlib
 import json
 import math
 import tempfile
@@ -11,6 +12,7 @@ import onnx
 import onnxruntime as ort
 from onnx import TensorProto, helper, numpy_helper
 
+from perflab.core.errors import PerflabError
 from perflab.engines.onnx_traits import bodies_of, branches_of, constants_of, precisions_in
 from perflab.engines.onnxruntime.options import session_options
 from perflab.engines.onnxruntime.session import create_session, run_session
@@ -126,7 +128,8 @@ def untaken_branches(path: Path, feeds: Sequence[Mapping[str, Any]], folder: Pat
         options.enable_profiling, options.profile_file_prefix = True, str(Path(scratch, "branches"))
         copy = _Copy(model, path, options)
         for feed in feeds:
-            copy.run(feed)
+            with contextlib.suppress(PerflabError):
+                copy.run(feed)
         events = json.loads(Path(copy.session.end_profiling()).read_bytes())
     ran = {event["name"].removesuffix("_kernel_time") for event in events}
     return [description for mark, description in marks.items() if mark not in ran]

@@ -1,15 +1,11 @@
 """Trying one set-up of a model, to see whether and how it goes wrong."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any
 
-from perflab.accuracy.comparator import Outputs
 from perflab.core.errors import PerflabError
 from perflab.engines.host import Host
 from perflab.engines.worker import WorkerError
-from perflab.experiments.checking.cases import outputs_or_refusal
 from perflab.experiments.racing.ground import Ground, RacePlan
 from perflab.experiments.variants import Variant
 from perflab.experiments.workshop import Workshop
@@ -61,11 +57,8 @@ class Trials:
                 worker.ask(Host.start, variant.engine)
                 worker.ask(Host.load, entrant.file, entrant.variant.settings)
                 doing = "fails to run"
-                ask: Callable[[dict[str, Any]], Outputs] = lambda values: worker.ask(Host.outputs, values)  # noqa: E731
-                own = entrant.feed.values
-                outputs: list[Outputs | PerflabError] = [] if self.unrunnable else [ask(own)]
-                cases = ground.reference.cases[1:] if ground.reference else ()
-                outputs += [outputs_or_refusal(ask, case, own) for case in cases]
+                cases = ground.reference.cases if ground.reference else ()
+                outputs = [] if self.unrunnable else entrant.outputs(cases, worker)
         except PerflabError as error:
             died = isinstance(error, WorkerError) and str(error).startswith("The worker")
             return Fault("crashes or hangs" if died else doing, str(error))

@@ -16,7 +16,7 @@ from perflab.engines.protocol import InputSpec, Traits
 from perflab.engines.worker import WorkerError
 from perflab.experiments.feeds.inputs import Feed, make_feed
 from perflab.experiments.feeds.roles import is_segments, length_inputs
-from perflab.experiments.feeds.shapes import cached_step_shapes, shapes_of, show_shapes
+from perflab.experiments.feeds.shapes import cached_step_shapes, other_shapes, shapes_of, show_shapes
 
 _MOST_CHOICES = 16
 
@@ -32,6 +32,11 @@ class Case:
     values: Mapping[str, Any]
     resized: bool = False
     optional: bool = False
+
+    @property
+    def is_for_other_graphs(self) -> bool:
+        """Another size is not run on mere settings of the model: it could make an engine compile or tune anew."""
+        return self.resized and self.optional
 
     @property
     def title(self) -> str:
@@ -64,6 +69,13 @@ def more_cases(feed: Feed, specs: list[InputSpec], traits: Traits) -> Iterator[C
     if (shapes := cached_step_shapes(specs, shapes_of(feed.values))) and (step := at_shapes(feed, specs, shapes)):
         switches = {name: np.ones_like(value) for name, value in step.items() if _is_switch(value) and "cache" in name}
         yield Case("in a step with a past", step | switches, resized=True)
+
+
+def second_size(feed: Feed, specs: list[InputSpec]) -> Case | None:
+    """With the free dimensions changed. At a batch of one, a model that mixes its rows up would pass."""
+    sizes = shapes_of(feed.values)
+    values = (others := other_shapes(specs, sizes)) != sizes and at_shapes(feed, specs, others)
+    return Case(f"at {show_shapes(values)}", values, resized=True) if values else None
 
 
 def at_shapes(feed: Feed, specs: list[InputSpec], shapes: Mapping[str, tuple[int, ...]]) -> dict[str, Any] | None:

@@ -1,6 +1,6 @@
 """Outputs that would match whatever was done to the model."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from perflab.accuracy.comparator import Comparator, Outputs
 from perflab.accuracy.differences import Expected
 from perflab.accuracy.padding import Padding
 from perflab.accuracy.rounding import is_floating
+from perflab.core.errors import PerflabError
 
 
 def all_finite(outputs: Outputs, padding: Padding | None = None) -> bool:
@@ -59,3 +60,11 @@ def _is_finite(expected: Expected) -> bool:
 def _is_flat(expected: Expected) -> bool:
     array = expected.tensor.array
     return bool(not array.size or (array == array.flat[0]).all())
+
+
+def branch_gaps(untaken_branches: Callable[[], list[str]]) -> list[str]:
+    try:
+        untaken = untaken_branches()
+    except PerflabError as error:
+        return [f"it is unknown which branches ran ({str(error).rstrip('.')})"]
+    return [f"{first} was never taken" + f", nor {len(untaken) - 1} more" * (len(untaken) > 1) for first in untaken[:1]]

@@ -11,6 +11,9 @@ from perflab.engines.registry import own_engine
 from perflab.experiments.checking.reference import Reference
 from perflab.experiments.workshop import Workshop
 
+# An overflow may be harmless, as a mask's is. It is named only if it does more than the rounding.
+_FAR_WORSE = 10
+
 
 def with_true_float16(usual: Comparison, file: Path, reference: Reference, shop: Workshop) -> Comparison:
     """The `usual` comparison of a variant, or a worse one if it computes in float16 and the reference doesn't."""
@@ -30,7 +33,8 @@ def with_true_float16(usual: Comparison, file: Path, reference: Reference, shop:
             # What the model can't run at all is the usual comparison's to report.
             with contextlib.suppress(PerflabError):
                 found = reference.compare(number, worker.ask(Host.outputs, values))
-                if found.differs and (overflow := worker.ask(Host.notes)):
+                worse = not usual.differs or found.error > _FAR_WORSE * usual.error
+                if found.differs and worse and (overflow := worker.ask(Host.notes)):
                     return replace(
                         worst_of([usual, found]), mismatch=f"{overflow[0]}; in true float16, {found.mismatch}"
                     )

@@ -17,14 +17,22 @@ from perflab.core import checks
 from perflab.core.errors import PerflabError
 from perflab.engines.protocol import InputSpec
 from perflab.engines.worker import WorkerError
-from perflab.experiments.checking.cases import Case, masks_from_lengths, more_cases, other_padding, other_values
-from perflab.experiments.checking.gaps import all_finite, gaps_in, unchanging
+from perflab.experiments.checking.cases import (
+    Case,
+    masks_from_lengths,
+    more_cases,
+    other_padding,
+    other_values,
+    second_size,
+)
+from perflab.experiments.checking.gaps import all_finite, branch_gaps, gaps_in, unchanging
 from perflab.experiments.checking.sources import Run, Source
 from perflab.experiments.feeds.inputs import Feed, make_feed
 from perflab.experiments.workshop import Workshop
 
 NO_CHECK = "pass --no-check (check=False)"
 _MOST_SEEDS = 3
+_ENOUGH_LABELS, _MOST_FOR_LABELS = 200, 32
 
 
 @dataclass(frozen=True)
@@ -88,19 +96,23 @@ class Reference:
                 f"The model's outputs are random: two runs on one input differ. To {job} it, {NO_CHECK}."
             )
 
-    def compare(self, number: int, outputs: Outputs | PerflabError, fixed_shapes: bool = False) -> Comparison:
+    def compare(self, number: int, outputs: Outputs | PerflabError | None, fixed_shapes: bool = False) -> Comparison:
         """On one case. `fixed_shapes` excuses a variant that was made for the feed's shapes from taking others."""
         case = self.cases[number]
+        if outputs is None:
+            return Comparison()
         if not isinstance(outputs, PerflabError):
             found = self.comparators[number].compare(outputs).on(case.label)
             return found.needing_all() if self.terms.needs_all else found
-        if case.resized and fixed_shapes:
+        if case.is_for_other_graphs and not self.terms.needs_all:
+            return Comparison(notes=(f"it can't be run {case.label}, as the original can",))
+        if case.resized and fixed_shapes and not case.optional:
             return Comparison(gaps=(f"it can't be run {case.label}",))
         failure = Comparison(math.inf, self.limit.tolerance, f"it fails: {str(outputs).rstrip('.')}")
-        return Comparison() if case.optional else failure.on(case.label)
+        return Comparison() if case.optional and not case.resized else failure.on(case.label)
 
-    def judge(self, outputs: Sequence[Outputs | PerflabError], fixed_shapes: bool = False) -> Comparison:
-        """`outputs` are a variant's on each of the cases, or what it raised."""
+    def judge(self, outputs: Sequence[Outputs | PerflabError | None], fixed_shapes: bool = False) -> Comparison:
+        """`outputs` are a variant's on each of the cases, or what it raised, or None for one that it was spared."""
         each = [self.compare(number, outputs[number], fixed_shapes) for number in self.judged]
         return over_cases([*each, Comparison(gaps=tuple(self.gaps))])
 
@@ -121,8 +133,12 @@ def reference_of(
 ) -> Reference:
     """On the inputs and shapes as the user gave them."""
     shop.progress.show(0, "running the reference")
+
+    def more(feed: Feed) -> list[Case]:
+        return [replace(case, optional=True)] if (case := second_size(feed, specs)) else []
+
     try:
-        return take_reference(source, specs, functools.partial(make_feed, specs, inputs, shapes), terms, samples)
+        return take_reference(source, specs, functools.partial(make_feed, specs, inputs, shapes), terms, samples, more)
     except WorkerError as error:
         raise PerflabError(f"The model failed with optimisation off, so there is no reference. {error}") from None
 
@@ -146,19 +162,14 @@ def take_reference(
             taking.add_sample(Case(f"on sample {number}", sample.values))
         for case in () if samples else (*more_cases(first, specs, traits), *more(first)):
             taking.attempt(case)
+        if not samples:
+            taking.add_more_labels(first)
         constant = taking.constant_outputs(samples[0] if samples else first)
     judged = [reference.comparators[number] for number in reference.judged]
     reference.gaps = gaps_in(judged, constant)
     if traits.branches:
-        try:
-            untaken = source.untaken_branches([reference.cases[number].values for number in reference.judged])
-            reference.gaps += (
-                [f"{untaken[0]} was never taken" + f", nor {len(untaken) - 1} more" * (len(untaken) > 1)]
-                if untaken
-                else []
-            )
-        except PerflabError as error:
-            reference.gaps.append(f"it is unknown which branches ran ({str(error).rstrip('.')})")
+        feeds = [reference.cases[number].values for number in reference.judged]
+        reference.gaps += branch_gaps(lambda: source.untaken_branches(feeds))
     return reference
 
 
@@ -239,22 +250,30 @@ class _Taking:
             cause = f"the original rejects it: {error}"
         self._reference.findings += [f"The check {case.label} was skipped, because {cause}"] * (not case.optional)
 
+    def add_more_labels(self, feed: Feed) -> None:
+        """A classifier's one label is often right by chance, so a model that gives nothing else gets more inputs."""
+        tensors = [each.tensor for each in self._reference.comparators[0].expected.values()]
+        count = sum(each.array.size for each in tensors)
+        if count and all(each.holds_labels for each in tensors):
+            for seed in range(_MOST_SEEDS + 1, _MOST_SEEDS + 1 + min(_MOST_FOR_LABELS, _ENOUGH_LABELS // count)):
+                with contextlib.suppress(PerflabError):
+                    if values := other_values(feed, self._specs, seed):
+                        self._add_like_first(Case("on another input", values), self._run(values), self._own)
+
     def constant_outputs(self, feed: Feed) -> list[str]:
         """Those that stay the same for other inputs. A second generated input is one more case, too."""
         reference, tried = self._reference, False
         first, *others = (reference.comparators[number] for number in reference.judged)
         constant = unchanging(first, list(first.expected), [each.outputs for each in others])
+        generated = not reference.samples and feed.values.keys() == set(feed.generated)
         for seed in range(1, _MOST_SEEDS + 1):
-            counts = seed == 1 and not reference.samples and feed.values.keys() == set(feed.generated)
+            counts = seed == 1 and generated
             if not (constant or counts) or (values := other_values(feed, self._specs, seed)) is None:
                 continue
             with contextlib.suppress(PerflabError):
                 outputs, tried = self._run(values), True
                 constant = unchanging(first, before := constant, [outputs])
-                if (
-                    counts
-                    or (constant != before and feed.values.keys() == set(feed.generated) and not reference.samples)
-                ) and all_finite(outputs):
+                if (counts or (generated and constant != before)) and all_finite(outputs):
                     self._add_like_first(Case("on another input", values), outputs, self._own)
         return constant if tried or reference.samples > 1 else []
 

@@ -15,6 +15,7 @@ from perflab.engines.host import Host
 from perflab.engines.protocol import InputSpec, Settings
 from perflab.engines.registry import all_engines, find_engine, own_engine
 from perflab.engines.worker import WorkerError
+from perflab.experiments.checking.branches import with_own_branches
 from perflab.experiments.checking.cases import Case
 from perflab.experiments.checking.reference import NO_CHECK, Reference, Terms, reference_of, take_reference, with_case
 from perflab.experiments.checking.sources import FileSource, LiveSource, Source, source_of
@@ -94,6 +95,8 @@ class ConversionCheck:
             self._compared.append((case.title, found))
             if found.differs:
                 raise PerflabError(_refusal(case, found))
+        if self.reference and self.chain.example and not self.chain.function:
+            self.reference.gaps += with_own_branches(Comparison(), file, self.reference, self.shop).gaps
         # Compiled code checks its own guards, and is compiled again where they fail.
         for edge in () if self.chain.function else edges(self._axes, conditions, evaluate):
             self.bounds.record(edge, *self._try(file, edge))

@@ -21,7 +21,7 @@ from perflab.experiments.feeds.roles import (
     true_means_padding,
     with_ranks,
 )
-from perflab.experiments.feeds.shapes import Shape, complete_shapes, read_shapes, shapes_of, show_shape
+from perflab.experiments.feeds.shapes import Shape, complete_shapes, read_shapes, shapes_of, show_shape, show_shapes
 
 _NUMBER_TYPES = re.compile(r"bool|u?int(8|16|32|64)|float(16|32|64)")
 _UNKNOWN_VOCABULARY = 100
@@ -39,7 +39,7 @@ class Feed:
     def explain(self, cause: object) -> str:
         """The cause of a failed run, with the likely cure if the inputs were made up."""
         advice = " The generated inputs may not suit this model: pass --inputs, or other sizes with --shape."
-        return f"{cause}{advice if self.generated else ''}"
+        return f"{cause}{advice} They were {show_shapes(self.values)}." if self.generated else str(cause)
 
 
 def make_feed(specs: list[InputSpec], inputs: object, shapes: object, positive: bool = False, seed: int = 0) -> Feed:

@@ -121,6 +121,9 @@ def _usual_size(name: str, axis: Axis, layout: Layout) -> int:
         return 128
     if "batch" in name or axis.place == batch_axis(spec) or axis in decoder.batches:
         return 1
+    # A second of sound. The first layers of a speech model leave nothing of 128 samples.
+    if len(shape) == 2 and "float" in spec.dtype and re.search("sample|wave|audio|input_values", f"{name} {spec.name}"):
+        return 16000
     if len(shape) == 4 and not re.search("seq|len", name):
         channels_first = shape[-1] not in (1, 3, 4) and not name.startswith("h")
         return 3 if "chan" in name or (axis.place == 1 and channels_first) else 224

@@ -11,12 +11,12 @@ from perflab.accuracy.comparison import Comparison, worst_of
 from perflab.core.errors import PerflabError
 from perflab.engines.host import Host
 from perflab.engines.protocol import Engine, InputSpec, Settings
-from perflab.experiments.checking.cases import Case, at_shapes, outputs_or_refusal
+from perflab.experiments.checking.cases import Case, outputs_or_refusal, second_size
 from perflab.experiments.checking.overflow import with_true_float16
 from perflab.experiments.checking.reference import Reference, Terms, take_reference
 from perflab.experiments.checking.sources import FileSource
 from perflab.experiments.feeds.inputs import Feed, make_feed
-from perflab.experiments.feeds.shapes import other_shapes, shapes_of, show_shapes
+from perflab.experiments.feeds.shapes import other_shapes, shapes_of
 from perflab.experiments.workshop import Workshop
 
 
@@ -82,12 +82,9 @@ class Verifier:
         return [replace(one, gaps=(*one.gaps, *reference.gaps)) for one in each]
 
     def _second_size(self, feed: Feed) -> Iterator[Case]:
-        sizes = shapes_of(feed.values)
-        if (others := other_shapes(self.specs, sizes)) == sizes:
-            return
-        if values := at_shapes(feed, self.specs, others):
-            yield Case(f"at {show_shapes(values)}", values, resized=True)
-        else:
+        if case := second_size(feed, self.specs):
+            yield case
+        elif other_shapes(self.specs, sizes := shapes_of(feed.values)) != sizes:
             self.findings.append("The check at a second size was skipped, because no inputs could be made up for it.")
 
     def _loads(self) -> bool:

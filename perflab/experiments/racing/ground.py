@@ -15,6 +15,7 @@ from perflab.core.errors import PerflabError
 from perflab.core.snippet import require_callable
 from perflab.engines.protocol import Settings
 from perflab.engines.registry import own_engine
+from perflab.experiments.checking.branches import with_own_branches
 from perflab.experiments.checking.overflow import with_true_float16
 from perflab.experiments.checking.reference import NO_CHECK, Reference, Terms, reference_of
 from perflab.experiments.checking.sources import FileSource, source_of
@@ -88,7 +89,8 @@ class Ground:
         if file not in self._feeds:
             self._feeds[file] = self._for_other(variant) if self._is_other(variant) else self._for_converted(variant)
         feed = self._feeds[file]
-        return Entrant(variant.at_shapes(shapes_of(feed.values), self.shop.inputs(variant)), file, feed)
+        other_graph = bool(self._is_other(variant) or variant.passes) and not variant.settings.options.get("static")
+        return Entrant(variant.at_shapes(shapes_of(feed.values), self.shop.inputs(variant)), file, feed, other_graph)
 
     def ready(self, variant: Variant) -> Entrant:
         """As `enter`, with the file after perflab's passes."""
@@ -105,11 +107,11 @@ class Ground:
         self.shop.progress.show(0, "measuring the reference's rounding")
         return fingerprints_table(self.reference.fingerprints() if self.reference else [])
 
-    def judge(self, entrant: Entrant, outputs: Sequence[Outputs | PerflabError]) -> Comparison:
+    def judge(self, entrant: Entrant, outputs: Sequence[Outputs | PerflabError | None]) -> Comparison:
         """`outputs` are those on each of the reference's cases."""
         reference, variant = self.reference, entrant.variant
         assert reference is not None
-        assert not isinstance(outputs[0], PerflabError)
+        assert isinstance(outputs[0], Mapping)
         if isinstance(self._source, FileSource):
             self._source.racing = True
         is_other, as_given = self._is_other(variant), self.shop.source(variant) == self.shop.source(self.original)
@@ -117,7 +119,8 @@ class Ground:
             raise _another_model(variant, "Its outputs differ in number or shape.")
         found = reference.judge(outputs, fixed_shapes=not as_given or bool(variant.settings.options.get("static")))
         if is_other or not all(catalogue()[name].standard for name in variant.passes):
-            return with_true_float16(found, entrant.file, reference, self.shop)
+            found = with_true_float16(found, entrant.file, reference, self.shop)
+            return with_own_branches(found, entrant.file, reference, self.shop) if is_other else found
         # Engines and converters have names of their own for outputs, which is no news.
         return dataclasses.replace(found, notes=tuple(note for note in found.notes if " is called " not in note))
 

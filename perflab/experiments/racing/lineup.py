@@ -32,6 +32,7 @@ class Entrant:
     variant: Variant
     file: Path
     feed: Feed
+    is_other_graph: bool = False
     digest: str | None = None
     threads: int | None = None
     comparison: Comparison | None = None
@@ -41,6 +42,18 @@ class Entrant:
     figures: list[dict[str, float]] = field(default_factory=list)
     notes: Sequence[str] = ()
     log: str = ""
+
+    def outputs(self, cases: Sequence[Case], worker: Worker) -> list[Outputs | PerflabError | None]:
+        """On each case, in a worker that has loaded it. Its own feed stands for the first."""
+
+        def ask(values: dict[str, Any]) -> Outputs:
+            return worker.ask(Host.outputs, values)
+
+        own, spared = self.feed.values, not self.is_other_graph
+        rest = (
+            None if case.is_for_other_graphs and spared else outputs_or_refusal(ask, case, own) for case in cases[1:]
+        )
+        return [ask(own), *rest]
 
     @property
     def is_wrong(self) -> bool:
@@ -59,7 +72,7 @@ class WorkerLineup:
     ledger: Ledger
     hire: Callable[[], Worker]
     sync: Sync | None
-    judge: Callable[[Entrant, list[Outputs | PerflabError]], Comparison] | None
+    judge: Callable[[Entrant, list[Outputs | PerflabError | None]], Comparison] | None
     cases: Sequence[Case] = ()
     concurrency: int = 1
     timed_loads: float = math.inf
@@ -111,7 +124,7 @@ class WorkerLineup:
         return {name: self._attempt(name, workers[name].receive) for name in entrants}
 
     def _load(self, entrant: Entrant, worker: Worker, early: Loaded | None) -> bool:
-        def prepare() -> list[Outputs | PerflabError]:
+        def prepare() -> list[Outputs | PerflabError | None]:
             loaded = early or worker.ask(Host.load, entrant.file, entrant.variant.settings)
             try:
                 entrant.first_s.append(worker.ask(Host.feed, entrant.feed.values, self.sync))
@@ -125,7 +138,7 @@ class WorkerLineup:
             entrant.peak_bytes.append(worker.ask(Host.peak_memory))
             if self.concurrency > 1:
                 worker.ask(Host.crowd, entrant.feed.values, self.sync, self.concurrency)
-            return self._outputs(entrant.feed.values, worker) if unchecked else []
+            return entrant.outputs(self.cases, worker) if unchecked else []
 
         unchecked = self.judge is not None and entrant.comparison is None
         outputs = self._attempt(entrant.variant.name, prepare)
@@ -137,12 +150,6 @@ class WorkerLineup:
         if self.judge and unchecked:
             entrant.comparison = self.judge(entrant, outputs)
         return True
-
-    def _outputs(self, own: dict[str, Any], worker: Worker) -> list[Outputs | PerflabError]:
-        def ask(values: dict[str, Any]) -> Outputs:
-            return worker.ask(Host.outputs, values)
-
-        return [ask(own), *(outputs_or_refusal(ask, case, own) for case in self.cases[1:])]
 
     def _turn(self, name: str, worker: Worker) -> tuple[Sequence[float], float] | None:
         worker.resume()

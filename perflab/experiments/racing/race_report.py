@@ -53,6 +53,9 @@ def _add_model_figures(
     result.meta["variants"] = {
         each.variant.name: {"model": label(each.variant.model), **each.variant.describe()} for each in entrants
     }
+    result.meta["output_notes"] = {
+        each.variant.name: list(each.comparison.notes) for each in entrants if each.comparison
+    }
     result.meta["took_turns"] = lineup.took_turns
     result.findings[:] = [
         *_check_findings(entrants, reference),

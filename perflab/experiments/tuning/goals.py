@@ -77,7 +77,7 @@ class Judge:
     def passes(self, entrant: Entrant) -> bool:
         return not entrant.is_wrong
 
-    def __call__(self, entrant: Entrant, outputs: list[Outputs | PerflabError]) -> Comparison:
+    def __call__(self, entrant: Entrant, outputs: list[Outputs | PerflabError | None]) -> Comparison:
         found, reference = self.ground.judge(entrant, outputs), self.ground.reference
         assert reference is not None
         if self.metric is None:
