@@ -41,9 +41,10 @@ class Judge:
     """What `run` does with a variant before it times it."""
 
     ground: Ground
+    outputs: Any = None
 
     def __call__(self, setup: dict[str, Any]) -> tuple[str, bool]:
-        """perflab's word on the outputs, and whether Polygraphy passes them."""
+        """perflab's word on the outputs, and whether Polygraphy passes them. Those of the first input are kept."""
         (variant,) = resolve_variants({"model": self.ground.plan.model}, {"variant": setup})
         entrant, ledger, seen = self.ground.ready(variant), Ledger(["variant"], by_process=True), []
         lineup = self.ground.lineup({"variant": entrant}, ledger)
@@ -55,6 +56,7 @@ class Judge:
             return _FAILED, False
         _log(entrant.comparison or Comparison())
         assert self.ground.reference is not None
+        self.outputs = list(seen[0].values())
         return entrant.comparison.status if entrant.comparison else DIFFER, _peer_passes(
             self.ground.reference.outputs, seen[0]
         )
@@ -144,17 +146,32 @@ def _lossy_forms(subject: Subject) -> Iterator[Subject]:
             )
         elif not file.exists():
             perflab.optimize(subject.file, on=[name], output=file, shapes=subject.shapes, tolerance=10)
-        yield replace(subject, name=f"{subject.name}, {name}", file=file)
+        yield replace(subject, name=f"{subject.name}, {name}", file=file, exact=subject.file)
 
 
-def _right_setups(subject: Subject) -> Counter[str]:
-    tally = Counter[str]()
-    for real in (False, True):
+def _setups(subject: Subject) -> Counter[str]:
+    """One is right if on real data it is within 1% of float32's answer, or twice as far off as its lossy file."""
+    tally, broken = Counter[str](), []
+    exact = subject.answer(plain_outputs(subject.exact or subject.file, subject.real))
+    lost = _distance(exact, subject.answer(plain_outputs(subject.file, subject.real))) if subject.exact else 0
+    for real in (True, False):
         with _judge(subject, real) as judge:
             for setup in _SETUPS:
                 print(f"{subject.name}, {'real' if real else 'generated'} inputs, {setup}", file=sys.stderr)
                 status, peer_passes = judge(setup)
-                tally.update({status: 1} if status == _FAILED else {status: 1, "all": 1, "peer": not peer_passes})
+                if status == _FAILED:
+                    tally[status] += 1
+                    continue
+                if real and (moved := _distance(exact, subject.answer(judge.outputs))) > max(_CHANGED, 2 * lost):
+                    print(
+                        f"  It is broken: the answer moves by {moved:.2g}, and in the file by {lost:.2g}",
+                        file=sys.stderr,
+                    )
+                    broken.append(setup)
+                if setup in broken:
+                    tally.update({"broken": 1, "broken caught": status == DIFFER})
+                else:
+                    tally.update({status: 1, "all": 1, "peer": not peer_passes})
     return tally
 
 
@@ -167,18 +184,19 @@ def _wrongly(measure: str, tally: Counter[str]) -> Figure:
 def measure(scale: float) -> Iterator[Figure]:
     total, exact, lossy = Counter[str](), Counter[str](), Counter[str]()
     for subject in subjects():
+        for form in (subject, *_lossy_forms(subject)):
+            (lossy if form.exact else exact).update(_setups(form))
+    yield _wrongly("float32", exact)
+    yield _wrongly("float16 and int8 files", lossy)
+    both = exact + lossy
+    yield Figure("set-ups that an engine really breaks, called wrong", f"{both['broken caught']} of {both['broken']}")
+    for subject in subjects():
         total += (tally := _faults(subject, trials(_FAULTS_EACH, scale)))
-        yield Figure(
-            f"faults caught in {subject.name}", f"{tally['caught']} of {tally['all']}; Polygraphy {tally['peer']}"
-        )
-        (lossy if subject.exact else exact).update(_right_setups(subject))
-        for form in _lossy_forms(subject):
-            lossy += _right_setups(form)
+        measured = f"{tally['caught']} of {tally['all']}; Polygraphy {tally['peer']}"
+        yield Figure(f"faults caught in {subject.name}", measured)
     kinds = ", ".join(f"{name} {total[name]}" for name in (each.__name__.replace("_", " ") for each in faults.KINDS))
     measured = f"{total['caught']} of {total['all']} ({kinds}); Polygraphy {total['peer']}"
     yield Figure(
         "faults caught in all", measured, "at least 99% of 300", total["caught"] >= 0.99 * max(300, total["all"])
     )
     yield Figure("every third, by a stored baseline's fingerprints", f"{total['stored caught']} of {total['stored']}")
-    yield _wrongly("float32", exact)
-    yield _wrongly("float16 and int8 files", lossy)

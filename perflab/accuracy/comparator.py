@@ -17,7 +17,10 @@ Trials = Callable[[int], Sequence[Outputs]]
 
 
 class Comparator:
-    """`trials` is slow, so it is called only for an error over the tolerance. `skipped` outputs aren't compared."""
+    """`trials` is slow, so it is called only for an error over the tolerance. `skipped` outputs aren't compared.
+
+    `as_usual` gives the reference's outputs with its engine's default settings, and is slow too.
+    """
 
     def __init__(
         self,
@@ -26,8 +29,10 @@ class Comparator:
         padding: Padding | None = None,
         trials: Trials = lambda count: (),
         skipped: Collection[str] = (),
+        as_usual: Callable[[], Outputs] = dict,
     ) -> None:
         self.outputs, self.limit, self.trials = outputs, limit or Limit(), trials
+        self._as_usual = as_usual
         tensors = {name: as_tensor(value) for name, value in outputs.items()}
         self.expected = {
             name: Expected(f"the output {name!r}", tensor, padding.ignored(name, tensor.array) if padding else None)
@@ -52,6 +57,13 @@ class Comparator:
         if comparison.differs and self.limit.excuses_noise:
             trials = [as_tensor(each[name]) for each in self.trials(TRIALS) if name in each]
             comparison = expected.compare(found, self.limit, trials) if trials else comparison
+            # An engine's integer kernels may saturate a little. That is how the model has always run.
+            if comparison.differs and comparison.error <= comparison.limit and name in (usual := self._as_usual()):
+                return (
+                    replace(comparison, mismatch="")
+                    if expected.is_near(found, as_tensor(usual[name]), trials)
+                    else comparison
+                )
         return comparison
 
     def pairs(self, outputs: Outputs) -> dict[str, str]:

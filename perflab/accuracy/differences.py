@@ -83,6 +83,14 @@ class Expected:
             )
         return self._numbers(found, limit, alike if trials is not None else None)
 
+    def is_near(self, found: Tensor, other: Tensor, trials: Sequence[Tensor]) -> bool:
+        """Whether the two are, on average, no further apart than the trials are from the reference."""
+        if self.tensor.unlike(other):
+            return False
+        ours, alike = self.counted(self.tensor), (each for each in trials if not self.tensor.unlike(each))
+        usual = max(np.abs(self.counted(each) - ours).mean() for each in alike)
+        return bool(np.abs(self.counted(found) - self.counted(other)).mean() <= usual)
+
     def _unequal(self, other: Tensor) -> Any:
         ours, theirs = self.tensor.array, other.array
         if "V" in (ours.dtype.kind, theirs.dtype.kind):

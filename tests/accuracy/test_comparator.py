@@ -99,6 +99,9 @@ def test_a_fault_that_hides_in_a_quantised_models_noise_shows_in_the_mean():
     found = compare(run(1), run(6, bias=0.04), trials)
     assert found.error < found.limit
     assert "differs throughout its 4,000 places" in found.mismatch
+    usual = {"y": run(6, bias=0.04)}
+    assert not compare(run(1), usual["y"], trials, as_usual=lambda: usual).differs
+    assert compare(run(1), run(6, bias=-0.04), trials, as_usual=lambda: usual).differs
 
 
 def test_an_output_that_is_all_rounding_proves_nothing():

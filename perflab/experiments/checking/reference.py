@@ -210,6 +210,11 @@ class _Trials:
         self.cases.append(case)
         return functools.partial(self._of, len(self.cases) - 1)
 
+    def as_usual(self, case: Case) -> Outputs:
+        with contextlib.suppress(PerflabError), self.source.running(as_usual=True) as run:
+            return run(case.values)
+        return {}
+
     def _of(self, number: int, count: int) -> list[Outputs]:
         while len(self._made) < count:
             perturb, made = Perturbation(self.step, len(self._made)), {}
@@ -282,9 +287,10 @@ class _Taking:
         self._keep(case, outputs, self._padding(case, outputs), first.outputs.keys() - first.expected.keys(), trials)
 
     def _keep(self, case: Case, outputs: Outputs, padding: Padding, random: Iterable[str], trials: _Trials) -> None:
+        as_usual = functools.cache(lambda: trials.as_usual(case))
         self._reference.cases.append(case)
         self._reference.comparators.append(
-            Comparator(outputs, self._reference.limit, padding, trials.add(case), set(random))
+            Comparator(outputs, self._reference.limit, padding, trials.add(case), set(random), as_usual)
         )
 
     def _padding(self, case: Case, outputs: Outputs) -> Padding:

@@ -12,7 +12,7 @@ from perflab.accuracy.rounding import Perturbation
 from perflab.conversion.chain import Chain
 from perflab.conversion.quiet import quietly
 from perflab.engines.host import Host
-from perflab.engines.protocol import Engine, Traits
+from perflab.engines.protocol import Engine, Settings, Traits
 from perflab.engines.worker import WorkerError
 from perflab.experiments.variants import Variant
 from perflab.experiments.workshop import Workshop
@@ -23,8 +23,10 @@ Run = Callable[[Mapping[str, Any]], Outputs]
 class Source(Protocol):
     def traits(self) -> Traits: ...
 
-    def running(self, perturb: Perturbation | None = None) -> contextlib.AbstractContextManager[Run]:
-        """A function that runs the model with optimisation off, and with its weights perturbed if that is asked."""
+    def running(
+        self, perturb: Perturbation | None = None, as_usual: bool = False
+    ) -> contextlib.AbstractContextManager[Run]:
+        """A function that runs the model: with optimisation off, unless `as_usual`, and perturbed if that is asked."""
 
     def untaken_branches(self, feeds: Sequence[Mapping[str, Any]]) -> list[str]: ...
 
@@ -42,7 +44,7 @@ class FileSource:
         return self.shop.ask(self.engine, Host.traits, self.file)
 
     @contextlib.contextmanager
-    def running(self, perturb: Perturbation | None = None) -> Iterator[Run]:
+    def running(self, perturb: Perturbation | None = None, as_usual: bool = False) -> Iterator[Run]:
         with contextlib.ExitStack() as stack:
             ask: Callable[..., Any] = functools.partial(self.shop.ask, self.engine)
             if self.racing:
@@ -51,7 +53,7 @@ class FileSource:
             load = (
                 (Host.load_perturbed, self.file, perturb)
                 if perturb
-                else (Host.load, self.file, self.engine.unoptimised)
+                else (Host.load, self.file, Settings() if as_usual else self.engine.unoptimised)
             )
             ask(Host.unload)
             ask(*load)
@@ -87,7 +89,7 @@ class LiveSource:
         return Traits(self.chain.steps[0].converter.precision(self.chain.model))
 
     @contextlib.contextmanager
-    def running(self, perturb: Perturbation | None = None) -> Iterator[Run]:
+    def running(self, perturb: Perturbation | None = None, as_usual: bool = False) -> Iterator[Run]:
         chain = self.chain
         assert chain.example is not None
         arrays = chain.example.arrays
