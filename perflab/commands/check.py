@@ -40,7 +40,7 @@ def check(
     timeout: shared.Timeout = 600.0,
     name: shared.Name = None,
 ) -> Result:
-    """Fail a build for a regression or for wrong outputs, and for nothing else.
+    """Fail a build for a regression, or unless the outputs are shown to be the baseline's.
 
     Where the baseline's model is at hand, the two are raced again side by side. `meta["passed"]` is the answer, and
     the program's exit status is 1 if it is false.
