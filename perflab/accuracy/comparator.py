@@ -17,7 +17,10 @@ Trials = Callable[[int], Sequence[Outputs]]
 
 
 class Comparator:
-    """`trials` is slow, so it is called only for an error over the tolerance. `skipped` outputs aren't compared."""
+    """`trials` is slow, so it is called only for an error over the tolerance. `skipped` outputs aren't compared.
+
+    `as_usual` gives the reference's outputs with its engine's default settings, and is slow too.
+    """
 
     def __init__(
         self,
@@ -26,8 +29,10 @@ class Comparator:
         padding: Padding | None = None,
         trials: Trials = lambda count: (),
         skipped: Collection[str] = (),
+        as_usual: Callable[[], Outputs] = dict,
     ) -> None:
         self.outputs, self.limit, self.trials = outputs, limit or Limit(), trials
+        self._as_usual = as_usual
         tensors = {name: as_tensor(value) for name, value in outputs.items()}
         self.expected = {
             name: Expected(f"the output {name!r}", tensor, padding.ignored(name, tensor.array) if padding else None)
@@ -42,7 +47,7 @@ class Comparator:
         # Beside outputs that were compared, one that is all noise takes nothing away.
         if any(not one.gaps for one in each):
             each = [one if math.isnan(one.error) else replace(one, gaps=(), notes=one.gaps) for one in each]
-        kinds = ((name, _kind(self.outputs[name]), _kind(outputs[other])) for name, other in pairs.items())
+        kinds = ((name, kind_of(self.outputs[name]), kind_of(outputs[other])) for name, other in pairs.items())
         notes = tuple(f"the output {name!r} is {theirs}, not {ours}" for name, ours, theirs in kinds if ours != theirs)
         return worst_of([*each, naming(list(self.outputs), list(outputs), pairs), Comparison(notes=notes)])
 
@@ -52,6 +57,13 @@ class Comparator:
         if comparison.differs and self.limit.excuses_noise:
             trials = [as_tensor(each[name]) for each in self.trials(TRIALS) if name in each]
             comparison = expected.compare(found, self.limit, trials) if trials else comparison
+            # An engine's integer kernels may saturate a little. That is how the model has always run.
+            if comparison.differs and comparison.error <= comparison.limit and name in (usual := self._as_usual()):
+                return (
+                    replace(comparison, mismatch="")
+                    if expected.is_near(found, as_tensor(usual[name]), trials)
+                    else comparison
+                )
         return comparison
 
     def pairs(self, outputs: Outputs) -> dict[str, str]:
@@ -86,7 +98,7 @@ def naming(ours: Sequence[str], theirs: Sequence[str], pairs: Mapping[str, str])
     return Comparison(notes=tuple(notes), missing=missing)
 
 
-def _kind(value: Any) -> str:
+def kind_of(value: Any) -> str:
     if hasattr(value, "dtype"):
         return "text" if value.dtype.kind in "OUS" else str(value.dtype.name)
     return "a map" if isinstance(value, Mapping) else "a sequence" if isinstance(value, list | tuple) else "no tensor"

@@ -83,6 +83,14 @@ class Expected:
             )
         return self._numbers(found, limit, alike if trials is not None else None)
 
+    def is_near(self, found: Tensor, other: Tensor, trials: Sequence[Tensor]) -> bool:
+        """Whether the two are, on average, no further apart than the trials are from the reference."""
+        if self.tensor.unlike(other):
+            return False
+        ours, alike = self.counted(self.tensor), (each for each in trials if not self.tensor.unlike(each))
+        usual = max(np.abs(self.counted(each) - ours).mean() for each in alike)
+        return bool(np.abs(self.counted(found) - self.counted(other)).mean() <= usual)
+
     def _unequal(self, other: Tensor) -> Any:
         ours, theirs = self.tensor.array, other.array
         if "V" in (ours.dtype.kind, theirs.dtype.kind):
@@ -102,7 +110,7 @@ class Expected:
             error = max(error, LEAST_LABEL_ERROR)
         most = max(limit.tolerance, tied // 2 / self._places * limit.follows_noise)
         if error > most:
-            return Comparison(error, most, f"{self.title} has other labels {self._where(wrong, wrong)}")
+            return Comparison(error, most, f"{self.title} differs {self._where(wrong, wrong)}")
         all_ties = tied > UNSTABLE * self._places
         return Comparison(error, most, gaps=(f"rounding alone changes the labels in {self.title}",) * all_ties)
 
