@@ -7,6 +7,7 @@ from hypothesis import settings
 
 import perflab
 from perflab.store.history import history
+from tests.support import environments
 from tests.support.kernel import Kernel
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -38,6 +39,13 @@ def no_collector_callbacks():
 @pytest.fixture(scope="session")
 def transformer(tmp_path_factory):
     return perflab.example(tmp_path_factory.mktemp("models") / "transformer.onnx")
+
+
+@pytest.fixture(scope="session")
+def old_environment(tmp_path_factory):
+    """Only an older onnxruntime and, where this Python has a wheel of it, NumPy 1."""
+    packages = f"onnxruntime=={environments.OLD}", environments.OTHER_NUMPY
+    return environments.made(tmp_path_factory.mktemp("old"), *packages)
 
 
 @pytest.fixture(scope="module")

@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+from perflab.engines.home import at_home
 from perflab.engines.onnx_exposure import ONNX_EXPOSURE
 from perflab.engines.onnx_rewriting import ONNX_REWRITING
 from perflab.engines.protocol import (
@@ -85,12 +86,11 @@ class OpenVino(Engine):
 
     def inputs(self, model: Path) -> list[InputSpec]:
         if not self.find(model):
-            from perflab.engines.onnx_inputs import read_inputs
+            specs: list[InputSpec] = at_home("perflab.engines.onnx_inputs:read_inputs", model)
+            return specs
+        from perflab_openvino.session import read_inputs
 
-            return read_inputs(model)
-        from perflab_openvino.session import read_inputs as read_ir_inputs
-
-        return read_ir_inputs(model)
+        return read_inputs(model)
 
     def load(self, model: Path, settings: Settings) -> Session:
         from perflab_openvino.session import OpenVinoSession

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from perflab.engines.capture import captured_output
 from perflab.engines.protocol import ExecutedGraph, PassReport, Settings
+from perflab_openvino.properties import without_cache
 from perflab_openvino.session import compile_model
 
 _PROFILE = "OV_ENABLE_PROFILE_PASS"
@@ -19,7 +20,7 @@ def inspect(model: Path, settings: Settings) -> ExecutedGraph:
     os.environ[_PROFILE] = "1"
     try:
         with captured_output() as log:
-            compiled = compile_model(model, settings)
+            compiled = compile_model(model, without_cache(settings))
     finally:
         del os.environ[_PROFILE]
     rewrites: Counter[str] = Counter()

@@ -14,15 +14,12 @@ from typing import Any
 import numpy as np
 
 from perflab.core.module_paths import module_path
+from perflab.engines.home import at_home
 from perflab.engines.operators import WARM_UP_RUNS, Profile, timed
 from perflab.engines.protocol import Settings
 from perflab.graph.costs import flops
-from perflab.graph.files import read_model
-from perflab.graph.modules import inherited_module, modules_by_name
 from perflab.timeline.operator_calls import Call, show_shapes
 from perflab_openvino.engine import IR
-from perflab_openvino.properties import device_of
-from perflab_openvino.session import OpenVinoSession
 
 _MOST_DOUBT = 0.25
 _AS_IN_ONNX = {"FullyConnected": "MatMul", "MatMul": "Gemm", "Convolution": "Conv", "GroupConvolution": "Conv"}
@@ -34,11 +31,15 @@ _ONLY_MEANS = (
 
 class OpenVinoOperators:
     def __init__(self, model: Path, settings: Settings, inputs: Mapping[str, Any], folder: Path) -> None:
-        counting = dataclasses.replace(settings, options={**settings.options, "PERF_COUNT": True})
+        # Here, since `onnx_modules` may run where OpenVINO is not installed.
+        from perflab_openvino.properties import without_cache
+        from perflab_openvino.session import OpenVinoSession
+
+        counting = dataclasses.replace(settings, options={**without_cache(settings).options, "PERF_COUNT": True})
         session = OpenVinoSession(model, counting)
         self._request, self._call = session.request, session.bind(inputs)
-        self._device = device_of(settings).lower()
-        self._known = {} if model.suffix.lower() == IR else modules_by_name(read_model(model).graph)
+        self._device = session.device.lower()
+        self._source = None if model.suffix.lower() == IR else model
         self._means: list[list[float]] = []
 
     def run(self) -> float:
@@ -48,6 +49,10 @@ class OpenVinoOperators:
 
     def finish(self) -> Profile:
         graph = {op.friendly_name: op for op in self._request.get_compiled_model().get_runtime_model().get_ops()}
+        names = [each.node_name for each in self._request.profiling_info]
+        self._known: dict[str, str | None] = (
+            at_home(f"{__name__}:onnx_modules", self._source, names) if self._source else {}
+        )
         times, exact = single_runs(np.array(self._means))
         calls = {
             place: self._describe(each, graph.get(each.node_name))._replace(exact=bool(exact[place]))
@@ -74,11 +79,19 @@ class OpenVinoOperators:
         return call._replace(flops=flops(like, inputs, outputs), bytes=size)
 
     def _module(self, name: str) -> str:
-        if (known := inherited_module(name, self._known)) is not None:
+        if (known := self._known.get(name)) is not None:
             return known
         # As OpenVINO names what it converted from torch.
         dotted = re.match(r"__module\.([^/]*)", name)
         return module_path(dotted[1]) if dotted else name.rpartition("/")[0].strip("/")
+
+
+def onnx_modules(model: Path, names: list[str]) -> dict[str, str | None]:
+    from perflab.graph.files import read_model
+    from perflab.graph.modules import inherited_module, modules_by_name
+
+    known = modules_by_name(read_model(model).graph)
+    return {name: inherited_module(name, known) for name in names}
 
 
 def single_runs(means: Any) -> tuple[Any, Any]:

@@ -11,9 +11,10 @@ import openvino as ov
 from perflab.core.errors import PerflabError, in_brief
 from perflab.engines.protocol import InputSpec, Session, Settings
 from perflab_openvino.engine import IR
-from perflab_openvino.properties import PRECISION, STATIC, THREADS, core, device_of, properties_of
+from perflab_openvino.properties import PRECISION, STATIC, THREADS, core, device_of, is_auto, properties_of
 
 _NOISE = re.compile(r"Exception from \S+:\d+:|Check '.*?' failed at \S+:\d+:")
+_CACHED = "LOADED_FROM_CACHE"
 
 
 def read_model(path: Path) -> Any:
@@ -57,11 +58,24 @@ class OpenVinoSession(Session):
         self._compiled = compiled = compile_model(model, settings)
         self.request = compiled.create_infer_request()
         self.output_names = [_name(port, f"output_{index}") for index, port in enumerate(compiled.outputs)]
-        reported = compiled.get_property("SUPPORTED_PROPERTIES")
-        self.threads = compiled.get_property(THREADS) if THREADS in reported else 1
+        self.device, notes = device_of(settings), []
+        reported = {
+            key: compiled.get_property(key)
+            for key in (THREADS, PRECISION, _CACHED)
+            if key in compiled.get_property("SUPPORTED_PROPERTIES")
+        }
+        if is_auto(settings):
+            chosen = [each.strip("()") for each in compiled.get_property("EXECUTION_DEVICES")]
+            self.device = ",".join(chosen)
+            reported |= next(iter(compiled.get_property("DEVICE_PROPERTIES").values()), {})
+            notes.append(f"OpenVINO's AUTO chose {' and '.join(chosen)}.")
+        self.threads = reported.get(THREADS, 1)
         wanted = properties_of(settings)[PRECISION]
-        if PRECISION in reported and (used := compiled.get_property(PRECISION).to_string()) != wanted.lower():
-            self.notes = [f"OpenVINO computes in {used}, not {wanted}, which this device lacks."]
+        if PRECISION in reported and (used := reported[PRECISION].to_string()) != wanted.lower():
+            notes.append(f"OpenVINO computes in {used}, not {wanted}, which this device lacks.")
+        if reported.get(_CACHED):
+            notes.append("the model came from OpenVINO's cache, so its load time leaves out the compiling.")
+        self.notes = notes
 
     def run(self, inputs: Mapping[str, Any]) -> list[Any]:
         self.bind(inputs)()
@@ -76,7 +90,7 @@ class OpenVinoSession(Session):
         ports = _ports(self._compiled, inputs)
         if unknown := inputs.keys() - ports.keys():
             raise PerflabError(f"OpenVINO takes {min(unknown)!r} for a weight, and can't be given it as an input.")
-        values = {port: inputs[name] for name, port in ports.items()}
+        values = {port: _value(inputs[name], self._compiled.input(port)) for name, port in ports.items()}
 
         def call() -> object:
             try:
@@ -93,7 +107,17 @@ def cause(error: Exception) -> str:
 
 def _dtype(kind: Any) -> str:
     """For a type that NumPy lacks, OpenVINO names another of that width, whose bits mean something else."""
+    if kind == ov.Type.bf16:
+        return "bfloat16"
     return str(kind.to_dtype().name if ov.Type(kind.to_dtype()) == kind else kind.to_string())
+
+
+def _value(array: Any, port: Any) -> Any:
+    if port.element_type != ov.Type.bf16:
+        return array
+    tensor = ov.Tensor(ov.Type.bf16, list(array.shape))
+    tensor.data.view("uint16")[...] = array.astype("float32").view("uint32") >> 16
+    return tensor
 
 
 def _array(tensor: Any) -> Any:

@@ -59,7 +59,13 @@ def device_in(module: Any) -> Any:
 
 
 def arguments(example: Example, arrays: Mapping[str, Any], device: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
-    return example.fill({name: torch.tensor(array, device=device) for name, array in arrays.items()})
+    return example.fill({name: as_tensor(array, device) for name, array in arrays.items()})
+
+
+def as_tensor(array: Any, device: Any = None) -> Any:
+    if array.dtype.name == "bfloat16":
+        return torch.tensor(array.astype("float32"), dtype=torch.bfloat16, device=device)
+    return torch.tensor(array, device=device)
 
 
 def named_tensors(value: Any) -> dict[str, Any]:

@@ -9,8 +9,8 @@ import torch
 
 from perflab.core.errors import PerflabError, in_brief, summarise
 from perflab.engines.protocol import Session, Settings
+from perflab.timing.devices import transfer_seconds
 from perflab_torch import files, modules, options
-from perflab_torch.device import transfer_seconds
 
 _DEFAULT_THREADS = torch.get_num_threads()
 # Inductor reads some options before it is handed any, so they are set for the process, until the next session.
@@ -69,7 +69,7 @@ class TorchSession(Session):
         return {"device_peak_bytes": torch.cuda.max_memory_allocated(), **self.transfers(torch.cuda.synchronize)}
 
     def transfers(self, wait: Callable[[], object]) -> dict[str, float]:
-        inputs = [torch.tensor(array) for array in self._inputs.values()]
+        inputs = [modules.as_tensor(array) for array in self._inputs.values()]
         outputs = modules.named_tensors(self.bind(self._inputs)()).values()
         return {
             "to_device_s": transfer_seconds(lambda: [each.to(self.device) for each in inputs], wait),

@@ -18,6 +18,7 @@ def ablate(
     threads: shared.Threads = None,
     level: shared.Level = None,
     options: shared.EngineOptions = None,
+    python: shared.Python = None,
     margin: shared.Margin = 0.02,
     check: shared.Check = True,
     sync: shared.Sync = None,
@@ -35,7 +36,7 @@ def ablate(
     from perflab.experiments.variants import one_variant
     from perflab.experiments.workshop import open_workshop
 
-    base = one_variant(model, engine, on, off, threads, level, options)
+    base = one_variant(model, engine, on, off, threads, level, options, python)
     plan = checked_plan(RacePlan(model, [base], inputs, shapes, budget, margin, Terms.checked(tolerance, check), sync))
     keeper = Keeper(name)
     with open_workshop("ablate", timeout) as shop:

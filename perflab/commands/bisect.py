@@ -17,6 +17,7 @@ def bisect(
     threads: shared.Threads = None,
     level: shared.Level = None,
     options: shared.EngineOptions = None,
+    python: shared.Python = None,
     check: shared.Check = True,
     timeout: shared.Timeout = 600.0,
     name: shared.Name = None,
@@ -32,7 +33,7 @@ def bisect(
     from perflab.experiments.variants import one_variant
     from perflab.experiments.workshop import open_workshop
 
-    given = one_variant(model, engine, on, off, threads, level, options)
+    given = one_variant(model, engine, on, off, threads, level, options, python)
     plan = checked_plan(RacePlan(model, [given], inputs, shapes, terms=Terms.checked(tolerance, check)))
     with open_workshop("bisect", timeout) as shop:
         return keep(bisect_model(plan, shop), name)

@@ -1,5 +1,6 @@
 import contextlib
 import os
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any
 
 from perflab.commands.shared import options as shared
@@ -35,6 +36,20 @@ def check(
         str | os.PathLike[str] | None, Option("where the baseline's model is now, if it has moved", "MODEL")
     ] = None,
     inputs: shared.Inputs = None,
+    python: Annotated[
+        str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None,
+        Option("an environment that the baseline ran in; none is started unless named here", "PATH", gather="list"),
+    ] = None,
+    options: Annotated[
+        Mapping[str, Any] | None,
+        Option(
+            "one of the baseline's options that names a library or a folder; none is used unless given here",
+            "KEY=VALUE",
+            flag="--option",
+            read=readers.setting,
+            gather="dict",
+        ),
+    ] = None,
     budget: shared.Budget = 5.0,
     check: shared.Check = True,
     timeout: shared.Timeout = 600.0,
@@ -46,6 +61,7 @@ def check(
     the program's exit status is 1 if it is false.
     """
     from perflab.commands.shared.race_checks import check_races
+    from perflab.experiments.racing.consent import Consent
     from perflab.experiments.racing.rematch import Rematch
     from perflab.experiments.workshop import open_workshop
     from perflab.timing.tables import RACES
@@ -60,7 +76,7 @@ def check(
     if new and new.meta.get("ended") == "interrupt":
         raise PerflabError(f"{new.name!r} was interrupted, so it can't pass a check. Run it to its end.")
     if old.kind == "size":
-        refuse_unused("on a size", "baseline_model", "inputs", "budget", "check", "timeout")
+        refuse_unused("on a size", "baseline_model", "inputs", "python", "options", "budget", "check", "timeout")
         with relying_on(*filter(None, [new, old])):
             return keep(_sizes(new or result, old, share, most_bytes), name)
     if share is None:
@@ -68,11 +84,21 @@ def check(
     if new is None and old.kind not in ("run", "tune"):
         raise PerflabError(f"A baseline of {old.kind} is checked against another result of {old.kind}, not a model.")
     if old.kind not in ("run", "tune"):
-        refuse_unused(f"on results of {old.kind}, which are not raced again", "baseline_model", "inputs", "budget")
+        refuse_unused(
+            f"on results of {old.kind}, which are not raced again",
+            "baseline_model",
+            "inputs",
+            "python",
+            "options",
+            "budget",
+        )
+    consent = Consent.checked(python, options, [each for each in (old, new) if each and each.kind in ("run", "tune")])
     is_path = isinstance(baseline, str | os.PathLike) and can_be_path(baseline)
     folders = [as_path(baseline, "baseline").parent] if is_path else []
     with open_workshop("check", timeout) as shop, relying_on(*filter(None, [new, old])):
-        rematch = Rematch(old, shop, checks.positive("budget", budget), share, check, inputs, baseline_model, folders)
+        rematch = Rematch(
+            old, shop, checks.positive("budget", budget), share, check, inputs, baseline_model, folders, consent
+        )
         return keep(check_races(new, result, rematch), name)
 
 

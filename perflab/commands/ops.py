@@ -22,6 +22,7 @@ def ops(
     threads: shared.Threads = None,
     level: shared.Level = None,
     options: shared.EngineOptions = None,
+    python: shared.Python = None,
     timeout: shared.Timeout = 600.0,
     name: shared.Name = None,
 ) -> Result:
@@ -34,7 +35,7 @@ def ops(
     from perflab.experiments.variants import resolve_variants
     from perflab.experiments.workshop import open_workshop
 
-    common = {"model": model, "engine": engine, "on": on, "off": off}
+    common = {"model": model, "engine": engine, "on": on, "off": off, "python": python}
     chosen = resolve_variants(common | {"threads": threads, "level": level, "options": options}, variants)
     runs = checks.whole("number of runs", runs)
     with open_workshop("ops", timeout) as shop:

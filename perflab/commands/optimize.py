@@ -1,11 +1,12 @@
 import os
-from collections.abc import Sequence
-from typing import Annotated
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any
 
 from perflab.commands.shared import options as shared
 from perflab.commands.shared.keeping import keep
 from perflab.commands.syntax import readers
 from perflab.commands.syntax.definition import Option, command
+from perflab.core.errors import PerflabError
 from perflab.core.result import Result
 from perflab.graph.passes.catalogue import catalogue
 
@@ -45,6 +46,16 @@ def optimize(
             read=readers.share,
         ),
     ] = None,
+    options: Annotated[
+        Mapping[str, Any] | None,
+        Option(
+            "a library that the check needs, as in custom_ops=PATH",
+            "KEY=VALUE",
+            flag="--option",
+            read=readers.setting,
+            gather="dict",
+        ),
+    ] = None,
     timeout: shared.Timeout = 600.0,
     name: shared.Name = None,
 ) -> Result:
@@ -59,10 +70,17 @@ def optimize(
     from perflab.experiments.variants import resolve_variants
     from perflab.experiments.workshop import open_workshop
 
-    (variant,) = resolve_variants({"model": model}, None)
+    (variant,) = resolve_variants({"model": model, "options": options}, None)
+    if others := variant.settings.options.keys() - variant.engine.libraries.keys():
+        taken = ", ".join(variant.engine.library_options) or "none"
+        raise PerflabError(f"`optimize` has no use for the option {min(others)!r}. Of the engine's, it takes {taken}.")
+    if variant.engine.libraries and not verify:
+        raise PerflabError("With --no-verify the model is not run, so --option has no use. Leave one out.")
     specs = choose_pipeline(on, off, only, variant.engine.pass_names())
     terms = Terms.checked(tolerance, verify)
     with open_workshop("optimize", timeout) as shop:
+        if variant.engine.libraries:
+            shop.check(variant)
         named = (*pass_names(on), *pass_names(only))
         result = optimize_model(OptimizePlan(variant, specs, named, output, inputs, shapes, terms), shop)
     return keep(result, name)

@@ -13,6 +13,7 @@ def passes(
     off: shared.Off = (),
     level: shared.Level = None,
     options: shared.EngineOptions = None,
+    python: shared.Python = None,
     inputs: shared.Inputs = None,
     shapes: shared.Shapes = None,
     timeout: shared.Timeout = 600.0,
@@ -28,7 +29,7 @@ def passes(
     from perflab.experiments.workshop import open_workshop
 
     settings = {"model": model, "engine": engine, "on": on, "off": off, "level": level, "options": options}
-    (variant,) = resolve_variants(settings, {"this set-up": {}})
+    (variant,) = resolve_variants(settings | {"python": python}, {"this set-up": {}})
     with open_workshop("passes", timeout) as shop:
         result = list_passes(variant, inputs, shapes, shop)
     return keep(result, name)

@@ -22,6 +22,7 @@ def run(
     threads: shared.Threads = None,
     level: shared.Level = None,
     options: shared.EngineOptions = None,
+    python: shared.Python = None,
     margin: shared.Margin = 0.02,
     check: shared.Check = True,
     sync: shared.Sync = None,
@@ -40,7 +41,7 @@ def run(
     from perflab.experiments.variants import resolve_variants
     from perflab.experiments.workshop import open_workshop
 
-    common = {"model": model, "engine": engine, "on": on, "off": off}
+    common = {"model": model, "engine": engine, "on": on, "off": off, "python": python}
     chosen = resolve_variants(common | {"threads": threads, "level": level, "options": options}, variants)
     plan = checked_plan(RacePlan(model, chosen, inputs, shapes, budget, margin, Terms.checked(tolerance, check), sync))
     keeper = Keeper(name)

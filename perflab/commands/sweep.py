@@ -11,7 +11,9 @@ from perflab.core.files import as_path
 from perflab.core.result import Result
 
 # Here --model stands for `models`, inside --vs too.
-_VARIANTS = replace(shared.VARIANTS, inner=("models", *shared.VARIANTS.inner))
+_VARIANTS = replace(
+    shared.VARIANTS, help=shared.VARIANTS.help.replace(", --python", ""), inner=("models", *shared.VARIANTS.inner)
+)
 
 
 @command(

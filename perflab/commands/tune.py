@@ -53,6 +53,7 @@ def tune(
     off: shared.Off = (),
     level: shared.Level = None,
     options: shared.EngineOptions = None,
+    python: shared.Python = None,
     margin: shared.Margin = 0.02,
     check: shared.Check = True,
     sync: shared.Sync = None,
@@ -78,7 +79,7 @@ def tune(
     if (terms := Terms.checked(tolerance, check)) is None and (metric is not None or samples is not None):
         raise PerflabError("With --no-check no outputs are compared, so --samples and --metric have no use.")
     engines, counts = checks.names(engine), checks.wholes("number of threads", threads)
-    default = one_variant(model, next(iter(engines), None), on, off, next(iter(counts), None), level, options)
+    default = one_variant(model, next(iter(engines), None), on, off, next(iter(counts), None), level, options, python)
     race = RacePlan(model, [default], inputs, shapes, budget, margin, terms, sync, list_samples(samples))
     aim = Goal.checked(goal, concurrency, max_memory)
     plan = TunePlan(checked_plan(race), aim, list(map(find_engine, engines)), counts, static, metric, output)

@@ -5,8 +5,6 @@ import inspect
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from perflab.core.machine import free_memory
-
 
 def objects_used(model: Any) -> list[Any]:
     """The model; a method's owner; and what a function refers to, by name or as an item of a list or dict."""
@@ -20,6 +18,9 @@ def objects_used(model: Any) -> list[Any]:
 
 def room_to_copy(weight_bytes: int) -> bool:
     """A few layers change their weights as they run, so weights are copied, unless that would strain the memory."""
+    # Here, since torch's workers import this module in environments that have no psutil.
+    from perflab.core.machine import free_memory
+
     return weight_bytes < free_memory() / 4
 
 

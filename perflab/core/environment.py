@@ -5,6 +5,7 @@ import functools
 import platform
 import re
 import subprocess
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -55,6 +56,17 @@ def describe_machine() -> dict[str, Any]:
 
 def describe_versions() -> dict[str, str]:
     return {"perflab": VERSION, "python": platform.python_version(), "numpy": numpy.__version__}
+
+
+def version_key(package: str, python: str | None) -> str:
+    """The key in `meta["versions"]` of a package in the environment that a variant's `python` names, or in this one."""
+    return f"{package} in {python}" if python else package
+
+
+def engine_in_words(setup: Mapping[str, Any], versions: Mapping[str, str]) -> str:
+    """As in `onnxruntime 1.24.1 in ~/old`, for an entry of `meta["variants"]`."""
+    engine, python = setup["engine"], setup.get("python")
+    return version_key(f"{engine} {versions.get(version_key(engine, python), '')}".strip(), python)
 
 
 def names_a_chip(processor: str) -> bool:

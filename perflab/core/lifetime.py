@@ -26,7 +26,9 @@ def die_with(parent: int) -> None:
 
 
 def _exit_after(parent: int) -> None:
-    import psutil
+    # A worker in another environment may lack psutil, and then ends when its pipe closes.
+    with contextlib.suppress(ImportError):
+        import psutil
 
-    psutil.Process(parent).wait()
-    os._exit(1)
+        psutil.Process(parent).wait()
+        os._exit(1)

@@ -1,6 +1,8 @@
 """What a worker process can be asked to do."""
 
 import importlib.util
+import os
+import platform
 import re
 import sys
 import time
@@ -9,10 +11,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import psutil
-
-from perflab.core.errors import missing_extra
+from perflab.core.errors import PerflabError, missing_extra, summarise
+from perflab.core.paths import without_home
 from perflab.engines.crowd import Crowd
+from perflab.engines.home import at_home
 from perflab.engines.protocol import Engine, ExecutedGraph, InputSpec, Settings, Traits
 from perflab.engines.rewarming import warm_again
 from perflab.timing.devices import Sync, synchroniser
@@ -39,6 +41,22 @@ class Host:
             raise missing_extra(f"The engine {engine.name!r}", engine.extra)
         self._engine = engine
         return engine.start()
+
+    def start_as_guest(self, engine: Engine, place: str) -> dict[str, str]:
+        """In the environment that the user calls `place`. It gives the versions of the engine, Python and NumPy."""
+        if missing := [name for name in (engine.package, "numpy") if importlib.util.find_spec(name) is None]:
+            raise PerflabError(
+                f"The environment {place!r} has no {' and no '.join(missing)}. "
+                f"Install {'both' if missing[1:] else 'it'} there, or give --python another environment."
+            )
+        try:
+            import numpy
+
+            version = self.start(engine)
+        except ImportError as error:
+            cause = without_home(summarise(error)).rstrip(".")
+            raise PerflabError(f"{engine.name} doesn't start in {place!r}: {cause}. Mend that environment.") from None
+        return {engine.name: version, "python": platform.python_version(), "numpy": numpy.__version__}
 
     def check(self, settings: Settings, model: Path) -> None:
         self._engine.check(settings, model)
@@ -121,7 +139,7 @@ class Host:
     def peak_memory(self) -> int:
         """The most resident memory that this process has held."""
         if sys.platform == "win32":
-            return psutil.Process().memory_info().peak_wset
+            return int(at_home(f"{__name__}:peak_working_set", os.getpid()))
         if sys.platform == "linux":
             # getrusage would give the parent's peak, which survives fork and exec.
             return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text("utf-8", "replace"))[0]) * 1024
@@ -134,3 +152,11 @@ class Host:
         self._run()
         self._wait()
         return time.perf_counter() - began
+
+
+if sys.platform == "win32":
+
+    def peak_working_set(pid: int) -> int:
+        import psutil
+
+        return psutil.Process(pid).memory_info().peak_wset

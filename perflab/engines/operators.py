@@ -10,9 +10,11 @@ from typing import Any, Protocol
 
 from perflab.core.errors import PerflabError
 from perflab.core.units import counted
+from perflab.engines.host import Host
 from perflab.engines.protocol import Engine, Settings
 from perflab.engines.rewarming import warm_again
 from perflab.timeline.operator_calls import Call, NodeTotal, add_up
+from perflab.timing.devices import synchroniser
 
 WARM_UP_RUNS = 3
 
@@ -114,3 +116,35 @@ class ProfiledTurns(Turns):
                 break
             runs += more
         return Totals(add_up(call for calls in runs for call in calls), max(1, len(runs)), notes)
+
+
+def prepare_turns(
+    host: Host,
+    engine: Engine,
+    model: Path,
+    settings: Settings,
+    inputs: Mapping[str, Any],
+    folder: Path | None,
+    advice: str,
+) -> None:
+    """With a `folder`, the profiler is on. `advice` follows the cause of a failed run."""
+    if folder:
+        load = functools.partial(profiler_of(engine).load(), model, settings, inputs, folder)
+        turns: Turns = ProfiledTurns(load)
+    else:
+        call, wait = engine.load(model, settings).bind(inputs), synchroniser()
+        try:
+            turns = Turns(lambda: timed(lambda: (call(), wait())))
+        except PerflabError as error:
+            raise PerflabError(f"{error}{advice}") from None
+    vars(host)["turns"] = turns
+
+
+def take_turn(host: Host, runs: int) -> list[float]:
+    turns: Turns = vars(host)["turns"]
+    return turns.take(runs)
+
+
+def finish_turns(host: Host) -> Totals:
+    turns: ProfiledTurns = vars(host)["turns"]
+    return turns.finish()

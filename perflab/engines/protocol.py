@@ -1,9 +1,10 @@
 """What perflab needs from an engine. Extensions are written against this module."""
 
 import abc
+import copy
 import functools
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -73,11 +74,15 @@ class PassReport:
 
 @dataclass(frozen=True)
 class ExecutedGraph:
-    """The graph that the engine would run. Two graphs that compute alike have the same `fingerprint`."""
+    """The graph that the engine would run. Two graphs that compute alike have the same `fingerprint`.
+
+    `caveat` is a sentence on what can't be seen of it.
+    """
 
     operators: Mapping[str, int]
     fingerprint: str
     passes: tuple[PassReport, ...]
+    caveat: str = ""
 
 
 class Found(NamedTuple):
@@ -127,7 +132,10 @@ class Exposure(NamedTuple):
 
 
 class Session(abc.ABC):
-    """A loaded model. `notes` become findings."""
+    """A loaded model. `notes` become findings. `threads` is 0 where the count is unknown.
+
+    bfloat16 outputs are given as float32, and such inputs may come as either.
+    """
 
     threads: int
     output_names: Sequence[str]
@@ -170,6 +178,18 @@ class Engine(abc.ABC):
     weight_suffixes: Mapping[str, str] = {}
     # Passes that only run others, which have switches of their own.
     pass_groups: Collection[str] = ()
+    # Options that name native libraries without which a model doesn't load, and the values that the user gave them.
+    library_options: Collection[str] = ()
+    libraries: Mapping[str, str] = {}
+
+    def with_libraries(self, options: Mapping[str, Any]) -> "Engine":
+        """A copy whose `unoptimised` settings have the libraries among these options, if there are any."""
+        if not (named := {key: str(options[key]) for key in self.library_options if key in options}):
+            return self
+        engine = copy.copy(self)
+        engine.libraries = named
+        engine.unoptimised = replace(self.unoptimised, options={**self.unoptimised.options, **named})
+        return engine
 
     @abc.abstractmethod
     def find(self, model: object) -> Found | None:

@@ -2,15 +2,18 @@
 
 import contextlib
 import functools
+import importlib.util
 import inspect
 import os
 from importlib import metadata
+from pathlib import Path
 
 from perflab.core.errors import PerflabError, suggest
 from perflab.core.files import as_path
 from perflab.engines.protocol import Engine, Found
 
 DEFAULT_ENGINE = "onnxruntime"
+_GROUPS_OF_WORKERS = ("perflab.engines", "perflab.operators", "perflab.devices")
 
 
 def engine_names() -> list[str]:
@@ -50,6 +53,22 @@ def identify(model: object, tensors: tuple[object, ...] = ()) -> list[tuple[Engi
 
 def own_engine(model: object) -> Engine | None:
     return next((engine for engine, _ in identify(model)), None)
+
+
+@functools.cache
+def lent_to_guests() -> tuple[dict[str, str], str]:
+    """For a worker in another environment: the folder of each package that it is lent, and its entry points.
+
+    Those are perflab and its extensions, and cloudpickle, which is plain Python and rebuilds the user's functions.
+    """
+    groups = {group: metadata.entry_points(group=group) for group in _GROUPS_OF_WORKERS}
+    names = {"perflab", "cloudpickle", *(each.module.partition(".")[0] for own in groups.values() for each in own)}
+    folders = {}
+    for name in names - {engine.package for engine in all_engines()}:
+        if (spec := importlib.util.find_spec(name)) and spec.origin:
+            folders[name] = str(Path(spec.origin).parents[1 if spec.submodule_search_locations else 0])
+    sections = ([f"[{group}]", *(f"{each.name} = {each.value}" for each in own)] for group, own in groups.items())
+    return folders, "\n".join(line for section in sections for line in section)
 
 
 @functools.cache

@@ -5,19 +5,33 @@ import os
 import pickle
 import sys
 import traceback
+from collections.abc import Callable
 from typing import Any, BinaryIO
 
 from perflab.core.errors import PerflabError, summarise
 from perflab.core.lifetime import die_with
 from perflab.core.span_relay import collecting_spans
+from perflab.engines import home, portable
 
 
-def serve(parent: int) -> None:
+def serve(parent: int, is_guest: bool = False) -> None:
+    """A guest runs in another environment than perflab's."""
     die_with(parent)
     requests, replies = _take_pipes()
     faulthandler.enable()
     from perflab.engines.host import Host
 
+    def relay(function: str, arguments: tuple[object, ...]) -> Any:
+        replies.write(dumps(("question", (function, arguments))))
+        replies.flush()
+        status, value = pickle.loads(pickle.load(requests))
+        if status == "refused":
+            raise PerflabError(value)
+        return value
+
+    dumps: Callable[[object], bytes] = portable.dumps if is_guest else pickle.dumps
+    if is_guest:
+        home.relay_by(relay)
     host = Host()
     while True:
         try:
@@ -30,12 +44,12 @@ def serve(parent: int) -> None:
             method, arguments, keywords, traced = pickle.loads(request)
             with collecting_spans(traced) as spans:
                 value = method(host, *arguments, **keywords)
-            reply = pickle.dumps(("value", value, *spans))
+            reply = dumps(("value", value, *spans))
         except PerflabError as error:
-            reply = pickle.dumps(("refused", str(error), *spans))
+            reply = dumps(("refused", str(error), *spans))
         except Exception as error:
             traceback.print_exc()
-            reply = pickle.dumps(("failed", summarise(error), *spans))
+            reply = dumps(("failed", summarise(error), *spans))
         sys.stdout.flush()
         replies.write(reply)
         replies.flush()

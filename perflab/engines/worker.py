@@ -1,6 +1,7 @@
 """A worker process, as the user's process sees it. Whatever happens in there is an exception here."""
 
 import contextlib
+import io
 import json
 import os
 import pickle
@@ -10,7 +11,9 @@ import subprocess
 import sys
 import tempfile
 import threading
+import types
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 import cloudpickle
@@ -21,8 +24,11 @@ from perflab.core.errors import PerflabError
 from perflab.core.interrupts import unbroken
 from perflab.core.machine import free_memory
 from perflab.core.span_relay import adopt_spans, spans_wanted
+from perflab.engines import portable
 from perflab.engines.capture import as_text
 from perflab.engines.host import Host
+from perflab.engines.interpreter import Interpreter
+from perflab.engines.registry import lent_to_guests
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -33,6 +39,7 @@ _BOOT = (
 )
 # In a virtual environment on Windows, sys.executable only launches the process that would have to be suspended.
 _PYTHON = getattr(sys, "_base_executable", sys.executable) if os.name == "nt" else sys.executable
+_GUEST = str(Path(__file__).with_name("guest.py"))
 _LOG_TAIL_BYTES = 4000
 _LOG_BYTES = 64_000
 _POLL_S = 0.2
@@ -50,18 +57,30 @@ class WorkerError(PerflabError):
 class Worker:
     """Starting one returns at once, so several can import side by side.
 
-    On Linux it dies with the thread that made it, so make and close it within one call.
+    On Linux it dies with the thread that made it, so make and close it within one call. With a `python`, it runs in
+    that environment, and `answer` makes the calls that it hands to `at_home`.
     """
 
-    def __init__(self, timeout: float, while_waiting: Callable[[], None] = lambda: None) -> None:
+    def __init__(
+        self,
+        timeout: float,
+        while_waiting: Callable[[], None] = lambda: None,
+        python: Interpreter | None = None,
+        answer: Callable[[str, tuple[object, ...]], object] | None = None,
+    ) -> None:
+        self._python, self._answer = python, answer
         self._timeout = timeout
         self._while_waiting = while_waiting
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 - closed by close()
-        path = json.dumps([entry for entry in sys.path if isinstance(entry, str)])
+        if python:
+            command = [python.program, "-P", _GUEST, json.dumps([python.path, *lent_to_guests()])]
+        else:
+            command = [_PYTHON, "-P", "-c", _BOOT, json.dumps([entry for entry in sys.path if isinstance(entry, str)])]
         # In a group of its own, a worker gets no Ctrl-C, and macOS hangs it up if it is orphaned while stopped.
         group: dict[str, Any] = {"creationflags": 0x200} if os.name == "nt" else {"process_group": 0}
         self._process = subprocess.Popen(
-            [_PYTHON, "-P", "-c", _BOOT, path, str(os.getpid())],
+            [*command, str(os.getpid())],
+            env=python.variables if python else None,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,
@@ -85,13 +104,16 @@ class Worker:
 
     def send(self, method: Callable[Concatenate[Host, P], object], *arguments: P.args, **keywords: P.kwargs) -> None:
         try:
-            self._requests.put(cloudpickle.dumps((method, arguments, keywords, spans_wanted())))
+            self._requests.put(self._pickled((method, arguments, keywords, spans_wanted())))
         except (TypeError, ValueError, pickle.PicklingError) as error:
             raise PerflabError(f"A function or an input can't be sent to the worker process: {error}.") from None
 
     def receive(self) -> Any:
         """The reply to the oldest unanswered request."""
         status, value, *spans = self._next_reply()
+        while status == "question":
+            self._reply_to(*value)
+            status, value, *spans = self._next_reply()
         adopt_spans(spans)
         if status == "refused":
             raise PerflabError(value)
@@ -135,6 +157,19 @@ class Worker:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
+    def _pickled(self, request: object) -> bytes:
+        if self._python is None:
+            return bytes(cloudpickle.dumps(request))
+        _GuestPickler(stream := io.BytesIO(), self._python).dump(request)
+        return stream.getvalue()
+
+    def _reply_to(self, function: str, arguments: tuple[object, ...]) -> None:
+        assert self._answer is not None
+        try:
+            self._requests.put(portable.dumps(("value", self._answer(function, arguments))))
+        except PerflabError as error:
+            self._requests.put(portable.dumps(("refused", str(error))))
+
     def _next_reply(self) -> tuple[Any, ...]:
         held = None
         # Short waits, because on Windows an interrupt can't end a long one.
@@ -177,6 +212,19 @@ class Worker:
 
     def _log_tail(self) -> str:
         return self.log(_LOG_TAIL_BYTES)
+
+
+class _GuestPickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def __init__(self, stream: io.BytesIO, python: Interpreter) -> None:
+        super().__init__(stream, 5)
+        self._python = python
+
+    def reducer_override(self, value: Any) -> Any:
+        if (reduced := portable.reduced(value)) is not NotImplemented:
+            return reduced
+        if isinstance(value, types.CodeType):
+            self._python.require_same_bytecode("A function that is defined in a cell or a script")
+        return super().reducer_override(value)
 
 
 def _cause_of_death(code: int, log: str) -> str:

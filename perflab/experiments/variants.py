@@ -1,24 +1,31 @@
 """Variants as users write them, checked and made uniform."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from perflab.core import checks, limits
+from perflab.core.environment import version_key
 from perflab.core.errors import PerflabError, suggest
+from perflab.core.paths import without_home
+from perflab.engines.interpreter import Interpreter, find_interpreter
 from perflab.engines.protocol import Engine, InputSpec, Settings, Shapes
 from perflab.engines.registry import find_engine, own_engine
 from perflab.experiments.feeds.shapes import dimension_sizes
 from perflab.experiments.models.sources import model_of
 from perflab.experiments.optimizing.pass_choice import pass_names, split_by_owner
 
-KEYS = ("engine", "model", "on", "off", "threads", "level", "options")
-_ENGINES_OWN = ("on", "off", "level", "options")
+KEYS = ("engine", "model", "on", "off", "threads", "level", "options", "python")
+_ENGINES_OWN = ("on", "off", "level", "options", "python")
 
 
 @dataclass(frozen=True)
 class Variant:
-    """`model` is as the user gave it. `passes` are perflab's, and run on it before the engine sees it."""
+    """`model` is as the user gave it. `passes` are perflab's, and run on it before the engine sees it.
+
+    `python` is where its workers run, if not in perflab's own environment.
+    """
 
     name: str
     engine: Engine
@@ -26,14 +33,19 @@ class Variant:
     settings: Settings
     passes: tuple[str, ...] = ()
     passes_off: tuple[str, ...] = ()
+    python: Interpreter | None = None
+
+    @property
+    def version_key(self) -> str:
+        return version_key(self.engine.name, self.python.label if self.python else None)
 
     def at_shapes(self, shapes: Shapes, specs: list[InputSpec]) -> "Variant":
         return replace(self, settings=replace(self.settings, shapes=shapes, dimensions=dimension_sizes(specs, shapes)))
 
     def with_defaults(self) -> "Variant":
         """The same model and engine, with nothing switched."""
-        settings = Settings(shapes=self.settings.shapes)
-        return Variant(f"{self.engine.name}'s defaults", self.engine, self.model, settings)
+        settings = Settings(options=self.engine.libraries, shapes=self.settings.shapes)
+        return Variant(f"{self.engine.name}'s defaults", self.engine, self.model, settings, python=self.python)
 
     def without(self, names: Sequence[str], title: str) -> "Variant":
         """The same with these passes off, whether they are perflab's or the engine's."""
@@ -48,7 +60,8 @@ class Variant:
         own = self.describe()
         words = [f"--{key} {own[key]}" for key in ("threads", "level") if own[key]]
         words += [f"--{key} {','.join(own[key])}" for key in ("on", "off") if own[key]]
-        return words + [f"--option {key}={_word(value)}" for key, value in own["options"].items()]
+        words += [f"--option {key}={_word(value)}" for key, value in own["options"].items()]
+        return words + ([f"--python {self.python.label}"] if self.python else [])
 
     def describe(self) -> dict[str, Any]:
         """The engine and the settings, as JSON values."""
@@ -59,8 +72,8 @@ class Variant:
             "off": list(settings.off),
             "threads": settings.threads,
             "level": settings.level,
-            "options": dict(settings.options),
-        }
+            "options": {k: without_home(v) if isinstance(v, str) else v for k, v in settings.options.items()},
+        } | ({"python": self.python.label} if self.python else {})
 
 
 def _word(value: object) -> str:
@@ -70,7 +83,8 @@ def _word(value: object) -> str:
 def resolve_variants(common: Mapping[str, Any], variants: object) -> list[Variant]:
     """Each variant's keys replace the `common` ones. A variant with an empty name is given one.
 
-    Passes, levels and options belong to an engine, so a variant on another one doesn't inherit them.
+    Passes, levels, options and an environment belong to an engine, so a variant on another one doesn't inherit them.
+    The model needs its libraries, so those are inherited even by a variant with options of its own.
     """
     if variants is None:
         variants = {"": {}}
@@ -79,7 +93,7 @@ def resolve_variants(common: Mapping[str, Any], variants: object) -> list[Varian
     plain = not any(value for key, value in common.items() if key != "model")
     resolved: list[Variant] = []
     for name, own in variants.items():
-        title = str(name) or ("default" if plain else "baseline")
+        title = without_home(str(name)) or ("default" if plain else "baseline")
         if any(title == other.name for other in resolved):
             raise PerflabError(f"Two variants are called {title!r}. Give each its own name.")
         resolved.append(_resolve(title, common, own))
@@ -87,9 +101,16 @@ def resolve_variants(common: Mapping[str, Any], variants: object) -> list[Varian
 
 
 def one_variant(
-    model: object, engine: object, on: object, off: object, threads: object, level: object, options: object
+    model: object,
+    engine: object,
+    on: object,
+    off: object,
+    threads: object,
+    level: object,
+    options: object,
+    python: object = None,
 ) -> Variant:
-    given = {"model": model, "engine": engine, "on": on, "off": off}
+    given = {"model": model, "engine": engine, "on": on, "off": off, "python": python}
     return resolve_variants(given | {"threads": threads, "level": level, "options": options}, None)[0]
 
 
@@ -101,7 +122,10 @@ def _resolve(name: str, common: Mapping[str, Any], own: object) -> Variant:
             raise PerflabError(f"The variant {name!r} has an unknown key {key!r}. {suggest(str(key), KEYS)}")
     merged = {**common, **own}
     engine = _engine(merged)
-    if engine.name != _engine(common).name:
+    libraries: Mapping[str, str] = {}
+    if engine.name == _engine(common).name:
+        libraries = engine.with_libraries(_options(common.get("options"))).libraries
+    else:
         merged = {key: value for key, value in merged.items() if key in own or key not in _ENGINES_OWN}
     on, off = pass_names(merged.get("on")), pass_names(merged.get("off"))
     if "on" in own and "off" not in own:
@@ -114,8 +138,10 @@ def _resolve(name: str, common: Mapping[str, Any], own: object) -> Variant:
     if threads is not None:
         limits.THREADS.check(threads := checks.whole("number of threads", threads), "The number of threads")
     (ours_on, on), (ours_off, off) = (split_by_owner(names, engine.pass_names()) for names in (on, off))
-    settings = Settings(on, off, threads, _level(merged.get("level"), engine), _options(merged.get("options")))
-    return Variant(name, engine, model_of(merged["model"]), settings, ours_on, ours_off)
+    options = {**libraries, **_options(merged.get("options"))}
+    settings = Settings(on, off, threads, _level(merged.get("level"), engine), options)
+    python = None if merged.get("python") is None else find_interpreter(merged["python"])
+    return Variant(name, engine.with_libraries(options), model_of(merged["model"]), settings, ours_on, ours_off, python)
 
 
 def _engine(given: Mapping[str, Any]) -> Engine:
@@ -137,6 +163,6 @@ def _level(given: object, engine: Engine) -> str | None:
 
 def _options(given: object) -> dict[str, Any]:
     options = {} if given is None else given
-    if isinstance(options, Mapping) and all(isinstance(each, str | int | float) for each in options.values()):
-        return {str(key): value for key, value in options.items()}
+    if isinstance(options, Mapping) and all(isinstance(v, str | int | float | os.PathLike) for v in options.values()):
+        return {str(k): v if isinstance(v, int | float) else os.path.expanduser(v) for k, v in options.items()}
     raise PerflabError(f"An engine's options are a dict of text, numbers and booleans, not {given!r:.80}.")

@@ -6,14 +6,17 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from perflab.core import checks
+from perflab.core.environment import version_key
 from perflab.core.errors import PerflabError
 from perflab.core.interrupts import unbroken
 from perflab.core.progress import Progress
 from perflab.core.temporary import temporary_folder
+from perflab.engines.home import at_home
 from perflab.engines.host import Host
+from perflab.engines.interpreter import Interpreter
 from perflab.engines.protocol import Engine, ExecutedGraph, InputSpec, Settings
 from perflab.engines.worker import Worker
 from perflab.experiments.optimizing.rewriting import Rewriter, rewriting_of
@@ -25,7 +28,7 @@ from perflab.graph.report import PipelineReport
 P = ParamSpec("P")
 T = TypeVar("T")
 _Key = tuple[Path, tuple[str, ...]]
-_REWRITING = "perflab's passes"
+_REWRITING, _READING = "perflab's passes", "reading files"
 
 
 class OutOfTimeError(Exception):
@@ -91,7 +94,7 @@ class Workshop:
 
     def inputs(self, variant: Variant) -> list[InputSpec]:
         if (source := self.source(variant)) not in self._inputs:
-            self._inputs[source] = self.ask(variant.engine, Host.inputs, source)
+            self._inputs[source] = self.ask_for(variant, Host.inputs, source)
         return self._inputs[source]
 
     def check(self, variant: Variant) -> None:
@@ -99,33 +102,61 @@ class Workshop:
         source = self.source(variant)
         if variant.passes:
             rewriting_of(variant.engine, source, variant.passes)
-        self.ask(variant.engine, Host.check, variant.settings, source)
+        staging, model = self.staging, variant.model
+        if variant.python and staging.lives(model) and staging.loads_as_given(variant.engine, model):
+            variant.python.require_same_bytecode("A model in memory")
+        self.ask_for(variant, Host.check, variant.settings, source)
 
     def ask(self, engine: Engine, method: Callable[Concatenate[Host, P], T], *args: P.args, **keywords: P.kwargs) -> T:
         """Ask the engine's spare worker, which is replaced if an earlier question killed it."""
-        worker, fresh = self._spare(engine.name)
-        if fresh:
-            try:
-                self.versions[engine.name] = worker.ask(Host.start, engine)
-            except PerflabError:
-                worker.close()
-                raise
+        return self._started(engine, None).ask(method, *args, **keywords)
+
+    def ask_for(
+        self, variant: Variant, method: Callable[Concatenate[Host, P], T], *args: P.args, **keywords: P.kwargs
+    ) -> T:
+        """As `ask`, in the variant's own environment. There only the engine and NumPy are sure to be found."""
+        return self._started(variant.engine, variant.python).ask(method, *args, **keywords)
+
+    def read(
+        self, variant: Variant, method: Callable[Concatenate[Host, P], T], *args: P.args, **keywords: P.kwargs
+    ) -> T:
+        """For work on the variant's files that needs perflab's packages, and not the engine, which may be elsewhere."""
+        worker = self._spare(_READING)[0] if variant.python else self._started(variant.engine, None)
         return worker.ask(method, *args, **keywords)
 
-    def _spare(self, job: str) -> tuple[Worker, bool]:
+    def _started(self, engine: Engine, python: Interpreter | None) -> Worker:
+        worker, fresh = self._spare(repr((engine.name, engine.libraries, python)), python)
+        try:
+            if fresh and python:
+                versions = worker.ask(Host.start_as_guest, engine, python.label)
+                self.versions |= {version_key(name, python.label): each for name, each in versions.items()}
+            elif fresh:
+                self.versions[engine.name] = worker.ask(Host.start, engine)
+        except PerflabError:
+            worker.close()
+            raise
+        return worker
+
+    def _answer(self, function: str, arguments: tuple[object, ...]) -> object:
+        # It may be asked during a race, while the spare workers are suspended.
+        (worker := self._spare(_READING)[0]).resume()
+        return worker.ask(_call, function, arguments)
+
+    def _spare(self, job: str, python: Interpreter | None = None) -> tuple[Worker, bool]:
         """The worker for a job, and whether it is a new one."""
         if (worker := self._workers.get(job)) and worker.alive:
             return worker, False
         if worker:
             worker.close()
-        self._workers[job] = self.hire()
+        self._workers[job] = self.hire(python)
         return self._workers[job], True
 
     @unbroken
-    def hire(self) -> Worker:
+    def hire(self, python: Interpreter | None = None) -> Worker:
         """A fresh worker, for the caller to close."""
-        self._hired = [*(each for each in self._hired if not each.closed), Worker(self.timeout, self._tick)]
-        return self._hired[-1]
+        worker = Worker(self.timeout, self._tick, python, self._answer)
+        self._hired = [*(each for each in self._hired if not each.closed), worker]
+        return worker
 
     def close(self) -> None:
         """End every worker, even one that an interrupt took out of its caller's hands."""
@@ -166,7 +197,7 @@ class Workshop:
         if key not in self._graphs:
             self.progress.show(0, f"reading the graph of {variant.name}")
             arguments = self.file(variant), variant.settings, self.folder, thorough
-            self._graphs[key] = self.ask(variant.engine, Host.inspect, *arguments)
+            self._graphs[key] = self.ask_for(variant, Host.inspect, *arguments)
         return self._graphs[key]
 
     def dismiss(self) -> None:
@@ -176,10 +207,14 @@ class Workshop:
             self._workers.popitem()[1].close()
 
 
+def _call(host: Host, function: str, arguments: tuple[object, ...]) -> Any:
+    return at_home(function, *arguments)
+
+
 def graph_key(variant: Variant, file: Path) -> tuple[str, Path, Settings]:
     """All that can shape the executed graph: everything but the thread count."""
     given = variant.settings
-    return variant.engine.name, file, Settings(given.on, given.off, None, given.level, given.options)
+    return variant.version_key, file, Settings(given.on, given.off, None, given.level, given.options)
 
 
 @contextlib.contextmanager

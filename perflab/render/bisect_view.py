@@ -1,6 +1,7 @@
 """The view of a `bisect` result."""
 
 from perflab.accuracy.comparison import NOT_CHECKED
+from perflab.core.environment import engine_in_words
 from perflab.core.result import Result
 from perflab.render.frame_tables import frame_table
 from perflab.render.view import Block, Column, Layout, Table
@@ -17,7 +18,6 @@ def bisect_view(result: Result) -> Layout:
         Column.of("the model", [each or "works" for each in tries["fault"]], numeric=False),
     ]
     blocks.append(Table(steps, "Tries" if blocks else ""))
-    engine = result.meta["options"]["engine"]
     names = list(frame["pass"])
     blame = f"{' and '.join(names)} {'is' if len(names) == 1 else 'are'}" if names else "No pass with a switch is"
     lead = (
@@ -25,4 +25,4 @@ def bisect_view(result: Result) -> Layout:
     )
     if not fault and result.meta.get("outputs") == NOT_CHECKED:
         lead = "The model runs with these options. Its outputs are not checked."
-    return Layout([f"{engine} {result.meta['versions'][engine]}"], lead, blocks)
+    return Layout([engine_in_words(result.meta["options"], result.meta["versions"])], lead, blocks)

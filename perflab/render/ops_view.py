@@ -5,6 +5,7 @@ from typing import Any
 import pandas as pd
 
 from perflab.core import units
+from perflab.core.environment import engine_in_words
 from perflab.core.result import Result
 from perflab.render.frame_tables import frame_table
 from perflab.render.view import Block, Cell, Column, Layout, Table
@@ -48,9 +49,8 @@ def ops_view(result: Result) -> Layout:
     blocks.append(frame_table(variants, _VARIANTS, len(variants), "The profiler's overhead", note))
     if len(good) == 1 and len(types := _of(result, "types", good[0].variant)):
         sentences.append(f"{types['op'].iloc[0]} takes {units.percent(types['share'].iloc[0])} of the operators' time.")
-    engines = ", ".join(
-        f"{name} {result.meta['versions'].get(name, '')}".strip() for name in variants["engine"].unique()
-    )
+    setups = result.meta.get("variants", {}).values() or [{"engine": name} for name in variants["engine"]]
+    engines = ", ".join(dict.fromkeys(engine_in_words(setup, result.meta["versions"]) for setup in setups))
     return Layout([engines, units.counted(good[0].runs, "run")], " ".join([*sentences, _overhead(good)]), blocks)
 
 

@@ -5,6 +5,7 @@ from typing import Any
 import pandas as pd
 
 from perflab.core import units
+from perflab.core.environment import engine_in_words
 from perflab.core.result import Result
 from perflab.render.optimize_view import plan_blocks
 from perflab.render.race_view import changes_block
@@ -24,7 +25,7 @@ def passes_view(result: Result) -> Layout:
     lead += f". The executed graph has {nodes}."
     blocks: list[Block] = [_table(frame[active], ""), _table(frame[~active], f"The other {(~active).sum()} passes")]
     blocks += [*changes_block(result.tables["changes"]), *plan_blocks(result)]
-    return Layout([f"{engine} {result.meta['versions'][engine]}"], lead, blocks)
+    return Layout([engine_in_words(result.meta["options"], result.meta["versions"])], lead, blocks)
 
 
 def _state(row: Any) -> Cell:

@@ -1,14 +1,19 @@
 """The line under a race's title: what it ran on, and for how long."""
 
 from perflab.core import units
+from perflab.core.environment import engine_in_words
 from perflab.core.result import Result
+
+
+def engines_of(result: Result) -> list[str]:
+    setups = result.meta["variants"].values()
+    return list(dict.fromkeys(engine_in_words(setup, result.meta["versions"]) for setup in setups))
 
 
 def race_context(result: Result) -> list[str]:
     context = []
     if "variants" in result.meta:
-        engines = dict.fromkeys(variant["engine"] for variant in result.meta["variants"].values())
-        context += [f"{engine} {result.meta['versions'][engine]}" for engine in engines]
+        context += engines_of(result)
         inputs = result.tables["inputs"].drop_duplicates(["input", "shape"])
         shown = [
             f"{', '.join(group['input'][:3])}{', …' * (len(group) > 3)} {shape}"

@@ -55,9 +55,11 @@ def race_view(result: Result) -> Layout:
             column("peak memory", lambda row: units.size(row.peak_rss_bytes)),
         ]
         engines = [variant["engine"] for variant in result.meta["variants"].values()]
-        main[1:1] = [Column.of("engine", engines, numeric=False)] * any(
-            engine != engines[0] and engine not in row.variant for engine, row in zip(engines, rows, strict=True)
-        )
+        if any("python" in variant for variant in result.meta["variants"].values()):
+            shown = [f"{engine} {row.engine_version}" for engine, row in zip(engines, rows, strict=True)]
+            main.insert(1, Column.of("engine", shown, numeric=False))
+        elif any(engine != engines[0] and engine not in row.variant for engine, row in zip(engines, rows, strict=True)):
+            main.insert(1, Column.of("engine", engines, numeric=False))
         more += [
             Column.of(title, list(map(show, frame[name]))) for name, (title, show) in _DEVICE.items() if name in frame
         ]

@@ -1,10 +1,13 @@
 """Waiting for asynchronous devices, so that a sample holds the work and not just its launch."""
 
 import functools
+import statistics
+import time
 from collections.abc import Callable
 from importlib import metadata
 
 Sync = Callable[[], object]
+_TRANSFERS = 9
 
 
 def synchroniser(own: Sync | None = None) -> Sync:
@@ -20,6 +23,17 @@ def synchroniser(own: Sync | None = None) -> Sync:
             hook()
 
     return wait
+
+
+def transfer_seconds(move: Callable[[], object], wait: Sync, clock: Callable[[], float] = time.perf_counter) -> float:
+    times = []
+    for _ in range(_TRANSFERS):
+        wait()
+        began = clock()
+        move()
+        wait()
+        times.append(clock() - began)
+    return statistics.median(times)
 
 
 @functools.cache

@@ -9,13 +9,14 @@ from perflab.accuracy.differences import limit_of
 from perflab.commands.syntax.words import split_words
 from perflab.core.result import Result
 from perflab.engines.registry import find_engine, own_engine
+from perflab.experiments.racing.consent import named_paths
 from perflab.experiments.variants import resolve_variants
 from perflab.widgets.drafts import Draft
 
-_SETTINGS = ("model", "engine", "on", "off", "threads", "level", "options")
+_SETTINGS = ("model", "engine", "on", "off", "threads", "level", "options", "python")
 _CARRIED = ("--sync", "--timeout")
 # A name that only spells the settings would go on saying so after they are changed.
-_SPELT = re.compile(r"(model|engine|on|off|threads|level|option) \S+(, \w+ \S+)*")
+_SPELT = re.compile(r"(model|engine|on|off|threads|level|option|python) \S+(, \w+ \S+)*")
 _USUAL_MARGIN = 0.02
 
 
@@ -41,7 +42,10 @@ def form_of(result: Result) -> tuple[dict[str, str], list[Draft]]:
     base = _draft("", first, _plain(first["model"]), more)
     return fields, [
         base,
-        *(_draft("" if _SPELT.fullmatch(name) else name, variant, first, []) for name, variant in others),
+        *(
+            _draft("" if _SPELT.fullmatch(name) or named_paths(variant) else name, variant, first, [])
+            for name, variant in others
+        ),
     ]
 
 
@@ -51,7 +55,7 @@ def repeats(result: Result, arguments: Mapping[str, Any]) -> bool:
     ours = [each.describe() for each in resolve_variants(common, arguments.get("variants"))]
 
     def effect(variant: Mapping[str, Any]) -> list[object]:
-        return [variant[key] for key in ("engine", "threads", "level", "options")]
+        return [variant.get(key) for key in ("engine", "threads", "level", "options", "python")]
 
     same_inputs = "inputs" in arguments or result.tables["inputs"]["generated"].all()
     return bool(same_inputs) and list(map(effect, ours)) == list(map(effect, result.meta["variants"].values()))
@@ -84,7 +88,9 @@ def _draft(name: str, variant: Mapping[str, Any], base: Mapping[str, Any], more:
 
     more = [*more, *([f"--model {_word(own('model'))}"] if own("model") else [])]
     if own("options"):
-        more += [f"--option {_word(f'{key}={value}')}" for key, value in variant["options"].items()]
+        # A stored result is data: the user types again what would start an interpreter or load a library.
+        kept = {key: value for key, value in variant["options"].items() if key not in named_paths(variant)}
+        more += [f"--option {_word(f'{key}={value}')}" for key, value in kept.items()]
     on, off = tuple(variant["on"]), tuple(variant["off"])
     return Draft(name, own("engine"), own("level"), own("threads"), on, off, " ".join(more))
 

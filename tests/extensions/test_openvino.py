@@ -95,6 +95,6 @@ def test_bfloat16_is_not_taken_for_float16():
     perflab.convert(saved(model), "openvino", output="in.xml", check=False)
     with Worker(300) as worker:
         worker.ask(Host.start, engine := find_engine("openvino"))
-        assert worker.ask(Host.inputs, Path("in.xml").absolute())[0].dtype == "bf16"
+        assert worker.ask(Host.inputs, Path("in.xml").absolute())[0].dtype == "bfloat16"
         worker.ask(Host.load, Path("out.xml").absolute(), engine.unoptimised)
         assert worker.ask(Host.outputs, {"x": np.array([1.5, -300], "float32")})["y"].tolist() == [1.5, -300]

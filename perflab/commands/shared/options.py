@@ -1,5 +1,6 @@
 """Parameters that several commands share, so that they are spelt and explained alike."""
 
+import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Annotated, Any
 
@@ -74,6 +75,10 @@ EngineOptions = Annotated[
     Mapping[str, Any] | None,
     Option("one of the engine's own settings", "KEY=VALUE", flag="--option", read=readers.setting, gather="dict"),
 ]
+Python = Annotated[
+    str | os.PathLike[str] | None,
+    Option("another environment to run the engine in: its interpreter or its folder", "PATH"),
+]
 Tolerance = Annotated[
     float | None,
     Option("the largest error that is not wrong; if not given, what rounding explains", "SHARE", read=readers.share),
@@ -86,9 +91,9 @@ Timeout = Annotated[
     float, Option("seconds after which a silent worker counts as hung", "SECONDS", read=readers.seconds)
 ]
 VARIANTS = Option(
-    "one more row: --on, --off, --threads, --level, --option, --model, --engine or --name, in quotes",
+    "one more row: --on, --off, --threads, --level, --option, --model, --engine, --python or --name, in quotes",
     '"OPTIONS"',
     flag="--vs",
-    inner=("model", "engine", "on", "off", "threads", "level", "options", "name"),
+    inner=("model", "engine", "on", "off", "threads", "level", "options", "python", "name"),
 )
 Variants = Annotated[Mapping[str, Mapping[str, Any]] | None, VARIANTS]

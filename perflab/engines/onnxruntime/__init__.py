@@ -3,13 +3,16 @@
 import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from perflab.core.errors import PerflabError
+from perflab.engines.home import at_home
 from perflab.engines.onnx_exposure import ONNX_EXPOSURE
 from perflab.engines.onnx_rewriting import ONNX_REWRITING
-from perflab.engines.onnxruntime.catalogue import LEVELS, PASSES, RULE_RUNNERS, STATIC
+from perflab.engines.onnxruntime.catalogue import CUSTOM_OPS, LEVELS, PASSES, RULE_RUNNERS, STATIC, is_ort_format
 from perflab.engines.protocol import (
     Engine,
     ExecutedGraph,
@@ -35,24 +38,27 @@ _TUNABLES = Tunables(
 class OnnxRuntime(Engine):
     name = "onnxruntime"
     package = "onnxruntime"
-    formats = ("onnx",)
+    formats = ("onnx", "ort")
     levels = LEVELS
     unoptimised = Settings(level="none")
     pass_groups = tuple(RULE_RUNNERS.values())
+    library_options = (CUSTOM_OPS,)
 
     def find(self, model: object) -> Found | None:
+        if isinstance(model, Path) and is_ort_format(model):
+            return Found(model, "ort")
         is_file = isinstance(model, Path) and model.suffix.lower() in (".onnx", ".onnxtxt")
         is_proto = "onnx" in sys.modules and isinstance(model, sys.modules["onnx"].ModelProto)
         return Found(model, "onnx") if is_file or is_proto else None
 
-    def rewriting(self, model: Path) -> Rewriting:
-        return ONNX_REWRITING
+    def rewriting(self, model: Path) -> Rewriting | None:
+        return None if is_ort_format(model) else ONNX_REWRITING
 
-    def exposure(self, model: Path) -> Exposure:
-        return ONNX_EXPOSURE
+    def exposure(self, model: Path) -> Exposure | None:
+        return None if is_ort_format(model) else ONNX_EXPOSURE
 
     def tunables(self, model: Path) -> Tunables:
-        return _TUNABLES
+        return replace(_TUNABLES, static=None, exact=(), lossy=()) if is_ort_format(model) else _TUNABLES
 
     def recipe(self, model: Path, settings: Settings, path: str) -> str:
         from perflab.engines.onnxruntime.recipe import recipe
@@ -65,7 +71,7 @@ class OnnxRuntime(Engine):
     def stage(self, model: object, folder: Path) -> Path:
         from perflab.graph.files import as_file
 
-        return as_file(model, folder)
+        return model if isinstance(model, Path) and is_ort_format(model) else as_file(model, folder)
 
     def start(self) -> str:
         os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -78,9 +84,13 @@ class OnnxRuntime(Engine):
         return str(onnxruntime.__version__)
 
     def check(self, settings: Settings, model: Path) -> None:
-        from perflab.engines.onnxruntime.toggles import check_toggles
+        from perflab.engines.onnxruntime.ort_format import check_ort_settings
+        from perflab.engines.onnxruntime.toggles import check_placements, check_toggles
 
+        if is_ort_format(model):
+            check_ort_settings(settings)
         check_toggles(settings)
+        check_placements(settings, model)
         dims = (
             (dim for spec in self.inputs(model) for dim in spec.shape or ()) if settings.options.get(STATIC) else None
         )
@@ -88,9 +98,9 @@ class OnnxRuntime(Engine):
             raise PerflabError(f"The model has no dynamic dimension with a name, so {STATIC!r} would change nothing.")
 
     def inputs(self, model: Path) -> list[InputSpec]:
-        from perflab.engines.onnx_inputs import read_inputs
-
-        return read_inputs(model)
+        with self._as_onnx(model) as file:
+            specs: list[InputSpec] = at_home("perflab.engines.onnx_inputs:read_inputs", file)
+        return specs
 
     def load(self, model: Path, settings: Settings) -> Session:
         from perflab.engines.onnxruntime.session import OrtSession
@@ -100,24 +110,35 @@ class OnnxRuntime(Engine):
     def traits(self, model: Path) -> Traits:
         from perflab.engines.onnx_traits import read_traits
 
-        return read_traits(model)
+        with self._as_onnx(model) as file:
+            return read_traits(file)
 
     def load_perturbed(self, model: Path, perturb: Callable[[Any], Any]) -> Session:
         from perflab.engines.onnxruntime.probes import load_perturbed
 
-        return load_perturbed(model, perturb)
+        with self._as_onnx(model) as file:
+            return load_perturbed(file, self.unoptimised, perturb)
 
     def load_strict(self, model: Path) -> Session | None:
         from perflab.engines.onnxruntime.probes import load_strict
 
-        return load_strict(model)
+        with self._as_onnx(model) as file:
+            return load_strict(file, self.unoptimised)
 
     def untaken_branches(self, model: Path, feeds: Sequence[Mapping[str, Any]], folder: Path) -> list[str]:
         from perflab.engines.onnxruntime.probes import untaken_branches
 
-        return untaken_branches(model, feeds, folder)
+        with self._as_onnx(model) as file:
+            return untaken_branches(file, self.unoptimised, feeds, folder)
 
     def inspect(self, model: Path, settings: Settings, folder: Path, thorough: bool) -> ExecutedGraph:
         from perflab.engines.onnxruntime.inspection import inspect
 
         return inspect(model, settings, folder, thorough)
+
+    def _as_onnx(self, model: Path) -> AbstractContextManager[Path]:
+        if not is_ort_format(model):
+            return nullcontext(model)
+        from perflab.engines.onnxruntime.ort_format import as_onnx
+
+        return as_onnx(model, self.unoptimised)

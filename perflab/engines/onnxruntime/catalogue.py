@@ -6,10 +6,17 @@ Rewrite rules are never logged. Their names are those that the classes built by 
 """
 
 from dataclasses import dataclass
+from pathlib import Path
 
 LEVELS = ("none", "basic", "extended", "layout", "all")
 # An option of perflab's own, which has the model optimised for the shapes that it will get.
 STATIC = "static"
+# Another, which names libraries of custom operators.
+CUSTOM_OPS = "custom_ops"
+
+
+def is_ort_format(model: Path) -> bool:
+    return model.suffix.lower() == ".ort"
 
 
 @dataclass(frozen=True)

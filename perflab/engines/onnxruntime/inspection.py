@@ -1,27 +1,33 @@
 """The graph that onnxruntime would execute, and which of its passes made it so."""
 
+import contextlib
 import dataclasses
+import hashlib
 import tempfile
+from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 
-import onnx
-
 from perflab.core.errors import PerflabError
+from perflab.engines.home import at_home
 from perflab.engines.onnxruntime.catalogue import PASSES, RULE_RUNNERS
 from perflab.engines.onnxruntime.log import Activity, load_logged
-from perflab.engines.onnxruntime.options import session_options
+from perflab.engines.onnxruntime.options import saving_options, session_options
+from perflab.engines.onnxruntime.providers import TELLS_PLACEMENTS, chosen_provider, compiles_nodes, without_provider
 from perflab.engines.onnxruntime.toggles import pass_levels
 from perflab.engines.protocol import ExecutedGraph, PassReport, Settings
-from perflab.graph.census import count_operators, fingerprint
+
+_Log = dict[str, Activity]
 
 
 def inspect(model: Path, settings: Settings, folder: Path, thorough: bool) -> ExecutedGraph:
     graph, log = _optimise(model, settings, folder)
     rules = [name for name in PASSES if _rule_is_on(name, settings, log)]
     fired: set[str] | None = set()
-    if _rules_fired(log):
-        fired = _rules_that_fire(model, settings, folder, rules, fingerprint(graph)) if thorough else None
+    if _rules_fired(log) and thorough and graph.caveat:
+        fired = _rules_before_compiling(model, settings, folder, rules, log)
+    elif _rules_fired(log):
+        fired = _rules_that_fire(model, settings, folder, rules, graph.fingerprint) if thorough else None
     reports = []
     for name, level in (pass_levels() | {name: "all" for name in log if name not in pass_levels()}).items():
         activity = log.get(name, Activity())
@@ -31,26 +37,60 @@ def inspect(model: Path, settings: Settings, folder: Path, thorough: bool) -> Ex
         description = PASSES[name].description if name in PASSES else ""
         enabled = name in log or name in rules
         reports.append(PassReport(name, description, level, level != "none", enabled, rewrites, activity.seconds))
-    return ExecutedGraph(count_operators(graph), fingerprint(graph), tuple(reports))
+    return dataclasses.replace(graph, passes=tuple(reports))
 
 
-def _optimise(model: Path, settings: Settings, folder: Path) -> tuple[onnx.GraphProto, dict[str, Activity]]:
-    with tempfile.TemporaryDirectory(dir=folder) as scratch:
-        options = session_options(settings)
-        options.optimized_model_filepath = str(Path(scratch, "executed.onnx"))
-        # With the weights apart, the graph is quick to read and may belong to a model of over 2 GB.
-        options.add_session_config_entry("session.optimized_model_external_initializers_file_name", "weights")
-        log = load_logged(model, settings, options)
-        return onnx.load(options.optimized_model_filepath, load_external_data=False).graph, log
+def _optimise(model: Path, settings: Settings, folder: Path) -> tuple[ExecutedGraph, _Log]:
+    if not compiles_nodes(chosen_provider(settings)[0]):
+        try:
+            with tempfile.TemporaryDirectory(dir=folder) as scratch:
+                load = load_logged(model, settings, saving_options(settings, file := Path(scratch, "executed.onnx")))
+                return at_home("perflab.engines.onnxruntime.saved_graph:census", file), load.transformers
+        except PerflabError as error:
+            if "compiled nodes" not in str(error):
+                raise
+    return _handed_over(model, settings)
 
 
-def _rule_is_on(name: str, settings: Settings, log: dict[str, Activity]) -> bool:
+def _handed_over(model: Path, settings: Settings) -> tuple[ExecutedGraph, _Log]:
+    """A graph with compiled nodes can't be saved. What can be had is each node that a provider took."""
+    load, provider = load_logged(model, settings, session_options(settings)), chosen_provider(settings)[0]
+    # The later passes run on what is left to the CPU, after the nodes were shared out.
+    later = [name for name, each in load.transformers.items() if each.rewrites and _runs_late(name)]
+    seen = (
+        sorted(load.placements),
+        later if TELLS_PLACEMENTS else [k for k, v in load.transformers.items() if v.rewrites],
+    )
+    counts = (
+        "the counts are of the nodes as they were handed out" if TELLS_PLACEMENTS else "each part counts as one node"
+    )
+    caveat = f"{provider} compiles the nodes that it takes, so {counts}, and what it makes of them can't be seen."
+    operators = dict(Counter(each.op for each in load.placements))
+    return ExecutedGraph(operators, hashlib.sha256(repr(seen).encode()).hexdigest(), (), caveat), load.transformers
+
+
+def _runs_late(name: str) -> bool:
+    return pass_levels().get(name) not in ("none", "basic")
+
+
+def _rules_before_compiling(
+    model: Path, settings: Settings, folder: Path, rules: list[str], log: _Log
+) -> set[str] | None:
+    """Compiling for each trial could take hours. The rules are the same on the CPU, so they are tried there."""
+    busy = [name for name in rules if log[RULE_RUNNERS[PASSES[name].level]].rewrites]
+    on_cpu = dataclasses.replace(without_provider(settings), off=(*settings.off, *(set(rules) - set(busy))))
+    with contextlib.suppress(PerflabError):
+        return _rules_that_fire(model, on_cpu, folder, busy, _optimise(model, on_cpu, folder)[0].fingerprint)
+    return None
+
+
+def _rule_is_on(name: str, settings: Settings, log: _Log) -> bool:
     known = PASSES[name]
     wanted = not known.opt_in or name in settings.on or str(settings.options.get(known.opt_in)) in ("1", "True")
     return known.rule and wanted and name not in settings.off and RULE_RUNNERS[known.level] in log
 
 
-def _rules_fired(log: dict[str, Activity]) -> bool:
+def _rules_fired(log: _Log) -> bool:
     return any(log[runner].rewrites for runner in RULE_RUNNERS.values() if runner in log)
 
 
@@ -66,10 +106,10 @@ def _rules_that_fire(model: Path, settings: Settings, folder: Path, rules: list[
 
     def fires_alone(group: list[str]) -> bool:
         trial = without([name for name in rules if name not in group])
-        return _rules_fired(load_logged(model, trial, session_options(trial)))
+        return _rules_fired(load_logged(model, trial, session_options(trial)).transformers)
 
     def is_missed(group: list[str]) -> bool:
-        return fingerprint(_optimise(model, without(group), folder)[0]) != executed
+        return _optimise(model, without(group), folder)[0].fingerprint != executed
 
     alone = _narrow(rules, fires_alone)
     return alone | _narrow([name for name in rules if name not in alone], is_missed)

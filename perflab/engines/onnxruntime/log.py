@@ -8,10 +8,19 @@ from pathlib import Path
 import onnxruntime as ort
 
 from perflab.engines.capture import captured_output
+from perflab.engines.onnxruntime.providers import (
+    CPU,
+    TELLS_PLACEMENTS,
+    Placement,
+    chosen_provider,
+    placements,
+    require_nodes,
+)
 from perflab.engines.onnxruntime.session import create_session
 from perflab.engines.protocol import Settings
 
 _LINE = re.compile(r"(\d{4}-\d\d-\d\d \d\d:\d\d:\d\d\.\d+) \[I:[^\n]*? GraphTransformer (\S+) modified: (\d)")
+_PLACED = re.compile(r"placed on \[(\w+)\]\. Number of nodes: (\d+)")
 
 
 @dataclass
@@ -22,12 +31,25 @@ class Activity:
     seconds: float | None = None
 
 
-def load_logged(model: Path | bytes, settings: Settings, options: ort.SessionOptions) -> dict[str, Activity]:
-    """Load the model, and return the transformers in the order in which they first ran."""
-    options.log_severity_level = 1
+@dataclass(frozen=True)
+class Load:
+    """`transformers` are in the order in which they first ran. `placements` is empty for the CPU's provider."""
+
+    transformers: dict[str, Activity]
+    placements: list[Placement]
+
+
+def load_logged(model: Path | bytes, settings: Settings, options: ort.SessionOptions) -> Load:
+    provider = chosen_provider(settings)[0]
+    from_log = provider != CPU and not TELLS_PLACEMENTS
+    options.log_severity_level = 0 if from_log else 1
     with captured_output() as log:
-        create_session(model, settings, options)
-    return parse(log.text)
+        session = create_session(model, settings, options)
+    if not from_log:
+        return Load(parse(log.text), placements(session) if provider != CPU else [])
+    placed = [Placement(name, "node", "") for name, count in _PLACED.findall(log.text) for _ in range(int(count))]
+    require_nodes(placed, provider)
+    return Load(parse(log.text), placed)
 
 
 def parse(log: str) -> dict[str, Activity]:

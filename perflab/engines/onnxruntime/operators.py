@@ -1,131 +1,53 @@
 """Time by node, from onnxruntime's own profiler."""
 
-import functools
-import math
-import re
+import dataclasses
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import msgspec
-import onnx
-
 from perflab.core.errors import PerflabError
-from perflab.engines.onnxruntime.options import session_options
-from perflab.engines.onnxruntime.session import create_session, run_session
+from perflab.engines.home import at_home
+from perflab.engines.onnxruntime.catalogue import is_ort_format
+from perflab.engines.onnxruntime.options import saving_options, session_options
+from perflab.engines.onnxruntime.providers import chosen_provider, compiles_nodes
+from perflab.engines.onnxruntime.session import OrtSession, create_session
 from perflab.engines.operators import Profile, timed
 from perflab.engines.protocol import Settings
-from perflab.graph.census import graphs
-from perflab.graph.costs import flops
-from perflab.graph.external_data import external_files
-from perflab.graph.files import read_model
-from perflab.graph.modules import modules, name_nodes, nodes_of
-from perflab.timeline.chrome_json import read_and_remove
-from perflab.timeline.operator_calls import Call, show_shapes
-from perflab.timeline.operator_runs import Timed, split_into_runs
 
-_SUFFIX = "_kernel_time"
-_ERROR = 3
-_LAUNCHES = "On a device that works asynchronously, onnxruntime times a node's launch, and not its kernels."
-Tensor = tuple[tuple[int, ...], float]
-
-
-class _Arguments(msgspec.Struct, frozen=True):
-    op_name: str = ""
-    provider: str = ""
-    input_type_shape: msgspec.Raw = msgspec.Raw(b"[]")
-    output_type_shape: msgspec.Raw = msgspec.Raw(b"[]")
+_READER = "perflab.engines.onnxruntime.profile"
 
 
 class OrtOperators:
     def __init__(self, model: Path, settings: Settings, inputs: Mapping[str, Any], folder: Path) -> None:
-        self._feed = inputs
-        self._folder = Path(tempfile.mkdtemp(dir=folder))
-        source = read_model(model)
-        # The profile calls a nameless node by an index that means nothing outside the session.
-        if not external_files(source) and name_nodes(source.graph):
-            (model := self._folder / "named.onnx").write_bytes(source.SerializeToString())
-        self._read_executed(source.graph, model, settings)
-        del source
+        folder = Path(tempfile.mkdtemp(dir=folder))
+        if not is_ort_format(model):
+            model = at_home(f"{_READER}:with_named_nodes", model, folder)
+        self._provider = chosen_provider(settings)[0]
+        executed = None if compiles_nodes(self._provider) else _save_executed(model, settings, folder)
+        self._graphs = executed if is_ort_format(model) else model, executed
         options = session_options(settings)
-        options.enable_profiling, options.profile_file_prefix = True, str(self._folder / "profile")
-        self._session = create_session(model, settings, options)
-        self._describe = functools.cache(self._node)
+        options.enable_profiling, options.profile_file_prefix = True, str(folder / "profile")
+        self._session = OrtSession(model, settings, options)
+        self._call = self._session.bind(inputs)
 
     def run(self) -> float:
-        return timed(lambda: run_session(self._session, self._feed))
+        return timed(self._call)
 
     def finish(self) -> Profile:
-        events = read_and_remove(Path(vars(self).pop("_session").end_profiling()))
-        decode = msgspec.json.Decoder(_Arguments).decode
-
-        def call(each: Timed) -> Call:
-            found = decode(each.event.args)
-            shapes = bytes(found.input_type_shape), bytes(found.output_type_shape)
-            return self._describe(each.event.name, found.op_name, found.provider, *shapes)._replace(
-                seconds=each.seconds
-            )
-
-        marks = [each for each in events if each.cat == "Session" and each.name == "model_run"]
-        nodes = [each for each in events if each.cat == "Node" and each.name.endswith(_SUFFIX)]
-        *runs, rest = (list(map(call, run)) for run in split_into_runs(marks, nodes))
-        on_device = any(each.device != "cpu" for run in runs[:1] for each in run)
-        return Profile(runs, tuple(rest), (_LAUNCHES,) if on_device else ())
-
-    def _read_executed(self, source: onnx.GraphProto, model: Path, settings: Settings) -> None:
-        options = session_options(settings)
-        options.optimized_model_filepath, options.log_severity_level = str(self._folder / "executed.onnx"), _ERROR
-        options.add_session_config_entry("session.optimized_model_external_initializers_file_name", "weights")
-        try:
-            create_session(model, settings, options)
-            executed = onnx.load(options.optimized_model_filepath, load_external_data=False).graph
-        except PerflabError:
-            executed = source  # Not every graph can be saved. If it can't be loaded either, the next attempt says so.
-        (self._folder / "weights").unlink(missing_ok=True)
-        self._modules = modules(source, executed)
-        self._inputs = {node.name: list(node.input) for node in nodes_of(executed)}
-        self._weights = {
-            each.name: (tuple(each.dims), _width(onnx.TensorProto.DataType.Name(each.data_type)))
-            for graph in graphs(executed)
-            for each in graph.initializer
-        }
-
-    def _node(self, name: str, op: str, provider: str, taken: bytes, given: bytes) -> Call:
-        node, outputs = name.removesuffix(_SUFFIX), _tensors(given)
-        inputs = self._with_weights(node, _tensors(taken))
-        present = [each for each in inputs if each]
-        work = flops(op, [each and each[0] for each in inputs], [shape for shape, _ in outputs])
-        whole = node in self._inputs or len(present) > 1
-        size = sum(math.prod(shape) * width for shape, width in present + outputs)
-        shapes = show_shapes((shape for shape, _ in present), (shape for shape, _ in outputs))
-        device = provider.removesuffix("ExecutionProvider").lower()
-        moved = size if whole and not math.isnan(work) else math.nan
-        return Call(op, node, 0.0, self._modules.get(node), shapes, device, work, moved)
-
-    def _with_weights(self, node: str, listed: list[Tensor]) -> list[Tensor | None]:
-        """The profile leaves out the weights that a kernel has repacked."""
-        names = self._inputs.get(node)
-        if names is None:
-            return list(listed)
-        spare = len(listed) - sum(1 for name in names if name and name not in self._weights)
-        inputs: list[Tensor | None] = []
-        for name in names:
-            weight = self._weights.get(name)
-            if weight and spare > 0 and listed[0][0] == weight[0]:
-                listed, spare = listed[1:], spare - 1
-            elif name and not weight and listed:
-                weight, listed = listed[0], listed[1:]
-            inputs.append(weight)
-        return inputs
+        del self._call
+        file = Path(vars(self).pop("_session").session.end_profiling())
+        profile: Profile = at_home(f"{_READER}:read_profile", file, *self._graphs)
+        note = f"{self._provider} compiles the nodes that it takes, so each compiled part is timed as one node."
+        return dataclasses.replace(profile, notes=(*profile.notes, *[note] * compiles_nodes(self._provider)))
 
 
-def _tensors(text: bytes) -> list[Tensor]:
-    found = msgspec.json.decode(text)
-    return [(tuple(shape), _width(kind)) for each in found for kind, shape in each.items()]
-
-
-def _width(kind: str) -> float:
-    """Bytes an element. A type's name holds its bits, as in `int64` and `Float8E4M3FN`, but for the oldest."""
-    digits = re.search(r"\d+", kind)
-    return int(digits[0]) / 8 if digits else {"float": 4, "double": 8, "bool": 1}.get(kind.lower(), math.nan)
+def _save_executed(model: Path, settings: Settings, folder: Path) -> Path | None:
+    options = saving_options(settings, file := folder / "executed.onnx")
+    try:
+        create_session(model, settings, options)
+    except PerflabError:
+        return None  # Not every graph can be saved. If it can't be loaded either, the next attempt says so.
+    finally:
+        (folder / "weights").unlink(missing_ok=True)
+    return file

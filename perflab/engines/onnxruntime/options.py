@@ -1,14 +1,17 @@
 """perflab's settings as onnxruntime's SessionOptions."""
 
 import functools
+import os
 import re
 from pathlib import Path
 from typing import Any
 
 import onnxruntime as ort
 
-from perflab.core.errors import PerflabError, suggest
-from perflab.engines.onnxruntime.catalogue import LEVELS, PASSES, STATIC
+from perflab.core.errors import PerflabError, in_brief, suggest
+from perflab.core.files import as_path
+from perflab.core.paths import without_home
+from perflab.engines.onnxruntime.catalogue import CUSTOM_OPS, LEVELS, PASSES, STATIC
 from perflab.engines.onnxruntime.providers import chosen_provider, is_provider_option
 from perflab.engines.protocol import Settings
 
@@ -18,6 +21,7 @@ _CHOICES = {"execution_mode": ort.ExecutionMode, "execution_order": ort.Executio
 _COUNTS = ("inter_op_num_threads",)
 _ATTRIBUTES = (*_SWITCHES, *_CHOICES, *_COUNTS)
 _OWN_OPTIONS = {"intra_op_num_threads": "--threads", "graph_optimization_level": "--level"}
+_ERRORS_ONLY = 3
 
 
 def session_options(settings: Settings) -> ort.SessionOptions:
@@ -28,7 +32,40 @@ def session_options(settings: Settings) -> ort.SessionOptions:
         options.add_session_config_entry(key, text)
     for name, size in fixed_dimensions(settings).items():
         options.add_free_dimension_override_by_name(name, size)
+    for library in libraries_of(settings):
+        try:
+            options.register_custom_ops_library(str(library))
+        except Exception as error:
+            cause = re.sub(r".*(with error: |: FAIL : )", "", without_home(str(error)))
+            raise PerflabError(
+                f"onnxruntime can't load {library.name!r} as a library of custom operators: {in_brief(cause)}"
+            ) from None
     return options
+
+
+def saving_options(settings: Settings, file: Path, weights_apart: bool = True) -> ort.SessionOptions:
+    """With the weights apart, the graph is quick to read and may belong to a model of over 2 GB."""
+    options = session_options(settings)
+    options.optimized_model_filepath, options.log_severity_level = str(file), _ERRORS_ONLY
+    if weights_apart:
+        options.add_session_config_entry("session.optimized_model_external_initializers_file_name", "weights")
+    return options
+
+
+def libraries_of(settings: Settings) -> list[Path]:
+    """Absolute, since the system would look elsewhere for a bare name."""
+    if CUSTOM_OPS not in settings.options:
+        return []
+    paths = [as_path(each, f"option {CUSTOM_OPS!r}") for each in str(settings.options[CUSTOM_OPS]).split(os.pathsep)]
+    if missing := [each for each in paths if not os.path.isfile(each)]:
+        raise PerflabError(f"There is no library {without_home(str(missing[0]))!r}. Check the option {CUSTOM_OPS!r}.")
+    return [each.absolute() for each in paths]
+
+
+def known_levels() -> list[str]:
+    """Older versions have no `layout`."""
+    numbers = set(map(int, ort.GraphOptimizationLevel.__members__.values()))
+    return [level for level in LEVELS if _LEVEL_NUMBERS[level] in numbers]
 
 
 def attributes_of(settings: Settings) -> dict[str, Any]:
@@ -44,7 +81,7 @@ def entries_of(settings: Settings) -> dict[str, str]:
     return {
         key: str(int(value) if isinstance(value, bool) else value)
         for key, value in {**opted, **settings.options}.items()
-        if key not in (*_ATTRIBUTES, STATIC) and not is_provider_option(key)
+        if key not in (*_ATTRIBUTES, STATIC, CUSTOM_OPS) and not is_provider_option(key)
     }
 
 
@@ -55,15 +92,23 @@ def fixed_dimensions(settings: Settings) -> dict[str, int]:
 def check_options(settings: Settings) -> None:
     """onnxruntime takes any key as a config entry, and ignores those that it doesn't know."""
     chosen_provider(settings)
+    if settings.level and settings.level not in known_levels():
+        raise PerflabError(
+            f"onnxruntime {ort.__version__} has no level {settings.level!r}. Choose from: {', '.join(known_levels())}."
+        )
     for key, value in settings.options.items():
         if own := _OWN_OPTIONS.get(key.removeprefix("session.")):
             raise PerflabError(f"Set {key!r} with {own}.")
         known = (*_ATTRIBUTES, STATIC)
         if key in known:
             _attribute(key, value)
+        elif key == CUSTOM_OPS:
+            session_options(Settings(options={key: value}))
         elif key not in _config_keys() and not is_provider_option(key):
             hint = suggest(
-                key, (*known, "provider", *_config_keys()), otherwise="See onnxruntime's session config keys."
+                key,
+                (*known, "provider", CUSTOM_OPS, *_config_keys()),
+                otherwise="See onnxruntime's session config keys.",
             )
             raise PerflabError(f"No option {key!r} in onnxruntime. {hint}")
 

@@ -13,11 +13,10 @@ from onnx import TensorProto, helper, numpy_helper
 
 from perflab.engines.onnx_traits import bodies_of, branches_of, constants_of, precisions_in
 from perflab.engines.onnxruntime.options import session_options
-from perflab.engines.onnxruntime.session import create_session, run_session
+from perflab.engines.onnxruntime.session import OrtSession
 from perflab.engines.protocol import Session, Settings
 from perflab.graph.files import read_model
 
-_PLAIN = Settings(level="none")
 _FLOATS = (TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.FLOAT16, TensorProto.BFLOAT16)
 # A smaller constant may be an exponent, or a factor on a size. A quantiser's scale is the exception.
 _LEAST_WEIGHT = 8
@@ -25,18 +24,18 @@ _MOST_READ = 50_000_000
 _MARK = "perflab probe"
 
 
-class _Copy(Session):
-    def __init__(self, model: onnx.ModelProto, original: Path, options: ort.SessionOptions | None = None) -> None:
-        options = options or session_options(_PLAIN)
+class _Copy(OrtSession):
+    """`plain` are the settings that have optimisation off."""
+
+    def __init__(
+        self, model: onnx.ModelProto, original: Path, plain: Settings, options: ort.SessionOptions | None = None
+    ) -> None:
+        options = options or session_options(plain)
         options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(original.parent))
-        self.session = create_session(model.SerializeToString(), _PLAIN, options)
-        self.output_names = [output.name for output in self.session.get_outputs()]
-
-    def run(self, inputs: Mapping[str, Any]) -> list[Any]:
-        return run_session(self.session, inputs)
+        super().__init__(model.SerializeToString(), plain, options)
 
 
-def load_perturbed(path: Path, perturb: Callable[[Any], Any]) -> Session:
+def load_perturbed(path: Path, plain: Settings, perturb: Callable[[Any], Any]) -> Session:
     """Of weights that are kept apart, only the smallest are read."""
     model = read_model(path)
     bodies = list(bodies_of(model))
@@ -54,12 +53,12 @@ def load_perturbed(path: Path, perturb: Callable[[Any], Any]) -> Session:
             tensor.CopyFrom(
                 numpy_helper.from_array(perturb(numpy_helper.to_array(tensor, str(path.parent))), tensor.name)
             )
-    return _Copy(model, path)
+    return _Copy(model, path, plain)
 
 
-def load_strict(path: Path) -> Session | None:
+def load_strict(path: Path, plain: Settings) -> Session | None:
     model = read_model(path)
-    return _Strict(model, path) if "float16" in precisions_in(model) else None
+    return _Strict(model, path, plain) if "float16" in precisions_in(model) else None
 
 
 class _Strict(_Copy):
@@ -68,10 +67,10 @@ class _Strict(_Copy):
     It runs a pair of Identity nodes in float16 itself, so one after each value keeps the casts there.
     """
 
-    def __init__(self, model: onnx.ModelProto, path: Path) -> None:
+    def __init__(self, model: onnx.ModelProto, path: Path, plain: Settings) -> None:
         count = len(model.graph.output)
         self._watched = _round_halves(model)
-        super().__init__(model, path)
+        super().__init__(model, path, plain)
         self.output_names = self.output_names[:count]
 
     def run(self, inputs: Mapping[str, Any]) -> list[Any]:
@@ -113,7 +112,7 @@ def _round_halves(model: onnx.ModelProto) -> list[str]:
     return watched
 
 
-def untaken_branches(path: Path, feeds: Sequence[Mapping[str, Any]], folder: Path) -> list[str]:
+def untaken_branches(path: Path, plain: Settings, feeds: Sequence[Mapping[str, Any]], folder: Path) -> list[str]:
     """Each branch gets a node that does nothing, and the profiler says which of those ran."""
     model, marks = read_model(path), {}
     for number, (description, graph) in enumerate(list(branches_of(model))):
@@ -122,9 +121,9 @@ def untaken_branches(path: Path, feeds: Sequence[Mapping[str, Any]], folder: Pat
         graph.node.append(helper.make_node("Constant", [], [zero.name], value=zero))
         graph.node.append(helper.make_node("Neg", [zero.name], [f"{mark} out"], mark))
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
-        options = session_options(_PLAIN)
+        options = session_options(plain)
         options.enable_profiling, options.profile_file_prefix = True, str(Path(scratch, "branches"))
-        copy = _Copy(model, path, options)
+        copy = _Copy(model, path, plain, options)
         for feed in feeds:
             copy.run(feed)
         events = json.loads(Path(copy.session.end_profiling()).read_bytes())

@@ -1,25 +1,41 @@
 """A model loaded in onnxruntime."""
 
+import contextlib
+import functools
+import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 import onnxruntime as ort
-import psutil
 
 from perflab.core.errors import PerflabError, in_brief
+from perflab.core.paths import without_home
 from perflab.engines.onnxruntime.options import session_options
-from perflab.engines.onnxruntime.providers import CPU, chosen_provider, fallback_notes, require_provider
+from perflab.engines.onnxruntime.providers import (
+    CPU,
+    chosen_provider,
+    device_of,
+    fallback_notes,
+    prepare_provider,
+    require_provider,
+)
+from perflab.engines.onnxruntime.values import BFLOAT16, BoundCall, as_array, as_value, holds_numbers
 from perflab.engines.protocol import Session, Settings
 
 # The status code, and the C++ file, line and signature that onnxruntime puts before what went wrong.
 _NOISE = re.compile(r"\[ONNXRuntimeError\] : \d+ : \w+ : |\S+\.(?:cc|h|cpp):\d+ (?:[^()]*\(.*?\)(?: const)? )?")
+_NO_SUCH_OPERATOR = "is not a registered function/op"
+_WITH_COPIES = (
+    "the times include the copies to and from the device, since some input or output is no tensor of numbers."
+)
 
 
 def create_session(model: Path | bytes, settings: Settings, options: ort.SessionOptions) -> ort.InferenceSession:
     provider, own = chosen_provider(settings)
     if provider != CPU:
+        prepare_provider(provider)
         options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
     try:
         session = ort.InferenceSession(
@@ -30,36 +46,85 @@ def create_session(model: Path | bytes, settings: Settings, options: ort.Session
             enable_fallback=False,
         )
     except Exception as error:
-        raise PerflabError(f"onnxruntime can't load the model: {_cause(error)}") from error
+        advice = " If it is a custom operator, name its library: --option custom_ops=PATH"
+        advice *= _NO_SUCH_OPERATOR in str(error)
+        raise PerflabError(f"onnxruntime can't load the model: {_cause(error)}{advice}") from error
+    # Older versions don't know the keyword.
+    session.disable_fallback()
     require_provider(session, provider)
     return session
 
 
 class OrtSession(Session):
-    def __init__(self, model: Path, settings: Settings) -> None:
-        process = psutil.Process()
-        before = process.num_threads()
-        self._session = create_session(model, settings, session_options(settings))
+    """With a `device`, the timed call leaves out the copies to it and back."""
+
+    def __init__(self, model: Path | bytes, settings: Settings, options: ort.SessionOptions | None = None) -> None:
+        before = _thread_count()
+        self.session = create_session(model, settings, options or session_options(settings))
         # No call gives the default thread count, but the pool is started with the session.
-        self.threads = settings.threads or process.num_threads() - before + 1
-        self.output_names = [output.name for output in self._session.get_outputs()]
-        self.notes = fallback_notes(self._session, chosen_provider(settings)[0])
+        # Another provider starts threads of its own, too.
+        provider = chosen_provider(settings)[0]
+        self.threads = settings.threads or (_thread_count() - before + 1 if before and provider == CPU else 0)
+        inputs, outputs = self.session.get_inputs(), self.session.get_outputs()
+        self._kinds = {each.name: each.type for each in (*inputs, *self.session.get_overridable_initializers())}
+        self._output_kinds = {each.name: each.type for each in outputs}
+        self.output_names = [each.name for each in outputs]
+        self.notes = fallback_notes(self.session, provider)
+        self.device = device_of(settings)
+        self._bound: BoundCall | None = None
+        if self.device and not all(holds_numbers(each.type) for each in (*inputs, *outputs)):
+            self.device, self.notes = None, [*self.notes, _WITH_COPIES]
 
     def run(self, inputs: Mapping[str, Any]) -> list[Any]:
-        return run_session(self._session, inputs)
+        values: list[Any] = _reported(self._call(inputs))
+        return [as_array(each) if isinstance(each, ort.OrtValue) else each for each in values]
+
+    def bind(self, inputs: Mapping[str, Any]) -> Callable[[], object]:
+        if self.device:
+            self._bound = _reported(functools.partial(BoundCall, self.session, self._values(inputs), self.device))
+        return functools.partial(_reported, self._bound or self._call(inputs))
 
     def share(self) -> Session:
         return self
 
+    def figures(self) -> dict[str, float]:
+        return self._bound.transfers() if self._bound else {}
 
-def run_session(session: ort.InferenceSession, inputs: Mapping[str, Any]) -> list[Any]:
+    def _call(self, inputs: Mapping[str, Any]) -> Callable[[], Any]:
+        if BFLOAT16 not in self._output_kinds.values():
+            halves = {name: each for name, each in inputs.items() if self._kinds.get(name) == BFLOAT16}
+            return functools.partial(self.session.run, None, {**inputs, **self._values(halves)})
+        kinds = self._kinds | self._output_kinds
+        others = [name for name, kind in self._kinds.items() if name in inputs and not holds_numbers(kind)]
+        if others := others + [name for name, kind in self._output_kinds.items() if not kind.startswith("tensor(")]:
+            raise PerflabError(
+                f"onnxruntime can't give bfloat16 outputs to Python beside {others[0]!r}, a {kinds[others[0]]}. "
+                "Cast them to float32 in the model."
+            )
+        return functools.partial(self.session.run_with_ort_values, None, self._values(inputs))
+
+    def _values(self, inputs: Mapping[str, Any]) -> dict[str, ort.OrtValue]:
+        return {name: as_value(each, self._kinds.get(name, "")) for name, each in inputs.items()}
+
+
+def _reported(call: Callable[[], Any]) -> Any:
     try:
-        outputs: list[Any] = session.run(None, inputs)
+        return call()
     except Exception as error:
         raise PerflabError(f"onnxruntime can't run the model: {_cause(error)}") from error
-    return outputs
+
+
+def _thread_count() -> int:
+    """0 where it can't be told. Another environment may lack psutil."""
+    with contextlib.suppress(OSError):
+        return len(os.listdir("/proc/self/task"))
+    with contextlib.suppress(ImportError):
+        import psutil
+
+        return psutil.Process().num_threads()
+    return 0
 
 
 def _cause(error: Exception) -> str:
-    text = _NOISE.sub("", " ".join(str(error).split()))
+    text = _NOISE.sub("", " ".join(without_home(str(error)).split()))
     return in_brief(re.sub(r"Load model from .*? failed:\s*|Non-zero status code returned ", "", text))

@@ -95,7 +95,8 @@ def _cures(variant: Variant) -> Iterator[Variant]:
     """Without the guilty passes; and then, for a fault that no switch reaches, with one other change at a time."""
     own, plain = variant.settings, variant.engine.unoptimised
     yield variant
-    changes = [replace(own, options={k: v for k, v in own.options.items() if k != key}) for key in own.options]
+    optional = [key for key in own.options if key not in variant.engine.libraries]
+    changes = [replace(own, options={k: v for k, v in own.options.items() if k != key}) for key in optional]
     changes += [replace(own, off=()), replace(own, threads=1)]
     changes += [replace(own, options={**own.options, key: value}) for key, value in plain.options.items()]
     changes += [replace(own, level=level, on=()) for level in variant.engine.levels[-2::-1]]

@@ -41,11 +41,11 @@ def first_wrong_tensor(ground: Ground, variant: Variant, case: int) -> Tensor | 
         shop.progress.show(0.95, "looking for the first wrong tensor")
         with tempfile.TemporaryDirectory(dir=shop.folder, ignore_cleanup_errors=True) as folder:
             if exposure and names:
-                each = replace(each, model=shop.ask(each.engine, _write, exposure, source, names, Path(folder)))
-            shop.ask(each.engine, Host.load, file := shop.file(each), each.settings)
+                each = replace(each, model=shop.read(each, _write, exposure, source, names, Path(folder)))
+            shop.ask_for(each, Host.load, file := shop.file(each), each.settings)
             if names and file != each.model:
                 shutil.rmtree(file.parent, ignore_errors=True)
-            return shop.ask(each.engine, Host.outputs, values)
+            return shop.ask_for(each, Host.outputs, values)
 
     def first_of(expected: Comparator, found: dict[str, Any], makers: dict[str, str]) -> Tensor | None:
         shared = (name for name in makers if name in expected.expected and name in found)
@@ -60,7 +60,7 @@ def first_wrong_tensor(ground: Ground, variant: Variant, case: int) -> Tensor | 
             return None
 
     if exposure := variant.engine.exposure(source):
-        engine = own_engine(source) or variant.engine
+        engine = (own_engine(source) or variant.engine).with_libraries(variant.engine.libraries)
         try:
             makers = shop.ask(engine, _tensors, exposure, source)
             inner = outputs(Variant("", engine, variant.model, engine.unoptimised), list(makers))

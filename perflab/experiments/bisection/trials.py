@@ -56,7 +56,7 @@ class Trials:
         ground, doing = self.ground, "can't be rewritten"
         try:
             entrant = ground.ready(variant)
-            with ground.shop.hire() as worker:
+            with ground.shop.hire(variant.python) as worker:
                 doing = "fails to load"
                 worker.ask(Host.start, variant.engine)
                 worker.ask(Host.load, entrant.file, entrant.variant.settings)

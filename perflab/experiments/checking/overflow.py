@@ -1,6 +1,7 @@
 """A float16 model as a device that really computes in float16 would run it."""
 
 import contextlib
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,14 +13,16 @@ from perflab.experiments.checking.reference import Reference
 from perflab.experiments.workshop import Workshop
 
 
-def with_true_float16(usual: Comparison, file: Path, reference: Reference, shop: Workshop) -> Comparison:
+def with_true_float16(
+    usual: Comparison, file: Path, reference: Reference, shop: Workshop, libraries: Mapping[str, str]
+) -> Comparison:
     """The `usual` comparison of a variant, or a worse one if it computes in float16 and the reference doesn't."""
     if reference.precision == "float16" or (engine := own_engine(file)) is None or "onnx" not in engine.formats[:1]:
         return usual
     strict = []
     with shop.hire() as worker:
         try:
-            worker.ask(Host.start, engine)
+            worker.ask(Host.start, engine.with_libraries(libraries))
             if not worker.ask(Host.load_strict, file):
                 return usual
             taken = {spec.name for spec in worker.ask(Host.inputs, file)}

@@ -69,17 +69,28 @@ def _by_name(given: object, specs: list[InputSpec]) -> Mapping[str, Any]:
     return dict(zip(names, values, strict=True))
 
 
+def numpy_type(spec: InputSpec) -> Any:
+    if spec.dtype != "bfloat16":
+        return spec.dtype
+    import ml_dtypes
+
+    return ml_dtypes.bfloat16
+
+
 def _as_input(value: Any, spec: InputSpec) -> Any:
     if spec.dtype in NOT_TENSORS:
         return value
     if hasattr(value, "detach") and hasattr(value, "cpu"):
         try:
-            value = value.detach().cpu().numpy()
+            value = (value.float() if spec.dtype == "bfloat16" else value).detach().cpu().numpy()
         except TypeError:
             raise PerflabError(f"The input {spec.name!r} must be {spec.dtype}, not {value.dtype}.") from None
     array = np.asarray(value) if hasattr(value, "dtype") else _from_plain(value, spec)
     if spec.dtype == "object" and array.dtype.kind == "U":
         array = array.astype(object)
+    if spec.dtype == "bfloat16" and (array.dtype.kind == "f" or array.dtype.str == "|V2"):
+        # NumPy has no such type. It saves ml_dtypes' as plain pairs of bytes, and any other float is rounded.
+        array = array.astype(numpy_type(spec)) if array.dtype.kind == "f" else array.view(numpy_type(spec))
     if array.dtype.name != spec.dtype:
         raise PerflabError(
             f"The input {spec.name!r} must be {spec.dtype}, not {array.dtype.name}. "
@@ -100,7 +111,7 @@ def _from_plain(value: object, spec: InputSpec) -> Any:
             raise ValueError("it holds something other than numbers")
         numbers = array.astype(float) if array.dtype.kind == "U" else array
         with np.errstate(all="ignore"):
-            converted = numbers.astype(spec.dtype)
+            converted = numbers.astype(numpy_type(spec))
     except (ValueError, TypeError) as error:
         raise PerflabError(f"The input {spec.name!r} is not an array of {spec.dtype}: {error}") from None
     if converted.dtype.kind in "biu" and not np.array_equal(converted, numbers):

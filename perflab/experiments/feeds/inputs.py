@@ -12,7 +12,7 @@ from perflab.core import units
 from perflab.core.errors import PerflabError
 from perflab.core.machine import free_memory
 from perflab.engines.protocol import InputSpec
-from perflab.experiments.feeds.given_inputs import read_inputs
+from perflab.experiments.feeds.given_inputs import numpy_type, read_inputs
 from perflab.experiments.feeds.roles import (
     find_decoder,
     is_length,
@@ -23,7 +23,7 @@ from perflab.experiments.feeds.roles import (
 )
 from perflab.experiments.feeds.shapes import Shape, complete_shapes, read_shapes, shapes_of, show_shape
 
-_NUMBER_TYPES = re.compile(r"bool|u?int(8|16|32|64)|float(16|32|64)")
+_NUMBER_TYPES = re.compile(r"bool|u?int(8|16|32|64)|float(16|32|64)|bfloat16")
 _UNKNOWN_VOCABULARY = 100
 
 
@@ -98,7 +98,7 @@ def _generate(spec: InputSpec, shape: Shape, settled: dict[str, Any], positive: 
         raise PerflabError(f"{spec.name!r} at {show_shape(shape)} needs {units.size(needed)}, too much to generate.")
     # Seeded by name, so that an input is the same whichever others are generated.
     rng = np.random.default_rng(zlib.crc32(spec.name.encode()) + seed)
-    name, kind = spec.name.lower(), np.dtype(spec.dtype).kind
+    name, kind = spec.name.lower(), "f" if spec.dtype == "bfloat16" else np.dtype(spec.dtype).kind
     values: Any
     if true_means_padding(spec):
         values = np.zeros(shape)
@@ -118,4 +118,4 @@ def _generate(spec: InputSpec, shape: Shape, settled: dict[str, Any], positive: 
         # Whole numbers are mostly indices. Bytes that index nothing known are taken for pixels.
         limit = spec.limit or (256 if spec.dtype == "uint8" else _UNKNOWN_VOCABULARY)
         values = rng.integers(0, min(limit, np.iinfo(spec.dtype).max + 1), shape)
-    return np.array(values, dtype=spec.dtype, order="C")
+    return np.array(values, dtype=numpy_type(spec), order="C")

@@ -20,7 +20,7 @@ from perflab.graph.files import read_model
 def files_of(model: Path) -> list[Path]:
     """The model's own file, then those of its weights."""
     engine = own_engine(model)
-    if model.suffix.lower() == ".onnxtxt":
+    if model.suffix.lower() in (".onnxtxt", ".ort"):
         return [model]
     if engine is None or "onnx" in engine.formats[:1]:
         return [model, *(model.parent / name for name in external_files(read_model(model)))]
@@ -48,15 +48,27 @@ def digests_of(variants: Iterable[Variant], shop: Workshop) -> dict[str, str]:
         if isinstance(variant.model, str | os.PathLike) and label(variant.model) not in digests:
             with contextlib.suppress(PerflabError):
                 file = locate(variant.model, "model", shop.progress)
-                digests[label(variant.model)] = shop.ask(variant.engine, _digest, Path(str(file)))
+                digests[label(variant.model)] = shop.read(variant, _digest, Path(str(file)))
+        digests |= library_digests(variant)
+    return digests
+
+
+def library_digests(variant: Variant) -> dict[str, str]:
+    """By label, for those of the variant's libraries that can be read."""
+    digests = {}
+    for path in (each for paths in variant.engine.libraries.values() for each in paths.split(os.pathsep)):
+        with contextlib.suppress(OSError, ValueError):
+            if (file := Path(path).expanduser()).is_file():
+                with file.open("rb") as stream:
+                    digests[label(file)] = hashlib.file_digest(stream, "sha256").hexdigest()
     return digests
 
 
 def setup_digest(variant: Variant, file: Path, shop: Workshop) -> str | None:
     """The same for two rows only if they ran the same file, with the same settings, on one version of one engine."""
     with contextlib.suppress(PerflabError):
-        contents = shop.ask(variant.engine, _digest, file)
-        setup = [contents, variant.describe(), shop.versions[variant.engine.name]]
+        contents = shop.read(variant, _digest, file)
+        setup = [contents, variant.describe(), shop.versions[variant.version_key], *library_digests(variant).values()]
         return hashlib.sha256(json.dumps(setup, sort_keys=True).encode()).hexdigest()[:16]
     return None
 

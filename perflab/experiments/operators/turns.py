@@ -1,22 +1,18 @@
 """`ops`: each variant in two workers, one with its engine's profiler on and one without, which all take turns."""
 
 import contextlib
-import functools
 import random
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from perflab.core.errors import PerflabError
 from perflab.core.machine import MEMORY_HEADROOM, free_memory
 from perflab.engines.host import Host
-from perflab.engines.operators import ProfiledTurns, Totals, Turns, profiler_of, timed
-from perflab.engines.protocol import Engine, Settings
+from perflab.engines.operators import Totals, finish_turns, prepare_turns, take_turn
 from perflab.engines.worker import Worker
 from perflab.experiments.feeds.inputs import Feed
 from perflab.experiments.variants import Variant
 from perflab.experiments.workshop import Workshop
-from perflab.timing.devices import synchroniser
 
 _MOST_TURNS = 10
 
@@ -40,7 +36,11 @@ def profile_operators(subjects: list[Subject], runs: int, shop: Workshop) -> boo
     shop.dismiss()
     with contextlib.ExitStack() as stack:
         alive = [subject for subject in subjects if not subject.failure]
-        waiting = [(each, profiled, stack.enter_context(shop.hire())) for each in alive for profiled in (False, True)]
+        waiting = [
+            (each, profiled, stack.enter_context(shop.hire(each.variant.python)))
+            for each in alive
+            for profiled in (False, True)
+        ]
         # Workers import side by side.
         for subject, _, worker in waiting:
             worker.send(Host.start, subject.variant.engine)
@@ -67,8 +67,8 @@ def profile_operators(subjects: list[Subject], runs: int, shop: Workshop) -> boo
 def _load(worker: Worker, subject: Subject, profiled: bool, shop: Workshop) -> int:
     variant = subject.variant
     shop.progress.show(0, f"loading {variant.name}")
-    arguments = variant.engine, shop.file(variant), variant.settings, subject.feed
-    worker.ask(_prepare, *arguments, shop.folder if profiled else None)
+    arguments = variant.engine, shop.file(variant), variant.settings, subject.feed.values
+    worker.ask(prepare_turns, *arguments, shop.folder if profiled else None, subject.feed.explain(""))
     peak = worker.ask(Host.peak_memory)
     worker.suspend()
     return peak
@@ -82,14 +82,14 @@ def _take_turns(loaded: list[tuple[Subject, bool, Worker]], runs: int, shop: Wor
             if not subject.failure:
                 with _failing(subject):
                     worker.resume()
-                    subject.times[profiled].append(worker.ask(_take, runs // turns + (turn < runs % turns)))
+                    subject.times[profiled].append(worker.ask(take_turn, runs // turns + (turn < runs % turns)))
                 worker.suspend()
     for subject, profiled, worker in loaded:
         if profiled and not subject.failure:
             shop.progress.show(1, f"reading the profile of {subject.variant.name}")
             with _failing(subject):
                 worker.resume()
-                subject.totals = worker.ask(_finish)
+                subject.totals = worker.ask(finish_turns)
             worker.suspend()
 
 
@@ -99,27 +99,3 @@ def _failing(subject: Subject) -> Iterator[None]:
         yield
     except PerflabError as error:
         subject.failure = str(error)
-
-
-def _prepare(host: Host, engine: Engine, model: Path, settings: Settings, feed: Feed, folder: Path | None) -> None:
-    """With a `folder`, the profiler is on."""
-    if folder:
-        load = functools.partial(profiler_of(engine).load(), model, settings, feed.values, folder)
-        turns: Turns = ProfiledTurns(load)
-    else:
-        call, wait = engine.load(model, settings).bind(feed.values), synchroniser()
-        try:
-            turns = Turns(lambda: timed(lambda: (call(), wait())))
-        except PerflabError as error:
-            raise PerflabError(feed.explain(error)) from None
-    vars(host)["turns"] = turns
-
-
-def _take(host: Host, runs: int) -> list[float]:
-    turns: Turns = vars(host)["turns"]
-    return turns.take(runs)
-
-
-def _finish(host: Host) -> Totals:
-    turns: ProfiledTurns = vars(host)["turns"]
-    return turns.finish()

@@ -6,7 +6,6 @@ import pandas as pd
 
 from perflab.core.errors import PerflabError
 from perflab.core.result import Result
-from perflab.engines.host import Host
 from perflab.engines.protocol import InputSpec, Settings
 from perflab.experiments.feeds.inputs import make_feed
 from perflab.experiments.feeds.shapes import complete_shapes, read_shapes, shapes_of
@@ -24,7 +23,7 @@ def list_passes(variant: Variant, inputs: object, shapes: object, shop: Workshop
     engine, file = variant.engine, shop.source(variant)
     shop.check(variant)
     # Reading the inputs names the fault in a bad file better than the engine does.
-    sizes, assumed = _sizes(specs := shop.ask(engine, Host.inputs, file), inputs, shapes)
+    sizes, assumed = _sizes(specs := shop.inputs(variant), inputs, shapes)
     variant = variant.at_shapes(sizes, specs)
     graph = shop.graph(variant, thorough=True)
     frame = pd.DataFrame([dataclasses.asdict(report) for report in graph.passes]).rename(columns={"name": "pass"})
@@ -32,13 +31,15 @@ def list_passes(variant: Variant, inputs: object, shapes: object, shop: Workshop
     columns = ["pass", "owner", "enabled", "fired", "rewrites", "seconds", "level", "switchable", "description"]
     fired = frame.loc[frame["fired"] & frame["switchable"], "pass"]
     effects, findings = [], []
-    if variant.settings != Settings() or variant.passes:
+    if variant.settings != Settings(options=engine.libraries) or variant.passes:
         defaults = variant.with_defaults()
         try:
             effects.append(Effect(variant, graph, defaults, shop.graph(defaults)))
             findings.append(effects[0].finding())
         except PerflabError as error:
             findings.append(f"The model loads only with these settings. With the defaults: {error}")
+    if graph.caveat and not effects:
+        findings.append(graph.caveat)
     if len(fired):
         findings.append(f'To see what a pass is worth, race it: run MODEL --vs "--off {fired.iloc[-1]}".')
     operators = pd.DataFrame(sorted(graph.operators.items(), key=lambda row: -row[1]), columns=["op", "nodes"])

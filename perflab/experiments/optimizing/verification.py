@@ -53,10 +53,11 @@ class Verifier:
         self.by_case = self._cases(file, self.engine.unoptimised)
         found = worst_of(self.by_case)
         if may_be_float16:
-            found = with_true_float16(found, file, self.reference, self.shop)
-        if found.differs or not (optimised := worst_of(self._cases(file, Settings()))).differs:
+            found = with_true_float16(found, file, self.reference, self.shop, self.engine.libraries)
+        defaults = Settings(options=self.engine.libraries)
+        if found.differs or not (optimised := worst_of(self._cases(file, defaults))).differs:
             return found
-        original = worst_of(self._cases(self.source, Settings()))
+        original = worst_of(self._cases(self.source, defaults))
         if not original.differs or (optimised.error == math.inf and original.error < math.inf):
             return optimised.on(f"with {self.engine.name}'s own passes on")
         finding = (

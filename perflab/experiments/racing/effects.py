@@ -27,6 +27,10 @@ class Effect:
         return sorted((row for row in counts if row[1] != row[2]), key=lambda row: -abs(row[1] - row[2]))
 
     def finding(self) -> str:
+        caveats = dict.fromkeys(filter(None, [self.base_graph.caveat, self.graph.caveat]))
+        return " ".join([self._difference(), *caveats])
+
+    def _difference(self) -> str:
         lead = f"Against {self.base.name!r}, {self.variant.name!r}"
         if self.graph.fingerprint == self.base_graph.fingerprint:
             if self.variant.model is not self.base.model:

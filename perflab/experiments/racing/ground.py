@@ -13,7 +13,7 @@ from perflab.accuracy.tensors import as_tensor
 from perflab.core import checks
 from perflab.core.errors import PerflabError
 from perflab.core.snippet import require_callable
-from perflab.engines.protocol import Settings
+from perflab.engines.protocol import Engine, Settings
 from perflab.engines.registry import own_engine
 from perflab.experiments.checking.overflow import with_true_float16
 from perflab.experiments.checking.reference import NO_CHECK, Reference, Terms, reference_of
@@ -63,7 +63,7 @@ class Ground:
     """Making one stages and checks the plan's variants. Others may be entered too, unchecked."""
 
     def __init__(self, plan: RacePlan, shop: Workshop) -> None:
-        self.original = Variant("the model", own_engine(plan.model) or plan.variants[0].engine, plan.model, Settings())
+        self.original = Variant("the model", _reference_engine(plan), plan.model, Settings())
         self.plan = plan = dataclasses.replace(plan, inputs=shop.staging.offer(plan.model, plan.inputs, plan.shapes))
         self.shop = shop
         for variant in (self.original, *plan.variants):
@@ -72,7 +72,9 @@ class Ground:
             shop.check(variant)
         self.reference: Reference | None = None
         if plan.terms is None:
-            self.feed = make_feed(self.shop.inputs(self.original), plan.inputs, plan.shapes)
+            # With no reference to run, the model's engine need only be installed where the variants run.
+            alike = (each for each in plan.variants if shop.source(each) == shop.source(self.original) and each.python)
+            self.feed = make_feed(shop.inputs(next(alike, self.original)), plan.inputs, plan.shapes)
         else:
             specs = shop.inputs(self.original)
             samples = sample_feeds(plan.samples, plan.model, specs, shop)
@@ -117,7 +119,7 @@ class Ground:
             raise _another_model(variant, "Its outputs differ in number or shape.")
         found = reference.judge(outputs, fixed_shapes=not as_given or bool(variant.settings.options.get("static")))
         if is_other or not all(catalogue()[name].standard for name in variant.passes):
-            return with_true_float16(found, entrant.file, reference, self.shop)
+            return with_true_float16(found, entrant.file, reference, self.shop, variant.engine.libraries)
         # Engines and converters have names of their own for outputs, which is no news.
         return dataclasses.replace(found, notes=tuple(note for note in found.notes if " is called " not in note))
 
@@ -143,6 +145,14 @@ class Ground:
                 raise PerflabError(f"{variant.name!r} can't take the given inputs. {error}") from None
             raise _another_model(variant, f"It can't take the same inputs. {error}") from None
         return self.feed
+
+
+def _reference_engine(plan: RacePlan) -> Engine:
+    """The model's own, with the libraries of the first variant that names any for this model."""
+    engine = own_engine(plan.model) or plan.variants[0].engine
+    alike = (each for each in plan.variants if model_key(each.model) == model_key(plan.model))
+    named = (each.engine for each in alike if each.engine.name == engine.name and each.engine.libraries)
+    return next(named, engine)
 
 
 def _has_like_outputs(comparator: Comparator, outputs: Outputs) -> bool:

@@ -13,6 +13,7 @@ from perflab.accuracy.comparison import Comparison
 from perflab.core.errors import PerflabError
 from perflab.core.machine import MEMORY_HEADROOM, free_memory
 from perflab.engines.host import Host, Loaded
+from perflab.engines.interpreter import Interpreter
 from perflab.engines.worker import Worker, WorkerError
 from perflab.experiments.checking.cases import Case, outputs_or_refusal
 from perflab.experiments.feeds.inputs import Feed
@@ -57,7 +58,7 @@ class WorkerLineup:
 
     entrants: dict[str, Entrant]
     ledger: Ledger
-    hire: Callable[[], Worker]
+    hire: Callable[[Interpreter | None], Worker]
     sync: Sync | None
     judge: Callable[[Entrant, list[Outputs | PerflabError]], Comparison] | None
     cases: Sequence[Case] = ()
@@ -77,7 +78,7 @@ class WorkerLineup:
     def _group(self, names: list[str]) -> Generator[dict[str, Player], None, None]:
         """Yield the variants loaded together, unless memory runs short on the way."""
         with contextlib.ExitStack() as stack:
-            workers = {name: stack.enter_context(self.hire()) for name in names}
+            workers = {name: stack.enter_context(self.hire(self.entrants[name].variant.python)) for name in names}
             # Workers import side by side. Models load one at a time, because that is measured.
             for name, worker in workers.items():
                 worker.send(Host.start, self.entrants[name].variant.engine)
@@ -120,7 +121,7 @@ class WorkerLineup:
             except PerflabError as error:
                 # After a reference run, the inputs are known to be good.
                 raise PerflabError(str(error) if self.judge else entrant.feed.explain(error)) from None
-            entrant.threads, entrant.notes = loaded.threads, loaded.notes
+            entrant.threads, entrant.notes = loaded.threads or None, loaded.notes
             entrant.load_s += [] if early else [loaded.load_s]
             entrant.peak_bytes.append(worker.ask(Host.peak_memory))
             if self.concurrency > 1:

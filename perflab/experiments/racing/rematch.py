@@ -9,14 +9,15 @@ from typing import Any
 import pandas as pd
 
 from perflab.accuracy.differences import Limit, limit_of
-from perflab.core.environment import describe_machine, describe_versions
+from perflab.core.environment import describe_machine, describe_versions, version_key
 from perflab.core.errors import PerflabError
 from perflab.core.result import Result
 from perflab.core.version import VERSION
 from perflab.engines.registry import all_engines
 from perflab.experiments.checking.reference import Terms
-from perflab.experiments.models.model_files import digest_of
+from perflab.experiments.models.model_files import digest_of, library_digests
 from perflab.experiments.models.sources import label, locate, model_of, short_label
+from perflab.experiments.racing.consent import Consent
 from perflab.experiments.racing.ground import RacePlan
 from perflab.experiments.racing.race import race_models
 from perflab.experiments.variants import Variant, resolve_variants
@@ -42,11 +43,12 @@ class Rematch:
     inputs: object = None
     old_model: object = None
     folders: Sequence[Path] = ()
+    consent: Consent = field(default_factory=Consent)
     notes: list[str] = field(default_factory=list)
 
     def measure(self, model: object, names: Sequence[str]) -> Result:
         """Another model, in the named set-ups of the baseline and on its inputs."""
-        setups = {name: self.baseline.meta["variants"][name] | {"model": model} for name in names}
+        setups = {name: self.consent.applied(self.baseline.meta["variants"][name]) | {"model": model} for name in names}
         if not self._has_inputs():
             raise PerflabError("The baseline was measured on inputs of your own. Pass them again with --inputs.")
         variants = resolve_variants({"model": model}, setups)
@@ -77,16 +79,27 @@ class Rematch:
         if not self._has_inputs():
             self.notes.append("The baseline was measured on inputs of your own. Pass them again with --inputs.")
             return None
-        setups = {"baseline": old_setup | {"model": old_file}, "new": new_setup | {"model": new_file}}
+        try:
+            setups = {
+                "baseline": self.consent.applied(old_setup) | {"model": old_file},
+                "new": self.consent.applied(new_setup) | {"model": new_file},
+            }
+        except PerflabError as error:
+            self.notes.append(str(error))
+            return None
         if cause := self._changed_passes(old_setup["on"]):
             self.notes.append(f"The baseline can't be made again as it was: {cause}.")
             return None
         old, _ = variants = resolve_variants({"model": old_file}, setups)
         self.shop.check(old)
-        was, now = self.baseline.meta["versions"].get(old.engine.name), self.shop.versions[old.engine.name]
+        was = self.baseline.meta["versions"].get(version_key(old.engine.name, old_setup.get("python")))
+        now = self.shop.versions[old.version_key]
         if was != now:
             # Both would run on the new version, and what that cost would cancel out.
             self.notes.append(f"The baseline ran on {old.engine.name} {was}, and {now} is installed.")
+            return None
+        if not set(library_digests(old).values()) <= set(self.baseline.meta.get("digests", {}).values()):
+            self.notes.append("The baseline ran with another build of its library.")
             return None
         terms = self._terms(new or self.baseline)
         if (

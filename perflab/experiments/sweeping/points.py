@@ -21,6 +21,7 @@ from perflab.engines.registry import find_engine
 from perflab.experiments.checking.reference import Terms
 from perflab.experiments.feeds.given_inputs import read_file
 from perflab.experiments.feeds.shapes import show_shape
+from perflab.experiments.models.model_files import library_digests
 from perflab.experiments.models.sources import label, locate, model_of, short_label
 from perflab.experiments.staging import model_key
 from perflab.experiments.sweeping.parcels import Label, Parcel, pack
@@ -34,7 +35,7 @@ from perflab.graph.passes.catalogue import catalogue
 class Point:
     """`variants` are whole, with a `Label` for each model. `terms` is None where outputs go unchecked.
 
-    `pass_digests` stand for the code of the passes that the variants name.
+    `pass_digests` stand for the code of the passes and the libraries that the variants name.
     """
 
     title: str
@@ -84,6 +85,7 @@ def lay_out(spec: Mapping[str, Any], shop: Workshop, here: bool) -> tuple[list[P
     rest = inputs, spec.get("budget", 2.0), spec.get("margin", 0.02), terms, shop.timeout
     names = dict.fromkeys(name for lineup in lineups for variant in lineup for name in variant.passes)
     digests = tuple(pass_digest(catalogue()[name]) for name in names)
+    digests += tuple(digest for lineup in lineups for each in lineup for digest in library_digests(each).values())
     points = []
     for model, title, lineup in zip(models, _titles(models), lineups, strict=True):
         variants = {each.name: each.describe() | {"model": parcels[model_key(each.model)].label} for each in lineup}

@@ -8,13 +8,14 @@ import tomllib
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from perflab.core import checks, limits, units
 from perflab.core.errors import PerflabError, suggest
 from perflab.core.files import as_path, is_paddle_json, read_json
 from perflab.experiments.feeds.shapes import read_shape
 from perflab.experiments.optimizing.pass_choice import pass_names
+from perflab.experiments.racing.consent import names_code
 from perflab.timing.verdicts import checked_margin
 
 _SPELLINGS = {"model": "models", "shape": "shapes", "variant": "variants", "input": "inputs", "option": "options"}
@@ -81,8 +82,15 @@ class Reader:
             "off": lambda value: list(pass_names(value)),
             "threads": lambda value: checks.whole("number of threads", _whole(_number(value, int))),
             "level": str,
-            "options": _options,
+            "options": self._options,
+            "python": _no_python,
         }
+
+    def _options(self, given: object) -> dict[str, object]:
+        options = _options(given)
+        if self.folder is not None and (code := next(filter(names_code, options), None)):
+            raise PerflabError(f"A file can't have a library loaded. If you trust it, pass --option {code}=PATH.")
+        return options
 
     def _table(self, given: Mapping[Any, Any], readers: dict[str, Any], within: tuple[str, ...]) -> dict[str, Any]:
         read: dict[str, Any] = {}
@@ -141,6 +149,10 @@ class Reader:
                 position = match.start(1) if match else position
             line = f"line {self.text.count(chr(10), 0, position) + 1}, " if self.text else ""
             raise PerflabError(f"In {self.origin}, {line}at {'.'.join(keys)}: {error}") from None
+
+
+def _no_python(value: object) -> NoReturn:
+    raise PerflabError("A sweep runs in each host's own environment, and takes no `python`. Use `run` to race two.")
 
 
 def _listed(value: object) -> list[Any]:

@@ -31,10 +31,10 @@ def hand_over(winner: Entrant, output: object, shop: Workshop) -> tuple[str | No
     elif not (shop.staging.lives(model) and shop.staging.loads_as_given(variant.engine, model)):
         target = target_for(model, output, winner.file.suffix.lower(), shop)
         with draft_of(target) as draft:
-            shop.ask(variant.engine, _copy, winner.file, draft)
+            shop.read(variant, _copy, winner.file, draft)
             publish(draft, target, source)
         path = str(target)
-    return path, shop.ask(variant.engine, Host.recipe, winner.file, variant.settings, path or "")
+    return path, shop.ask_for(variant, Host.recipe, winner.file, variant.settings, path or "")
 
 
 def _copy(host: Host, model: Path, draft: Path) -> None:
