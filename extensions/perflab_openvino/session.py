@@ -14,7 +14,6 @@ from perflab_openvino.engine import IR
 from perflab_openvino.properties import PRECISION, STATIC, THREADS, core, device_of, is_auto, properties_of
 
 _NOISE = re.compile(r"Exception from \S+:\d+:|Check '.*?' failed at \S+:\d+:")
-_CACHED = "LOADED_FROM_CACHE"
 
 
 def read_model(path: Path) -> Any:
@@ -61,7 +60,7 @@ class OpenVinoSession(Session):
         self.device, notes = device_of(settings), []
         reported = {
             key: compiled.get_property(key)
-            for key in (THREADS, PRECISION, _CACHED)
+            for key in (THREADS, PRECISION)
             if key in compiled.get_property("SUPPORTED_PROPERTIES")
         }
         if is_auto(settings):
@@ -73,7 +72,7 @@ class OpenVinoSession(Session):
         wanted = properties_of(settings)[PRECISION]
         if PRECISION in reported and (used := reported[PRECISION].to_string()) != wanted.lower():
             notes.append(f"OpenVINO computes in {used}, not {wanted}, which this device lacks.")
-        if reported.get(_CACHED):
+        if "CACHE_DIR" in properties_of(settings) and compiled.get_property("LOADED_FROM_CACHE"):
             notes.append("the model came from OpenVINO's cache, so its load time leaves out the compiling.")
         self.notes = notes
 

@@ -34,10 +34,11 @@ static const char *name(void *op) { return "Scale"; }
 static const char *any_provider(void *op) { return NULL; }
 static int is_float(void *op, size_t index) { return 1; }
 static size_t one(void *op) { return 1; }
+static int as_usual(void *op, size_t index) { return 0; }
 static void destroy(void *kernel) {}
 
 static struct { uint32_t version; void *functions[64]; } scale = {
-  1, {create, name, any_provider, is_float, one, is_float, one, compute, destroy}
+  13, {create, name, any_provider, is_float, one, is_float, one, compute, destroy, as_usual, as_usual, as_usual}
 };
 
 void *RegisterCustomOps(void *options, void **(**base)(uint32_t)) {

@@ -5,12 +5,14 @@ import numpy as np
 import pytest
 
 import perflab
+from perflab.graph.passes import catalogue
 from perflab.widgets.restoring import form_of
 from tests.support.models import normal, weighted
 
 pytestmark = pytest.mark.system
 MODEL = """<ir_version: 8, opset_import: ["" : 18, "test" : 1]>
 g (float[N,4] x) => (float[N,4] y) { a = MatMul(x, w) b = Identity(a) c = test.Scale(b) unused = Neg(c) y = Relu(c) }"""
+HALVES = MODEL.replace("b = Identity(a)", "half = Cast <to = 10> (a) b = Cast <to = 1> (half)")
 
 
 def built(name="scale.so", factor=2):
@@ -29,7 +31,7 @@ def test_every_row_and_the_reference_get_the_library(model, old_environment):
     variants = {
         "base": {},
         "own options": {"options": {"enable_mem_pattern": False}},
-        "halves": {"on": ["float16"]},
+        "halves": {"model": weighted(HALVES, "halves.onnx", w=normal(4, 4))},
         "other build": {"options": built("triple.so", 3)},
         "old": {"python": old_environment},
     }
@@ -48,13 +50,14 @@ def test_a_missing_library_is_explained(model):
         perflab.optimize(model, options={"static": True})
 
 
-def test_optimize_checks_with_it(model):
+def test_optimize_checks_with_it(model, monkeypatch):
+    monkeypatch.setattr(catalogue, "_own", {})
     result = perflab.optimize(model, output="lean.onnx", options=built())
     assert result.meta["outputs"] == "match"
 
-    def negate(proto):
-        proto.graph.node[-1].op_type = "Neg"
-        return proto
+    def negate(model):
+        model.graph[-1].op_type = "Neg"
+        return model
 
     perflab.graph_pass(negate, name="negate_after_scale")
     with pytest.raises(perflab.PerflabError, match="'negate_after_scale' breaks the model"):

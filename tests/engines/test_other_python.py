@@ -12,7 +12,7 @@ import pytest
 
 import perflab
 from perflab.engines import portable
-from perflab.render.text import as_text
+from perflab.render.text import to_text
 from tests.support import environments
 from tests.support.environments import OLD
 from tests.support.models import RELU, normal, saved, weighted
@@ -95,8 +95,9 @@ def test_two_versions_are_raced_and_no_home_folder_is_stored(transformer, old_en
 def test_it_is_held_to_the_usual_reference_and_sees_none_of_our_packages(old_environment):
     def look():
         ours = ("onnx", "pandas", "psutil", "msgspec", "ml_dtypes", "IPython")
-        assert not any(map(importlib.util.find_spec, ours))
-        assert sys.modules["numpy"].__file__.startswith(str(old_environment))
+        # An assert would need pytest there.
+        if any(map(importlib.util.find_spec, ours)) or str(old_environment) not in sys.modules["numpy"].__file__:
+            raise RuntimeError("This is not that environment.")
 
     text = "g (float[N,4] x) => (float[N,4] y) { y = MatMul(x, w) }"
     variants = {"same": {}, "other weights": {"model": weighted(text, "other.onnx", w=normal(4, 4, seed=1))}}
@@ -133,7 +134,7 @@ def test_the_other_commands_run_there(old_environment):
         perflab.tune(model, budget=0.01, python=old_environment, engine="onnxruntime"),
     ]
     for result in results:
-        assert f"onnxruntime {OLD} in " in as_text(result)
+        assert f"onnxruntime {OLD} in " in to_text(result)
         assert not any("failed" in finding for finding in result.findings)
     with pytest.raises(perflab.PerflabError, match=f"onnxruntime {OLD} has no level 'layout'"):
         perflab.run(model, python=old_environment, level="layout")

@@ -24,9 +24,10 @@ def names_code(key: str) -> bool:
 
 def named_paths(setup: Mapping[str, Any]) -> dict[str, str]:
     """Those of an entry of `meta["variants"]`, by their option's key."""
+    options = setup.get("options")
     paths = {
         key: str(value)
-        for key, value in (setup.get("options") or {}).items()
+        for key, value in (options.items() if isinstance(options, Mapping) else ())
         if names_code(key) or (_PLACE.search(key) and isinstance(value, str))
     }
     return paths | ({} if setup.get("python") is None else {_PYTHON: str(setup["python"])})
@@ -59,7 +60,7 @@ class Consent:
         """The set-up with the user's paths in place of its own. It raises for one that the user hasn't given."""
         paths = {key: self._again(key, path) for key, path in named_paths(setup).items()}
         python = {"python": paths.pop(_PYTHON)} if _PYTHON in paths else {}
-        return {**setup, "options": {**(setup.get("options") or {}), **paths}, **python}
+        return {**setup, **python, **({"options": {**setup["options"], **paths}} if paths else {})}
 
     def _again(self, key: str, path: str) -> str:
         """Where there is only one, it may have moved."""
