@@ -45,8 +45,8 @@ SIGNATURES = {
     "max_memory=None, samples=None, metric=None, output=None, engine=None, threads=None, static=True, on=(), "
     "off=(), level=None, options=None, python=None, margin=0.02, check=True, sync=None, timeout=600.0, name=None",
     "sweep": "spec=None, executor=None, *, models=(), shapes=(), batch=None, variants=None, inputs=None, budget=None, "
-    "tolerance=None, engine=None, on=(), off=(), threads=None, level=None, options=None, margin=None, check=True, "
-    "resume=True, timeout=None, name=None",
+    "tolerance=None, engine=None, on=(), off=(), threads=None, level=None, options=None, python=None, margin=None, "
+    "check=True, resume=True, timeout=None, name=None",
     "check": "result, baseline, threshold=0.05, *, baseline_model=None, inputs=None, python=None, options=None, "
     "budget=5.0, check=True, timeout=600.0, name=None",
     "doctor": "*, name=None",

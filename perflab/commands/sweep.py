@@ -11,9 +11,7 @@ from perflab.core.files import as_path
 from perflab.core.result import Result
 
 # Here --model stands for `models`, inside --vs too.
-_VARIANTS = replace(
-    shared.VARIANTS, help=shared.VARIANTS.help.replace(", --python", ""), inner=("models", *shared.VARIANTS.inner)
-)
+_VARIANTS = replace(shared.VARIANTS, inner=("models", *shared.VARIANTS.inner))
 
 
 @command(
@@ -54,6 +52,7 @@ def sweep(
     threads: shared.Threads = None,
     level: shared.Level = None,
     options: shared.EngineOptions = None,
+    python: shared.Python = None,
     margin: Annotated[
         float | None, Option("the difference that counts as the same; 2% if not given", "SHARE", read=readers.share)
     ] = None,
@@ -83,7 +82,7 @@ def sweep(
     given = {"models": listed or None, "shapes": shapes or None, "batch": batch, "variants": variants, "inputs": inputs}
     given |= {"engine": engine, "on": on or None, "off": off or None, "threads": threads, "level": level}
     given |= {"options": options, "budget": budget, "tolerance": tolerance, "margin": margin, "timeout": timeout}
-    grid |= Reader("the options").read(given | {"check": None if check else False})
+    grid |= Reader("the options").read(given | {"python": python, "check": None if check else False})
     keeper = Keeper(name)
     with open_workshop("sweep", grid.get("timeout", 600.0)) as shop:
         sweep_grid(grid, executor, resume, shop, keeper)

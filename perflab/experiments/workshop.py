@@ -124,6 +124,10 @@ class Workshop:
         worker = self._spare(_READING)[0] if variant.python else self._started(variant.engine, None)
         return worker.ask(method, *args, **keywords)
 
+    def version_of(self, variant: Variant) -> str:
+        self._started(variant.engine, variant.python)
+        return self.versions[variant.version_key]
+
     def _started(self, engine: Engine, python: Interpreter | None) -> Worker:
         worker, fresh = self._spare(repr((engine.name, engine.libraries, python)), python)
         try:

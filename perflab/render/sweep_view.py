@@ -8,6 +8,7 @@ from perflab.core import units
 from perflab.core.result import Result
 from perflab.render.frame_tables import frame_table
 from perflab.render.output_check import rows_in_words
+from perflab.render.race_context import engines_of
 from perflab.render.ratios import ratio_columns
 from perflab.render.view import Block, Column, Image, Layout, Table
 
@@ -31,8 +32,7 @@ def sweep_view(result: Result) -> Layout:
     blocks: list[Block] = [Table([each for each in columns if any(cell.text for cell in each.cells)], note=more)]
     if {"shape", "batch"} & set(axes) and frame["median_s"].notna().any():
         blocks.append(Image("Scaling", lambda: _picture(result)))
-    engines = dict.fromkeys(each["engine"] for each in result.meta["variants"].values())
-    context = [f"{name} {version}" for name in engines if (version := result.meta["versions"].get(name))]
+    context = engines_of(result) if result.meta["versions"] else []
     lead = f"{_lead(frame)} {rows_in_words(frame)}".strip()
     return Layout([*context, units.counted(len(result.tables["hosts"]), "host")], lead, blocks)
 

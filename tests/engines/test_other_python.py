@@ -3,6 +3,7 @@ import os
 import pickle
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from importlib import metadata
 from pathlib import Path
 
@@ -71,9 +72,14 @@ def test_the_engine_is_not_borrowed_from_this_environment(monkeypatch):
         perflab.run(saved(RELU), python=environments.made("bare").name)
 
 
-def test_a_sweep_refuses_it():
-    with pytest.raises(perflab.PerflabError, match="Use `run` to race two"):
-        perflab.sweep(saved(RELU), variants={"here": {}, "there": {"python": sys.executable}})
+def test_a_sweep_takes_it_from_no_file_and_to_no_other_host():
+    model, wrapper = saved(RELU), environments.telltale("wrapper", "started")
+    Path("grid.toml").write_text(f'models = ["model.onnx"]\n[variants.there]\npython = "{wrapper}"')
+    with pytest.raises(perflab.PerflabError, match=r"line 3.*can't have an interpreter started"):
+        perflab.sweep("grid.toml")
+    assert not Path("started").exists()
+    with ThreadPoolExecutor() as executor, pytest.raises(perflab.PerflabError, match="can't go with --scheduler"):
+        perflab.sweep(model, executor, python=wrapper)
 
 
 @pytest.mark.system
@@ -130,6 +136,7 @@ def test_the_other_commands_run_there(old_environment):
         passes,
         perflab.ops(model, runs=1, python=old_environment),
         perflab.bisect(model, python=old_environment),
+        perflab.sweep(model, budget=0.01, python=old_environment),
         perflab.ablate(model, budget=0.01, python=old_environment),
         perflab.tune(model, budget=0.01, python=old_environment, engine="onnxruntime"),
     ]

@@ -45,7 +45,7 @@ class OnnxRuntime(Engine):
     library_options = (CUSTOM_OPS,)
 
     def find(self, model: object) -> Found | None:
-        if isinstance(model, Path) and is_ort_format(model):
+        if is_ort_format(model):
             return Found(model, "ort")
         is_file = isinstance(model, Path) and model.suffix.lower() in (".onnx", ".onnxtxt")
         is_proto = "onnx" in sys.modules and isinstance(model, sys.modules["onnx"].ModelProto)

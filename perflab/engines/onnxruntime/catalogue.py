@@ -15,8 +15,8 @@ STATIC = "static"
 CUSTOM_OPS = "custom_ops"
 
 
-def is_ort_format(model: Path) -> bool:
-    return model.suffix.lower() == ".ort"
+def is_ort_format(model: object) -> bool:
+    return isinstance(model, Path) and model.suffix.lower() == ".ort"
 
 
 @dataclass(frozen=True)

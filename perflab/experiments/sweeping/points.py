@@ -35,7 +35,8 @@ from perflab.graph.passes.catalogue import catalogue
 class Point:
     """`variants` are whole, with a `Label` for each model. `terms` is None where outputs go unchecked.
 
-    `pass_digests` stand for the code of the passes and the libraries that the variants name.
+    `pass_digests` stand for the code of the passes and the libraries that the variants name, and for the engines
+    of their other environments.
     """
 
     title: str
@@ -76,10 +77,14 @@ def lay_out(spec: Mapping[str, Any], shop: Workshop, here: bool) -> tuple[list[P
     _check_size(len(models), len(shapes), len(batches), len(given or [None]))
     common = {key: spec[key] for key in KEYS if key in spec}
     lineups = [resolve_variants(common | {"model": model}, given) for model in models]
+    guests = [variant for variant in lineups[0] if variant.python]
+    if guests and not here:
+        raise PerflabError("--python names an environment of this machine, so it can't go with --scheduler.")
     inputs = locate(spec.get("inputs"), "inputs", shop.progress)
     inputs = read_file(inputs) if isinstance(inputs, Path) else inputs
     everyone = {model_key(each): each for each in (*models, *(variant.model for own in lineups for variant in own))}
     parcels = {key: pack(model, shop) for key, model in everyone.items()}
+    installed = tuple(shop.version_of(variant) for variant in guests)
     _check_switches(lineups, shop, here)
     terms = Terms.checked(spec.get("tolerance"), spec.get("check", True))
     rest = inputs, spec.get("budget", 2.0), spec.get("margin", 0.02), terms, shop.timeout
@@ -91,7 +96,7 @@ def lay_out(spec: Mapping[str, Any], shop: Workshop, here: bool) -> tuple[list[P
         variants = {each.name: each.describe() | {"model": parcels[model_key(each.model)].label} for each in lineup}
         own = parcels[model_key(model)].label
         points += [
-            Point(title, own, variants, shape, batch, *rest, digests)
+            Point(title, own, variants, shape, batch, *rest, digests + installed)
             for shape, batch in itertools.product(shapes, batches)
         ]
     return points, {parcel.label: parcel for parcel in parcels.values()}

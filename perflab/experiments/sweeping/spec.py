@@ -8,7 +8,7 @@ import tomllib
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 from perflab.core import checks, limits, units
 from perflab.core.errors import PerflabError, suggest
@@ -83,8 +83,13 @@ class Reader:
             "threads": lambda value: checks.whole("number of threads", _whole(_number(value, int))),
             "level": str,
             "options": self._options,
-            "python": _no_python,
+            "python": self._python,
         }
+
+    def _python(self, given: object) -> object:
+        if self.folder is not None:
+            raise PerflabError("A file can't have an interpreter started. If you trust it, pass it with --python.")
+        return given
 
     def _options(self, given: object) -> dict[str, object]:
         options = _options(given)
@@ -149,10 +154,6 @@ class Reader:
                 position = match.start(1) if match else position
             line = f"line {self.text.count(chr(10), 0, position) + 1}, " if self.text else ""
             raise PerflabError(f"In {self.origin}, {line}at {'.'.join(keys)}: {error}") from None
-
-
-def _no_python(value: object) -> NoReturn:
-    raise PerflabError("A sweep runs in each host's own environment, and takes no `python`. Use `run` to race two.")
 
 
 def _listed(value: object) -> list[Any]:
