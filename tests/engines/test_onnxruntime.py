@@ -112,7 +112,7 @@ def test_what_the_engine_would_ignore_is_refused(settings, message):
 def test_options_reach_the_session(transformer):
     options = {"execution_mode": "ORT_PARALLEL", "enable_mem_pattern": False, "session.disable_prepacking": True}
     ENGINE.check(Settings(options=options), None)
-    applied = ENGINE.load(transformer, Settings(threads=3, options=options))._session.get_session_options()
+    applied = ENGINE.load(transformer, Settings(threads=3, options=options)).session.get_session_options()
     assert (applied.execution_mode.name, applied.enable_mem_pattern) == ("ORT_PARALLEL", False)
     assert (applied.get_session_config_entry("session.disable_prepacking"), applied.intra_op_num_threads) == ("1", 3)
 
