@@ -68,6 +68,7 @@ class OrtSession(Session):
         inputs, outputs = self.session.get_inputs(), self.session.get_outputs()
         self._kinds = {each.name: each.type for each in (*inputs, *self.session.get_overridable_initializers())}
         self._output_kinds = {each.name: each.type for each in outputs}
+        self._has_bfloat16 = BFLOAT16 in (*self._kinds.values(), *self._output_kinds.values())
         self.output_names = [each.name for each in outputs]
         self.notes = fallback_notes(self.session, provider)
         self.device = device_of(settings)
@@ -76,13 +77,16 @@ class OrtSession(Session):
             self.device, self.notes = None, [*self.notes, _WITH_COPIES]
 
     def run(self, inputs: Mapping[str, Any]) -> list[Any]:
+        if not self._has_bfloat16:
+            return _reported(self.session.run, None, inputs)  # type: ignore[no-any-return]
         values: list[Any] = _reported(self._call(inputs))
         return [as_array(each) if isinstance(each, ort.OrtValue) else each for each in values]
 
     def bind(self, inputs: Mapping[str, Any]) -> Callable[[], object]:
         if self.device:
-            self._bound = _reported(functools.partial(BoundCall, self.session, self._values(inputs), self.device))
-        return functools.partial(_reported, self._bound or self._call(inputs))
+            self._bound = bound = _reported(BoundCall, self.session, self._values(inputs), self.device)
+            return functools.partial(_reported, bound)
+        return functools.partial(_reported, self._call(inputs)) if self._has_bfloat16 else super().bind(inputs)
 
     def share(self) -> Session:
         return self
@@ -107,9 +111,9 @@ class OrtSession(Session):
         return {name: as_value(each, self._kinds.get(name, "")) for name, each in inputs.items()}
 
 
-def _reported(call: Callable[[], Any]) -> Any:
+def _reported(call: Callable[..., Any], *arguments: object) -> Any:
     try:
-        return call()
+        return call(*arguments)
     except Exception as error:
         raise PerflabError(f"onnxruntime can't run the model: {_cause(error)}") from error
 
