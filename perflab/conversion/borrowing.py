@@ -11,7 +11,6 @@ import numpy as np
 
 from perflab.core import units
 from perflab.core.errors import PerflabError
-from perflab.core.machine import free_memory
 
 
 def objects_used(model: Any) -> list[Any]:
@@ -26,6 +25,9 @@ def objects_used(model: Any) -> list[Any]:
 
 def copier(total_bytes: int) -> Callable[[Any], Any]:
     """A few layers change their weights as they run, so weights are copied: to a file, if memory would be strained."""
+
+    # Here, since torch's workers import this module in environments that have no psutil.
+    from perflab.core.machine import free_memory
 
     def to_disk(array: Any) -> Any:
         nonlocal end

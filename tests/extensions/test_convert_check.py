@@ -110,7 +110,7 @@ def test_a_decoder_from_the_genai_builder_runs_with_no_inputs(precision):
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16])
 def test_weights_too_large_for_memory_are_put_back_too(dtype, monkeypatch):
-    monkeypatch.setattr("perflab.conversion.borrowing.free_memory", lambda: 0)
+    monkeypatch.setattr("perflab.core.machine.free_memory", lambda: 0)
     table = torch.nn.Embedding(5, 3, max_norm=0.1).to(dtype)
     table.register_buffer("odd", torch.ones(3, dtype=torch.bool))
     before = table.weight.clone()

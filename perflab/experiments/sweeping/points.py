@@ -21,6 +21,7 @@ from perflab.engines.registry import find_engine
 from perflab.experiments.checking.reference import Terms
 from perflab.experiments.feeds.given_inputs import read_file
 from perflab.experiments.feeds.shapes import show_shape
+from perflab.experiments.models.model_files import library_digests
 from perflab.experiments.models.sources import label, locate, short_label
 from perflab.experiments.models.written import model_of
 from perflab.experiments.staging import model_key
@@ -35,7 +36,8 @@ from perflab.graph.passes.catalogue import catalogue
 class Point:
     """`variants` are whole, with a `Label` for each model. `terms` is None where outputs go unchecked.
 
-    `pass_digests` stand for the code of the passes that the variants name.
+    `pass_digests` stand for the code of the passes and the libraries that the variants name, and for the engines
+    of their other environments.
     """
 
     title: str
@@ -76,21 +78,26 @@ def lay_out(spec: Mapping[str, Any], shop: Workshop, here: bool) -> tuple[list[P
     _check_size(len(models), len(shapes), len(batches), len(given or [None]))
     common = {key: spec[key] for key in KEYS if key in spec}
     lineups = [resolve_variants(common | {"model": model}, given) for model in models]
+    guests = [variant for variant in lineups[0] if variant.python]
+    if guests and not here:
+        raise PerflabError("--python names an environment of this machine, so it can't go with --scheduler.")
     inputs = locate(spec.get("inputs"), "inputs", shop.progress)
     inputs = read_file(inputs) if isinstance(inputs, Path) else inputs
     everyone = {model_key(each): each for each in (*models, *(variant.model for own in lineups for variant in own))}
     parcels = {key: pack(model, shop) for key, model in everyone.items()}
+    installed = tuple(shop.version_of(variant) for variant in guests)
     _check_switches(lineups, shop, here)
     terms = Terms.checked(spec.get("tolerance"), spec.get("check", True))
     rest = inputs, spec.get("budget", 2.0), spec.get("margin", 0.02), terms, shop.timeout
     names = dict.fromkeys(name for lineup in lineups for variant in lineup for name in variant.passes)
     digests = tuple(pass_digest(catalogue()[name]) for name in names)
+    digests += tuple(digest for lineup in lineups for each in lineup for digest in library_digests(each).values())
     points = []
     for model, title, lineup in zip(models, _titles(models), lineups, strict=True):
         variants = {each.name: each.describe() | {"model": parcels[model_key(each.model)].label} for each in lineup}
         own = parcels[model_key(model)].label
         points += [
-            Point(title, own, variants, shape, batch, *rest, digests)
+            Point(title, own, variants, shape, batch, *rest, digests + installed)
             for shape, batch in itertools.product(shapes, batches)
         ]
     return points, {parcel.label: parcel for parcel in parcels.values()}

@@ -15,6 +15,7 @@ from perflab.core.errors import PerflabError, suggest
 from perflab.core.files import as_path, is_paddle_json, read_json
 from perflab.experiments.feeds.shapes import read_shape
 from perflab.experiments.optimizing.pass_choice import pass_names
+from perflab.experiments.racing.consent import names_code
 from perflab.timing.verdicts import checked_margin
 
 _SPELLINGS = {"model": "models", "shape": "shapes", "variant": "variants", "input": "inputs", "option": "options"}
@@ -81,8 +82,20 @@ class Reader:
             "off": lambda value: list(pass_names(value)),
             "threads": lambda value: checks.whole("number of threads", _whole(_number(value, int))),
             "level": str,
-            "options": _options,
+            "options": self._options,
+            "python": self._python,
         }
+
+    def _python(self, given: object) -> object:
+        if self.folder is not None:
+            raise PerflabError("A file can't have an interpreter started. If you trust it, pass it with --python.")
+        return given
+
+    def _options(self, given: object) -> dict[str, object]:
+        options = _options(given)
+        if self.folder is not None and (code := next(filter(names_code, options), None)):
+            raise PerflabError(f"A file can't have a library loaded. If you trust it, pass --option {code}=PATH.")
+        return options
 
     def _table(self, given: Mapping[Any, Any], readers: dict[str, Any], within: tuple[str, ...]) -> dict[str, Any]:
         read: dict[str, Any] = {}

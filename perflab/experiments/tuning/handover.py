@@ -32,14 +32,14 @@ def hand_over(winner: Entrant, plan: RacePlan, given: object, shop: Workshop) ->
     model, source = variant.model, locate(variant.model, "model", shop.progress)
     if given is None and winner.file == source and "://" not in str(model):
         path = os.path.expanduser(str(model)) if Path(str(model)).name == winner.file.name else str(source)
-        files = shop.ask(variant.engine, _files, winner.file)
+        files = shop.read(variant, _files, winner.file)
     elif not (shop.staging.lives(model) and shop.staging.loads_as_given(variant.engine, model)):
         output = output_for(plan, given, winner.file.suffix.lower(), shop)
         with output.draft() as draft:
-            shop.ask(variant.engine, _copy, winner.file, draft)
+            shop.read(variant, _copy, winner.file, draft)
             files = output.publish(draft)
         path = str(files[0])
-    code = shop.ask(variant.engine, Host.recipe, winner.file, variant.settings, shown := without_home(path))
+    code = shop.ask_for(variant, Host.recipe, winner.file, variant.settings, shown := without_home(path))
     if code and shown != path:
         code = "import os\n" + re.sub(r"'~[^']*'", lambda text: f"os.path.expanduser({text[0]})", code)
     return {"output": path or None, "code": code, **(written_meta(files) if files else {})}
