@@ -1,13 +1,10 @@
 """What a worker loads: an exported program, or a module that the user's process has set down for it."""
 
-import contextlib
 import logging
 import os
 import pickle
-import re
 import tempfile
 import zipfile
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -16,11 +13,15 @@ import cloudpickle
 import torch
 
 from perflab.core.errors import PerflabError, in_brief, summarise
+from perflab.core.settings import users_settings
 from perflab.engines.example import Bound, Example, Slot
 from perflab.engines.protocol import InputSpec
+from perflab_torch.archive import NotData, require_data
 from perflab_torch.modules import as_module, require_usable
 
 _STAGED = "module"
+# torch would unpickle whatever an archive holds.
+_WEIGHTS_ONLY = {"TORCH_FORCE_WEIGHTS_ONLY_LOAD": "1", "TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD": "0"}
 
 
 def is_exported(file: Path) -> bool:
@@ -44,7 +45,7 @@ def stage_module(bound: Bound, folder: Path) -> Path:
 
 
 def read_module(file: Path) -> tuple[Any, Example]:
-    with file.open("rb") as stream:
+    with file.open("rb") as stream, users_settings():
         example = pickle.load(stream)
         return pickle.load(stream).eval(), example
 
@@ -57,8 +58,14 @@ def read_program(file: Path) -> tuple[Any, Example]:
         )
     logging.getLogger("torch.export").setLevel(logging.ERROR)
     try:
-        with file.open("rb") as stream, _no_code_from(file):
+        with file.open("rb") as stream, mock.patch.dict(os.environ, _WEIGHTS_ONLY):
+            require_data(stream)
             program = torch.export.load(stream)
+    except NotData as error:
+        raise PerflabError(
+            f"{file.name!r} holds {error}. torch could run that as code, so perflab doesn't load the file. "
+            "If the model is your own, pass the module itself."
+        ) from None
     except pickle.UnpicklingError:
         raise PerflabError(
             f"{file.name!r} holds pickled objects or compiled code, which perflab doesn't load. Pass the module itself."
@@ -68,16 +75,6 @@ def read_program(file: Path) -> tuple[Any, Example]:
     leaves = [Slot(name) if hasattr(value, "shape") else value for name, value in _user_inputs(program).items()]
     args, kwargs = program.call_spec.in_spec.unflatten(leaves)
     return program, Example(args, kwargs, {})
-
-
-@contextlib.contextmanager
-def _no_code_from(file: Path) -> Iterator[None]:
-    """torch would unpickle whatever an archive holds, and load any library in it."""
-    with zipfile.ZipFile(file) as archive:
-        if any(re.search("opaque_obj_|/aotinductor/", name, re.IGNORECASE) for name in archive.namelist()):
-            raise pickle.UnpicklingError
-    with mock.patch.dict(os.environ, TORCH_FORCE_WEIGHTS_ONLY_LOAD="1", TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD="0"):
-        yield
 
 
 def read_inputs(file: Path) -> list[InputSpec]:
