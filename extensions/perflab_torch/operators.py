@@ -1,6 +1,8 @@
 """Time by operator, from torch's own profiler, with marks around the modules or nodes that call them."""
 
+import bisect
 import contextlib
+import math
 import re
 import tempfile
 from collections import Counter
@@ -46,10 +48,11 @@ class TorchOperators:
             # Hooks would turn off the fused path of torch's transformer layers.
             self._running.enter_context(replacing(torch.nn.Module, "__call__", _marking_modules(session.module)))
         wait = synchroniser()
-        self._call = lambda: (call(), wait())
+        self._call, self._prepare = lambda: (call(), wait()), call.prepare
         self._profile = self._running.enter_context(torch.profiler.profile(record_shapes=True))
 
     def run(self) -> float:
+        self._prepare()
         with torch.profiler.record_function(RUN_MARK):
             return timed(self._call)
 
@@ -68,6 +71,9 @@ def read_profile(events: Sequence[Event], device: str) -> Profile:
     host = [each for each in events if each.ph == "X" and each.cat in ("cpu_op", "user_annotation")]
     marks = [each for each in host if each.name == RUN_MARK]
     wanted = [each for each in host if each.cat == "cpu_op" or each.name.startswith(_PLACE)]
+    # Inputs that the model changes are made afresh between the runs.
+    spans = sorted((each.ts, each.ts + each.dur) for each in marks)
+    wanted = [each for each in wanted if spans and each.ts <= spans[bisect.bisect(spans, (each.ts, math.inf)) - 1][1]]
     *runs, _ = split_into_runs(marks, [each for each in wanted if not _COMPILER.match(each.name)])
     return Profile([_calls(run, device, launched) for run in runs])
 

@@ -10,6 +10,7 @@ import torch
 from perflab.core.errors import PerflabError, in_brief, summarise
 from perflab.engines.protocol import Session, Settings
 from perflab_torch import files, modules, options
+from perflab_torch.calls import RepeatedCall
 from perflab_torch.device import transfer_seconds
 
 _DEFAULT_THREADS = torch.get_num_threads()
@@ -47,18 +48,9 @@ class TorchSession(Session):
         self.output_names = list(arrays)
         return list(arrays.values())
 
-    def bind(self, inputs: Mapping[str, Any]) -> Callable[[], object]:
+    def bind(self, inputs: Mapping[str, Any]) -> RepeatedCall:
         self._inputs = inputs
-        args, kwargs = modules.arguments(self.example, inputs, self.device)
-
-        def call() -> object:
-            try:
-                with torch.inference_mode():
-                    return self.module(*args, **kwargs)
-            except Exception as error:
-                raise PerflabError(f"torch can't run the model: {in_brief(summarise(error))}") from error
-
-        return call
+        return RepeatedCall(self.module, lambda: modules.arguments(self.example, inputs, self.device))
 
     def share(self) -> Session:
         return self

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from perflab.core.errors import PerflabError
+from perflab.engines.constants import private_copy
 from perflab.engines.protocol import InputSpec
 
 # What a tokenizer may return beside the ids, whether or not the model takes it.
@@ -42,8 +43,13 @@ class Example:
     left_out: tuple[str, ...] = ()
 
     def fill(self, values: Mapping[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        """The arguments, with the value of each name in its place."""
-        filled = _map((self.args, self.kwargs), "", lambda leaf, _: values[leaf.name] if type(leaf) is Slot else leaf)
+        """The arguments, with the value of each name in its place, and a new copy of each constant."""
+        memo: dict[int, Any] = {}
+
+        def put(leaf: Any, _: str) -> Any:
+            return values[leaf.name] if type(leaf) is Slot else private_copy(leaf, memo)
+
+        filled = _map((self.args, self.kwargs), "", put)
         return filled[0], filled[1]
 
     def renamed(self, names: Sequence[str]) -> "Example":
