@@ -1,11 +1,15 @@
 """perflab: a performance lab inside Jupyter. Start with `%load_ext perflab`, then `%perflab`."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from perflab.core.neighbours import libraries
 
-from perflab.core.interrupts import InterruptGuard
-from perflab.core.span import span
-from perflab.core.version import VERSION as __version__
+with libraries:
+    import importlib
+    from typing import TYPE_CHECKING, Any
+
+    from perflab.core.interrupts import InterruptGuard
+    from perflab.core.settings import own_settings
+    from perflab.core.span import span
+    from perflab.core.version import VERSION as __version__
 
 if TYPE_CHECKING:
     from perflab.commands.ablate import ablate
@@ -99,7 +103,7 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'perflab' has no attribute {name!r}")
-    with InterruptGuard():
+    with InterruptGuard(), own_settings():
         return getattr(importlib.import_module(f"perflab.{_HOMES.get(name, f'commands.{name}')}"), name)
 
 
@@ -108,7 +112,8 @@ def __dir__() -> list[str]:
 
 
 def load_ipython_extension(shell: Any) -> None:
-    from perflab.magics import install
+    with own_settings():
+        from perflab.magics import install
 
     install(shell)
 

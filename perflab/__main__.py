@@ -1,5 +1,8 @@
 import sys
 
-from perflab.cli import main
+from perflab.core.settings import own_settings
+
+with own_settings():
+    from perflab.cli import main
 
 sys.exit(main())

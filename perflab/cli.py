@@ -22,24 +22,28 @@ from perflab.commands.syntax.scripts import module_snippet
 from perflab.commands.syntax.words import Word
 from perflab.core.awaiting import drive
 from perflab.core.errors import PerflabError, PerflabWarning
+from perflab.core.files import absolute
+from perflab.core.neighbours import libraries
 from perflab.core.result import Result
+from perflab.core.settings import own_settings
 from perflab.core.snippet import Snippet, headline
 from perflab.core.version import VERSION
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """The exit status is 0; 1 for a check that failed; 2 for an error that the user can mend; 130 if interrupted."""
-    status = 0
+    status, pid = 0, os.getpid()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("always", PerflabWarning)
+        with warnings.catch_warnings(action="always", category=PerflabWarning), own_settings():
             words = list(sys.argv[1:] if arguments is None else arguments)
             outcome = _run(words)
             status = int(isinstance(outcome, Result) and words[0] == "check" and not outcome.meta["passed"])
-            _show(outcome)
+            # A child that the script forked ends with the script.
+            if os.getpid() == pid:
+                _show(outcome)
         sys.stdout.flush()
     except PerflabError as error:
         print(f"perflab: {error}", file=sys.stderr)
@@ -71,6 +75,7 @@ def _run(arguments: list[str]) -> object:
         if not invocation.literal:
             _check_late_options(command, code)
         invocation.values[command.code.name] = _snippet(code)
+        libraries.disown()
     with showing_partial_results(_show):
         return drive(command.call(invocation.values))
 
@@ -100,7 +105,7 @@ def _snippet(words: list[str]) -> Snippet:
         source = " ".join(words)
         sys.path.insert(0, "")
         return Snippet(source, "<command line>", vars(module), headline(source))
-    path = Path(words[0]).absolute()
+    path = absolute(Path(words[0]))
     try:
         source = importlib.util.decode_source(path.read_bytes())
     except (OSError, SyntaxError, UnicodeDecodeError) as error:

@@ -4,6 +4,7 @@ import contextlib
 import inspect
 import itertools
 import linecache
+import os
 import re
 import shutil
 import types
@@ -47,6 +48,7 @@ def watch(probe: Probe) -> Iterator[None]:
     probe.replace(f"{_UTILS}:DEL_TEMP_DIR", lambda flag: False)
     probe.replace(f"{_UTILS}:get_temp_dir", lambda original: lambda: _made(folder))
     probe.replace(f"{_UTILS}:tempfile", functions.readable_names)
+    owner = os.getpid()
     try:
         yield
     finally:
@@ -55,7 +57,8 @@ def watch(probe: Probe) -> Iterator[None]:
             # Paddle reads generated code again when it traces anew, and for its error messages.
             lines = file.read_text("utf-8").splitlines(keepends=True)
             linecache.cache[str(file)] = (sum(map(len, lines)), None, lines, str(file))
-        shutil.rmtree(folder, ignore_errors=True)
+        if os.getpid() == owner:
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 class _Functions:

@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Iterator
 from pathlib import Path
 
+import paddle
 from paddle import profiler
 from paddle.io.dataloader import dataloader_iter
 
@@ -33,6 +34,11 @@ class PaddleTracing:
 
     def stop(self) -> None:
         stop_profiler(self._profiler)
+
+    def abandon(self) -> None:
+        # Stopping it would call into CUDA, which a child must not.
+        if not paddle.device.is_compiled_with_cuda():
+            self.stop()
 
     def save(self, path: Path) -> None:
         vars(self).pop("_profiler").export(str(path), "json")

@@ -9,6 +9,7 @@ from typing import Any
 
 from perflab.conversion.probe import Probe
 from perflab.core import units
+from perflab.core.forks import undone_in_children
 
 CAPTURE, DECOMPOSE, TRANSLATE, OPTIMISE, SAVE = "capture", "decompose", "translate", "optimise", "save"
 BUILD = "build kernels"
@@ -46,17 +47,24 @@ def watch(probe: Probe) -> Iterator[None]:
     for target, stage in _STAGES.items():
         probe.time_calls(target, stage)
     before, place, ours = _Tally(), os.environ.get(CACHE_VARIABLE), probe.scratch / "inductor"
-    if probe.moves_caches:
-        os.environ[CACHE_VARIABLE] = str(ours)
-    try:
-        yield
-    finally:
+    owner = os.getpid()
+
+    def move_back() -> None:
         if probe.moves_caches:
             os.environ.pop(CACHE_VARIABLE, None)
             os.environ |= {} if place is None else {CACHE_VARIABLE: place}
+
+    if probe.moves_caches:
+        os.environ[CACHE_VARIABLE] = str(ours)
+    try:
+        with undone_in_children(move_back):
+            yield
+    finally:
+        move_back()
         # Inductor remembers paths into its folder, so once it has written there the folder stays with the process.
         with contextlib.suppress(OSError):
-            ours.rmdir()
+            if os.getpid() == owner:
+                ours.rmdir()
         _report(probe, before, _Tally())
 
 

@@ -32,15 +32,24 @@ class TorchTracing:
         with contextlib.ExitStack() as stack:
             stack.enter_context(replacing(torch.nn.Module, "__call__", lambda call: _forward(call, log)))
             stack.enter_context(replacing(torch.autograd, "backward", lambda call: _backward(call, log)))
-            stack.enter_context(self._profile)
-            self._running = stack.pop_all()
+            self._profile.start()
+            self._hooks = stack.pop_all()
 
     def mark(self, name: str) -> contextlib.AbstractContextManager[object]:
         marker: contextlib.AbstractContextManager[object] = torch.profiler.record_function(name)
         return marker
 
     def stop(self) -> None:
-        self._running.close()
+        with self._hooks:
+            self._profile.stop()
+
+    def abandon(self) -> None:
+        self._hooks.close()
+        torch._C._autograd._clear_callbacks()
+        torch.autograd.profiler._run_on_profiler_stop()
+        # Only stopping it ends the record of allocations, and that would call into CUDA, which a child must not.
+        if torch.autograd._profiler_enabled() and not torch.cuda.is_initialized():
+            torch.autograd._disable_profiler()
 
     def save(self, path: Path) -> None:
         vars(self).pop("_profile").export_chrome_trace(str(path))

@@ -14,7 +14,11 @@ from perflab.core.interrupts import unbroken
 from perflab.core.lifetime import die_with
 
 T = TypeVar("T")
-_START = "import sys; sys.path[:] = sys.argv[2:]; from perflab.binary.apart import serve; serve(int(sys.argv[1]))"
+_START = (
+    "import sys; sys.path[:] = sys.argv[2:]; "
+    "import perflab; settings = perflab.own_settings(); settings.__enter__(); "
+    "from perflab.binary.apart import serve; serve(int(sys.argv[1]))"
+)
 _SECONDS, _BYTES_A_SECOND = 60, 200_000
 _MEMORY, _MEMORY_A_BYTE = 1 << 29, 40
 

@@ -6,13 +6,14 @@ from typing import Annotated, Any, Self
 
 from perflab.commands.profile import Profiler
 from perflab.commands.shared import options as shared
-from perflab.commands.shared.keeping import keep
+from perflab.commands.shared.keeping import childs_result, keep
 from perflab.commands.syntax import readers
 from perflab.commands.syntax.definition import Option, command
 from perflab.commands.syntax.unused import refuse_unused
 from perflab.core import checks
 from perflab.core.errors import PerflabError
 from perflab.core.result import Result
+from perflab.core.settings import own_settings, users_settings
 from perflab.core.snippet import title_of
 from perflab.profiling.launch import launch
 
@@ -33,14 +34,16 @@ class _OwnCode:
         self._profiler = _profiler(name) if profile else None
 
     def __enter__(self) -> Self:
-        from perflab.conversion.watching import watching
+        self._pid = os.getpid()
+        with own_settings(), contextlib.ExitStack() as stack:
+            from perflab.conversion.watching import watching
 
-        with contextlib.ExitStack() as stack:
             stack.enter_context(self._profiler or contextlib.nullcontext())
             self._probe = stack.enter_context(watching(self._scratch, bool(self._profiler), own_code=True))
             self._stack = stack.pop_all()
         return self
 
+    @own_settings()
     def __exit__(self, *exception: object) -> None:
         self._stack.close()
         from perflab.conversion.report import conversion_result
@@ -49,7 +52,7 @@ class _OwnCode:
         if stage := result.meta["failed_stage"]:
             result.findings.insert(0, f"The conversion failed in the stage {stage!r}.")
         result.meta |= {"options": {}, "output": None}
-        self.result = _keep(result, self._name, self._profiler)
+        self.result = _keep(result, self._name, self._profiler, self._pid)
 
 
 def _targets() -> Iterable[str]:
@@ -128,7 +131,7 @@ def convert(
         if given or input_names or output_names or tolerance is not None or not check:
             raise PerflabError(_OWN_OPTIONS)
         refuse_unused("around your own code", "timeout")
-        with _OwnCode(name or title_of(model), scratch, profile) as recorder:
+        with users_settings(), _OwnCode(name or title_of(model), scratch, profile) as recorder:
             launch(model)
         return recorder.result
     model = model_of(model)
@@ -138,8 +141,9 @@ def convert(
     terms = Terms.checked(tolerance, check)
     plan = ConvertPlan(model, read_target(to), inputs, shapes, output, dynamic, wishes, scratch, terms, profiler)
     kept: list[Result] = []
+    pid = os.getpid()
     with open_workshop("convert", timeout) as shop:
-        convert_model(plan, shop, lambda result: kept.append(_keep(result, name, profiler)))
+        convert_model(plan, shop, lambda result: kept.append(_keep(result, name, profiler, pid)))
     return kept[0]
 
 
@@ -147,7 +151,9 @@ def _profiler(name: str | None) -> Profiler:
     return Profiler(name=f"profile of {name or 'a conversion'}")
 
 
-def _keep(result: Result, name: str | None, profiler: Profiler | None) -> Result:
+def _keep(result: Result, name: str | None, profiler: Profiler | None, pid: int) -> Result:
+    if os.getpid() != pid:
+        return childs_result()
     if profiler:
         result.tables["profile"] = profiler.result.frame
         result.meta["profile_id"] = profiler.result.id

@@ -4,14 +4,16 @@ from collections.abc import Callable, Iterable
 from types import CodeType
 from typing import Annotated, Any, Self
 
-from perflab.commands.shared.keeping import keep
+from perflab.commands.shared.keeping import childs_result, keep
 from perflab.commands.shared.options import Name
 from perflab.commands.syntax.definition import Option, Variables, code_command
 from perflab.core.errors import PerflabError, suggest
+from perflab.core.forks import undone_in_children
 from perflab.core.garbage import without_collections
 from perflab.core.interrupts import InterruptGuard
 from perflab.core.paths import without_home
 from perflab.core.result import Result
+from perflab.core.settings import own_settings, users_settings
 from perflab.core.snippet import Snippet, require_callable, title_of
 from perflab.profiling.chosen import named_functions
 from perflab.profiling.launch import prepare
@@ -25,16 +27,20 @@ class Profiler:
     def __init__(self, mode: str = "sample", *, functions: object = (), name: str | None = None) -> None:
         if not isinstance(mode, str) or mode not in MODES:
             raise PerflabError(f"No profiling mode {mode!r}. {suggest(str(mode), MODES)}")
-        self._functions = named_functions(() if functions is None else functions)
+        with users_settings():
+            self._functions = named_functions(() if functions is None else functions)
         if self._functions and mode != "lines":
             raise PerflabError("--function names what --mode lines times. The other modes see every function.")
         self._mode = mode
         self._name = name and without_home(str(name))
         self._recorder: Recorder | None = None
         self._result: Result | None = None
+        self._forked = False
 
     @property
     def result(self) -> Result:
+        if self._forked:
+            return childs_result()
         if self._result is None:
             raise PerflabError("The profile is ready once its `with` block has ended.")
         return self._result
@@ -45,27 +51,37 @@ class Profiler:
         recorder = MODES[self._mode].recorder(self._functions)
         with contextlib.ExitStack() as stack:
             stack.enter_context(InterruptGuard())
-            recorder.start()
+            with own_settings():
+                recorder.start()
+            stack.enter_context(undone_in_children(self._abandon))
             try:
                 recorder.follow(sys._getframe(1))
             except BaseException:
                 recorder.stop()
                 raise
-            self._recorder, self._guard = recorder, stack.pop_all()
+            self._recorder, self._guard, self._forked = recorder, stack.pop_all(), False
         return self
 
     def __exit__(self, *exception: object) -> None:
-        assert self._recorder is not None
         recorder, self._recorder = self._recorder, None
         with self._guard:
-            self._result = keep(self._finish(recorder), self._name)
+            if recorder:
+                result = self._finish(recorder)
+                with own_settings():
+                    self._result = keep(result, self._name)
+
+    def _abandon(self) -> None:
+        recorder, self._recorder, self._forked = self._recorder, None, True
+        if recorder:
+            recorder.abandon()
 
     @without_collections
     def _finish(self, recorder: Recorder) -> Result:
         recording = recorder.stop()
-        from perflab.profiling.summary import summarise
+        with own_settings():
+            from perflab.profiling.summary import summarise
 
-        return summarise(recording, "block", self._mode, MODES[self._mode].distortion)
+            return summarise(recording, "block", self._mode, MODES[self._mode].distortion)
 
     def _adapt(self, code: CodeType, variables: dict[str, Any]) -> CodeType:
         return self._recorder.adapt(code, variables) if self._recorder else code
@@ -127,7 +143,8 @@ async def profile(
     if not isinstance(fn, Snippet):
         require_callable(fn, "What is profiled")
     run = prepare(fn)
-    with Profiler(mode, functions=functions, name=name or title_of(fn)) as profiler:
+    profiler = Profiler(mode, functions=functions, name=name or title_of(fn))
+    with users_settings(), profiler:
         assert profiler._recorder is not None
         value = await run(profiler._recorder)
     if isinstance(fn, Snippet) and fn.show and value is not None:

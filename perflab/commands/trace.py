@@ -4,16 +4,17 @@ import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
-from perflab.commands.shared.keeping import keep
+from perflab.commands.shared.keeping import childs_result, keep
 from perflab.commands.shared.options import Name
 from perflab.commands.syntax import readers
 from perflab.commands.syntax.definition import Option, Variables, code_command
 from perflab.core import checks
 from perflab.core.errors import PerflabError, PerflabWarning
+from perflab.core.forks import undone_in_children
 from perflab.core.interrupts import InterruptGuard
 from perflab.core.result import Result
+from perflab.core.settings import own_settings, users_settings
 from perflab.core.snippet import Snippet, require_callable, title_of
-from perflab.core.span import active_log
 from perflab.profiling.launch import prepare
 from perflab.timeline import schedules
 from perflab.timeline.schedules import Schedule
@@ -44,7 +45,7 @@ class Tracer:
         limit: int = LIMIT,
         name: str | None = None,
     ) -> None:
-        with InterruptGuard():
+        with InterruptGuard(), own_settings():
             from perflab.timeline.recorder import Plan
 
         if on_ready is not None and not callable(on_ready):
@@ -61,9 +62,12 @@ class Tracer:
         self._cycles = 0
         self._recorder: Recorder | None = None
         self._result: Result | None = None
+        self._forked = False
 
     @property
     def result(self) -> Result:
+        if self._forked:
+            return childs_result()
         if self._result is None:
             raise PerflabError("The trace is ready once its `with` block has ended.")
         return self._result
@@ -80,15 +84,19 @@ class Tracer:
         recorder = Recorder(self._plan, self._deliver if self._on_ready else None)
         with contextlib.ExitStack() as stack:
             stack.enter_context(InterruptGuard())
-            recorder.start()
+            with own_settings():
+                recorder.start()
+            stack.enter_context(undone_in_children(self._abandon))
             self._guard = stack.pop_all()
-        self._recorder, self._result, self._cycles = recorder, None, 0
+        self._recorder, self._result, self._cycles, self._forked = recorder, None, 0, False
         _running[:] = [self]
         return self
 
     def __exit__(self, *exception: object) -> None:
         recorder, self._recorder = self._recorder, None
         assert recorder is not None
+        if self._forked:
+            return self._guard.close()
         _running.clear()
 
         def finish(trace: "Trace") -> None:
@@ -96,17 +104,24 @@ class Tracer:
             result.meta["dropped"] = recorder.dropped
             self._result = keep(result, None)
 
-        with self._guard:
+        with self._guard, own_settings():
             recorder.stop(finish)
-        if loss := recorder.loss():
-            warnings.warn_explicit(loss, PerflabWarning, "perflab", 0)
+            if loss := recorder.loss():
+                warnings.warn_explicit(loss, PerflabWarning, "perflab", 0)
+
+    def _abandon(self) -> None:
+        self._forked = True
+        _running.clear()
+        if self._recorder:
+            self._recorder.abandon()
 
     def _deliver(self, trace: "Trace") -> None:
         assert self._on_ready is not None
         result = self._summarise(trace)
         result.name, result.meta["cycle"] = f"{result.name}, cycle {self._cycles}", self._cycles
         self._cycles += 1
-        self._on_ready(result)
+        with users_settings():
+            self._on_ready(result)
 
     def _summarise(self, trace: "Trace") -> Result:
         from perflab.timeline.summary import summarise
@@ -118,8 +133,7 @@ class Tracer:
 
 def step(samples: float | None = None) -> "StepTime | None":
     """`Tracer.step` for whichever trace is recording, such as a cell's. With none, it does nothing."""
-    # A forked process inherits the list, but no log.
-    return _running[0].step(samples) if _running and active_log() else None
+    return _running[0].step(samples) if _running else None
 
 
 def _schedule(word: str, variables: Variables) -> Any:
@@ -183,7 +197,7 @@ async def trace(
         limit=limit,
         name=name or title_of(fn),
     )
-    with tracer:
+    with users_settings(), tracer:
         value = await run(None)
     if isinstance(fn, Snippet) and fn.show and value is not None:
         fn.show(value)

@@ -9,6 +9,7 @@ from typing import Any
 
 from perflab.conversion.patches import Make, Patches
 from perflab.conversion.stages import IMPORT, StageLog
+from perflab.core.forks import undone_in_children
 
 # Every import of a module that isn't loaded yet goes through this, and nothing public does.
 _IMPORTER = "importlib._bootstrap:_find_and_load"
@@ -52,7 +53,8 @@ class Probe:
     def hooked(self) -> Iterator[None]:
         try:
             self.replace(_IMPORTER, self._time_imports)
-            yield
+            with undone_in_children(self._patches.undo):
+                yield
         finally:
             self._patches.undo()
             if missing := self._patches.missing:

@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Iterator
 from typing import TextIO
 
+from perflab.core.forks import undone_in_children
 from perflab.engines.capture import Captured, captured_output
 
 
@@ -40,6 +41,11 @@ def quietly() -> Iterator[Captured]:
     kept: list[str] = []
     out, err, native = _Switch(sys.stdout, kept), _Switch(sys.stderr, kept), Captured()
     captured = Captured()
+
+    def let_through() -> None:
+        _point_handlers({id(out): out.real, id(err): err.real})
+        out.kept = err.kept = None
+
     try:
         _point_handlers({id(out.real): out, id(err.real): err})
         with (
@@ -47,11 +53,11 @@ def quietly() -> Iterator[Captured]:
             contextlib.redirect_stdout(out),
             contextlib.redirect_stderr(err),
             warnings.catch_warnings(),
+            undone_in_children(let_through),
         ):
             yield captured
     finally:
-        _point_handlers({id(out): out.real, id(err): err.real})
-        out.kept = err.kept = None
+        let_through()
         captured.text = "".join(kept) + native.text
 
 

@@ -30,7 +30,8 @@ def scratch_folder(place: object = None) -> Iterator[Path]:
         yield _folders[key]
     finally:
         with contextlib.suppress(OSError):
-            _folders[key].rmdir()
+            if os.getpid() == key[0]:
+                _folders[key].rmdir()
 
 
 @atexit.register

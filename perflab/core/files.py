@@ -6,6 +6,7 @@ import json
 import os
 import shutil
 import uuid
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,41 @@ def as_path(value: object, role: str) -> Path:
         raise PerflabError(f"The {role} must be a path, not {value!r:.60}.")
     if not can_be_path(value):
         raise PerflabError(f"The {role} {os.fspath(value)!r:.60} is too long for a path, or can't be one.")
-    return Path(os.path.expanduser(value))
+    path = Path(os.path.expanduser(value))
+    absolute(path)
+    return path
+
+
+def working_folder() -> str | None:
+    """None once it has been deleted."""
+    try:
+        return os.getcwd()
+    except FileNotFoundError:
+        return None
+
+
+def require_working_folder(user: str) -> None:
+    if working_folder() is None:
+        raise PerflabError(
+            f"The working folder has been deleted, and {user} needs it. Change to another, with %cd or os.chdir."
+        ) from None
+
+
+@contextlib.contextmanager
+def naming_lost_folder(user: str) -> Iterator[None]:
+    """Libraries ask for the working folder, some as they are imported."""
+    try:
+        yield
+    except FileNotFoundError as error:
+        if error.filename is None:
+            require_working_folder(user)
+        raise
+
+
+def absolute(path: Path) -> Path:
+    if not path.is_absolute():
+        require_working_folder(f"the path {str(path)!r}")
+    return path.absolute()
 
 
 def can_be_path(value: str | os.PathLike[str]) -> bool:
@@ -36,7 +71,7 @@ def can_be_path(value: str | os.PathLike[str]) -> bool:
 @unbroken
 def write_atomically(path: Path, data: bytes) -> None:
     """Put `data` at `path` whole, or leave what was there. Missing folders are made."""
-    target = Path(os.path.realpath(path))
+    target = Path(os.path.realpath(absolute(path)))
     draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)

@@ -121,6 +121,17 @@ class InterruptGuard:
                 signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
 
 
+def _unguard() -> None:
+    guard: object = signal.getsignal(signal.SIGINT)
+    if isinstance(guard, InterruptGuard):
+        guard._lock, guard._held_since, guard._owed = threading.Lock(), None, False
+        guard.__exit__(None, None, None)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_unguard)
+
+
 def _patience(frame: FrameType | None) -> float:
     """For how long an interrupt may wait, going by what perflab itself has begun since the user's code last ran."""
     patience = pending = 0.0

@@ -5,6 +5,7 @@ import posixpath
 import re
 import sys
 
+from perflab.core.files import working_folder
 from perflab.core.notebook import cell_label
 
 # These serve for the paths of other machines too.
@@ -23,7 +24,8 @@ def short_path(filename: str) -> str:
     if installed := _INSTALLED.match(path):
         return path[installed.end() :]
     home = _folder(os.path.expanduser("~"))
-    roots = [_folder(os.path.abspath(root)) for root in [*sys.path, ""] if isinstance(root, str)]
+    entries = [each for each in [*sys.path, ""] if isinstance(each, str) and (os.path.isabs(each) or working_folder())]
+    roots = [_folder(os.path.abspath(each)) for each in entries]
     inside = [root for root in roots if path.startswith(root) and (root == home or not home.startswith(root))]
     if inside:
         return path.removeprefix(max(inside, key=len))

@@ -12,7 +12,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from perflab.core.errors import PerflabError, in_brief, summarise
+from perflab.core.files import naming_lost_folder
 from perflab.core.interrupts import InterruptGuard
+from perflab.core.settings import own_settings
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -48,26 +50,26 @@ class Result:
 
         For graph passes, `part` is "memory", "operators", or a pass's name for a picture of what it changed.
         """
-        with InterruptGuard(), relying_on(self):
+        with InterruptGuard(), own_settings(), relying_on(self):
             from perflab.render.plots import plot
 
             return plot(self, part)
 
     def export(self, path: str | os.PathLike[str], *, title: str | None = None, notes: str | None = None) -> Path:
         """Write a report of this result, in the format that the file's name implies."""
-        with InterruptGuard(), relying_on(self):
+        with InterruptGuard(), own_settings(), relying_on(self), naming_lost_folder("`export`"):
             from perflab.reports.export import export
 
             return export(path, [self], title, notes)
 
     def __repr__(self) -> str:
-        with InterruptGuard(), relying_on(self):
+        with InterruptGuard(), own_settings(), relying_on(self):
             from perflab.render.text import to_text
 
             return to_text(self)
 
     def _repr_html_(self) -> str:
-        with InterruptGuard(), relying_on(self):
+        with InterruptGuard(), own_settings(), relying_on(self):
             from perflab.render.html import to_html
 
             return to_html(self)

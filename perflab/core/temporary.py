@@ -16,11 +16,12 @@ import psutil
 
 @contextlib.contextmanager
 def temporary_folder(parent: Path | None = None) -> Iterator[Path]:
-    folder = new_folder(parent or Path(tempfile.gettempdir()))
+    folder, owner = new_folder(parent or Path(tempfile.gettempdir())), os.getpid()
     try:
         yield folder
     finally:
-        shutil.rmtree(folder, ignore_errors=True)
+        if os.getpid() == owner:
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 def new_folder(parent: Path) -> Path:

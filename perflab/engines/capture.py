@@ -9,6 +9,8 @@ import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from perflab.core.forks import undone_in_children
+
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
 
@@ -25,17 +27,25 @@ def captured_output() -> Iterator[Captured]:
     with tempfile.TemporaryFile() as file:
         _flush()
         originals = {descriptor: os.dup(descriptor) for descriptor in (1, 2)}
+
+        def restore() -> None:
+            while originals:
+                descriptor, original = originals.popitem()
+                os.dup2(original, descriptor)
+                os.close(original)
+
         try:
             for descriptor in originals:
                 os.dup2(file.fileno(), descriptor)
-            yield captured
+            with undone_in_children(restore):
+                yield captured
         finally:
-            _flush()
-            for descriptor, original in originals.items():
-                os.dup2(original, descriptor)
-                os.close(original)
-            file.seek(0)
-            captured.text = as_text(file.read())
+            # A forked child has restored them already, and shares its place in the file with the parent.
+            if originals:
+                _flush()
+                restore()
+                file.seek(0)
+                captured.text = as_text(file.read())
 
 
 def as_text(log: bytes) -> str:

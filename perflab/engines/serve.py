@@ -9,6 +9,7 @@ from typing import Any, BinaryIO
 
 from perflab.core.errors import PerflabError, summarise
 from perflab.core.lifetime import die_with
+from perflab.core.settings import users_settings
 from perflab.core.span_relay import collecting_spans
 
 
@@ -27,7 +28,7 @@ def serve(parent: int) -> None:
         spans: list[Any] = []
         try:
             # Pickled twice, so that a request that can't be unpickled here leaves the stream in step.
-            method, arguments, keywords, traced = pickle.loads(request)
+            method, arguments, keywords, traced = _unpickled(request)
             with collecting_spans(traced) as spans:
                 value = method(host, *arguments, **keywords)
             reply = pickle.dumps(("value", value, *spans))
@@ -39,6 +40,15 @@ def serve(parent: int) -> None:
         sys.stdout.flush()
         replies.write(reply)
         replies.flush()
+
+
+def _unpickled(request: bytes) -> Any:
+    try:
+        return pickle.loads(request)
+    except (ImportError, AttributeError):
+        # The user's function may come from a file that has a library's name, or import one.
+        with users_settings():
+            return pickle.loads(request)
 
 
 def _take_pipes() -> tuple[BinaryIO, BinaryIO]:

@@ -18,6 +18,7 @@ import psutil
 
 from perflab.core import units
 from perflab.core.errors import PerflabError
+from perflab.core.files import working_folder
 from perflab.core.interrupts import unbroken
 from perflab.core.machine import free_memory
 from perflab.core.span_relay import adopt_spans, spans_wanted
@@ -29,6 +30,7 @@ T = TypeVar("T")
 
 _BOOT = (
     "import json, sys; sys.path[:] = json.loads(sys.argv[1]); "
+    "import perflab; settings = perflab.own_settings(); settings.__enter__(); "
     "from perflab.engines.serve import serve; serve(int(sys.argv[2]))"
 )
 # In a virtual environment on Windows, sys.executable only launches the process that would have to be suspended.
@@ -57,7 +59,8 @@ class Worker:
         self._timeout = timeout
         self._while_waiting = while_waiting
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 - closed by close()
-        path = json.dumps([entry for entry in sys.path if isinstance(entry, str)])
+        here = working_folder()
+        path = json.dumps([entry for entry in sys.path if isinstance(entry, str) and (here or os.path.isabs(entry))])
         # In a group of its own, a worker gets no Ctrl-C, and macOS hangs it up if it is orphaned while stopped.
         group: dict[str, Any] = {"creationflags": 0x200} if os.name == "nt" else {"process_group": 0}
         self._process = subprocess.Popen(
@@ -65,8 +68,11 @@ class Worker:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,
+            # MKL ends a process whose working folder has been deleted.
+            cwd=None if here else tempfile.gettempdir(),
             **group,
         )
+        self._parent = os.getpid()
         self._handle = psutil.Process(self._process.pid)
         self._requests: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
         self._replies: queue.SimpleQueue[tuple[Any, ...]] = queue.SimpleQueue()
@@ -124,6 +130,8 @@ class Worker:
 
     @unbroken
     def close(self) -> None:
+        if os.getpid() != self._parent:
+            return
         self._kill()
         self._requests.put(None)
         self._courier.join(2)

@@ -6,6 +6,7 @@ from IPython.core.completer import CompletionContext, SimpleMatcherResult, conte
 from IPython.core.magic import Magics, line_cell_magic, magics_class, needs_local_scope, no_var_expand
 
 from perflab.core.interrupts import InterruptGuard
+from perflab.core.settings import own_settings
 
 
 @magics_class
@@ -15,7 +16,7 @@ class PerflabMagics(Magics):
     @line_cell_magic
     def perflab(self, line: str, cell: str | None = None, local_ns: dict[str, Any] | None = None) -> Any:
         """Profile code, race models and keep the results. `%perflab` alone lists the commands."""
-        with InterruptGuard():
+        with InterruptGuard(), own_settings():
             from perflab.core.awaiting import drive
             from perflab.magics.dispatch import dispatch
 
@@ -23,13 +24,14 @@ class PerflabMagics(Magics):
 
     async def awaited(self, line: str, cell: str | None, local_ns: dict[str, Any]) -> Any:
         """What a magic is rewritten to when its code awaits, so that it runs on the kernel's own loop."""
-        from perflab.magics.dispatch import dispatch
+        with own_settings():
+            from perflab.magics.dispatch import dispatch
 
-        return await dispatch(self.shell, line, cell, local_ns)
+            return await dispatch(self.shell, line, cell, local_ns)
 
     def record(self, line: str, cell: str) -> None:
         """What the first line of `%%perflab profile` is rewritten to, so that IPython runs the rest itself."""
-        with InterruptGuard():
+        with InterruptGuard(), own_settings():
             from perflab.magics.recording import record_this_cell
 
             record_this_cell(self.shell, line, cell)
@@ -37,7 +39,7 @@ class PerflabMagics(Magics):
     def rewrite(self, lines: list[str]) -> list[str]:
         if not any("_magic('perflab'" in line for line in lines):
             return lines
-        with InterruptGuard():
+        with InterruptGuard(), own_settings():
             from perflab.magics.rewriting import rewrite
 
             return rewrite(self.shell, lines)
@@ -46,9 +48,10 @@ class PerflabMagics(Magics):
     def complete(self, context: CompletionContext) -> SimpleMatcherResult:
         if "%perflab " not in context.text_until_cursor:
             return {"completions": []}
-        from perflab.magics.completion import complete
+        with own_settings():
+            from perflab.magics.completion import complete
 
-        return complete(context)
+            return complete(context)
 
 
 def install(shell: Any) -> None:

@@ -9,6 +9,7 @@ from perflab.commands.shared.keeping import showing_partial_results
 from perflab.commands.syntax.definition import Call, calling
 from perflab.commands.syntax.help import command_help, overview
 from perflab.core.errors import PerflabError
+from perflab.core.settings import users_settings
 from perflab.core.snippet import Snippet, headline
 from perflab.magics.request import OUT, Code, find_code, read_request, translate
 
@@ -54,7 +55,7 @@ async def dispatch(shell: Any, line: str, cell: str | None, local_ns: dict[str, 
 def _record(shell: Any, recorder: Any, cell: str) -> Any:
     """For a magic that was called by other code, so that its cell was not rewritten."""
     snippet = _snippet(shell, Code("\n" + cell), shell.user_ns, whole_cell=True)
-    with recorder:
+    with users_settings(), recorder:
         exec(snippet.compile(snippet.source), snippet.variables)
     return recorder.result
 

@@ -60,6 +60,11 @@ class CallCounter(Recorder):
             )
         return Recording(self._tally, counted=True, caveats=caveats)
 
+    def abandon(self) -> None:
+        self._stopping = True
+        sys.setprofile(None)
+        threading.setprofile(self._thread_hook)
+
     def _adopt_thread(self, frame: FrameType, event: str, argument: Any) -> None:
         sys.setprofile(self._hook([frame], owner=False))
 

@@ -3,6 +3,7 @@
 import dataclasses
 import gc
 import inspect
+import os
 import sys
 import warnings
 from collections.abc import Iterator, Mapping
@@ -10,6 +11,7 @@ from types import CellType, CodeType, FrameType, FunctionType
 from typing import Any, cast
 
 from perflab.core.errors import PerflabError, missing_extra
+from perflab.core.files import naming_lost_folder
 from perflab.core.paths import short_path
 from perflab.profiling.chosen import functions_in, is_own, mentioned_functions, seen_by
 from perflab.profiling.places import source_line
@@ -25,7 +27,7 @@ class LineTimer(Recorder):
     """line_profiler knows code by its bytes, so it times a padded copy of each function's. `stop` swaps them back."""
 
     def __init__(self, functions: list[FunctionType]) -> None:
-        self._named = functions
+        self._named, self._pid = functions, os.getpid()
         self._timer: Any = None
         self._sampler = Sampler()
         self._originals: dict[int, tuple[CodeType, CodeType]] = {}
@@ -35,7 +37,8 @@ class LineTimer(Recorder):
 
     def start(self) -> None:
         try:
-            import line_profiler
+            with naming_lost_folder("--mode lines"):
+                import line_profiler
         except ImportError:
             raise missing_extra("--mode lines", "profilers") from None
         monitoring = getattr(sys, "monitoring", None)
@@ -65,6 +68,14 @@ class LineTimer(Recorder):
             self._caveats.append(f"{', '.join(idle[:3])} never ran in this thread, so there are no lines to show.")
         return dataclasses.replace(recording, lines=lines, caveats=self._caveats)
 
+    def abandon(self) -> None:
+        self._timer.disable()
+        self._sampler.abandon()
+        # Looking through every object, as `_restore` does, would copy the parent's whole heap.
+        for each in self._swapped:
+            if id(each.__code__) in self._originals:
+                each.__code__ = self._originals[id(each.__code__)][1]
+
     def follow(self, function: object) -> None:
         if isinstance(function, FrameType):
             return self._follow_block(function)
@@ -73,6 +84,8 @@ class LineTimer(Recorder):
             self._time_mentioned(each.__code__, seen_by(each, getattr(function, "__self__", function)))
 
     def adapt(self, code: CodeType, variables: dict[str, Any]) -> CodeType:
+        if os.getpid() != self._pid:
+            return code
         self._time_mentioned(code, variables)
         return self._copy(code)
 

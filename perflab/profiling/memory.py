@@ -34,7 +34,7 @@ class MemoryTracker(Recorder):
             raise missing_extra("--mode memory", "profilers") from None
         if is_tracking() or sys.getprofile() is not None:
             raise PerflabError("Another profiler is active. Stop it before using --mode memory.")
-        self._stacks = ForeignStacks()
+        self._stacks, self._thread_hook = ForeignStacks(), threading.getprofile()
         with contextlib.ExitStack() as cleanup:
             cleanup.enter_context(_tracking)
             self._file = cleanup.enter_context(temporary_folder()) / "memray.bin"
@@ -70,6 +70,12 @@ class MemoryTracker(Recorder):
             )
         meta = {"peak_bytes": peak, "retained_bytes": retained}
         return Recording(tally, "bytes", counted=True, lines=lines, meta=meta, caveats=caveats)
+
+    def abandon(self) -> None:
+        """memray stops following allocations in a child, but leaves its hooks on calls."""
+        sys.setprofile(None)
+        threading.setprofile(self._thread_hook)
+        self._cleanup.close()
 
     def _add_up(self, allocations: Any, owner: int) -> tuple[Tally, list[Line]]:
         threads: dict[tuple[int, bool], ThreadRecord] = {}

@@ -79,6 +79,11 @@ class NativeSampler(Recorder):
         errors = re.search(r"Errors: (\d+)", log)
         return self._recording(text, int(errors[1]) if errors else 0, elapsed, [])
 
+    def abandon(self) -> None:
+        # py-spy is the parent's to end and to wait for.
+        self._spy.returncode = 0
+        _attached.release()
+
     def _spawn(self, program: str) -> "subprocess.Popen[bytes]":
         options = ["--native", "--idle", "--threads", "--full-filenames", "--format", "raw", "--rate", str(_RATE)]
         with (self._folder / "log").open("wb") as log:

@@ -49,6 +49,10 @@ class Recorder(ABC):
     @abstractmethod
     def stop(self) -> Recording: ...
 
+    @abstractmethod
+    def abandon(self) -> None:
+        """In a forked child, in place of `stop`: take out the hooks, and leave files and processes to the parent."""
+
     def follow(self, function: object) -> None:  # noqa: B027
         """Told of the function that is about to be called."""
 

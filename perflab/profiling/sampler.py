@@ -125,6 +125,9 @@ class Sampler(Recorder):
         meta = {"gil_share_of_late": self._held / self._late if self._late else 0.0}
         return Recording(self._tally, samples=self._samples, waits=True, meta=meta)
 
+    def abandon(self) -> None:
+        quick_switching.abandon()
+
     def _watch(self) -> None:
         ask_for_prompt_turns()
         # Jitter keeps the samples from falling in step with a loop. The user's own generator is left alone.

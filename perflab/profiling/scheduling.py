@@ -38,6 +38,11 @@ class _QuickSwitching:
                 # The interval is kept in whole microseconds, rounded down: half of one undoes the float error.
                 sys.setswitchinterval(self._before + 5e-7)
 
+    def abandon(self) -> None:
+        """In a forked child, where the thread that held the lock may be gone."""
+        self._lock = threading.Lock()
+        self.end()
+
 
 quick_switching = _QuickSwitching()
 

@@ -4,11 +4,12 @@ from matplotlib.figure import Figure
 
 from perflab.core import units
 from perflab.core.result import Result
-from perflab.render.figures import BLUE, TONE_COLOURS, name_rows, new_figure, tidy
+from perflab.render.figures import BLUE, TONE_COLOURS, name_rows, new_figure, own_style, tidy
 
 _NOT_CONVERSION = ("import", "other")
 
 
+@own_style()
 def waterfall(result: Result) -> Figure:
     frame, events = result.frame, result.tables["events"]
     figure = new_figure(len(frame), 0.28)

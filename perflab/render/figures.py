@@ -1,16 +1,21 @@
-"""What all figures share. They are made without pyplot, so the user's backend and settings stay as they are."""
+"""What all figures share. They are made without pyplot, and under matplotlib's defaults, whatever the user's are."""
 
+import contextlib
 import io
 import textwrap
+import threading
 import warnings
+from collections.abc import Iterator
 from typing import Any
 
+import matplotlib
 from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
 from perflab.core.interrupts import InterruptGuard
+from perflab.core.settings import own_settings
 from perflab.core.text import clipped
 from perflab.render import fonts
 from perflab.render.text import printable
@@ -19,20 +24,42 @@ from perflab.render.text import printable
 BLUE = "#0072B2"
 TONE_COLOURS = {"good": "#009E73", "bad": "#D55E00", "doubt": "#E69F00", "plain": "#777777"}
 PRINT_DPI = 150
+_styling = threading.RLock()
+
+
+@contextlib.contextmanager
+def own_style(keeping: str | tuple[str, ...] = ()) -> Iterator[None]:
+    """matplotlib's defaults, for whatever makes or draws a figure. Settings that start with `keeping` stay."""
+    kept = {key: matplotlib.rcParams[key] for key in matplotlib.rcParams if key.startswith(keeping)}
+    with _styling, matplotlib.rc_context():
+        matplotlib.rcdefaults()
+        matplotlib.rcParams.update(kept)
+        yield
 
 
 class Picture(Figure):
     """A figure that shows in a notebook even where pyplot was never imported."""
 
     def _repr_png_(self) -> bytes:
-        with InterruptGuard():
+        with InterruptGuard(), own_settings():
             return to_png(self)
 
     def draw(self, renderer: Any) -> None:
-        _lend_fonts(self)
-        super().draw(renderer)
+        with own_settings(), own_style():
+            _lend_fonts(self)
+            super().draw(renderer)
+
+    def get_tightbbox(self, *arguments: Any, **keywords: Any) -> Any:
+        with own_settings(), own_style():
+            return super().get_tightbbox(*arguments, **keywords)
+
+    def savefig(self, *arguments: Any, **keywords: Any) -> None:
+        """The user's own call follows their settings for files."""
+        with own_settings(), own_style(keeping=("savefig.", "svg.", "pdf.", "ps.", "pgf.")):
+            super().savefig(*arguments, **keywords)
 
 
+@own_style()
 def to_png(figure: Figure, dpi: int = 100) -> bytes:
     buffer = io.BytesIO()
     figure.savefig(buffer, format="png", dpi=dpi, metadata={"Software": None})

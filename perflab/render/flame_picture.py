@@ -4,7 +4,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
 from perflab.core.text import clipped
-from perflab.render.figures import new_figure
+from perflab.render.figures import new_figure, own_style
 from perflab.render.templating import box_colour
 from perflab.render.text import printable
 from perflab.render.view import Flame
@@ -13,6 +13,7 @@ _CHARACTERS_ACROSS = 140
 _ROW_INCHES = 0.2
 
 
+@own_style()
 def flame_figure(flame: Flame) -> Figure:
     depth = max((box.depth for box in flame.boxes), default=0) + 1
     figure = new_figure(depth, _ROW_INCHES)

@@ -11,7 +11,7 @@ from perflab.profiling.profile import label
 from perflab.render.ablate_view import ablate_plot
 from perflab.render.convert_plot import waterfall
 from perflab.render.diff_view import times_diff_plot
-from perflab.render.figures import BLUE, TONE_COLOURS, name_rows, new_figure, tidy
+from perflab.render.figures import BLUE, TONE_COLOURS, name_rows, new_figure, own_style, tidy
 from perflab.render.graph_plots import graph_parts, graph_plot
 from perflab.render.ops_plot import ops_plot
 from perflab.render.profile_diff_view import unit_of
@@ -27,6 +27,7 @@ from perflab.timing.tables import RACES
 _MOST_DOTS = 400
 
 
+@own_style()
 def plot(result: Result, part: str | None = None) -> Figure:
     if part is not None and result.kind == "profile":
         raise PerflabError("A profile has one plot. `view` has its flame graph, its call graph and snakeviz.")

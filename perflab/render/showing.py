@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from perflab.core.interrupts import InterruptGuard
+from perflab.core.settings import own_settings
 from perflab.render.html import view_as_html
 from perflab.render.text import view_as_text
 from perflab.render.view import View
@@ -15,8 +16,9 @@ class Shown:
     _view: View
 
     def __repr__(self) -> str:
-        return view_as_text(self._view)
+        with own_settings():
+            return view_as_text(self._view)
 
     def _repr_html_(self) -> str:
-        with InterruptGuard():
+        with InterruptGuard(), own_settings():
             return view_as_html(self._view)

@@ -86,9 +86,10 @@ def graph_picture(result: Result) -> "Figure":
 
 
 def _png(result: Result) -> bytes:
-    from perflab.render.figures import quiet_png
+    from perflab.render.figures import own_style, quiet_png
 
-    return quiet_png(graph_picture(result))
+    with own_style():
+        return quiet_png(graph_picture(result))
 
 
 def _drawn(targets: pd.DataFrame, first: list[str]) -> pd.DataFrame:

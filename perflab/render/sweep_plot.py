@@ -12,7 +12,7 @@ from matplotlib.ticker import FuncFormatter, NullLocator
 from perflab.core import units
 from perflab.core.errors import PerflabError, suggest
 from perflab.core.result import Result
-from perflab.render.figures import new_figure, tidy
+from perflab.render.figures import new_figure, own_style, tidy
 from perflab.render.text import printable
 
 _AXES = ("model", "shape", "batch", "variant")
@@ -39,6 +39,7 @@ def scaling_figure(frame: pd.DataFrame, x: str, y: str, lines: str | None = None
     return _figure(frame, x, [y], lines)
 
 
+@own_style()
 def _figure(frame: pd.DataFrame, x: str, ys: Sequence[str], lines: str | None) -> Figure:
     numbers = list(frame.select_dtypes("number"))
     if unknown := [y for y in ys if y not in numbers]:

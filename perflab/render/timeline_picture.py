@@ -15,7 +15,7 @@ from perflab.core.errors import PerflabError
 from perflab.core.result import Result
 from perflab.core.text import clipped
 from perflab.render import pages
-from perflab.render.figures import new_figure, quiet_png
+from perflab.render.figures import new_figure, own_style, quiet_png
 from perflab.render.text import printable
 from perflab.render.timeline_boxes import Drawing, drawing
 from perflab.render.view import Image, Interactive
@@ -64,6 +64,7 @@ def _cut(text: str, most: int) -> str:
     return printable(clipped(text, most))
 
 
+@own_style()
 def _figure(drawn: Drawing) -> Figure:
     boxes, (scale, unit) = drawn.boxes, units.time_unit(drawn.length)
     # Each lane has a row above it for its title.
@@ -108,6 +109,7 @@ def _small_png(figure: Figure) -> bytes:
     return buffer.getvalue()
 
 
+@own_style()
 def _steps_figure(result: Result) -> Figure:
     if (steps := result.tables.get("steps")) is None:
         raise PerflabError(f"There is nothing to plot: {result.name!r} has no events and no steps.")

@@ -10,6 +10,7 @@ from typing import TypeVar
 
 from perflab.core import limits
 from perflab.core.errors import PerflabError, PerflabWarning, suggest
+from perflab.core.files import require_working_folder, working_folder
 from perflab.core.result import Result
 from perflab.core.text import whole_text
 from perflab.store.database import Database
@@ -32,6 +33,8 @@ class History:
         database = _current_database()
         self.latest, self._made[result.id] = result, database
         try:
+            if not database.folder.is_absolute():
+                require_working_folder("the store")
             database.save(result)
         except BaseException as error:
             self._unsaved[result.id] = result
@@ -159,7 +162,9 @@ class History:
 
 
 def store_folder() -> Path:
-    return Path(os.path.expanduser(os.environ.get("PERFLAB_HOME") or ".perflab")).absolute()
+    """It is relative only where the working folder has been deleted, and then nothing can be stored."""
+    folder = Path(os.path.expanduser(os.environ.get("PERFLAB_HOME") or ".perflab"))
+    return folder.absolute() if working_folder() else folder
 
 
 def _current_database() -> Database:

@@ -30,6 +30,9 @@ class Framework(Protocol):
 
     def stop(self) -> None: ...
 
+    def abandon(self) -> None:
+        """Optional. In a forked child, in place of `stop`: stop recording, without waiting for a thread or a device."""
+
     def save(self, path: Path) -> None:
         """Write what was recorded as a Chrome trace."""
 

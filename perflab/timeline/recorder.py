@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from perflab.core.errors import PerflabError, summarise
+from perflab.core.settings import own_settings
 from perflab.core.span import active_log, log_spans_to
 from perflab.core.span_log import SpanLog, current_task
 from perflab.core.units import counted
@@ -84,7 +85,8 @@ class Recorder:
         step_s = (now - self._began) / 1e9
         try:
             if self._plan.schedule.ends_cycle(number):
-                self._deliver(self._end_cycle(now))
+                with own_settings():
+                    self._deliver(self._end_cycle(now))
         finally:
             self._begin_step()
         return StepTime(number, step_s, data_s, samples, samples / step_s if samples is not None and step_s else None)
@@ -101,6 +103,16 @@ class Recorder:
         unfinished = [step for step in whole.steps if step.end is None]
         keep(dataclasses.replace(whole, steps=self._steps + unfinished, notes=[*whole.notes, *self._last_words()]))
         self._deliver(last)
+
+    def abandon(self) -> None:
+        """In a forked child: take out the hooks. Steps are still timed, but nothing is recorded or delivered."""
+        self._plan = dataclasses.replace(self._plan, timer_only=True, frameworks=False)
+        self._ready, self._log.keeping = None, False
+        with self._hooks:
+            while self._captures:
+                name, _ = self._captures.popitem()
+                with self._noting(name):
+                    self._frameworks[name].abandon()
 
     def _adopt(self, name: str) -> None:
         with self._noting(name):
@@ -214,6 +226,7 @@ class Recorder:
     def _noting(self, name: str, lost: str = "events are") -> Iterator[None]:
         """A framework's trouble costs its events, and never the user's run."""
         try:
-            yield
+            with own_settings():
+                yield
         except Exception as error:
             self._notes.append(f"{name}'s {lost} missing: {summarise(error).rstrip('.')}.")

@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable, Iterable
 from typing import Any, Protocol
 
 from perflab.core.awaiting import settle
+from perflab.core.settings import users_settings
 from perflab.core.snippet import Snippet, awaits
 from perflab.timing.blocks import Block
 from perflab.timing.copies import fresh_copy
@@ -125,9 +126,10 @@ async def from_blocks(snippet: Snippet, setup: list[Block], blocks: list[Block])
     """Run the set-up, once and on a copy of the snippet's variables, and return the blocks by name."""
     variables = dict(snippet.variables)
     for block in setup:
-        pending: Awaitable[object] | None = eval(snippet.compile(block.source), variables)
-        if pending is not None:
-            await settle(pending)
+        with users_settings():
+            pending: Awaitable[object] | None = eval(snippet.compile(block.source), variables)
+            if pending is not None:
+                await settle(pending)
     return {block.name or snippet.title: BlockContender(block, snippet, variables) for block in blocks}
 
 

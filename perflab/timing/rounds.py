@@ -12,6 +12,7 @@ from typing import Any
 from perflab.core.awaiting import allow_interrupt, as_raised, settle
 from perflab.core.errors import summarise
 from perflab.core.paths import short_path
+from perflab.core.settings import users_settings
 from perflab.timing.caveats import Caveat, Caveats
 from perflab.timing.contenders import Contender, Loop, repeats
 from perflab.timing.devices import Sync, synchroniser
@@ -85,10 +86,12 @@ class CodeRace:
         return self._caveats.found(self.ledger.first_s, median_s, awaited) if len(self.contenders) > 1 else []
 
     async def _watched_first_call(self, name: str, contender: Contender) -> object:
-        once = contender.prepare()
+        with users_settings():
+            once = contender.prepare()
         if len(self.contenders) == 1:
-            return await self._first_call(name, contender, once)
-        with self._caveats.first_call(name, once):
+            with users_settings():
+                return await self._first_call(name, contender, once)
+        with self._caveats.first_call(name, once), users_settings():
             value = await self._first_call(name, contender, once)
         self._caveats.returned(name, value)
         return value
@@ -161,7 +164,7 @@ class CodeRace:
         try:
             loop = next(runner.loops)
             self._wait()
-            with self._caveats.later_calls(name):
+            with self._caveats.later_calls(name), users_settings():
                 cpu = self.cpu_clock()
                 if runner.awaited:
                     _, elapsed = await settle(self._time_awaitable(loop(repeats(runner.batch))))

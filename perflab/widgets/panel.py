@@ -16,6 +16,7 @@ from IPython.display import display, update_display
 from perflab.core.errors import PerflabError, summarise
 from perflab.core.interrupts import InterruptGuard
 from perflab.core.notebook import in_kernel
+from perflab.core.settings import own_settings
 from perflab.render.html import view_as_html
 from perflab.render.text import view_as_text
 from perflab.render.view import View, still
@@ -103,7 +104,7 @@ class Panel(w.VBox):  # type: ignore[misc]
         return self._static()
 
     def _ipython_display_(self) -> None:
-        with InterruptGuard(), _ONE_AT_A_TIME:
+        with InterruptGuard(), own_settings(), _ONE_AT_A_TIME:
             if not in_kernel():
                 return print(self)
             self._wear_style()

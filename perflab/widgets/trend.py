@@ -9,7 +9,7 @@ from matplotlib.ticker import FuncFormatter
 
 from perflab.core import units
 from perflab.core.errors import PerflabError
-from perflab.render.figures import new_figure
+from perflab.render.figures import new_figure, own_style
 from perflab.render.text import printable
 from perflab.render.view import Column, Table, View
 from perflab.widgets.charts import picture
@@ -45,6 +45,7 @@ def trend_view(name: str, kind: str, trend: pd.DataFrame) -> View:
     return View(f"trend: {name}", context, "", [], [table, picture("Over time", _figure(series, timed))])
 
 
+@own_style()
 def _figure(series: dict[str, pd.DataFrame], timed: bool) -> Figure:
     figure = new_figure(4, 0.55)
     axes, zone = figure.subplots(), datetime.now().astimezone().tzinfo

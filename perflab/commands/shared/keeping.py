@@ -1,6 +1,7 @@
 """The last step of every measuring command: name the result, note where and how it was made, and store it."""
 
 import contextlib
+import os
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 
@@ -8,6 +9,7 @@ from perflab.commands.syntax.definition import current_call
 from perflab.core.interrupts import unbroken
 from perflab.core.paths import without_home
 from perflab.core.result import Result
+from perflab.core.settings import own_settings
 from perflab.core.text import whole_text
 
 
@@ -30,16 +32,25 @@ def keep(result: Result, name: str | None) -> Result:
     return result
 
 
+def childs_result() -> Result:
+    """What a forked child gets if it runs on to the end of its parent's recording. It is not stored."""
+    with own_settings():
+        import pandas as pd
+
+        finding = "This process was forked during a recording, which belongs to its parent."
+        return Result("fork", "nothing recorded", {"empty": pd.DataFrame()}, findings=[finding])
+
+
 class Keeper:
     """Given to a race, which calls it with the result, even when an interrupt stops it from returning one."""
 
     result: Result
 
     def __init__(self, name: str | None) -> None:
-        self._name = name
+        self._name, self._pid = name, os.getpid()
 
     def __call__(self, result: Result) -> None:
-        self.result = keep(result, self._name)
+        self.result = keep(result, self._name) if os.getpid() == self._pid else childs_result()
 
 
 @contextlib.contextmanager

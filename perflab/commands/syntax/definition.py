@@ -9,7 +9,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal, ParamSpec, TypeVar
 
 from perflab.core.awaiting import drive
+from perflab.core.files import naming_lost_folder
 from perflab.core.interrupts import InterruptGuard
+from perflab.core.settings import own_settings
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -94,7 +96,9 @@ def calling(call: Call) -> Iterator[None]:
     """Every door runs a command in this block. A result that is kept inside it notes how to repeat the call."""
     token = current_call.set(call)
     try:
-        with InterruptGuard():
+        # An error in the user's code stays their own.
+        naming = contextlib.nullcontext() if call.command.code else naming_lost_folder(f"`{call.command.name}`")
+        with InterruptGuard(), own_settings(), naming:
             yield
     finally:
         current_call.reset(token)

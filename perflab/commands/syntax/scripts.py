@@ -4,12 +4,12 @@ import ast
 import contextlib
 import importlib.machinery
 import importlib.util
-import os
 import sys
 from dataclasses import dataclass
 from types import ModuleType
 
 from perflab.core.errors import PerflabError
+from perflab.core.files import working_folder
 from perflab.core.snippet import Snippet
 
 
@@ -25,7 +25,7 @@ def module_snippet(words: list[str], main: ModuleType) -> Snippet:
     """`words` has the module's name and its arguments. `main` is the new `__main__`."""
     if not words:
         raise PerflabError("-m needs a module's name.")
-    sys.path.insert(0, os.getcwd())
+    sys.path.insert(0, working_folder() or "")
     spec = _find(words[0])
     if spec and spec.submodule_search_locations is not None:
         spec = _find(f"{words[0]}.__main__")

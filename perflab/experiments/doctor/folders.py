@@ -10,6 +10,7 @@ from importlib.machinery import SourceFileLoader
 from pathlib import Path
 
 from perflab.core import units
+from perflab.core.files import working_folder
 from perflab.core.interrupts import unbroken
 from perflab.core.temporary import temporary_folder
 from perflab.experiments.doctor.check import Check
@@ -45,7 +46,8 @@ def check_writing(folders: Mapping[str, Path], clock: Clock = time.perf_counter)
 
 def check_search_path(entries: Iterable[object], clock: Clock = time.perf_counter) -> list[Check]:
     """Whenever a folder on the path has changed, the next import lists it again."""
-    folders = dict.fromkeys(Path(entry).absolute() for entry in entries if isinstance(entry, str))
+    paths = [Path(entry) for entry in entries if isinstance(entry, str)]
+    folders = dict.fromkeys(path.absolute() for path in paths if path.is_absolute() or working_folder())
     faults, slowest, most, seen = [], 0.0, 0, 0
     for folder in folders:
         try:
