@@ -35,6 +35,7 @@ _OPERATOR = re.compile(
 _TABLES = re.compile(
     r"\w+_values|as_string_to_argument|range_constraints|opset_version|treespec_namedtuple_fields|config"
 )
+_TRANSFORMERS_OUTPUT = re.compile(r'\\"type\\": \\"(transformers\.[\w.]+Output\w*)')
 _CONTAINERS = ("builtins.tuple", "builtins.list", "builtins.dict", "collections.OrderedDict")
 
 
@@ -42,16 +43,22 @@ class NotData(Exception):
     """Its text says what the file holds."""
 
 
-def require_data(stream: BinaryIO) -> None:
-    """Raises NotData, or UnpicklingError for objects and libraries. torch must be held to `weights_only` as well."""
+def require_data(stream: BinaryIO) -> set[str]:
+    """Raises NotData, or UnpicklingError for objects and libraries. torch must be held to `weights_only` as well.
+
+    Returns the names of the transformers classes that are among the program's containers.
+    """
+    classes: set[str] = set()
     for name, read in _records(stream):
         if re.search("aotinductor/|(opaque|custom)_obj_", name, re.IGNORECASE):
             raise pickle.UnpicklingError
         if re.match("models/|data/.*_config.json|serialized_exported_program", name, re.IGNORECASE):
-            _check(json.loads(read().decode()), "")
+            _check(json.loads(text := read().decode()), "")
+            classes.update(_TRANSFORMERS_OUTPUT.findall(text))
         elif re.match("data/sample_inputs/|serialized_example_inputs", name, re.IGNORECASE) and (data := read()):
             _check_sample(torch.load(io.BytesIO(data), map_location="meta", weights_only=True))
     stream.seek(0)
+    return classes
 
 
 def _records(stream: BinaryIO) -> Iterator[tuple[str, Callable[[], bytes]]]:

@@ -11,6 +11,7 @@ from unittest import mock
 
 import cloudpickle
 import torch
+from torch.utils import _pytree
 
 from perflab.core.errors import PerflabError, in_brief, summarise
 from perflab.core.settings import users_settings
@@ -59,7 +60,8 @@ def read_program(file: Path) -> tuple[Any, Example]:
     logging.getLogger("torch.export").setLevel(logging.ERROR)
     try:
         with file.open("rb") as stream, mock.patch.dict(os.environ, _WEIGHTS_ONLY):
-            require_data(stream)
+            for name in require_data(stream) - _pytree.SERIALIZED_TYPE_TO_PYTHON_TYPE.keys():
+                _stand_in_for(name)
             program = torch.export.load(stream)
     except NotData as error:
         raise PerflabError(
@@ -75,6 +77,17 @@ def read_program(file: Path) -> tuple[Any, Example]:
     leaves = [Slot(name) if hasattr(value, "shape") else value for name, value in _user_inputs(program).items()]
     args, kwargs = program.call_spec.in_spec.unflatten(leaves)
     return program, Example(args, kwargs, {})
+
+
+def _stand_in_for(name: str) -> None:
+    """torch knows a model's output class only once its module is imported. A dict with the same keys does as well."""
+    _pytree.register_pytree_node(
+        kind := type("Output", (dict,), {}),
+        lambda output: (list(output.values()), list(output)),
+        lambda values, keys: kind(zip(keys, values, strict=True)),
+        serialized_type_name=name,
+        flatten_with_keys_fn=lambda output: ([(_pytree.MappingKey(k), v) for k, v in output.items()], list(output)),
+    )
 
 
 def read_inputs(file: Path) -> list[InputSpec]:

@@ -249,3 +249,10 @@ def test_honest_programs_load_and_run_at_another_size(make):
     torch.export.save(torch.export.export(module, *inputs(20), dynamic_shapes=free), "m.pt2")
     args, kwargs = inputs(24)
     torch.testing.assert_close(read_program(Path("m.pt2"))[0].module()(*args, **kwargs), module(*args, **kwargs))
+
+
+def test_a_transformers_output_is_read_in_a_worker_that_has_not_imported_its_class():
+    module, inputs, free = transformer("bert", **SIZES)
+    torch.export.save(torch.export.export(module, *inputs(20), dynamic_shapes=free), "m.pt2")
+    result = perflab.convert("m.pt2", inputs={name: each.numpy() for name, each in inputs(24)[1].items()})
+    assert result.meta["max_error"] < 1e-4
