@@ -1,6 +1,5 @@
 import contextlib
 import os
-from pathlib import Path
 from typing import Annotated, Any
 
 from perflab.commands.shared import options as shared
@@ -11,7 +10,7 @@ from perflab.commands.syntax.definition import Option, command
 from perflab.commands.syntax.unused import refuse_unused
 from perflab.core import checks, units
 from perflab.core.errors import PerflabError
-from perflab.core.files import can_be_path
+from perflab.core.files import as_path, can_be_path
 from perflab.core.result import Result, relying_on
 
 
@@ -71,7 +70,7 @@ def check(
     if old.kind not in ("run", "tune"):
         refuse_unused(f"on results of {old.kind}, which are not raced again", "baseline_model", "inputs", "budget")
     is_path = isinstance(baseline, str | os.PathLike) and can_be_path(baseline)
-    folders = [Path(os.path.expanduser(baseline)).parent] if is_path else []
+    folders = [as_path(baseline, "baseline").parent] if is_path else []
     with open_workshop("check", timeout) as shop, relying_on(*filter(None, [new, old])):
         rematch = Rematch(old, shop, checks.positive("budget", budget), share, check, inputs, baseline_model, folders)
         return keep(check_races(new, result, rematch), name)
@@ -98,7 +97,7 @@ def _is_result(given: object) -> bool:
         return isinstance(given, Result)
     if not can_be_path(given):
         return isinstance(given, str)
-    path = Path(os.path.expanduser(given))
+    path = as_path(given, "result")
     if path.suffix.lower() == ".json":
         return is_spec_file(path) or not path.exists()
     return not (os.path.exists(path) or "://" in str(given) or any(each.model.exists() for _, each in identify(path)))

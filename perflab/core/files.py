@@ -19,10 +19,9 @@ def as_path(value: object, role: str) -> Path:
     if not isinstance(value, str | os.PathLike) or not os.fspath(value):
         raise PerflabError(f"The {role} must be a path, not {value!r:.60}.")
     if not can_be_path(value):
+        absolute(Path(value))
         raise PerflabError(f"The {role} {os.fspath(value)!r:.60} is too long for a path, or can't be one.")
-    path = Path(os.path.expanduser(value))
-    absolute(path)
-    return path
+    return Path(os.path.expanduser(value))
 
 
 def working_folder() -> str | None:
@@ -58,13 +57,14 @@ def absolute(path: Path) -> Path:
 
 
 def can_be_path(value: str | os.PathLike[str]) -> bool:
-    """False for what makes even `Path.exists` raise. A result's name may be such a text."""
+    """False for what makes even `Path.exists` or `Path.absolute` raise. A result's name may be such a text."""
     try:
         os.stat(os.path.expanduser(value))
     except ValueError:
         return False
     except OSError as error:
-        return error.errno != errno.ENAMETOOLONG
+        reachable = os.path.isabs(os.path.expanduser(value)) or working_folder() is not None
+        return reachable and error.errno != errno.ENAMETOOLONG
     return True
 
 

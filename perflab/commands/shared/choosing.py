@@ -56,7 +56,7 @@ def open_results(given: object, name: str | None = None) -> list[Result]:
         return _read(words, name)
     key = str(words[0])
     named = bool(key) and bool(_stored_ids(key))
-    if key and can_be_path(key) and (os.path.isfile(os.path.expanduser(key)) or (not named and _is_path(key))):
+    if key and can_be_path(key) and (os.path.isfile(as_path(key, "file")) or (not named and _is_path(key))):
         from perflab.reports.loading import UnknownFormatError
 
         try:
