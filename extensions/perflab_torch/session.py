@@ -11,6 +11,7 @@ from perflab.core.errors import PerflabError, in_brief, summarise
 from perflab.engines.protocol import Session, Settings
 from perflab.timing.devices import transfer_seconds
 from perflab_torch import files, modules, options
+from perflab_torch.calls import RepeatedCall
 
 _DEFAULT_THREADS = torch.get_num_threads()
 # Inductor reads some options before it is handed any, so they are set for the process, until the next session.
@@ -47,18 +48,9 @@ class TorchSession(Session):
         self.output_names = list(arrays)
         return list(arrays.values())
 
-    def bind(self, inputs: Mapping[str, Any]) -> Callable[[], object]:
+    def bind(self, inputs: Mapping[str, Any]) -> RepeatedCall:
         self._inputs = inputs
-        args, kwargs = modules.arguments(self.example, inputs, self.device)
-
-        def call() -> object:
-            try:
-                with torch.inference_mode():
-                    return self.module(*args, **kwargs)
-            except Exception as error:
-                raise PerflabError(f"torch can't run the model: {in_brief(summarise(error))}") from error
-
-        return call
+        return RepeatedCall(self.module, lambda: modules.arguments(self.example, inputs, self.device))
 
     def share(self) -> Session:
         return self

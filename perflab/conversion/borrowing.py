@@ -29,12 +29,6 @@ def copier(total_bytes: int) -> Callable[[Any], Any]:
     # Here, since torch's workers import this module in environments that have no psutil.
     from perflab.core.machine import free_memory
 
-    def to_disk(array: Any) -> Any:
-        nonlocal end
-        copy, end = space[end : end + array.nbytes].view(array.dtype).reshape(array.shape), end + array.nbytes
-        copy[...] = array
-        return copy
-
     if total_bytes < free_memory() / 4:
         return np.array
     with tempfile.TemporaryFile() as file:
@@ -45,6 +39,13 @@ def copier(total_bytes: int) -> Callable[[Any], Any]:
                 "back as it was. Free some memory, or set TMPDIR to a larger disk."
             )
         space, end = np.memmap(file, np.uint8, "w+", shape=total_bytes + 1), 0
+
+    def to_disk(array: Any) -> Any:
+        nonlocal end
+        copy, end = space[end : end + array.nbytes].view(array.dtype).reshape(array.shape), end + array.nbytes
+        copy[...] = array
+        return copy
+
     return to_disk
 
 

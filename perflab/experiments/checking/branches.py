@@ -1,5 +1,6 @@
 """The branches of another model than the reference, which the reference's inputs may leave untaken."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,13 +12,15 @@ from perflab.experiments.checking.reference import Reference
 from perflab.experiments.workshop import Workshop
 
 
-def with_own_branches(found: Comparison, file: Path, reference: Reference, shop: Workshop) -> Comparison:
+def with_own_branches(
+    found: Comparison, file: Path, reference: Reference, shop: Workshop, libraries: Mapping[str, str]
+) -> Comparison:
     if found.differs or found.gaps or (engine := own_engine(file)) is None or "onnx" not in engine.formats[:1]:
         return found
 
     def untaken() -> list[str]:
         with shop.hire() as worker:
-            worker.ask(Host.start, engine)
+            worker.ask(Host.start, engine.with_libraries(libraries))
             if not worker.ask(Host.traits, file).branches:
                 return []
             taken = {spec.name for spec in worker.ask(Host.inputs, file)}

@@ -96,7 +96,7 @@ class ConversionCheck:
             if found.differs:
                 raise PerflabError(_refusal(case, found))
         if self.reference and self.chain.example and not self.chain.function:
-            self.reference.gaps += with_own_branches(Comparison(), file, self.reference, self.shop).gaps
+            self.reference.gaps += with_own_branches(Comparison(), file, self.reference, self.shop, {}).gaps
         # Compiled code checks its own guards, and is compiled again where they fail.
         for edge in () if self.chain.function else edges(self._axes, conditions, evaluate):
             self.bounds.record(edge, *self._try(file, edge))

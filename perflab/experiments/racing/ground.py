@@ -122,7 +122,11 @@ class Ground:
         found = reference.judge(outputs, fixed_shapes=not as_given or bool(variant.settings.options.get("static")))
         if is_other or not all(catalogue()[name].standard for name in variant.passes):
             found = with_true_float16(found, entrant.file, reference, self.shop, variant.engine.libraries)
-            return with_own_branches(found, entrant.file, reference, self.shop) if is_other else found
+            return (
+                with_own_branches(found, entrant.file, reference, self.shop, variant.engine.libraries)
+                if is_other
+                else found
+            )
         # Engines and converters have names of their own for outputs, which is no news.
         return dataclasses.replace(found, notes=tuple(note for note in found.notes if " is called " not in note))
 
