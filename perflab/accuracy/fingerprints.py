@@ -67,7 +67,9 @@ def take_fingerprints(inputs: Mapping[str, Any], comparator: Comparator) -> Iter
 def fingerprints_table(fingerprints: Sequence[Fingerprint]) -> "pd.DataFrame":
     import pandas as pd
 
-    kinds = {name: "str" if kind is str else kind for name, kind in Fingerprint.__annotations__.items()}
+    from perflab.core.frames import TEXT
+
+    kinds = {name: TEXT if kind is str else kind for name, kind in Fingerprint.__annotations__.items()}
     return pd.DataFrame(fingerprints, columns=list(kinds)).astype(kinds)
 
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from perflab.core.errors import PerflabError, suggest
+from perflab.core.frames import TEXT
 
 Link = tuple[str, str]
 ARROW = " → "
@@ -110,7 +111,7 @@ def graph_tables(graph: Graph) -> dict[str, pd.DataFrame]:
             cuts.append((source, name, kind, len(gone), graph.weigh(gone), named))
     links = pd.DataFrame(cuts, columns=["source", "target", "type", "drops", "drops_bytes", "dropped"])
     links = links.sort_values(["drops_bytes", "drops"], ascending=False, kind="stable", ignore_index=True)
-    return {"targets": targets.astype({"file_bytes": "float64", "via": "str"}), "links": links}
+    return {"targets": targets.astype({"file_bytes": "float64", "via": TEXT}), "links": links}
 
 
 def dropped_table(graph: Graph, cuts: Collection[Link]) -> pd.DataFrame:

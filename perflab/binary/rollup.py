@@ -9,6 +9,7 @@ import pandas as pd
 from perflab.binary.blob import Flags, Ints
 from perflab.binary.levels import LEFTOVER, UNATTRIBUTED, Ledger
 from perflab.binary.ranges import sums
+from perflab.core.frames import TEXT
 
 REST = "[the rest]"
 BETWEEN = " › "  # noqa: RUF001
@@ -43,7 +44,7 @@ def breakdown(ledger: Ledger, levels: Sequence[str], amounts: Mapping[str, Ints]
     totals = pd.DataFrame({name: sums(keys, values, len(example)) for name, values in amounts.items()})
     chosen = ranked(totals)[:top]
     labels = {level: ledger.labels(level).texts(ledger.labels(level).codes[example[chosen]]) for level in levels}
-    frame = pd.concat([pd.DataFrame(labels, dtype="str"), totals.iloc[chosen].reset_index(drop=True)], axis=1)
+    frame = pd.concat([pd.DataFrame(labels, dtype=TEXT), totals.iloc[chosen].reset_index(drop=True)], axis=1)
     if frame.duplicated(list(levels)).any():
         # Two mangled names can be spelt alike.
         frame = frame.groupby(list(levels), sort=False, as_index=False).sum()
@@ -69,14 +70,14 @@ def finished(frame: pd.DataFrame, levels: Sequence[str]) -> pd.DataFrame:
     """With the columns that follow from the others: the label, the share and, with a base, the change."""
     frame = frame.reset_index(drop=True)
     paths = zip(*(frame[level] for level in levels), strict=True)
-    frame.insert(0, "label", pd.array([_label(path) for path in paths], "str"))
+    frame.insert(0, "label", pd.array([_label(path) for path in paths], TEXT))
     frame.insert(len(levels) + 3, "share", frame["file_bytes"] / (frame["file_bytes"].sum() or 1))
     if BASE_AMOUNTS[0] in frame:
         frame["change_bytes"] = frame["file_bytes"] - frame["base_file_bytes"]
         frame["vm_change_bytes"] = frame["vm_bytes"] - frame["base_vm_bytes"]
         now, before = (frame[list(names)].sum(axis=1) > 0 for names in (AMOUNTS, BASE_AMOUNTS))
         status = np.select([frame["label"] == REST, ~before, ~now], ["rest", "added", "removed"], "changed")
-        frame["status"] = pd.array(status, "str")
+        frame["status"] = pd.array(status, TEXT)
     return frame
 
 
@@ -106,7 +107,7 @@ def tree(ledger: Ledger, levels: Sequence[str], amounts: Mapping[str, Ints]) -> 
         rows, above = rows[going], numbers[keys][going]
     nodes = pd.concat(layers, ignore_index=True)[["parent", "level", "label", *amounts]]
     nodes = nodes.replace({"level": {LEFTOVER: "section"}})
-    return nodes.astype({"parent": "int64", "level": "str", "label": "str"})
+    return nodes.astype({"parent": "int64", "level": TEXT, "label": TEXT})
 
 
 def pairs(keys: Ints, codes: Ints) -> tuple[Ints, Ints]:

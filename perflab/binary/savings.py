@@ -14,6 +14,7 @@ from perflab.binary.reading import Reading
 from perflab.binary.rollup import pairs
 from perflab.binary.subject import Subject
 from perflab.core import units
+from perflab.core.frames import TEXT
 
 _MOST_LISTED = 100
 
@@ -37,7 +38,7 @@ def savings(
     code = _code(ledger, tables, training() & ledger.symbols)
     found = [*_tables(ledger, subject.reading), *code, *_duplicates(subject)]
     found = sorted((each for each in found if each.file_bytes), key=lambda each: -each.file_bytes)
-    columns = {"what": "str", "file_bytes": "int64", "count": "float64", "estimate": "bool"}
+    columns = {"what": TEXT, "file_bytes": "int64", "count": "float64", "estimate": "bool"}
     summary = pd.DataFrame([[getattr(each, name) for name in columns] for each in found], columns=list(columns))
     evidence = {name: table[:_MOST_LISTED] for name, table in tables.items() if len(table)}
     return found, {"savings": summary.astype(columns)} | evidence
@@ -98,7 +99,7 @@ def _templates(ledger: Ledger) -> pd.DataFrame:
     labels = ledger.labels("template")
     frame = _spread(labels.codes[ledger.symbols], ledger.file_bytes[ledger.symbols])
     frame = frame.nlargest(_MOST_LISTED + 1, "file_bytes")
-    frame.insert(0, "template", pd.array(labels.texts(frame.index.to_numpy()), "str"))
+    frame.insert(0, "template", pd.array(labels.texts(frame.index.to_numpy()), TEXT))
     return frame[frame["template"] != NO_TEMPLATE].reset_index(drop=True)
 
 
@@ -115,7 +116,7 @@ def _repeats(ledger: Ledger) -> pd.DataFrame:
     frame = frame[frame["copies"] > 1].sort_values("extra_bytes", ascending=False, kind="stable")
     names = symbols.texts(symbols.codes[rows[example[frame.index[:_MOST_LISTED]]]])
     frame = frame.reset_index(drop=True)
-    frame.insert(0, "symbol", pd.Series(names, dtype="str"))
+    frame.insert(0, "symbol", pd.Series(names, dtype=TEXT))
     return frame
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 from perflab.binary.pieces import Pieces, listed
+from perflab.core.frames import TEXT
 
 TOP_LEVEL = "[top level]"
 
@@ -70,5 +71,5 @@ def weight_table(weights: Iterable[Weight]) -> pd.DataFrame:
             shape, same_as = "x".join(map(str, each.shape)), None if first is each else first.name
             rows.append((each.name, each.dtype, shape, each.module or TOP_LEVEL, each.size, same_as))
     frame = pd.DataFrame(rows, columns=["weight", "dtype", "shape", "module", "file_bytes", "same_as"])
-    frame = frame.astype(dict.fromkeys(frame, "str") | {"file_bytes": "int64"})
+    frame = frame.astype(dict.fromkeys(frame, TEXT) | {"file_bytes": "int64"})
     return frame.sort_values("file_bytes", ascending=False, kind="stable", ignore_index=True)

@@ -2,10 +2,14 @@
 
 from typing import Any
 
-from IPython.core.completer import CompletionContext, SimpleMatcherResult, context_matcher
+from IPython.core import completer
 from IPython.core.magic import Magics, line_cell_magic, magics_class, needs_local_scope, no_var_expand
 
 from perflab.core.interrupts import InterruptGuard
+
+# From IPython 8.6 on, a matcher can keep the others' completions out. Before, only a hook could.
+_HAS_MATCHERS = hasattr(completer, "context_matcher")
+_HOOK = ".*%perflab "
 
 
 @magics_class
@@ -42,13 +46,20 @@ class PerflabMagics(Magics):
 
             return rewrite(self.shell, lines)
 
-    @context_matcher(identifier="perflab", priority=100)  # type: ignore[untyped-decorator]
-    def complete(self, context: CompletionContext) -> SimpleMatcherResult:
-        if "%perflab " not in context.text_until_cursor:
-            return {"completions": []}
-        from perflab.magics.completion import complete
+    if _HAS_MATCHERS:
 
-        return complete(context)
+        @completer.context_matcher(identifier="perflab", priority=100)  # type: ignore[untyped-decorator]
+        def matcher(self, context: Any) -> Any:
+            if "%perflab " not in context.text_until_cursor:
+                return {"completions": []}
+            from perflab.magics.completion import matcher_result
+
+            return matcher_result(context.text_until_cursor)
+
+    def hook(self, event: Any) -> list[str]:
+        from perflab.magics.completion import hook_result
+
+        return hook_result(event.text_until_cursor, event.symbol)
 
 
 def install(shell: Any) -> None:
@@ -56,13 +67,19 @@ def install(shell: Any) -> None:
     magics = PerflabMagics(shell)
     shell.register_magics(magics)
     shell.input_transformers_post.append(magics.rewrite)
-    shell.Completer.custom_matchers.append(magics.complete)
+    if _HAS_MATCHERS:
+        shell.Completer.custom_matchers.append(magics.matcher)
+    else:
+        shell.Completer.custom_completers.add_re(_HOOK, magics.hook)
 
 
 def uninstall(shell: Any) -> None:
     magics = shell.magics_manager.registry.pop(PerflabMagics.__name__, None)
     if magics is not None:
         shell.input_transformers_post.remove(magics.rewrite)
-        shell.Completer.custom_matchers.remove(magics.complete)
+        if _HAS_MATCHERS:
+            shell.Completer.custom_matchers.remove(magics.matcher)
+        else:
+            del shell.Completer.custom_completers.regexs[_HOOK]
         for table in shell.magics_manager.magics.values():
             table.pop("perflab", None)

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterable
+from typing import Any
 
-from IPython.core.completer import CompletionContext, SimpleCompletion, SimpleMatcherResult
+from IPython.core import completer
 
 from perflab.commands import NAMES, find_command
 from perflab.commands.syntax.definition import Option
@@ -16,20 +17,31 @@ _MAGIC = re.compile(r"\s*(?:[\w.]+\s*=\s*)?%{1,2}perflab\s(.*)")
 _OPEN_QUOTE = re.compile(r"""((?:[^"']|"[^"]*"|'[^']*')*)["']([^"']*)""")
 
 
-def complete(context: CompletionContext) -> SimpleMatcherResult:
+def matcher_result(line: str) -> dict[str, Any]:
+    if (found := _matches(line)) is None:
+        return {"completions": []}
+    completions = [completer.SimpleCompletion(text, type="param") for text in found[1]]
+    return {"completions": completions, "suppress": True, "matched_fragment": found[0]}
+
+
+def hook_result(line: str, word: str) -> list[str]:
+    """Each completion takes the place of `word`, which is what IPython takes for the line's last."""
+    typed, matches = _matches(line) or ("", [])
+    return [(line.removesuffix(typed) + text)[len(line) - len(word) :] for text in matches]
+
+
+def _matches(line: str) -> tuple[str, list[str]] | None:
     """Where there is nothing of ours to offer, in code or in a path, IPython's own matchers are left to it."""
-    magic = _MAGIC.fullmatch(context.text_until_cursor)
+    magic = _MAGIC.fullmatch(line)
     try:
         offer = _offer(magic[1]) if magic else None
     except PerflabError:
         offer = None
     if offer is None:
-        return {"completions": []}
+        return None
     typed, candidates = offer
     matches = [text for text in dict.fromkeys(candidates) if text.lower().startswith(typed.lower())]
-    matches = [text for text in matches if text.startswith(typed)] or matches
-    completions = [SimpleCompletion(text, type="param") for text in matches]
-    return {"completions": completions, "suppress": True, "matched_fragment": typed}
+    return typed, [text for text in matches if text.startswith(typed)] or matches
 
 
 def _offer(line: str) -> tuple[str, Iterable[str]] | None:

@@ -61,8 +61,8 @@ def _record(shell: Any, recorder: Any, cell: str) -> Any:
 
 def _snippet(shell: Any, code: Code, variables: dict[str, Any], whole_cell: bool) -> Snippet:
     source = translate(shell, code.text)
-    # IPython counts the running cell as soon as it starts.
-    number = code.earlier or shell.execution_count - 1
+    # IPython's `execution_count` is that of the running cell in some versions, and that of the next in others.
+    number = code.earlier or len(shell.history_manager.input_hist_raw) - 1
     filename = shell.compile.cache(source, number, raw_code=code.text)
     show = display if whole_cell and not re.search(r";\s*(#.*)?\Z", source.rstrip()) else None
     return Snippet(source, filename, variables, headline(code.text), show, shell.compile.flags)

@@ -9,6 +9,7 @@ import pandas as pd
 
 from perflab.core import units
 from perflab.core.errors import PerflabError
+from perflab.core.frames import TEXT
 from perflab.core.result import Result
 from perflab.profiling.matching import match_functions
 from perflab.profiling.profile import Profile, named, rows
@@ -45,7 +46,7 @@ def diff_profiles(a: Result, b: Result) -> Result:
     verdict = np.select(
         [abs(now - was) <= least, new < 0, old < 0, now < was], ["unclear", "gone", "new", words[0]], words[1]
     )
-    table = table[_NAMES[:3]].assign(**figures, verdict=pd.Series(verdict, dtype="str")).join(table[_NAMES[3:]])
+    table = table[_NAMES[:3]].assign(**figures, verdict=pd.Series(verdict, dtype=TEXT)).join(table[_NAMES[3:]])
     table = table.take(np.argsort(-abs(now - was), kind="stable")).reset_index(drop=True)
     key = "wall_s" if unit == "s" else "peak_bytes"
     meta = {f"before_{unit}": a.meta.get(key, before.whole), f"after_{unit}": b.meta.get(key, after.whole)}

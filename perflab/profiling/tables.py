@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from perflab.core.frames import TEXT
 from perflab.profiling.places import IMPORTS, OWN_CODE, Place
 from perflab.profiling.recorder import Line, Recording
 from perflab.profiling.tally import Sums
@@ -15,7 +16,7 @@ _NAMES = ["function", "file", "line"]
 
 def all_tables(recording: Recording) -> dict[str, pd.DataFrame]:
     places = pd.DataFrame(list(recording.tally.places), columns=list(Place._fields))
-    places = places.astype(dict.fromkeys(Place._fields, "str") | {"line": "int64"})
+    places = places.astype(dict.fromkeys(Place._fields, TEXT) | {"line": "int64"})
     stacks = _stacks(recording, places)
     tables = {
         "functions": _functions(recording, places),
@@ -40,7 +41,7 @@ def _stacks(recording: Recording, places: pd.DataFrame) -> pd.DataFrame:
             rows.append(
                 (parent, depth, thread, each.place, package, each.own, each.total, each.waiting, each.late, each.count)
             )
-    types = {"parent": "int64", "depth": "int64", "thread": "str", "place": "int64", "package": "str"}
+    types = {"parent": "int64", "depth": "int64", "thread": TEXT, "place": "int64", "package": TEXT}
     types |= dict.fromkeys(["own", "total", "waiting", "late"], "float64") | {"count": "int64"}
     raw = pd.DataFrame(rows, columns=list(types)).astype(types)
     named = places.take(raw["place"]).reset_index(drop=True)
@@ -111,7 +112,7 @@ def _packages(recording: Recording, stacks: pd.DataFrame) -> pd.DataFrame:
 
 def _lines(lines: list[Line], unit: str) -> pd.DataFrame:
     """`share` is of the line's function."""
-    types = dict.fromkeys(Line._fields, "int64") | dict.fromkeys(["function", "file", "source"], "str")
+    types = dict.fromkeys(Line._fields, "int64") | dict.fromkeys(["function", "file", "source"], TEXT)
     table = pd.DataFrame(lines, columns=list(Line._fields)).astype(
         types | {"amount": "float64" if unit == "s" else "int64"}
     )

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from perflab.core.frames import TEXT
 from perflab.core.result import Result
 
 _LANE = ["pid", "tid"]
@@ -109,7 +110,7 @@ def _steps(result: Result) -> pd.DataFrame:
     columns = {
         "start_s": steps["start_s"],
         "duration_s": steps["step_s"],
-        "name": "step " + steps["step"].astype("str"),
+        "name": "step " + steps["step"].astype(TEXT),
     }
     return pd.DataFrame(columns).assign(category="step", detail="", row=0)
 

@@ -16,6 +16,7 @@ import pandas as pd
 
 from perflab.core.document import Document
 from perflab.core.errors import PerflabError, in_brief
+from perflab.core.frames import TEXT, TEXT_NAME, type_name
 from perflab.core.result import Result
 
 FORMAT, VERSION = "perflab results", 1
@@ -86,7 +87,7 @@ def _describe(result: Result) -> dict[str, Any]:
 
 
 def _describe_column(column: pd.Series) -> dict[str, Any]:
-    described: dict[str, Any] = {"name": str(column.name), "type": str(column.dtype)}
+    described: dict[str, Any] = {"name": str(column.name), "type": type_name(column)}
     if isinstance(column.dtype, pd.CategoricalDtype):
         described |= {"categories": _plain(column.cat.categories.tolist()), "ordered": bool(column.cat.ordered)}
     values = column.to_numpy(dtype=object, na_value=None).tolist()
@@ -144,6 +145,8 @@ def _rebuild_table(table: _Table) -> pd.DataFrame:
 def _rebuild_column(column: _Column) -> pd.Series:
     if column.type == "category":
         return pd.Series(column.values, dtype=pd.CategoricalDtype(column.categories, column.ordered))
+    if column.type == TEXT_NAME:
+        return pd.Series(column.values, dtype=TEXT)
     dtype, values = pd.api.types.pandas_dtype(column.type), column.values
     if dtype.kind == "f":
         values = [float(value) if isinstance(value, str) else value for value in values]

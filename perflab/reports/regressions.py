@@ -12,14 +12,15 @@ from perflab.accuracy.fingerprints import Fingerprint, compare_fingerprints, fin
 from perflab.binary.difference import diff_sizes
 from perflab.core import units
 from perflab.core.errors import PerflabError
+from perflab.core.frames import TEXT
 from perflab.core.result import Result
 from perflab.reports.circumstances import other_hardware, warnings_on
 from perflab.reports.time_differences import DRIFT, diff_times, inputs_of, matched_rows
 
 Row = Mapping[Any, Any]
 _TIMES = ("before_s", "after_s", "ratio", "ratio_low", "ratio_high")
-_COLUMNS = dict.fromkeys(_TIMES, float) | {"verdict": "str", "max_error": float, "paired": bool, "passed": bool}
-_COLUMNS |= {"error": "str", "outputs": "str", "reason": "str", "compared": bool, "unchanged": bool}
+_COLUMNS = dict.fromkeys(_TIMES, float) | {"verdict": TEXT, "max_error": float, "paired": bool, "passed": bool}
+_COLUMNS |= {"error": TEXT, "outputs": TEXT, "reason": TEXT, "compared": bool, "unchanged": bool}
 _PLACE = ("model", "shape", "batch")
 # A row that was wrong in the baseline too may be this many times as far off, unless that could hide anything.
 _LEEWAY, _HIDES_ALL = 2, 0.5

@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from perflab.core.frames import to_parquet
 from perflab.core.result import Result
 
 _STARTS_A_FORMULA = ("=", "+", "-", "@", "\t", "\r")
@@ -20,8 +21,7 @@ def parquet_table(results: list[Result]) -> bytes:
     # A Parquet column has one type, and two kinds of result may mean different things by one name.
     mixed = [name for name in frame if pd.api.types.infer_dtype(frame[name]).startswith("mixed")]
     texts = {name: frame[name].map(str, na_action="ignore") for name in mixed if len(results) > 1}
-    data: bytes = frame.assign(**texts).to_parquet(index=False)
-    return data
+    return to_parquet(frame.assign(**texts))
 
 
 def _stacked(results: list[Result]) -> pd.DataFrame:

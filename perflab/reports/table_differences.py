@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from perflab.core.frames import TEXT
 from perflab.core.result import Result
 
 # For each kind, what names a row, and the columns to set side by side. The rows are ordered by the first's change.
@@ -29,13 +30,13 @@ def diff_tables(a: Result, b: Result) -> Result:
     numbers = [name for name in figures if _is_number(before[name]) and _is_number(after[name])]
     for name in figures:
         was, now = (both[f"{name}_{side}"] for side in "ab")
-        was, now = (each.astype(float if name in numbers else "str") for each in (was, now))
+        was, now = (each.astype(float if name in numbers else TEXT) for each in (was, now))
         table[_column(name, "before")], table[_column(name, "after")] = was, now
         if name in numbers:
             table[_column(name, "change")] = (now.fillna(0) - was.fillna(0)).where(was.notna() | now.notna())
         changed |= (was != now) & (was.notna() | now.notna())
-    presence = both["_merge"].astype(str).map({"left_only": "gone", "right_only": "new"})
-    table["status"] = presence.fillna(changed.map({True: "changed", False: "equal"})).astype("str")
+    presence = both["_merge"].astype(TEXT).map({"left_only": "gone", "right_only": "new"})
+    table["status"] = presence.fillna(changed.map({True: "changed", False: "equal"})).astype(TEXT)
     sizes = table[[_column(name, "change") for name in numbers[:1]]].abs().sum(axis=1)
     order = pd.DataFrame({"equal": table["status"] == "equal", "size": -sizes}).sort_values(["equal", "size"]).index
     timed = any(name == "seconds" or name.endswith("_s") for name in numbers)
@@ -51,7 +52,7 @@ def _column(name: str, side: str) -> str:
 
 def _numbered(frame: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
     """Rows that share a name are matched in order."""
-    named = frame.astype(dict.fromkeys(keys, "str"))
+    named = frame.astype(dict.fromkeys(keys, TEXT))
     return named.assign(_n=named.groupby(keys, dropna=False).cumcount() if keys else range(len(frame)))
 
 

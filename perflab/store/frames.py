@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from perflab.core.frames import TEXT
 from perflab.store.entries import Entry
 from perflab.store.headlines import Headline
 
@@ -11,7 +12,7 @@ _TIME = "datetime64[us, UTC]"
 
 
 def entries_frame(entries: Sequence[Entry]) -> pd.DataFrame:
-    kinds = {"id": "str", "name": "str", "kind": "str", "created": _TIME, "model": "str", "notes": "str"}
+    kinds = {"id": TEXT, "name": TEXT, "kind": TEXT, "created": _TIME, "model": TEXT, "notes": TEXT}
     rows = [(each.id, each.name, each.kind, each.created, each.model, each.notes) for each in entries]
     return pd.DataFrame(rows, columns=list(kinds)).astype(kinds)
 
@@ -23,12 +24,12 @@ def trend_frame(entries: Sequence[Entry]) -> pd.DataFrame:
     value, timed = table["value"].astype(float), table["unit"] == "s"
     return (
         table[["id", "created", "label"]]
-        .astype({"id": "str", "created": _TIME, "label": "str"})
+        .astype({"id": TEXT, "created": _TIME, "label": TEXT})
         .assign(
             value_s=value.where(timed),
             low_s=table["low"].astype(float),
             high_s=table["high"].astype(float),
             value_bytes=value.where(~timed),
-            verdict=table["verdict"].astype("str"),
+            verdict=table["verdict"].astype(TEXT),
         )
     )

@@ -9,6 +9,7 @@ import pyarrow
 from pyarrow import parquet
 
 from perflab.core import limits
+from perflab.core.frames import from_parquet, to_parquet
 from perflab.core.result import Result
 from perflab.store.entries import Entry
 
@@ -26,7 +27,7 @@ class Packed(NamedTuple):
         tables = []
         for name, table in result.tables.items():
             limits.STORED_TABLE.check(table.size, f"The table {name!r}")
-            tables.append((name, table.to_parquet(index=False, compression="zstd")))
+            tables.append((name, to_parquet(table, "zstd")))
         return Packed(Entry.of(result), json.dumps(result.meta), json.dumps(result.findings), tables)
 
     @property
@@ -60,5 +61,4 @@ def relabel(result: Result, name: str | None, notes: str | None) -> None:
 def _table(name: str, data: bytes) -> pd.DataFrame:
     file = parquet.ParquetFile(pyarrow.BufferReader(data))
     limits.STORED_TABLE.check(file.metadata.num_rows * file.metadata.num_columns, f"The table {name!r}")
-    table: pd.DataFrame = file.read(use_pandas_metadata=True).to_pandas()
-    return table
+    return from_parquet(file)

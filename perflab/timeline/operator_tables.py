@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from perflab.core.errors import PerflabError
+from perflab.core.frames import TEXT
 from perflab.core.result import Result
 from perflab.timeline.operator_calls import NodeTotal
 
@@ -22,7 +23,7 @@ def operator_tables(profiles: Mapping[str, tuple[Sequence[NodeTotal], int]]) -> 
     for variant, (totals, runs) in profiles.items():
         columns = [field.name for field in dataclasses.fields(NodeTotal)]
         nodes = pd.DataFrame([vars(each) for each in totals], columns=columns)
-        nodes = nodes.astype(dict.fromkeys(columns, float) | dict.fromkeys(_TEXTS, "str") | {"calls": "int64"})
+        nodes = nodes.astype(dict.fromkeys(columns, float) | dict.fromkeys(_TEXTS, TEXT) | {"calls": "int64"})
         parts["nodes"].append(_with_rates(nodes, runs, nodes["calls"])[["op", "node", *_TIMES, *_TEXTS[2:], *_WORK]])
         parts["types"].append(_types(nodes, runs))
         parts["modules"].append(_modules(nodes, runs))
@@ -87,7 +88,7 @@ def _modules(nodes: pd.DataFrame, runs: int) -> pd.DataFrame:
     order = sorted(sums, key=lambda path: [(-sums[path[: n + 1]][1], part) for n, part in enumerate(path)])
     columns = ["module", "depth", "calls", "total_s", "self_s", "flops"]
     table = pd.DataFrame([("/".join(path), len(path), *sums[path]) for path in order], columns=columns)
-    table = table.astype(dict.fromkeys(columns, float) | {"module": "str", "depth": "int64", "calls": "int64"})
+    table = table.astype(dict.fromkeys(columns, float) | {"module": TEXT, "depth": "int64", "calls": "int64"})
     work = table.pop("flops")
     share = table["total_s"] / (nodes["total_s"].sum() or np.nan)
     return table.assign(share=share, per_run_s=table["total_s"] / runs, flops=work.where(work > 0) / runs)

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import union_categoricals
 
+from perflab.core.frames import TEXT
 from perflab.core.text import whole_text
 
 PHASES = ("data", "forward", "backward", "optimizer")
@@ -16,7 +17,7 @@ NO_LINK = -1
 TEXTS = ("name", "category", "source", "detail")
 # `correlation` ties work on a device to the call that launched it. `worker` tells merged traces apart.
 _NUMBERS = {"start": 0, "end": 0, "pid": 0, "tid": 0, "worker": 0, "on_device": False, "correlation": NO_LINK}
-_ALLOCATIONS = {"time": "int64", "pid": "int64", "tid": "int64", "device": "str", "bytes": "int64", "in_use": "int64"}
+_ALLOCATIONS = {"time": "int64", "pid": "int64", "tid": "int64", "device": TEXT, "bytes": "int64", "in_use": "int64"}
 
 
 class Step(NamedTuple):
@@ -66,7 +67,7 @@ def coded(codes: Any, texts: Iterable[str]) -> pd.Categorical:
     """`texts[codes]`, where the texts may repeat, and may hold what is not Unicode."""
     places: dict[str, int] = {}
     order = np.array([places.setdefault(whole_text(text), len(places)) for text in texts], dtype=int)
-    return pd.Categorical.from_codes(order[codes], pd.Index(list(places), dtype="str"), validate=False)
+    return pd.Categorical.from_codes(order[codes], pd.Index(list(places), dtype=TEXT), validate=False)
 
 
 def categorical(texts: Sequence[str]) -> pd.Categorical:

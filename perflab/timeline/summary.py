@@ -3,6 +3,7 @@
 import pandas as pd
 
 from perflab.core.errors import PerflabError, suggest
+from perflab.core.frames import TEXT
 from perflab.core.result import Result
 from perflab.timeline.findings import findings
 from perflab.timeline.nesting import covered
@@ -42,7 +43,7 @@ def by_thread(result: Result, view: str) -> pd.DataFrame:
     known = {(each.pid, each.tid): each.thread for each in map(Usage._make, result.meta["recording"]["usage"])}
     known |= {(each.pid, each.tid): each.thread for each in result.tables["threads"].itertuples()}
     names = [known.get((pid, tid)) or f"thread {tid}" for pid, tid in table[LANE].itertuples(index=False)]
-    table = table[LANE].assign(thread=pd.array(names, dtype="str")).join(table.drop(columns=LANE))
+    table = table[LANE].assign(thread=pd.array(names, dtype=TEXT)).join(table.drop(columns=LANE))
     return table.sort_values(LANE, kind="stable", ignore_index=True)
 
 

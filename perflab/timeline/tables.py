@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from perflab.core.frames import TEXT
 from perflab.core.text import whole_text
 from perflab.timeline.nesting import Forest, Ints, by_lane, nest
 from perflab.timeline.record import NO_LINK, PHASES, Step, Trace, coded
@@ -109,7 +110,7 @@ def _step_numbers(events: pd.DataFrame, trace: Trace) -> Ints:
 
 def _steps(trace: Trace) -> pd.DataFrame:
     steps = pd.DataFrame([step for step in trace.steps if step.end is not None], columns=Step._fields)
-    steps = steps.astype(dict.fromkeys(Step._fields, float) | {"worker": "int64", "step": "int64", "state": "str"})
+    steps = steps.astype(dict.fromkeys(Step._fields, float) | {"worker": "int64", "step": "int64", "state": TEXT})
     step_s = (steps["end"] - steps["start"]) / 1e9
     rate = steps["samples"] / step_s.where(step_s > 0)
     steps = steps.assign(start_s=steps["start"] / 1e9, step_s=step_s, samples_per_s=rate)
@@ -123,8 +124,8 @@ def _threads(events: pd.DataFrame, forest: Forest, trace: Trace) -> pd.DataFrame
     lanes = list(zip(threads["pid"].tolist(), threads["tid"].tolist(), strict=True))
     processes = [whole_text(trace.processes.get(pid) or f"process {pid}") for pid, _ in lanes]
     names = [whole_text(trace.threads.get(lane) or f"thread {lane[1]}") for lane in lanes]
-    threads.insert(2, "process", pd.array(processes, dtype="str"))
-    threads.insert(3, "thread", pd.array(names, dtype="str"))
+    threads.insert(2, "process", pd.array(processes, dtype=TEXT))
+    threads.insert(3, "thread", pd.array(names, dtype=TEXT))
     return threads.sort_values(["worker", "on_device"], kind="stable", ignore_index=True)
 
 

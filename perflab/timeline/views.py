@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from perflab.core.frames import TEXT
 from perflab.core.span_log import USER
 from perflab.timeline.nesting import by_lane, nest, uncovered_starts
 from perflab.timeline.record import PHASES, Usage
@@ -81,7 +82,7 @@ def phases(source: Source) -> pd.DataFrame:
         table["per_step_s"] = table["total_s"] / count
     work = events[events["on_device"] & (events["category"] != "annotation")]
     if len(work) and not source.by:
-        launched = work.groupby(work["phase"].astype("str").replace("", UNATTRIBUTED))["duration_s"].sum()
+        launched = work.groupby(work["phase"].astype(TEXT).replace("", UNATTRIBUTED))["duration_s"].sum()
         table["device_s"] = table["phase"].map(launched).fillna(0.0)
     return table
 
@@ -182,7 +183,7 @@ def _with_rest(table: pd.DataFrame, label: str, events: pd.DataFrame, source: So
     rest = rest.assign(**{label: UNATTRIBUTED}, total_s=rest["total_s"].fillna(0).clip(lower=0).round(9))
     if "calls" in table:
         rest = rest.assign(calls=0, self_s=rest["total_s"])
-    table = pd.concat([table.astype({label: "str"}), rest], ignore_index=True)
+    table = pd.concat([table.astype({label: TEXT}), rest], ignore_index=True)
     return table.assign(share=table["total_s"] / source.wall_s)
 
 
@@ -197,7 +198,7 @@ def _innermost_pieces(events: pd.DataFrame) -> pd.DataFrame:
     lanes, cuts = lanes[in_turn], cuts[in_turn]
     owner = nest(lane[order], start[order], end[order]).innermost(lanes[:-1], cuts[:-1])
     held = owner >= 0
-    pieces = events[[*LANE, "category"]].take(order[owner[held]]).astype({"category": "str"})
+    pieces = events[[*LANE, "category"]].take(order[owner[held]]).astype({"category": TEXT})
     pieces = pieces.assign(start_s=cuts[:-1][held] / 1e9, duration_s=np.diff(cuts)[held] / 1e9)
     return pieces.sort_values("start_s", kind="stable")
 

@@ -8,6 +8,7 @@ import pandas as pd
 from perflab.accuracy.comparison import NOT_CHECKED
 from perflab.core import checks
 from perflab.core.errors import PerflabError
+from perflab.core.frames import TEXT
 from perflab.core.machine import cpu_by_thread, usable_cores
 from perflab.core.progress import Progress
 from perflab.core.result import Result
@@ -74,7 +75,7 @@ def _add_doubts(result: Result, race: CodeRace) -> list[str]:
     base = frame["variant"].iloc[0]
     clauses = [[each.clause for each in caveats if {name, base} & set(each.variants)] for name in frame["variant"][1:]]
     frame["outputs"] = [race.values.statuses.get(name, NOT_CHECKED) for name in frame["variant"]]
-    frame["caveat"] = pd.array([None, *(" and ".join(each) or None for each in clauses)], dtype="str")
+    frame["caveat"] = pd.array([None, *(" and ".join(each) or None for each in clauses)], dtype=TEXT)
     return [each.finding for each in caveats]
 
 

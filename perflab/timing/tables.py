@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from perflab.core.frames import TEXT
 from perflab.timing.intervals import Estimate
 from perflab.timing.ledger import Ledger, Steady
 from perflab.timing.verdicts import FINAL_ALPHA, judge
@@ -24,13 +25,13 @@ def race_tables(ledger: Ledger, margin: float) -> dict[str, pd.DataFrame]:
         for name in ledger.variants
     ]
     first = ["variant", "median_s", "p95_s", "samples", "ratio", "ratio_low", "ratio_high", "verdict"]
-    summary = pd.DataFrame(rows).astype({"error": "str"})
+    summary = pd.DataFrame(rows).astype({"error": TEXT})
     summary = summary[first + [column for column in summary if column not in first]]
     failures = [(name, *ledger.failures[name]) for name in ledger.variants if name in ledger.failures]
     return {
         "summary": summary,
         "samples": samples,
-        "failures": pd.DataFrame(failures, columns=["variant", "error", "detail"], dtype="str"),
+        "failures": pd.DataFrame(failures, columns=["variant", "error", "detail"], dtype=TEXT),
     }
 
 
@@ -43,7 +44,7 @@ def _samples(ledger: Ledger, steady: Steady) -> pd.DataFrame:
             column: np.repeat(np.array([getattr(turn, column) for turn in turns], dtype=kind), counts)
             for column, kind in kinds.items()
         }
-    ).astype({"variant": "str"})
+    ).astype({"variant": TEXT})
     table.insert(1, "time_s", np.array([seconds for turn in turns for seconds in turn.times], dtype=float))
     table["warmup"] = table["round"].isin(steady.cold_rounds)
     return table

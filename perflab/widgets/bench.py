@@ -19,7 +19,9 @@ class Bench(Panel):
         self.experiment, self.history, self.explore = Experiment(model=model), History(), Explore()
         self.export = Export(self._choices)
         self._views = (self.experiment, self.history, self.explore, self.export)
-        self._tabs = w.Tab(self._views, titles=("Experiment", "History", "Explore", "Export"))
+        self._tabs = w.Tab(self._views)
+        for index, title in enumerate(("Experiment", "History", "Explore", "Export")):
+            self._tabs.set_title(index, title)
         self._tabs.observe(lambda _: self._freshen(self._views[self._tabs.selected_index or 0]), "selected_index")
         self.experiment._made = lambda result: self._freshen(self.history)
         self.history._opened, self.history._exported = self._open, self._export_picks

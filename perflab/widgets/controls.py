@@ -39,7 +39,7 @@ def row(*children: Any, classes: str = "") -> Any:
     return styled(w.Box(children), f"bar {classes}")
 
 
-def button(text: str, action: Callable[[], object], classes: str = "", tooltip: str | None = None) -> Any:
+def button(text: str, action: Callable[[], object], classes: str = "", tooltip: str = "") -> Any:
     made = w.Button(description=text, tooltip=tooltip)
     made.on_click(lambda _: action())
     return styled(made, classes)

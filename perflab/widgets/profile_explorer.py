@@ -5,6 +5,7 @@ from typing import Any
 import ipywidgets as w
 import pandas as pd
 
+from perflab.core.frames import TEXT
 from perflab.core.result import Result
 from perflab.profiling.profile import Profile, label, place
 from perflab.profiling.tables import KEY
@@ -115,7 +116,7 @@ class ProfileExplorer(Panel):
 def _labelled(table: pd.DataFrame) -> pd.DataFrame:
     rows = list(table.itertuples())
     texts = {"label": [label(each) for each in rows], "place": [place(each) for each in rows]}
-    return table.assign(**texts).astype(dict.fromkeys(texts, "str"))
+    return table.assign(**texts).astype(dict.fromkeys(texts, TEXT))
 
 
 def _plain(table: pd.DataFrame) -> pd.DataFrame:

@@ -15,8 +15,10 @@ from perflab.core.text import whole_text
 def keep(result: Result, name: str | None) -> Result:
     from perflab.commands.syntax.spelling import spell
     from perflab.core.environment import describe_machine, describe_versions
+    from perflab.core.frames import with_text_columns
     from perflab.store.history import history
 
+    result.tables = {title: with_text_columns(table) for title, table in result.tables.items()}
     result.name = whole_text(name or result.name)
     result.meta["versions"] = describe_versions() | result.meta.get("versions", {})
     result.meta["machine"] = describe_machine()

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from perflab.core import units
+from perflab.core.frames import TEXT
 from perflab.core.result import Result
 from perflab.experiments.ablation.removals import OURS, Removal, Survey
 from perflab.timing.advice import failure_findings, overrun
@@ -12,17 +13,17 @@ from perflab.timing.outcome import Outcome
 
 _RACED = ("ratio", "ratio_low", "ratio_high", "verdict", "median_s", "max_error", "error_limit", "outputs", "workers")
 _KINDS = {
-    "pass": "str",
-    "owner": "str",
+    "pass": TEXT,
+    "owner": TEXT,
     **dict.fromkeys(_RACED, "float64"),
-    "verdict": "str",
-    "outputs": "str",
+    "verdict": TEXT,
+    "outputs": TEXT,
     "workers": "int64",
     **dict.fromkeys(("rewrites", "nodes_change", "load_change_s", "peak_rss_change_bytes"), "float64"),
     "same_graph": "bool",
-    "taken_over_by": "str",
-    "against": "str",
-    "description": "str",
+    "taken_over_by": TEXT,
+    "against": TEXT,
+    "description": TEXT,
 }
 
 

@@ -9,6 +9,7 @@ import pandas as pd
 from perflab.accuracy.comparison import DIFFER, MATCH, NOT_CHECKED
 from perflab.core import units
 from perflab.core.errors import PerflabError
+from perflab.core.frames import TEXT
 from perflab.core.result import Result
 from perflab.experiments.bisection.search import guilty_sets
 from perflab.experiments.bisection.tensors import first_wrong_tensor
@@ -21,8 +22,8 @@ from perflab.experiments.variants import Variant
 from perflab.experiments.workshop import Workshop
 from perflab.graph.passes.catalogue import catalogue
 
-_BLAMED = {"pass": "str", "owner": "str", "fault": "str", "together_with": "str", "description": "str"}
-_TRIES = {"try": "int64", "passes_on": "int64", "fault": "str", "max_error": "float64", "passes": "str"}
+_BLAMED = {"pass": TEXT, "owner": TEXT, "fault": TEXT, "together_with": TEXT, "description": TEXT}
+_TRIES = {"try": "int64", "passes_on": "int64", "fault": TEXT, "max_error": "float64", "passes": TEXT}
 
 
 def bisect_model(plan: RacePlan, shop: Workshop) -> Result:

@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from perflab.accuracy.comparison import Comparison, listed
+from perflab.core.frames import TEXT
 from perflab.experiments.checking.reference import Reference
 
 
@@ -15,13 +16,13 @@ def check_columns(comparisons: Sequence[Comparison]) -> dict[str, Any]:
         "max_error": [each.error for each in comparisons],
         "error_limit": [each.limit for each in comparisons],
         "outputs": [each.status for each in comparisons],
-        "reason": pd.array([each.reason for each in comparisons], dtype="str"),
+        "reason": pd.array([each.reason for each in comparisons], dtype=TEXT),
     }
 
 
 def checks_table(titles: Sequence[str], comparisons: Sequence[Comparison]) -> pd.DataFrame:
     """A row for each case."""
-    kinds = {"inputs": "str", "max_error": float, "error_limit": float, "outputs": "str"}
+    kinds = {"inputs": TEXT, "max_error": float, "error_limit": float, "outputs": TEXT}
     return pd.DataFrame({"inputs": titles, **check_columns(comparisons)}).astype(kinds)
 
 

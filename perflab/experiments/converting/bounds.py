@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import pandas as pd
 
 from perflab.core.errors import PerflabError
+from perflab.core.frames import TEXT
 from perflab.experiments.converting.check_sizes import Edge
 
 AGREES, DIFFERS, NOT_TRIED = "agrees", "differs", "not tried"
@@ -29,7 +30,7 @@ class Bounds:
     @property
     def table(self) -> pd.DataFrame:
         rows = [(edge.bound, edge.at, outcome) for edge, outcome in self.outcomes]
-        return pd.DataFrame(rows, columns=["bound", "at", "outcome"], dtype="str")
+        return pd.DataFrame(rows, columns=["bound", "at", "outcome"], dtype=TEXT)
 
     def record(self, edge: Edge, outcome: str, mismatch: str = "") -> None:
         """A different answer with no error ends the conversion. `mismatch` says how it differs."""

@@ -1,10 +1,14 @@
 """Downloads from the Hugging Face hub, into its usual cache."""
 
 import contextlib
+import inspect
 import io
 import posixpath
+import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 from tqdm import tqdm
 
@@ -14,19 +18,21 @@ from perflab.engines.registry import own_engine
 from perflab.graph.external_data import external_files, may_have_external_weights
 from perflab.graph.files import read_model
 
+_ADDRESS = re.compile(
+    r"(?:(?P<type>model|dataset|space|kernel)s/)?+(?!buckets/)(?P<repository>[^/@]+/[^/@]+)"
+    r"(?:@(?P<revision>(?>refs/pr/\d+|refs/convert/[\w.-]+|[^/]+)))?/(?P<file>[^/]+(?:/[^/]+)*)"
+)
+
 
 def download(address: str, progress: Progress) -> Path:
     """Fetch `[TYPE/]OWNER/REPO[@REVISION]/FILE` and the files that hold its weights."""
     try:
-        from huggingface_hub import parse_hf_uri
+        import huggingface_hub  # noqa: F401
     except ImportError:
         raise missing_extra("An hf:// address", "hub") from None
-    place = None
-    with contextlib.suppress(ValueError):
-        place = parse_hf_uri(f"hf://{address}")
-    if place is None or not place.path_in_repo or place.type == "bucket":
+    if not (place := _ADDRESS.fullmatch(address)):
         raise PerflabError(f"'hf://{address}' names no file in a repository. Write it as hf://OWNER/REPO/FILE.")
-    path = _fetch(place, file := place.path_in_repo, progress)
+    path = _fetch(place, file := place["file"], progress)
     if path.suffix.lower() == ".onnx" and may_have_external_weights(path):
         for location in external_files(read_model(path, need_weights=False)):
             _fetch(place, posixpath.normpath(posixpath.join(posixpath.dirname(file), location)), progress)
@@ -37,11 +43,12 @@ def download(address: str, progress: Progress) -> Path:
     return path
 
 
-def _fetch(place: Any, file: str, progress: Progress) -> Path:
+def _fetch(place: re.Match[str], file: str, progress: Progress) -> Path:
     from huggingface_hub import constants, errors, hf_hub_download
 
-    repository, revision = place.id, place.revision
+    repository, revision = place["repository"], place["revision"] and unquote(place["revision"])
     done = 0.0
+    progress.show(done, f"downloading {file}")
 
     class Bar(tqdm):  # type: ignore[type-arg]
         """The hub's own bar is a widget, which a saved notebook can't show."""
@@ -59,7 +66,8 @@ def _fetch(place: Any, file: str, progress: Progress) -> Path:
 
     telemetry_was_off, constants.HF_HUB_DISABLE_TELEMETRY = constants.HF_HUB_DISABLE_TELEMETRY, True
     try:
-        return Path(hf_hub_download(repository, file, repo_type=place.type, revision=revision, tqdm_class=Bar))
+        with _drawing_with(Bar) as bar:
+            return Path(hf_hub_download(repository, file, repo_type=place["type"] or "model", revision=revision, **bar))
     except errors.LocalEntryNotFoundError:
         cause = "the hub can't be reached or refused it, and the file is not in the local cache"
     except errors.GatedRepoError:
@@ -75,3 +83,19 @@ def _fetch(place: Any, file: str, progress: Progress) -> Path:
     finally:
         constants.HF_HUB_DISABLE_TELEMETRY = telemetry_was_off
     raise PerflabError(f"Can't download {file!r} from {repository!r}: {cause}.")
+
+
+@contextlib.contextmanager
+def _drawing_with(bar: type) -> Iterator[dict[str, Any]]:
+    """The arguments that give a download this bar. Before 1.1 the hub takes none, and its own is only hidden."""
+    from huggingface_hub import hf_hub_download, utils
+
+    if "tqdm_class" in inspect.signature(hf_hub_download).parameters:
+        yield {"tqdm_class": bar}
+        return
+    with contextlib.ExitStack() as stack:
+        for name in ("huggingface_hub.http_get", "huggingface_hub.xet_get"):
+            if not utils.are_progress_bars_disabled(name):
+                utils.disable_progress_bars(name)
+                stack.callback(utils.enable_progress_bars, name)
+        yield {}

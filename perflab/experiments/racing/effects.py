@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from perflab.core.frames import TEXT
 from perflab.engines.protocol import ExecutedGraph
 from perflab.experiments.variants import Variant
 
@@ -57,5 +58,5 @@ class Effect:
 
 def changes_table(effects: list[Effect]) -> pd.DataFrame:
     rows = [(each.variant.name, each.base.name, *change) for each in effects for change in each.changes]
-    kinds = {"variant": "str", "against": "str", "op": "str", "before": "int64", "after": "int64"}
+    kinds = {"variant": TEXT, "against": TEXT, "op": TEXT, "before": "int64", "after": "int64"}
     return pd.DataFrame(rows, columns=list(kinds)).astype(kinds)

@@ -7,6 +7,7 @@ from statistics import median
 import pandas as pd
 
 from perflab.accuracy.comparison import Comparison
+from perflab.core.frames import TEXT
 from perflab.core.machine import usable_cores
 from perflab.core.result import Result
 from perflab.experiments.checking.reference import NO_CHECK, Reference
@@ -48,7 +49,7 @@ def _add_model_figures(
         frame[column] = [_typical([own[column] for own in each.figures if column in own]) for each in entrants]
     heats = result.tables["samples"].groupby("variant")["heat"].nunique()
     frame["workers"] = [int(heats.get(name, 0)) for name in frame["variant"]]
-    frame["digest"] = pd.array([each.digest for each in entrants], dtype="str")
+    frame["digest"] = pd.array([each.digest for each in entrants], dtype=TEXT)
     result.tables |= {"changes": changes_table(effects), "inputs": _inputs_table(entrants)}
     result.meta["variants"] = {
         each.variant.name: {"model": label(each.variant.model), **each.variant.describe()} for each in entrants

@@ -10,6 +10,7 @@ import pandas as pd
 
 from perflab.core.environment import describe_machine, describe_versions
 from perflab.core.errors import PerflabError
+from perflab.core.frames import TEXT
 from perflab.core.progress import Watcher, watched_by
 from perflab.core.result import Result
 from perflab.engines.protocol import InputSpec
@@ -82,7 +83,7 @@ def unmeasured(point: Point, cause: str) -> Result:
 
 
 def _failed(causes: dict[str, str]) -> dict[str, pd.DataFrame]:
-    rows = pd.DataFrame({"variant": list(causes), "error": list(causes.values())}, dtype="str")
+    rows = pd.DataFrame({"variant": list(causes), "error": list(causes.values())}, dtype=TEXT)
     return {"summary": rows.assign(verdict="failed", samples=0), "failures": rows.assign(detail="")}
 
 

@@ -7,6 +7,7 @@ import pandas as pd
 
 from perflab.accuracy.comparison import NOT_CHECKED, listed
 from perflab.core import units
+from perflab.core.frames import TEXT
 from perflab.core.result import Result
 from perflab.experiments.feeds.shapes import assumed_sizes
 from perflab.experiments.sweeping.measuring import TABLES
@@ -14,15 +15,15 @@ from perflab.experiments.sweeping.points import Point
 
 _AXES = ("model", "shape", "batch", "variant")
 _FIRST = {
-    **dict.fromkeys((*_AXES, "host"), "str"),
+    **dict.fromkeys((*_AXES, "host"), TEXT),
     "batch": "float64",
     **dict.fromkeys(("median_s", "p95_s", "samples", "ratio", "ratio_low", "ratio_high"), "float64"),
-    "verdict": "str",
+    "verdict": TEXT,
     **dict.fromkeys(("max_error", "load_s", "peak_rss_bytes", "threads", "throughput_per_s", "items_per_s"), "float64"),
     **dict.fromkeys(("median_low_s", "median_high_s"), "float64"),
-    "error": "str",
+    "error": TEXT,
     "error_limit": "float64",
-    **dict.fromkeys(("outputs", "reason", "digest"), "str"),
+    **dict.fromkeys(("outputs", "reason", "digest"), TEXT),
 }
 _MOST_CAUSES = 4
 
@@ -44,7 +45,7 @@ def sweep_result(
     measured = [result.meta for _, result in ended if "host" in result.meta]
     hosts = [{"host": meta["host"], **meta["machine"]} for meta in measured]
     tables["hosts"] = pd.DataFrame(hosts, columns=None if hosts else ["host"]).drop_duplicates(ignore_index=True)
-    kinds = {"host": "str", "digest": "str", "model_bytes": "int64"}
+    kinds = {"host": TEXT, "digest": TEXT, "model_bytes": "int64"}
     tables["transfers"] = pd.DataFrame(transfers, columns=list(kinds)).astype(kinds)
     first = points[0]
     meta = {

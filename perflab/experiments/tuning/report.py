@@ -8,13 +8,14 @@ import numpy as np
 import pandas as pd
 
 from perflab.core import units
+from perflab.core.frames import TEXT
 from perflab.core.result import Result
 from perflab.experiments.feeds.shapes import show_shapes
 from perflab.experiments.racing.lineup import Entrant
 from perflab.experiments.tuning.search import Search
 
-_TRIED = {"variant": "str", "engine": "str", **dict.fromkeys(("ratio", "max_error", "metric", "peak_rss_bytes"), float)}
-_TRIED |= {"lossy": bool, "outcome": "str", "workers": "int64", "error": "str"}
+_TRIED = {"variant": TEXT, "engine": TEXT, **dict.fromkeys(("ratio", "max_error", "metric", "peak_rss_bytes"), float)}
+_TRIED |= {"lossy": bool, "outcome": TEXT, "workers": "int64", "error": TEXT}
 # Below this, errors are the rounding of float32, and no reason to prefer one set-up.
 _ROUNDING = 1e-5
 
