@@ -5,7 +5,6 @@ import inspect
 import io
 import posixpath
 import re
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -48,7 +47,6 @@ def _fetch(place: re.Match[str], file: str, progress: Progress) -> Path:
 
     repository, revision = place["repository"], place["revision"] and unquote(place["revision"])
     done = 0.0
-    progress.show(done, f"downloading {file}")
 
     class Bar(tqdm):  # type: ignore[type-arg]
         """The hub's own bar is a widget, which a saved notebook can't show."""
@@ -64,10 +62,11 @@ def _fetch(place: re.Match[str], file: str, progress: Progress) -> Path:
             done = max(done, self.n / (self.total or self.n or 1))
             progress.show(done, f"downloading {file}")
 
+    # Before 1.1 the hub takes no bar, and draws its own.
+    bar: dict[str, Any] = {"tqdm_class": Bar} if "tqdm_class" in inspect.signature(hf_hub_download).parameters else {}
     telemetry_was_off, constants.HF_HUB_DISABLE_TELEMETRY = constants.HF_HUB_DISABLE_TELEMETRY, True
     try:
-        with _drawing_with(Bar) as bar:
-            return Path(hf_hub_download(repository, file, repo_type=place["type"] or "model", revision=revision, **bar))
+        return Path(hf_hub_download(repository, file, repo_type=place["type"] or "model", revision=revision, **bar))
     except errors.LocalEntryNotFoundError:
         cause = "the hub can't be reached or refused it, and the file is not in the local cache"
     except errors.GatedRepoError:
@@ -83,19 +82,3 @@ def _fetch(place: re.Match[str], file: str, progress: Progress) -> Path:
     finally:
         constants.HF_HUB_DISABLE_TELEMETRY = telemetry_was_off
     raise PerflabError(f"Can't download {file!r} from {repository!r}: {cause}.")
-
-
-@contextlib.contextmanager
-def _drawing_with(bar: type) -> Iterator[dict[str, Any]]:
-    """The arguments that give a download this bar. Before 1.1 the hub takes none, and its own is only hidden."""
-    from huggingface_hub import hf_hub_download, utils
-
-    if "tqdm_class" in inspect.signature(hf_hub_download).parameters:
-        yield {"tqdm_class": bar}
-        return
-    with contextlib.ExitStack() as stack:
-        for name in ("huggingface_hub.http_get", "huggingface_hub.xet_get"):
-            if not utils.are_progress_bars_disabled(name):
-                utils.disable_progress_bars(name)
-                stack.callback(utils.enable_progress_bars, name)
-        yield {}
