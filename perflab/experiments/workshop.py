@@ -14,6 +14,7 @@ from perflab.core.interrupts import unbroken
 from perflab.core.progress import Progress
 from perflab.core.temporary import temporary_folder
 from perflab.engines.host import Host
+from perflab.engines.onnxruntime.builds import warn_of_clash
 from perflab.engines.protocol import Engine, ExecutedGraph, InputSpec, Settings
 from perflab.engines.worker import Worker
 from perflab.experiments.optimizing.rewriting import Rewriter, rewriting_of
@@ -185,6 +186,8 @@ def graph_key(variant: Variant, file: Path) -> tuple[str, Path, Settings]:
 @contextlib.contextmanager
 def open_workshop(title: str, timeout: float) -> Iterator[Workshop]:
     timeout = checks.positive("timeout", timeout)
+    if title != "doctor":
+        warn_of_clash()
     with (
         temporary_folder() as folder,
         Progress(title) as progress,

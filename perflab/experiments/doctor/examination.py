@@ -14,7 +14,7 @@ from perflab.engines.registry import all_engines
 from perflab.experiments.doctor.check import Check
 from perflab.experiments.doctor.folders import check_search_path, check_writing
 from perflab.experiments.doctor.machine import check_noise, check_threads
-from perflab.experiments.doctor.tools import check_engines, check_native_profiling
+from perflab.experiments.doctor.tools import check_builds, check_engines, check_native_profiling
 from perflab.experiments.workshop import Workshop
 
 
@@ -32,6 +32,7 @@ def examine(shop: Workshop) -> Result:
     ]
     shop.progress.show(0.3, "starting the engines")
     checks += check_engines(all_engines(), shop.hire, versions)
+    checks += check_builds()
     checks.append(check_native_profiling())
     findings = [f"{each.check}: {each.detail} {each.advice}" for each in checks if each.status != "ok"]
     frame = pd.DataFrame(checks, columns=Check._fields)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from perflab.core.errors import PerflabError, missing_extra
 from perflab.core.interrupts import unbroken
 from perflab.engines.host import Host
+from perflab.engines.onnxruntime.builds import find_clash
 from perflab.engines.protocol import Engine
 from perflab.engines.worker import Worker
 from perflab.experiments.doctor.check import Check
@@ -31,6 +32,11 @@ def check_engines(engines: Sequence[Engine], hire: Callable[[], Worker], version
                 yield Check(title, "fail", f"It doesn't start: {error}", f"Reinstall {engine.package}.")
             else:
                 yield Check(title, "ok", f"Version {versions[engine.name]} starts.")
+
+
+def check_builds() -> Iterator[Check]:
+    if clash := find_clash():
+        yield Check("builds of onnxruntime", "fail", *clash)
 
 
 @unbroken
