@@ -21,6 +21,11 @@ def names_of(symbols: Symbols, chosen: Ints, rows: int) -> pa.Array:
     # Names may share their ends, but real ones never so much.
     if lengths.sum() > _ALWAYS_ALLOWED + 8 * len(table):
         raise Damaged(f"its symbols claim {lengths.sum():,} bytes of names from a table of {len(table):,}")
+    if pa.cpp_version_info < (19,):
+        # It can't make views over a buffer, so this takes an object for each name after all.
+        data, ends = table.tobytes(), starts + lengths
+        names = [data[start:end] for start, end in zip(starts.tolist(), ends.tolist(), strict=True)]
+        return pa.array(names + [b""] * (rows - len(names)), pa.large_binary())
     # Arrow's view of a string is its length, and then either all of it, or its start, a buffer's number and its place.
     views = np.zeros((rows, 4), np.int32)
     letters = views.view(np.uint8)[:, 4:]

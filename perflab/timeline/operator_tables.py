@@ -71,9 +71,10 @@ def _with_rates(table: pd.DataFrame, runs: int, work_over: object) -> pd.DataFra
 
 def _types(nodes: pd.DataFrame, runs: int) -> pd.DataFrame:
     groups = nodes.groupby("op", sort=False)
-    sums = groups[["calls", "total_s", "flops", "bytes"]].sum(skipna=False)
-    extremes = {"min_s": groups["min_s"].min(skipna=False), "max_s": groups["max_s"].max(skipna=False)}
-    table = sums.assign(nodes=groups["node"].count().replace(0, np.nan), **extremes).reset_index()
+    ways = dict.fromkeys(["calls", "total_s", "flops", "bytes"], "sum") | {"min_s": "min", "max_s": "max"}
+    # A figure that one node lacks is unknown for its type.
+    table = groups.agg(ways).mask(nodes[list(ways)].isna().groupby(nodes["op"], sort=False).any())
+    table = table.assign(nodes=groups["node"].count().replace(0, np.nan)).reset_index()
     return _with_rates(table, runs, runs)[["op", "nodes", *_TIMES, *_WORK]]
 
 

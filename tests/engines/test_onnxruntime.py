@@ -41,12 +41,20 @@ RULE_GRAPHS = {
     "ClipQuantRewrite": "r = Abs(x) k = Clip(r, low, high) q = QuantizeLinear(k, step, zero) a = Cast <to = 1> (q)",
     "ReluQuantRewrite": "k = Relu(x) q = QuantizeLinear(k, step, zero) a = Cast <to = 1> (q)",
 }
+NEWER_THAN_1_24 = {
+    "BiasSkipLayerNormFusion",
+    "DQMatMulNBitsFusion",
+    "GroupQueryAttentionPreNormFusion",
+    "SliceConcatToSpaceToDepthFusion",
+    "SwiGluFusion",
+}
 
 
 def graph(body):
     inputs = "float[2,2] x, float[2,2] z, float[1,1,4,4] p"
-    # UnsqueezeElimination knows only the Unsqueeze of before opset 13.
-    header = f'<ir_version: 8, opset_import: ["" : {12 if "Unsqueeze" in body else 18}, "ai.onnx.ml" : 4]>'
+    # UnsqueezeElimination knows only the Unsqueeze of before opset 13, and in 1.24 NotWhereFusion only the old Where.
+    opset = 12 if "Unsqueeze" in body or "Where" in body else 18
+    header = f'<ir_version: 8, opset_import: ["" : {opset}, "ai.onnx.ml" : 4]>'
     return saved(f"{header} g ({inputs}) => (float y) {CONSTANTS} {{ {body} y = ReduceMax <keepdims = 0> (a) }}")
 
 
@@ -75,7 +83,8 @@ def test_the_catalogue_agrees_with_the_log():
     found = pass_levels()
     shared = found.keys() & PASSES.keys()
     # A build leaves out the few passes that its processor has no use for.
-    assert len(shared) >= len(PASSES) - 4
+    older = tuple(map(int, ENGINE.start().split(".")[:2])) < (1, 32)
+    assert len(PASSES.keys() - shared - (NEWER_THAN_1_24 if older else set())) <= 4
     assert {name: found[name] for name in shared} == {name: PASSES[name].level for name in shared}
 
 
