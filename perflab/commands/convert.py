@@ -12,6 +12,7 @@ from perflab.commands.syntax.definition import Option, command
 from perflab.commands.syntax.unused import refuse_unused
 from perflab.core import checks
 from perflab.core.errors import PerflabError
+from perflab.core.pandas_options import usual_pandas_options
 from perflab.core.result import Result
 from perflab.core.snippet import title_of
 from perflab.profiling.launch import launch
@@ -45,7 +46,8 @@ class _OwnCode:
         self._stack.close()
         from perflab.conversion.report import conversion_result
 
-        result = conversion_result(self._probe, "own code")
+        with usual_pandas_options():
+            result = conversion_result(self._probe, "own code")
         if stage := result.meta["failed_stage"]:
             result.findings.insert(0, f"The conversion failed in the stage {stage!r}.")
         result.meta |= {"options": {}, "output": None}
@@ -138,7 +140,7 @@ def convert(
     terms = Terms.checked(tolerance, check)
     plan = ConvertPlan(model, read_target(to), inputs, shapes, output, dynamic, wishes, scratch, terms, profiler)
     kept: list[Result] = []
-    with open_workshop("convert", timeout) as shop:
+    with open_workshop("convert", timeout) as shop, usual_pandas_options():
         convert_model(plan, shop, lambda result: kept.append(_keep(result, name, profiler)))
     return kept[0]
 

@@ -10,6 +10,7 @@ from perflab.commands.syntax.definition import Option, Variables, code_command
 from perflab.core.errors import PerflabError, suggest
 from perflab.core.garbage import without_collections
 from perflab.core.interrupts import InterruptGuard
+from perflab.core.pandas_options import usual_pandas_options
 from perflab.core.paths import without_home
 from perflab.core.result import Result
 from perflab.core.snippet import Snippet, require_callable, title_of
@@ -65,7 +66,8 @@ class Profiler:
         recording = recorder.stop()
         from perflab.profiling.summary import summarise
 
-        return summarise(recording, "block", self._mode, MODES[self._mode].distortion)
+        with usual_pandas_options():
+            return summarise(recording, "block", self._mode, MODES[self._mode].distortion)
 
     def _adapt(self, code: CodeType, variables: dict[str, Any]) -> CodeType:
         return self._recorder.adapt(code, variables) if self._recorder else code

@@ -11,6 +11,7 @@ from perflab.commands.syntax.definition import Option, Variables, code_command
 from perflab.core import checks
 from perflab.core.errors import PerflabError, PerflabWarning
 from perflab.core.interrupts import InterruptGuard
+from perflab.core.pandas_options import usual_pandas_options
 from perflab.core.result import Result
 from perflab.core.snippet import Snippet, require_callable, title_of
 from perflab.core.span import active_log
@@ -108,6 +109,7 @@ class Tracer:
         self._cycles += 1
         self._on_ready(result)
 
+    @usual_pandas_options()
     def _summarise(self, trace: "Trace") -> Result:
         from perflab.timeline.summary import summarise
 

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from perflab.core.errors import PerflabError, in_brief, summarise
 from perflab.core.interrupts import InterruptGuard
+from perflab.core.pandas_options import usual_pandas_options
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -77,7 +78,8 @@ class Result:
 def relying_on(*results: Result) -> Iterator[None]:
     """For code that takes each kind's tables and `meta` for granted. Users may change both, here or in an export."""
     try:
-        yield
+        with usual_pandas_options():
+            yield
     except _MISREADINGS as error:
         names = " or ".join(repr(result.name) for result in results[:4])
         raise PerflabError(

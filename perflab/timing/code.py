@@ -10,6 +10,7 @@ from perflab.core import checks
 from perflab.core.errors import PerflabError
 from perflab.core.frames import TEXT
 from perflab.core.machine import cpu_by_thread, usable_cores
+from perflab.core.pandas_options import usual_pandas_options
 from perflab.core.progress import Progress
 from perflab.core.result import Result
 from perflab.core.snippet import Snippet, require_callable
@@ -41,6 +42,7 @@ async def race_code(
         require_callable(sync, "sync")
     contenders = await _contenders(kind, code)
 
+    @usual_pandas_options()
     def finish() -> None:
         spinning = len(race.ledger.running) > 1 and _threads_still_spin()
         threads = _busy_threads(cpu_before, race.ledger.spent_s)

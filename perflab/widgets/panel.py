@@ -16,6 +16,7 @@ from IPython.display import display, update_display
 from perflab.core.errors import PerflabError, summarise
 from perflab.core.interrupts import InterruptGuard
 from perflab.core.notebook import in_kernel
+from perflab.core.pandas_options import usual_pandas_options
 from perflab.render.html import view_as_html
 from perflab.render.text import view_as_text
 from perflab.render.view import View, still
@@ -58,7 +59,7 @@ class Panel(w.VBox):  # type: ignore[misc]
     @contextlib.contextmanager
     def _reporting(self) -> Iterator[None]:
         """Show what goes wrong in the view. A callback's exception would otherwise end in a log."""
-        with _ONE_AT_A_TIME:
+        with _ONE_AT_A_TIME, usual_pandas_options():
             was_busy, self._busy = self._busy, True
             try:
                 yield

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 
 from perflab.commands.syntax.definition import current_call
 from perflab.core.interrupts import unbroken
+from perflab.core.pandas_options import usual_pandas_options
 from perflab.core.paths import without_home
 from perflab.core.result import Result
 from perflab.core.text import whole_text
@@ -28,7 +29,8 @@ def keep(result: Result, name: str | None) -> Result:
         with contextlib.suppress(Exception):
             line = without_home(call.typed) if call.typed else spell(call.command.name, call.values)
             result.meta["command"] = whole_text(line)
-    history.add(result)
+    with usual_pandas_options():
+        history.add(result)
     return result
 
 

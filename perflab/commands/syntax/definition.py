@@ -10,6 +10,7 @@ from typing import Any, Literal, ParamSpec, TypeVar
 
 from perflab.core.awaiting import drive
 from perflab.core.interrupts import InterruptGuard
+from perflab.core.pandas_options import usual_pandas_options
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -93,8 +94,9 @@ current_call: ContextVar[Call | None] = ContextVar("perflab_call", default=None)
 def calling(call: Call) -> Iterator[None]:
     """Every door runs a command in this block. A result that is kept inside it notes how to repeat the call."""
     token = current_call.set(call)
+    runs_users_code = call.command.code or call.command.recorder
     try:
-        with InterruptGuard():
+        with InterruptGuard(), contextlib.nullcontext() if runs_users_code else usual_pandas_options():
             yield
     finally:
         current_call.reset(token)

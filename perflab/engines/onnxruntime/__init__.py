@@ -1,5 +1,6 @@
 """The default engine. onnxruntime itself is imported only in workers."""
 
+import importlib.util
 import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -69,6 +70,8 @@ class OnnxRuntime(Engine):
 
     def start(self) -> str:
         os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+        if not importlib.util.find_spec("onnxruntime"):
+            raise PerflabError("No build of onnxruntime is installed. Run: pip install onnxruntime")
         import onnxruntime
 
         # Imported now, so that it doesn't count towards a model's load time.
