@@ -4,7 +4,7 @@ BIN := $(if $(filter Windows_NT,$(OS)),Scripts,bin)
 # Each target makes its own environment, .venv-EXTRA, with no more in it than the target needs.
 env = .venv-$(1)/$(BIN)
 
-.PHONY: demo test lab lint test-system test-frameworks test-faults test-calls soak bench reference tutorials
+.PHONY: demo test lab lint test-system test-frameworks test-faults test-calls test-oldest soak bench reference tutorials
 .PRECIOUS: .venv-%/ready
 
 demo: export PERFLAB_HOME = build/demo/store
@@ -42,6 +42,12 @@ test-calls:
 	$(VENV)/$(BIN)/python -m pip install --quiet --editable . hypothesis ipykernel pytest
 	$(VENV)/$(BIN)/python -m pytest tests/profiling/test_calls.py $(ARGS)
 
+# Python 3.11 or 3.12: the oldest NumPy has no wheels for later ones. .venv-test is the newest set, to trade results with.
+test-oldest: export OTHER_VERSIONS = $(abspath $(call env,test))/python
+test-oldest: .venv-oldest/ready .venv-test/ready
+	$(call env,oldest)/python -m pytest $(ARGS)
+	$(call env,oldest)/python -m pytest -m system tests/test_versions.py tests/experiments/test_hub.py
+
 soak: export PERFLAB_SOAK = 1
 soak: .venv-ci/ready
 	$(call env,ci)/python -m pytest -m "" -rP tests/faults tests/extensions/test_damaged_models.py tests/system/test_install.py $(ARGS)
@@ -54,6 +60,11 @@ reference: .venv-test/ready
 
 tutorials: .venv-ci/ready
 	$(call env,ci)/python -m tests.support.tutorials $(ARGS)
+
+.venv-oldest/ready: pyproject.toml tests/oldest.txt
+	$(PYTHON) -m venv .venv-oldest
+	$(call env,oldest)/python -m pip install --quiet --no-compile --constraint tests/oldest.txt --editable ".[test]" transformers
+	touch $@
 
 .venv-%/ready: pyproject.toml
 	$(PYTHON) -m venv .venv-$*
