@@ -13,6 +13,7 @@ import pytest
 
 import perflab
 from perflab import PerflabError, PerflabWarning, Result
+from perflab.core.frames import with_text_columns
 from perflab.store.database import Database
 from perflab.store.history import history
 
@@ -21,6 +22,7 @@ FILE = Path(".perflab/results.sqlite")
 
 def stored(name="result", **fields):
     frame = pd.DataFrame({"label": ["推理", None], "time_s": [1.5, math.nan], "n": [1, 2], "ok": [True, False]})
+    frame = with_text_columns(frame)
     result = Result("note", name, {"main": frame, "empty": frame[:0]}, {"a": [1, None]}, ["look"], **fields)
     history.add(result)
     return result
