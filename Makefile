@@ -45,7 +45,7 @@ test-calls:
 # Python 3.11 or 3.12: the oldest NumPy has no wheels for later ones. .venv-test is the newest set, to trade results with.
 test-oldest: export OTHER_VERSIONS = $(abspath $(call env,test))/python
 test-oldest: .venv-oldest/ready .venv-test/ready
-	$(call env,oldest)/python -m pytest $(ARGS)
+	$(call env,oldest)/python -m pytest -W error::FutureWarning $(ARGS)
 	$(call env,oldest)/python -m pytest -m system tests/test_versions.py tests/experiments/test_hub.py
 
 soak: export PERFLAB_SOAK = 1

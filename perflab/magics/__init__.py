@@ -7,9 +7,8 @@ from IPython.core.magic import Magics, line_cell_magic, magics_class, needs_loca
 
 from perflab.core.interrupts import InterruptGuard
 
-# From IPython 8.6 on, a matcher can keep the others' completions out. Before, only a hook could.
+# From IPython 8.6 on, a matcher can keep the others' completions out. Before, only those for magics could.
 _HAS_MATCHERS = hasattr(completer, "context_matcher")
-_HOOK = ".*%perflab "
 
 
 @magics_class
@@ -56,10 +55,13 @@ class PerflabMagics(Magics):
 
             return matcher_result(context.text_until_cursor)
 
-    def hook(self, event: Any) -> list[str]:
-        from perflab.magics.completion import hook_result
+    def argument_matcher(self, whole_line: str) -> list[str]:
+        shell: Any = self.shell
+        if "%perflab " not in (line := shell.Completer.text_until_cursor):
+            return []
+        from perflab.magics.completion import word_completions
 
-        return hook_result(event.text_until_cursor, event.symbol)
+        return word_completions(line, shell.Completer.splitter.split_line(line))
 
 
 def install(shell: Any) -> None:
@@ -70,7 +72,7 @@ def install(shell: Any) -> None:
     if _HAS_MATCHERS:
         shell.Completer.custom_matchers.append(magics.matcher)
     else:
-        shell.Completer.custom_completers.add_re(_HOOK, magics.hook)
+        shell.Completer.magic_arg_matchers.append(magics.argument_matcher)
 
 
 def uninstall(shell: Any) -> None:
@@ -80,6 +82,6 @@ def uninstall(shell: Any) -> None:
         if _HAS_MATCHERS:
             shell.Completer.custom_matchers.remove(magics.matcher)
         else:
-            del shell.Completer.custom_completers.regexs[_HOOK]
+            shell.Completer.magic_arg_matchers.remove(magics.argument_matcher)
         for table in shell.magics_manager.magics.values():
             table.pop("perflab", None)

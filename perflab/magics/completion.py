@@ -24,7 +24,7 @@ def matcher_result(line: str) -> dict[str, Any]:
     return {"completions": completions, "suppress": True, "matched_fragment": found[0]}
 
 
-def hook_result(line: str, word: str) -> list[str]:
+def word_completions(line: str, word: str) -> list[str]:
     """Each completion takes the place of `word`, which is what IPython takes for the line's last."""
     typed, matches = _matches(line) or ("", [])
     return [(line.removesuffix(typed) + text)[len(line) - len(word) :] for text in matches]

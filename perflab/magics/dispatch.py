@@ -9,6 +9,7 @@ from perflab.commands.shared.keeping import showing_partial_results
 from perflab.commands.syntax.definition import Call, calling
 from perflab.commands.syntax.help import command_help, overview
 from perflab.core.errors import PerflabError
+from perflab.core.notebook import name_snippet
 from perflab.core.snippet import Snippet, headline
 from perflab.magics.request import OUT, Code, find_code, read_request, translate
 
@@ -63,6 +64,6 @@ def _snippet(shell: Any, code: Code, variables: dict[str, Any], whole_cell: bool
     source = translate(shell, code.text)
     # IPython's `execution_count` is that of the running cell in some versions, and that of the next in others.
     number = code.earlier or len(shell.history_manager.input_hist_raw) - 1
-    filename = shell.compile.cache(source, number, raw_code=code.text)
+    filename = name_snippet(shell, source, number, code.text)
     show = display if whole_cell and not re.search(r";\s*(#.*)?\Z", source.rstrip()) else None
     return Snippet(source, filename, variables, headline(code.text), show, shell.compile.flags)

@@ -65,7 +65,7 @@ def overview(source: Source) -> pd.DataFrame:
     events = source.events[[*LANE, "category", "start_s", "duration_s", "self_s"]]
     events = events[events["category"] != "step"]
     keys = [*source.by, "category"]
-    groups = events.assign(merged=_new_time(events, keys)).groupby(keys, sort=False)
+    groups = events.assign(merged=_new_time(events, keys)).groupby(keys, sort=False, observed=True)
     table = groups.agg(calls=("merged", "size"), total_s=("merged", "sum"), self_s=("self_s", "sum")).reset_index()
     return _with_rest(table.sort_values("total_s", ascending=False, kind="stable"), "category", events, source)
 
@@ -75,7 +75,7 @@ def phases(source: Source) -> pd.DataFrame:
     events = source.events
     pieces = _innermost_pieces(events[events["category"].isin(PHASES)]).rename(columns={"category": "phase"})
     keys = [*source.by, "phase"]
-    table = pieces.assign(total_s=_new_time(pieces, keys)).groupby(keys)["total_s"].sum().reset_index()
+    table = pieces.assign(total_s=_new_time(pieces, keys)).groupby(keys, observed=True)["total_s"].sum().reset_index()
     table = _with_rest(table.sort_values("phase", key=lambda each: each.map(PHASES.index)), "phase", pieces, source)
     steps = source.tables.get("steps")
     if steps is not None and (count := steps.loc[steps["state"] == "recorded", "step"].nunique()):
@@ -95,7 +95,7 @@ def communication(source: Source) -> pd.DataFrame:
         start, end = _computing(source.events[source.events["worker"] == worker], talk)
         edges = np.column_stack([start, end]).ravel() if len(start) else [0.0]
         computed = np.append(0, np.repeat(np.cumsum(end - start), 2)[:-1]) if len(start) else [0.0]
-        for key, own in talk.groupby(keys):
+        for key, own in talk.groupby(keys, observed=True):
             until = (own["start_s"] + own["duration_s"]).to_numpy()
             since = uncovered_starts(own["start_s"], until)
             overlap = (np.interp(until, edges, computed) - np.interp(since, edges, computed)).sum()
@@ -118,7 +118,7 @@ def memory(source: Source) -> pd.DataFrame:
         "freed_bytes": -changes["bytes"].clip(upper=0),
     }
     groups = changes.assign(**parts, peak=changes["in_use_bytes"].where(taken)).groupby(
-        [*source.by, "device", "name"], sort=False
+        [*source.by, "device", "name"], sort=False, observed=True
     )
     table = groups.agg(**{key: (key, "sum") for key in parts}, peak_bytes=("peak", "max")).reset_index()
     return table.sort_values("allocated_bytes", ascending=False, kind="stable", ignore_index=True)
@@ -131,7 +131,7 @@ def cpu(source: Source) -> pd.DataFrame:
     usage = usage[usage["tid"].notna() == bool(source.by)]
     usage["busy_s"] = usage["machine_busy"] * usage["wall_s"]
     keys = source.by or ["pid"]
-    groups = usage.astype(dict.fromkeys(keys, "int64")).groupby(keys)
+    groups = usage.astype(dict.fromkeys(keys, "int64")).groupby(keys, observed=True)
     table = groups[["cpu_s", "wall_s", "busy_s"]].sum(min_count=1).assign(cores=groups["cores"].max()).reset_index()
     used = table["cpu_s"] / table["wall_s"]
     table = table.assign(
@@ -152,7 +152,7 @@ def _by_name(events: pd.DataFrame, by: list[str], **more: tuple[str, str]) -> pd
         counted[loose] = _new_time(events if loose.all() else events[loose], [*LANE, "name", "category"])
     table = (
         events.assign(counted=counted)
-        .groupby(keys, sort=False)
+        .groupby(keys, sort=False, observed=True)
         .agg(
             calls=("counted", "size"),
             total_s=("counted", "sum"),
@@ -167,7 +167,7 @@ def _by_name(events: pd.DataFrame, by: list[str], **more: tuple[str, str]) -> pd
 def _new_time(events: pd.DataFrame, keys: list[str]) -> Any:
     """The part of each event that no earlier one with the same keys covers."""
     start, duration = events["start_s"].to_numpy(), events["duration_s"].to_numpy()
-    group = events.groupby(keys, sort=False).ngroup().to_numpy() if keys else None
+    group = events.groupby(keys, sort=False, observed=True).ngroup().to_numpy() if keys else None
     return (duration - (uncovered_starts(start, start + duration, group) - start)).clip(0).round(9)
 
 

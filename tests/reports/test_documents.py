@@ -73,7 +73,9 @@ def test_a_workbook_has_a_sheet_for_each_table_with_numbers_as_numbers():
     for sheet, table in zip(sheets, (table for each in results for table in each.tables.values()), strict=True):
         head, *rows = sheet.values
         assert list(head) == list(table)
-        wanted = table.astype(object).where(table.notna(), None).replace({math.inf: "inf"}).to_numpy().ravel()
+        wanted = [
+            None if pd.isna(each) else "inf" if each == math.inf else each for each in table.astype(object).values.flat
+        ]
         wanted = [pytest.approx(each, rel=1e-14) if isinstance(each, float) else each for each in wanted]
         assert [cell for row in rows for cell in row] == wanted
     assert not [cell for sheet in (summary, *sheets) for row in sheet for cell in row if cell.data_type == "f"]

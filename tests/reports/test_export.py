@@ -9,6 +9,7 @@ import pytest
 
 import perflab
 from perflab import PerflabError, Result
+from perflab.core.frames import with_text_columns
 from perflab.store.history import history
 
 NAMES = ["<b>a|b</b>", "=1+1", "推理 *x*"]
@@ -66,7 +67,7 @@ def test_notes_that_are_not_text_are_refused(race):
 
 
 def test_parquet_is_the_main_table_and_stacks_several(race):
-    pd.testing.assert_frame_equal(pd.read_parquet(race.export("r.parquet")), race.frame)
+    pd.testing.assert_frame_equal(with_text_columns(pd.read_parquet(race.export("r.parquet"))), race.frame)
     other = Result("odd", "other", {"main": pd.DataFrame({"verdict": [1], "big": [2**62 + 1]})})
     stacked = pd.read_parquet(perflab.export("r.parquet", [race, other]))
     assert list(stacked["result_name"]) == ["race"] * 3 + ["other"]
