@@ -42,7 +42,8 @@ def _set(pandas: Any, options: Mapping[str, Any], replaced: dict[str, Any]) -> N
     # Even to read a deprecated option gives a warning.
     with warnings.catch_warnings(action="ignore"):
         for name, value in options.items():
-            with contextlib.suppress(pandas.errors.OptionError):
+            # Without numba, pandas takes `use_numba` and only then complains.
+            with contextlib.suppress(pandas.errors.OptionError, ImportError):
                 if (before := pandas.get_option(name)) != value:
                     replaced[name] = before
                     pandas.set_option(name, value)

@@ -17,7 +17,6 @@ from tests.support.results import traced, work
 
 ROOT = Path(__file__).parents[2]
 UNUSUAL = {
-    "compute.use_numba": True,
     "display.float_format": "{:.0f}".format,
     "display.max_colwidth": 5,
     "display.max_rows": 2,
