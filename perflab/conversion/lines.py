@@ -11,6 +11,7 @@ from types import FrameType
 from typing import Any
 
 from perflab.conversion.stages import StageLog
+from perflab.core.notebook import plain_name
 from perflab.core.paths import short_path
 
 _INTERVAL_S = 0.003
@@ -28,7 +29,9 @@ def watch_lines(log: StageLog) -> Iterator[list[dict[str, Any]]]:
         while not done.wait(_INTERVAL_S):
             now, stage, frame = time.perf_counter(), log.current, _readable(sys._current_frames().get(owner))
             if frame:
-                seconds[stage, frame.f_code.co_name, frame.f_code.co_filename, frame.f_lineno or 0] += now - before
+                seconds[stage, plain_name(frame.f_code.co_name), frame.f_code.co_filename, frame.f_lineno or 0] += (
+                    now - before
+                )
             before = now
 
     rows: list[dict[str, Any]] = []

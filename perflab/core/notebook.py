@@ -17,6 +17,11 @@ def in_kernel() -> bool:
     return getattr(current_shell(), "kernel", None) is not None
 
 
+def plain_name(code_name: str) -> str:
+    """IPython 7.34 gives a cell's statements names of its own, where Python and later versions say `<module>`."""
+    return "<module>" if code_name.startswith("<cell line: ") else code_name
+
+
 def name_snippet(shell: Any, source: str, number: int, typed: str) -> str:
     """A file name for code from In[number], by which tracebacks and profiles find its lines."""
     filename: str = shell.compile.cache(source, number, raw_code=typed)

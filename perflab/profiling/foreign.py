@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from perflab.core.notebook import plain_name
 from perflab.core.paths import short_path
 from perflab.profiling.definitions import definition
 from perflab.profiling.hiding import UNATTRIBUTED
@@ -43,7 +44,7 @@ class ForeignStacks:
         return self._sites[running]
 
     def _define(self, running: Site) -> Site:
-        name, _, file, line, qualified = running
+        name, _, file, line, qualified = running._replace(name=plain_name(running.name))
         if file not in self._modules:
             self._modules[file] = module_of(file)
         found = definition(file, name, line) or (self._sourceless.setdefault((file, qualified or name), line), name)

@@ -10,6 +10,7 @@ from types import CellType, CodeType, FrameType, FunctionType
 from typing import Any, cast
 
 from perflab.core.errors import PerflabError, missing_extra
+from perflab.core.notebook import plain_name
 from perflab.core.paths import short_path
 from perflab.profiling.chosen import functions_in, is_own, mentioned_functions, seen_by
 from perflab.profiling.places import source_line
@@ -128,7 +129,7 @@ class LineTimer(Recorder):
     def _lines(self) -> Iterator[Line]:
         stats = self._timer.get_stats()
         for (file, first, qualified), timings in stats.timings.items():
-            name, short = qualified.rpartition(".")[2], short_path(file)
+            name, short = plain_name(qualified.rpartition(".")[2]), short_path(file)
             ran = {line: (hits, ticks * stats.unit) for line, hits, ticks in timings if line > 0}
             if not ran:
                 continue

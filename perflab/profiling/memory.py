@@ -100,9 +100,10 @@ class MemoryTracker(Recorder):
         return site.module == "__main__" and package_of(site.file) == OWN_CODE and not is_magic_line(site)
 
     def _line(self, running: Site, allocations: int, size: int) -> Line:
-        first = 1 if running.name == "<module>" else self._stacks.defined(running).line
+        defined = self._stacks.defined(running)
+        first = 1 if defined.name == "<module>" else defined.line
         source = source_line(running.file, running.line)
-        return Line(running.name, short_path(running.file), first, running.line, source, allocations, size)
+        return Line(defined.name, short_path(running.file), first, running.line, source, allocations, size)
 
 
 def is_tracking() -> bool:

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from types import CodeType, FrameType
 from typing import NamedTuple
 
+from perflab.core.notebook import plain_name
+
 RESUME = dis.opmap["RESUME"]
 _STILL_SHARE = 0.95
 
@@ -22,12 +24,12 @@ class Site(NamedTuple):
     @staticmethod
     def of(frame: FrameType) -> "Site":
         code = frame.f_code
-        line = code.co_firstlineno or 1
-        if code.co_name == "<module>":
+        name, line = plain_name(code.co_name), code.co_firstlineno or 1
+        if name == "<module>":
             # IPython compiles each statement of a cell alone, and says of each that it starts on line 1.
             begun = 2 * code.co_code[::2].find(RESUME) + 2
             line = min((line for _, end, line in code.co_lines() if line and end > begun), default=1)
-        return Site(code.co_name, str(frame.f_globals.get("__name__", "")), code.co_filename, line, code.co_qualname)
+        return Site(name, str(frame.f_globals.get("__name__", "")), code.co_filename, line, code.co_qualname)
 
     @staticmethod
     def built_in(name: str, module: str, qualified: str) -> "Site":
