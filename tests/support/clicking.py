@@ -40,7 +40,7 @@ def fill(view, label, value, nth=0):
 
 def turn_to(bench, title):
     tabs = next(each for each in in_sight(bench) if isinstance(each, w.Tab))
-    tabs.selected_index = tabs.titles.index(title)
+    tabs.selected_index = [tabs.get_title(index) for index in range(len(tabs.children))].index(title)
 
 
 def markup_of(view):
