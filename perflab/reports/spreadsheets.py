@@ -1,5 +1,7 @@
 """Main tables for other programs, with numbers left as numbers: CSV and Parquet."""
 
+import warnings
+
 import pandas as pd
 
 from perflab.core.frames import to_parquet
@@ -38,7 +40,9 @@ def _stacked(results: list[Result]) -> pd.DataFrame:
             if kind in ("int64", "bool")
         }
         frames.append(result.frame.astype(gappy).assign(**whose)[list(dict.fromkeys([*whose, *result.frame]))])
-    return pd.concat(frames, ignore_index=True)
+    # pandas 2 warns that it doesn't count an empty column's type, which does no harm here.
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):
+        return pd.concat(frames, ignore_index=True)
 
 
 def _as_text(value: object) -> object:
