@@ -1,4 +1,7 @@
-"""To and from onnx-ir, which has no map type. A map, as ZipMap gives, stands there as an opaque type that spells it."""
+"""To and from onnx-ir, which has no map type, and before 1.2 no opaque one.
+
+A map, as ZipMap gives, stands there as a sparse tensor whose denotation spells it.
+"""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -6,7 +9,7 @@ from typing import Any
 import onnx
 import onnx_ir as ir
 
-_DOMAIN = "perflab.map"
+_MARK = "perflab.map:"
 
 
 def to_ir(proto: onnx.ModelProto) -> ir.Model:
@@ -26,7 +29,7 @@ def to_proto(model: ir.Model) -> onnx.ModelProto:
 def holds_map(kind: object) -> bool:
     while isinstance(kind, ir.SequenceType | ir.OptionalType):
         kind = kind.elem_type
-    return getattr(kind, "domain", None) == _DOMAIN
+    return (getattr(kind, "denotation", None) or "").startswith(_MARK)
 
 
 def _change_types(proto: onnx.ModelProto, change: Callable[[Any], None]) -> None:
@@ -46,11 +49,10 @@ def _types(graph: onnx.GraphProto) -> Iterator[Any]:
 
 def _hide(kind: Any) -> None:
     if kind.HasField("map_type"):
-        spelling = kind.map_type.SerializeToString().hex()
-        kind.opaque_type.domain, kind.opaque_type.name = _DOMAIN, spelling
+        kind.denotation = _MARK + kind.SerializeToString().hex()
+        kind.sparse_tensor_type.elem_type = onnx.TensorProto.UINT8
 
 
 def _reveal(kind: Any) -> None:
-    if kind.HasField("opaque_type") and kind.opaque_type.domain == _DOMAIN:
-        spelling = bytes.fromhex(kind.opaque_type.name)
-        kind.map_type.MergeFromString(spelling)
+    if kind.denotation.startswith(_MARK):
+        kind.ParseFromString(bytes.fromhex(kind.denotation.removeprefix(_MARK)))

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from pyarrow import parquet
 
 import perflab
 from perflab.core.frames import TEXT
@@ -51,7 +52,8 @@ def unusual_options():
 def test_stored_results_are_shown_compared_and_exported_alike():
     def answers():
         results = [perflab.load(id) for id in ids]
-        files = [perflab.export(f"all.{ending}", results).read_bytes() for ending in ("json", "csv", "parquet")]
+        files = [perflab.export(f"all.{ending}", results).read_bytes() for ending in ("json", "csv")]
+        files.append(parquet.read_table(perflab.export("all.parquet", results)).to_pydict())
         differences = [perflab.diff(result, result) for result in results]
         return list(map(repr, results)), files, [(each.findings, each.frame.to_dict()) for each in differences]
 
