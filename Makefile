@@ -63,7 +63,8 @@ tutorials: .venv-ci/ready
 
 .venv-oldest/ready: pyproject.toml tests/oldest.txt
 	$(PYTHON) -m venv .venv-oldest
-	$(call env,oldest)/python -m pip install --quiet --no-compile --constraint tests/oldest.txt --editable ".[test]" transformers
+	$(call env,oldest)/python -m pip install --quiet --constraint tests/oldest.txt --editable ".[test]" transformers
+	$(call env,oldest)/python -m compileall -q perflab extensions
 	touch $@
 
 .venv-%/ready: pyproject.toml

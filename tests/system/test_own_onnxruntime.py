@@ -42,7 +42,6 @@ def test_the_readmes_line_keeps_the_build_and_a_clash_comes_with_a_repair_that_w
     environment = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"} | {
         "PATH": os.pathsep.join([str(tmp_path / "env/bin"), os.defpath]),
         "PIP_FIND_LINKS": str(wheels),
-        "PIP_COMPILE": "0",
     }
 
     def shell(line, folder=tmp_path):
