@@ -52,7 +52,7 @@ def test_the_kernels_frames_and_threads_are_hidden(kernel, head):
 def test_an_exception_fails_the_cell_and_keeps_the_profile(kernel, head):
     reply = kernel.attempt(f"{head}\n\nnap()\nbefore = 1\n1 / 0\nafter = 1")
     assert reply.error == "ZeroDivisionError"
-    assert "line 5" in "".join(reply.traceback)
+    assert "---> 5" in "".join(reply.traceback)
     assert kernel.value("('before' in globals(), 'after' in globals())") == (True, False)
     assert "nap" in reply.displays[0]["text/plain"]
     assert {file.split()[0] for file in rows(kernel, "file") if file and ".so" not in file} <= {"Cell", "<built-in"}
