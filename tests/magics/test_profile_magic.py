@@ -1,5 +1,7 @@
 """Every spelling of `profile`, in a real kernel."""
 
+import re
+
 import pytest
 
 from tests.support.kernel import Kernel
@@ -52,7 +54,7 @@ def test_the_kernels_frames_and_threads_are_hidden(kernel, head):
 def test_an_exception_fails_the_cell_and_keeps_the_profile(kernel, head):
     reply = kernel.attempt(f"{head}\n\nnap()\nbefore = 1\n1 / 0\nafter = 1")
     assert reply.error == "ZeroDivisionError"
-    assert "---> 5" in "".join(reply.traceback)
+    assert "---> 5" in re.sub("\x1b.*?m", "", "".join(reply.traceback))
     assert kernel.value("('before' in globals(), 'after' in globals())") == (True, False)
     assert "nap" in reply.displays[0]["text/plain"]
     assert {file.split()[0] for file in rows(kernel, "file") if file and ".so" not in file} <= {"Cell", "<built-in"}
