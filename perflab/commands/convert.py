@@ -12,6 +12,7 @@ from perflab.commands.syntax.definition import Option, command
 from perflab.commands.syntax.unused import refuse_unused
 from perflab.core import checks
 from perflab.core.errors import PerflabError
+from perflab.core.pandas_options import usual_pandas_options
 from perflab.core.result import Result
 from perflab.core.settings import own_settings, users_settings
 from perflab.core.snippet import title_of
@@ -48,7 +49,8 @@ class _OwnCode:
         self._stack.close()
         from perflab.conversion.report import conversion_result
 
-        result = conversion_result(self._probe, "own code")
+        with usual_pandas_options():
+            result = conversion_result(self._probe, "own code")
         if stage := result.meta["failed_stage"]:
             result.findings.insert(0, f"The conversion failed in the stage {stage!r}.")
         result.meta |= {"options": {}, "output": None}
@@ -143,7 +145,7 @@ def convert(
     plan = ConvertPlan(model, read_target(to), inputs, shapes, output, dynamic, wishes, scratch, terms, profiler)
     kept: list[Result] = []
     pid = os.getpid()
-    with open_workshop("convert", timeout) as shop:
+    with open_workshop("convert", timeout) as shop, usual_pandas_options():
         convert_model(plan, shop, lambda result: kept.append(_keep(result, name, profiler, pid)))
     return kept[0]
 

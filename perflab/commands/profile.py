@@ -11,6 +11,7 @@ from perflab.core.errors import PerflabError, suggest
 from perflab.core.forks import undone_in_children
 from perflab.core.garbage import without_collections
 from perflab.core.interrupts import InterruptGuard
+from perflab.core.pandas_options import usual_pandas_options
 from perflab.core.paths import without_home
 from perflab.core.result import Result
 from perflab.core.settings import own_settings, users_settings
@@ -81,6 +82,7 @@ class Profiler:
         with own_settings():
             from perflab.profiling.summary import summarise
 
+        with own_settings(), usual_pandas_options():
             return summarise(recording, "block", self._mode, MODES[self._mode].distortion)
 
     def _adapt(self, code: CodeType, variables: dict[str, Any]) -> CodeType:

@@ -12,6 +12,7 @@ from perflab.core import checks
 from perflab.core.errors import PerflabError, PerflabWarning
 from perflab.core.forks import undone_in_children
 from perflab.core.interrupts import InterruptGuard
+from perflab.core.pandas_options import usual_pandas_options
 from perflab.core.result import Result
 from perflab.core.settings import own_settings, users_settings
 from perflab.core.snippet import Snippet, require_callable, title_of
@@ -123,6 +124,7 @@ class Tracer:
         with users_settings():
             self._on_ready(result)
 
+    @usual_pandas_options()
     def _summarise(self, trace: "Trace") -> Result:
         from perflab.timeline.summary import summarise
 

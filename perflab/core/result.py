@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 from perflab.core.errors import PerflabError, in_brief, summarise
 from perflab.core.files import naming_lost_folder
 from perflab.core.interrupts import InterruptGuard
+from perflab.core.pandas_options import usual_pandas_options
 from perflab.core.settings import own_settings
 
 if TYPE_CHECKING:
@@ -79,7 +80,8 @@ class Result:
 def relying_on(*results: Result) -> Iterator[None]:
     """For code that takes each kind's tables and `meta` for granted. Users may change both, here or in an export."""
     try:
-        yield
+        with usual_pandas_options():
+            yield
     except _MISREADINGS as error:
         names = " or ".join(repr(result.name) for result in results[:4])
         raise PerflabError(

@@ -17,6 +17,7 @@ from perflab.core.temporary import temporary_folder
 from perflab.engines.home import at_home
 from perflab.engines.host import Host
 from perflab.engines.interpreter import Interpreter
+from perflab.engines.onnxruntime.builds import warn_of_clash
 from perflab.engines.protocol import Engine, ExecutedGraph, InputSpec, Settings
 from perflab.engines.worker import Worker
 from perflab.experiments.optimizing.rewriting import Rewriter, rewriting_of
@@ -224,6 +225,8 @@ def graph_key(variant: Variant, file: Path) -> tuple[str, Path, Settings]:
 @contextlib.contextmanager
 def open_workshop(title: str, timeout: float) -> Iterator[Workshop]:
     timeout = checks.positive("timeout", timeout)
+    if title != "doctor":
+        warn_of_clash()
     with (
         temporary_folder() as folder,
         Progress(title) as progress,

@@ -2,11 +2,14 @@
 
 from typing import Any
 
-from IPython.core.completer import CompletionContext, SimpleMatcherResult, context_matcher
+from IPython.core import completer
 from IPython.core.magic import Magics, line_cell_magic, magics_class, needs_local_scope, no_var_expand
 
 from perflab.core.interrupts import InterruptGuard
 from perflab.core.settings import own_settings
+
+# From IPython 8.6 on, a matcher can keep the others' completions out. Before, only those for magics could.
+_HAS_MATCHERS = hasattr(completer, "context_matcher")
 
 
 @magics_class
@@ -44,14 +47,25 @@ class PerflabMagics(Magics):
 
             return rewrite(self.shell, lines)
 
-    @context_matcher(identifier="perflab", priority=100)  # type: ignore[untyped-decorator]
-    def complete(self, context: CompletionContext) -> SimpleMatcherResult:
-        if "%perflab " not in context.text_until_cursor:
-            return {"completions": []}
-        with own_settings():
-            from perflab.magics.completion import complete
+    if _HAS_MATCHERS:
 
-            return complete(context)
+        @completer.context_matcher(identifier="perflab", priority=100)  # type: ignore[untyped-decorator]
+        def matcher(self, context: Any) -> Any:
+            if "%perflab " not in context.text_until_cursor:
+                return {"completions": []}
+            with own_settings():
+                from perflab.magics.completion import matcher_result
+
+                return matcher_result(context.text_until_cursor)
+
+    def argument_matcher(self, whole_line: str) -> list[str]:
+        shell: Any = self.shell
+        if "%perflab " not in (line := shell.Completer.text_until_cursor):
+            return []
+        with own_settings():
+            from perflab.magics.completion import word_completions
+
+            return word_completions(line, shell.Completer.splitter.split_line(line))
 
 
 def install(shell: Any) -> None:
@@ -59,13 +73,19 @@ def install(shell: Any) -> None:
     magics = PerflabMagics(shell)
     shell.register_magics(magics)
     shell.input_transformers_post.append(magics.rewrite)
-    shell.Completer.custom_matchers.append(magics.complete)
+    if _HAS_MATCHERS:
+        shell.Completer.custom_matchers.append(magics.matcher)
+    else:
+        shell.Completer.magic_arg_matchers.append(magics.argument_matcher)
 
 
 def uninstall(shell: Any) -> None:
     magics = shell.magics_manager.registry.pop(PerflabMagics.__name__, None)
     if magics is not None:
         shell.input_transformers_post.remove(magics.rewrite)
-        shell.Completer.custom_matchers.remove(magics.complete)
+        if _HAS_MATCHERS:
+            shell.Completer.custom_matchers.remove(magics.matcher)
+        else:
+            shell.Completer.magic_arg_matchers.remove(magics.argument_matcher)
         for table in shell.magics_manager.magics.values():
             table.pop("perflab", None)

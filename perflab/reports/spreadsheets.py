@@ -1,7 +1,10 @@
 """Main tables for other programs, with numbers left as numbers: CSV and Parquet."""
 
+import warnings
+
 import pandas as pd
 
+from perflab.core.frames import to_parquet
 from perflab.core.result import Result
 
 _STARTS_A_FORMULA = ("=", "+", "-", "@", "\t", "\r")
@@ -20,8 +23,7 @@ def parquet_table(results: list[Result]) -> bytes:
     # A Parquet column has one type, and two kinds of result may mean different things by one name.
     mixed = [name for name in frame if pd.api.types.infer_dtype(frame[name]).startswith("mixed")]
     texts = {name: frame[name].map(str, na_action="ignore") for name in mixed if len(results) > 1}
-    data: bytes = frame.assign(**texts).to_parquet(index=False)
-    return data
+    return to_parquet(frame.assign(**texts))
 
 
 def _stacked(results: list[Result]) -> pd.DataFrame:
@@ -38,7 +40,9 @@ def _stacked(results: list[Result]) -> pd.DataFrame:
             if kind in ("int64", "bool")
         }
         frames.append(result.frame.astype(gappy).assign(**whose)[list(dict.fromkeys([*whose, *result.frame]))])
-    return pd.concat(frames, ignore_index=True)
+    # pandas 2 warns that it doesn't count an empty column's type, which does no harm here.
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):
+        return pd.concat(frames, ignore_index=True)
 
 
 def _as_text(value: object) -> object:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from perflab.core.errors import PerflabError
+from perflab.core.frames import TEXT
 from perflab.core.result import Result
 from perflab.timeline.operator_calls import NodeTotal
 
@@ -22,7 +23,7 @@ def operator_tables(profiles: Mapping[str, tuple[Sequence[NodeTotal], int]]) -> 
     for variant, (totals, runs) in profiles.items():
         columns = [field.name for field in dataclasses.fields(NodeTotal)]
         nodes = pd.DataFrame([vars(each) for each in totals], columns=columns)
-        nodes = nodes.astype(dict.fromkeys(columns, float) | dict.fromkeys(_TEXTS, "str") | {"calls": "int64"})
+        nodes = nodes.astype(dict.fromkeys(columns, float) | dict.fromkeys(_TEXTS, TEXT) | {"calls": "int64"})
         parts["nodes"].append(_with_rates(nodes, runs, nodes["calls"])[["op", "node", *_TIMES, *_TEXTS[2:], *_WORK]])
         parts["types"].append(_types(nodes, runs))
         parts["modules"].append(_modules(nodes, runs))
@@ -70,9 +71,10 @@ def _with_rates(table: pd.DataFrame, runs: int, work_over: object) -> pd.DataFra
 
 def _types(nodes: pd.DataFrame, runs: int) -> pd.DataFrame:
     groups = nodes.groupby("op", sort=False)
-    sums = groups[["calls", "total_s", "flops", "bytes"]].sum(skipna=False)
-    extremes = {"min_s": groups["min_s"].min(skipna=False), "max_s": groups["max_s"].max(skipna=False)}
-    table = sums.assign(nodes=groups["node"].count().replace(0, np.nan), **extremes).reset_index()
+    ways = dict.fromkeys(["calls", "total_s", "flops", "bytes"], "sum") | {"min_s": "min", "max_s": "max"}
+    # A figure that one node lacks is unknown for its type.
+    table = groups.agg(ways).mask(nodes[list(ways)].isna().groupby(nodes["op"], sort=False).any())
+    table = table.assign(nodes=groups["node"].count().replace(0, np.nan)).reset_index()
     return _with_rates(table, runs, runs)[["op", "nodes", *_TIMES, *_WORK]]
 
 
@@ -87,7 +89,7 @@ def _modules(nodes: pd.DataFrame, runs: int) -> pd.DataFrame:
     order = sorted(sums, key=lambda path: [(-sums[path[: n + 1]][1], part) for n, part in enumerate(path)])
     columns = ["module", "depth", "calls", "total_s", "self_s", "flops"]
     table = pd.DataFrame([("/".join(path), len(path), *sums[path]) for path in order], columns=columns)
-    table = table.astype(dict.fromkeys(columns, float) | {"module": "str", "depth": "int64", "calls": "int64"})
+    table = table.astype(dict.fromkeys(columns, float) | {"module": TEXT, "depth": "int64", "calls": "int64"})
     work = table.pop("flops")
     share = table["total_s"] / (nodes["total_s"].sum() or np.nan)
     return table.assign(share=share, per_run_s=table["total_s"] / runs, flops=work.where(work > 0) / runs)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from perflab.core.frames import TEXT
 from perflab.core.span_log import USER
 from perflab.timeline.nesting import by_lane, nest, uncovered_starts
 from perflab.timeline.record import PHASES, Usage
@@ -64,7 +65,7 @@ def overview(source: Source) -> pd.DataFrame:
     events = source.events[[*LANE, "category", "start_s", "duration_s", "self_s"]]
     events = events[events["category"] != "step"]
     keys = [*source.by, "category"]
-    groups = events.assign(merged=_new_time(events, keys)).groupby(keys, sort=False)
+    groups = events.assign(merged=_new_time(events, keys)).groupby(keys, sort=False, observed=True)
     table = groups.agg(calls=("merged", "size"), total_s=("merged", "sum"), self_s=("self_s", "sum")).reset_index()
     return _with_rest(table.sort_values("total_s", ascending=False, kind="stable"), "category", events, source)
 
@@ -74,14 +75,14 @@ def phases(source: Source) -> pd.DataFrame:
     events = source.events
     pieces = _innermost_pieces(events[events["category"].isin(PHASES)]).rename(columns={"category": "phase"})
     keys = [*source.by, "phase"]
-    table = pieces.assign(total_s=_new_time(pieces, keys)).groupby(keys)["total_s"].sum().reset_index()
+    table = pieces.assign(total_s=_new_time(pieces, keys)).groupby(keys, observed=True)["total_s"].sum().reset_index()
     table = _with_rest(table.sort_values("phase", key=lambda each: each.map(PHASES.index)), "phase", pieces, source)
     steps = source.tables.get("steps")
     if steps is not None and (count := steps.loc[steps["state"] == "recorded", "step"].nunique()):
         table["per_step_s"] = table["total_s"] / count
     work = events[events["on_device"] & (events["category"] != "annotation")]
     if len(work) and not source.by:
-        launched = work.groupby(work["phase"].astype("str").replace("", UNATTRIBUTED))["duration_s"].sum()
+        launched = work.groupby(work["phase"].astype(TEXT).replace("", UNATTRIBUTED))["duration_s"].sum()
         table["device_s"] = table["phase"].map(launched).fillna(0.0)
     return table
 
@@ -94,7 +95,7 @@ def communication(source: Source) -> pd.DataFrame:
         start, end = _computing(source.events[source.events["worker"] == worker], talk)
         edges = np.column_stack([start, end]).ravel() if len(start) else [0.0]
         computed = np.append(0, np.repeat(np.cumsum(end - start), 2)[:-1]) if len(start) else [0.0]
-        for key, own in talk.groupby(keys):
+        for key, own in talk.groupby(keys, observed=True):
             until = (own["start_s"] + own["duration_s"]).to_numpy()
             since = uncovered_starts(own["start_s"], until)
             overlap = (np.interp(until, edges, computed) - np.interp(since, edges, computed)).sum()
@@ -117,7 +118,7 @@ def memory(source: Source) -> pd.DataFrame:
         "freed_bytes": -changes["bytes"].clip(upper=0),
     }
     groups = changes.assign(**parts, peak=changes["in_use_bytes"].where(taken)).groupby(
-        [*source.by, "device", "name"], sort=False
+        [*source.by, "device", "name"], sort=False, observed=True
     )
     table = groups.agg(**{key: (key, "sum") for key in parts}, peak_bytes=("peak", "max")).reset_index()
     return table.sort_values("allocated_bytes", ascending=False, kind="stable", ignore_index=True)
@@ -130,7 +131,7 @@ def cpu(source: Source) -> pd.DataFrame:
     usage = usage[usage["tid"].notna() == bool(source.by)]
     usage["busy_s"] = usage["machine_busy"] * usage["wall_s"]
     keys = source.by or ["pid"]
-    groups = usage.astype(dict.fromkeys(keys, "int64")).groupby(keys)
+    groups = usage.astype(dict.fromkeys(keys, "int64")).groupby(keys, observed=True)
     table = groups[["cpu_s", "wall_s", "busy_s"]].sum(min_count=1).assign(cores=groups["cores"].max()).reset_index()
     used = table["cpu_s"] / table["wall_s"]
     table = table.assign(
@@ -151,7 +152,7 @@ def _by_name(events: pd.DataFrame, by: list[str], **more: tuple[str, str]) -> pd
         counted[loose] = _new_time(events if loose.all() else events[loose], [*LANE, "name", "category"])
     table = (
         events.assign(counted=counted)
-        .groupby(keys, sort=False)
+        .groupby(keys, sort=False, observed=True)
         .agg(
             calls=("counted", "size"),
             total_s=("counted", "sum"),
@@ -166,7 +167,7 @@ def _by_name(events: pd.DataFrame, by: list[str], **more: tuple[str, str]) -> pd
 def _new_time(events: pd.DataFrame, keys: list[str]) -> Any:
     """The part of each event that no earlier one with the same keys covers."""
     start, duration = events["start_s"].to_numpy(), events["duration_s"].to_numpy()
-    group = events.groupby(keys, sort=False).ngroup().to_numpy() if keys else None
+    group = events.groupby(keys, sort=False, observed=True).ngroup().to_numpy() if keys else None
     return (duration - (uncovered_starts(start, start + duration, group) - start)).clip(0).round(9)
 
 
@@ -182,7 +183,7 @@ def _with_rest(table: pd.DataFrame, label: str, events: pd.DataFrame, source: So
     rest = rest.assign(**{label: UNATTRIBUTED}, total_s=rest["total_s"].fillna(0).clip(lower=0).round(9))
     if "calls" in table:
         rest = rest.assign(calls=0, self_s=rest["total_s"])
-    table = pd.concat([table.astype({label: "str"}), rest], ignore_index=True)
+    table = pd.concat([table.astype({label: TEXT}), rest], ignore_index=True)
     return table.assign(share=table["total_s"] / source.wall_s)
 
 
@@ -197,7 +198,7 @@ def _innermost_pieces(events: pd.DataFrame) -> pd.DataFrame:
     lanes, cuts = lanes[in_turn], cuts[in_turn]
     owner = nest(lane[order], start[order], end[order]).innermost(lanes[:-1], cuts[:-1])
     held = owner >= 0
-    pieces = events[[*LANE, "category"]].take(order[owner[held]]).astype({"category": "str"})
+    pieces = events[[*LANE, "category"]].take(order[owner[held]]).astype({"category": TEXT})
     pieces = pieces.assign(start_s=cuts[:-1][held] / 1e9, duration_s=np.diff(cuts)[held] / 1e9)
     return pieces.sort_values("start_s", kind="stable")
 

@@ -8,7 +8,9 @@ import pandas as pd
 from perflab.accuracy.comparison import NOT_CHECKED
 from perflab.core import checks
 from perflab.core.errors import PerflabError
+from perflab.core.frames import TEXT
 from perflab.core.machine import cpu_by_thread, usable_cores
+from perflab.core.pandas_options import usual_pandas_options
 from perflab.core.progress import Progress
 from perflab.core.result import Result
 from perflab.core.snippet import Snippet, require_callable
@@ -40,6 +42,7 @@ async def race_code(
         require_callable(sync, "sync")
     contenders = await _contenders(kind, code)
 
+    @usual_pandas_options()
     def finish() -> None:
         spinning = len(race.ledger.running) > 1 and _threads_still_spin()
         threads = _busy_threads(cpu_before, race.ledger.spent_s)
@@ -74,7 +77,7 @@ def _add_doubts(result: Result, race: CodeRace) -> list[str]:
     base = frame["variant"].iloc[0]
     clauses = [[each.clause for each in caveats if {name, base} & set(each.variants)] for name in frame["variant"][1:]]
     frame["outputs"] = [race.values.statuses.get(name, NOT_CHECKED) for name in frame["variant"]]
-    frame["caveat"] = pd.array([None, *(" and ".join(each) or None for each in clauses)], dtype="str")
+    frame["caveat"] = pd.array([None, *(" and ".join(each) or None for each in clauses)], dtype=TEXT)
     return [each.finding for each in caveats]
 
 

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 
 from perflab.commands.syntax.definition import current_call
 from perflab.core.interrupts import unbroken
+from perflab.core.pandas_options import usual_pandas_options
 from perflab.core.paths import without_home
 from perflab.core.result import Result
 from perflab.core.settings import own_settings
@@ -17,8 +18,10 @@ from perflab.core.text import whole_text
 def keep(result: Result, name: str | None) -> Result:
     from perflab.commands.syntax.spelling import spell
     from perflab.core.environment import describe_machine, describe_versions
+    from perflab.core.frames import with_text_columns
     from perflab.store.history import history
 
+    result.tables = {title: with_text_columns(table) for title, table in result.tables.items()}
     result.name = whole_text(name or result.name)
     result.meta["versions"] = describe_versions() | result.meta.get("versions", {})
     result.meta["machine"] = describe_machine()
@@ -28,7 +31,8 @@ def keep(result: Result, name: str | None) -> Result:
         with contextlib.suppress(Exception):
             line = without_home(call.typed) if call.typed else spell(call.command.name, call.values)
             result.meta["command"] = whole_text(line)
-    history.add(result)
+    with usual_pandas_options():
+        history.add(result)
     return result
 
 

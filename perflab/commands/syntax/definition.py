@@ -11,6 +11,7 @@ from typing import Any, Literal, ParamSpec, TypeVar
 from perflab.core.awaiting import drive
 from perflab.core.files import naming_lost_folder
 from perflab.core.interrupts import InterruptGuard
+from perflab.core.pandas_options import usual_pandas_options
 from perflab.core.settings import own_settings
 
 P = ParamSpec("P")
@@ -97,10 +98,12 @@ in_program: ContextVar[bool] = ContextVar("perflab_program", default=False)
 def calling(call: Call) -> Iterator[None]:
     """Every door runs a command in this block. A result that is kept inside it notes how to repeat the call."""
     token = current_call.set(call)
+    runs_users_code = call.command.code or call.command.recorder
     try:
         # An error in the user's code stays their own.
         naming = contextlib.nullcontext() if call.command.code else naming_lost_folder(f"`{call.command.name}`")
-        with InterruptGuard(), own_settings(), naming:
+        pandas = contextlib.nullcontext() if runs_users_code else usual_pandas_options()
+        with InterruptGuard(), own_settings(), naming, pandas:
             yield
     finally:
         current_call.reset(token)

@@ -1,10 +1,13 @@
 """Downloads from the Hugging Face hub, into its usual cache."""
 
 import contextlib
+import inspect
 import io
 import posixpath
+import re
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 from tqdm import tqdm
 
@@ -14,19 +17,21 @@ from perflab.engines.registry import own_engine
 from perflab.graph.external_data import external_files, may_have_external_weights
 from perflab.graph.files import read_model
 
+_ADDRESS = re.compile(
+    r"(?:(?P<type>model|dataset|space|kernel)s/)?+(?!buckets/)(?P<repository>[^/@]+/[^/@]+)"
+    r"(?:@(?P<revision>(?>refs/pr/\d+|refs/convert/[\w.-]+|[^/]+)))?/(?P<file>[^/]+(?:/[^/]+)*)"
+)
+
 
 def download(address: str, progress: Progress) -> Path:
     """Fetch `[TYPE/]OWNER/REPO[@REVISION]/FILE` and the files that hold its weights."""
     try:
-        from huggingface_hub import parse_hf_uri
+        import huggingface_hub  # noqa: F401
     except ImportError:
         raise missing_extra("An hf:// address", "hub") from None
-    place = None
-    with contextlib.suppress(ValueError):
-        place = parse_hf_uri(f"hf://{address}")
-    if place is None or not place.path_in_repo or place.type == "bucket":
+    if not (place := _ADDRESS.fullmatch(address)):
         raise PerflabError(f"'hf://{address}' names no file in a repository. Write it as hf://OWNER/REPO/FILE.")
-    path = _fetch(place, file := place.path_in_repo, progress)
+    path = _fetch(place, file := place["file"], progress)
     if path.suffix.lower() == ".onnx" and may_have_external_weights(path):
         for location in external_files(read_model(path, need_weights=False)):
             _fetch(place, posixpath.normpath(posixpath.join(posixpath.dirname(file), location)), progress)
@@ -37,10 +42,10 @@ def download(address: str, progress: Progress) -> Path:
     return path
 
 
-def _fetch(place: Any, file: str, progress: Progress) -> Path:
+def _fetch(place: re.Match[str], file: str, progress: Progress) -> Path:
     from huggingface_hub import constants, errors, hf_hub_download
 
-    repository, revision = place.id, place.revision
+    repository, revision = place["repository"], place["revision"] and unquote(place["revision"])
     done = 0.0
 
     class Bar(tqdm):  # type: ignore[type-arg]
@@ -57,9 +62,11 @@ def _fetch(place: Any, file: str, progress: Progress) -> Path:
             done = max(done, self.n / (self.total or self.n or 1))
             progress.show(done, f"downloading {file}")
 
+    # Before 1.1 the hub takes no bar, and draws its own.
+    bar: dict[str, Any] = {"tqdm_class": Bar} if "tqdm_class" in inspect.signature(hf_hub_download).parameters else {}
     telemetry_was_off, constants.HF_HUB_DISABLE_TELEMETRY = constants.HF_HUB_DISABLE_TELEMETRY, True
     try:
-        return Path(hf_hub_download(repository, file, repo_type=place.type, revision=revision, tqdm_class=Bar))
+        return Path(hf_hub_download(repository, file, repo_type=place["type"] or "model", revision=revision, **bar))
     except errors.LocalEntryNotFoundError:
         cause = "the hub can't be reached or refused it, and the file is not in the local cache"
     except errors.GatedRepoError:
