@@ -28,7 +28,7 @@ def race_result(kind: str, outcome: Outcome, lineup: WorkerLineup, ground: Groun
     result = outcome.result(kind, short_label(plan.model), wrong)
     _add_model_figures(result, lineup, effects, ground.reference)
     versions = [shop.versions.get(each.variant.version_key) for each in entrants.values()]
-    result.frame["engine_version"] = pd.array(versions, dtype="str")
+    result.frame["engine_version"] = pd.array(versions, dtype=TEXT)
     result.findings += shop.staging.notes
     result.tables["logs"] = logs_table(shop.staging.logs | {name: each.log for name, each in entrants.items()})
     result.meta |= {"model": label(plan.model), "versions": shop.versions}
