@@ -110,7 +110,9 @@ class Expected:
             error = max(error, LEAST_LABEL_ERROR)
         most = max(limit.tolerance, tied // 2 / self._places * limit.follows_noise)
         if error > most:
-            return Comparison(error, most, f"{self.title} differs {self._where(wrong, wrong)}")
+            return Comparison(
+                error, most, f"{self.title} differs" + f" {self._where(wrong, wrong)}" * (self._places > 1)
+            )
         all_ties = tied > UNSTABLE * self._places
         return Comparison(error, most, gaps=(f"rounding alone changes the labels in {self.title}",) * all_ties)
 

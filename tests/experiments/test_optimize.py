@@ -101,7 +101,7 @@ def rename(model):
     ("function", "message"),
     [
         (to_abs, "'bad' breaks the model: the output 'y' differs by .* Nothing was written"),
-        (fix_the_batch, "'bad' breaks the model: the output 'y' differs in shape.* at x 2x4"),
+        (fix_the_batch, "'bad' breaks the model: at x 2x4, the output 'y' differs in shape"),
         (rename, "'bad' changed the names"),
         (lambda model: 1 / 0, "'bad' failed: ZeroDivisionError"),
         (lambda model: ctypes.string_at(0), "'bad' failed.*SIGSEGV"),
@@ -176,7 +176,7 @@ def test_external_weights_stay_external_and_the_originals_are_safe(transformer):
     perflab.optimize("snapshot/m.onnx", output="out.onnx")
     assert Path("out.onnx").stat().st_size < Path("out.onnx.data").stat().st_size / 10
     assert_same(onnx.load(transformer), onnx.load("out.onnx"), [FEED], 1e-6)
-    for output, message in (("blobs/out.onnx", "holds the original's weights"), ("snapshot/m.onnx", "model itself")):
+    for output, message in (("blobs/out.onnx", "is the original's weights"), ("snapshot/m.onnx", "model itself")):
         with pytest.raises(PerflabError, match=message):
             perflab.optimize("blobs/m.onnx", output=output, verify=False)
 

@@ -80,7 +80,7 @@ def test_one_of_several_must_be_picked_by_name():
     kinds = of_every_kind()
     perflab.export("two.json", [kinds["profile"], kinds["compare"]])
     assert perflab.load("two.json", name="race").id == kinds["compare"].id
-    with pytest.raises(PerflabError, match="They are: '<script>', 'race'"):
+    with pytest.raises(PerflabError, match=r"They are: '<script>' \(profile, \w{12}\), 'race'"):
         perflab.load("two.json", name="rice")
     with pytest.raises(PerflabError, match=r"two\.json holds 2 results"):
         perflab.diff("two.json", "two.json")

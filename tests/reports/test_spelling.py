@@ -134,8 +134,10 @@ def test_a_result_made_inside_another_command_keeps_its_own_line():
     assert "command" not in perflab.load("block").meta
 
 
-def test_a_small_variable_is_shown_with_its_value():
+def test_inputs_are_shown_as_their_variable_and_never_as_values():
     given = {"x": [1, 2]}
     line = spell("run", {"model": "m.onnx", "inputs": given}, {"feed": given})
-    assert line == "%perflab run m.onnx --inputs feed  # feed = {'x': [1, 2]}"
+    assert line == "%perflab run m.onnx --inputs feed"
+    assert "2" not in spell("run", {"model": "m.onnx", "inputs": given}, {})
+    assert "2" not in spell("sweep", {"spec": {"models": "m.onnx", "inputs": given}}, {})
     assert parsed(line, {"feed": given})["inputs"] is given

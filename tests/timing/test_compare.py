@@ -44,7 +44,7 @@ def test_the_frame_and_the_raw_samples():
     assert list(samples[~samples["warmup"]].groupby("variant")["time_s"].median()) == pytest.approx(
         list(result.frame["median_s"])
     )
-    assert "'two' and 'one' return different values (2 and 1)" in result.findings[0]
+    assert "'two' and 'one' return different values: the value differs." in result.findings[0]
 
 
 @pytest.mark.parametrize("enabled", [True, False])

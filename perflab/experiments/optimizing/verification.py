@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from perflab.accuracy.comparison import Comparison, worst_of
+from perflab.accuracy.comparison import Comparison, over_cases
 from perflab.core.errors import PerflabError
 from perflab.engines.host import Host
 from perflab.engines.protocol import Engine, InputSpec, Settings
@@ -51,13 +51,13 @@ class Verifier:
         if self.reference is None:
             return Comparison()
         self.by_case = self._cases(file, self.engine.unoptimised)
-        found = worst_of(self.by_case)
+        found = over_cases(self.by_case)
         if may_be_float16:
             found = with_true_float16(found, file, self.reference, self.shop, self.engine.libraries)
         defaults = Settings(options=self.engine.libraries)
-        if found.differs or not (optimised := worst_of(self._cases(file, defaults))).differs:
+        if found.differs or not (optimised := over_cases(self._cases(file, defaults))).differs:
             return found
-        original = worst_of(self._cases(self.source, defaults))
+        original = over_cases(self._cases(self.source, defaults))
         if not original.differs or (optimised.error == math.inf and original.error < math.inf):
             return optimised.on(f"with {self.engine.name}'s own passes on")
         finding = (
