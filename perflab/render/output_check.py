@@ -28,7 +28,7 @@ def rows_in_words(frame: pd.DataFrame) -> str:
     if right:
         figure = "metric" if "metric" in frame else "max_error"
         worst = max(right, key=lambda row: row[figure])
-        subject = "Outputs" if len(right) == len(rows) else "The other outputs"
+        subject = "Outputs" if len(right) == len(rows) else "The other rows' outputs"
         said.append(_match(subject, worst[figure], worst.get("error_limit"), figure.replace("_", " ")))
     return " ".join(said)
 

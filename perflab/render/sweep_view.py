@@ -32,7 +32,7 @@ def sweep_view(result: Result) -> Layout:
     blocks: list[Block] = [Table([each for each in columns if any(cell.text for cell in each.cells)], note=more)]
     if {"shape", "batch"} & set(axes) and frame["median_s"].notna().any():
         blocks.append(Image("Scaling", lambda: _picture(result)))
-    context = engines_of(result) if result.meta["versions"] else []
+    context = engines_of(result) if result.meta.get("versions") else []
     lead = f"{_lead(frame)} {rows_in_words(frame)}".strip()
     return Layout([*context, units.counted(len(result.tables["hosts"]), "host")], lead, blocks)
 

@@ -77,7 +77,7 @@ class Caveats:
             if caveat := self._changed_data(name, factor >= _SLOW_FIRST_WITH_A_CHANGE):
                 caveats.append(caveat)
             elif watched.cache_hit:
-                caveats.append(_cached(name, f"is answered from the cache of `{watched.cache_hit}`"))
+                caveats.append(_cached(name, f"is answered from the cache of {watched.cache_hit}()"))
             elif factor >= _SLOW_FIRST and median < rival < 2 * first:
                 caveats.append(_slow_first(name, factor))
             elif (
@@ -98,7 +98,7 @@ class Caveats:
                 others = " and ".join(repr(each) for each in users if each != name)
                 return Caveat(
                     tuple(users),
-                    f"{name!r} changes `{what}`",
+                    f"{name!r} changes {what}",
                     f"{name!r} changes `{what}` in place, so after its first call it{f' and {others}' * bool(others)} "
                     "ran on other data than at the start. Make a fresh copy in each call, and in every variant.",
                 )

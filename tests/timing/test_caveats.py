@@ -41,7 +41,7 @@ class Holder:
 )
 def test_a_change_to_shared_data_is_noticed(data, change):
     (clause,) = clauses({"reads": lambda: id(data), "writes": lambda: change(data)})
-    assert clause.startswith("'writes' changes `data")
+    assert clause.startswith("'writes' changes data")
 
 
 def test_copies_and_output_buffers_are_fair():
@@ -58,7 +58,7 @@ def test_a_cache_is_noticed_though_it_was_filled_before():
 
     total(5)
     assert clauses({"plain": lambda: 10, "cached": lambda: total(5)}) == [
-        "'cached' is answered from the cache of `total`"
+        "'cached' is answered from the cache of total()"
     ]
     assert not clauses({"plain": lambda: 10, "cleared": lambda: (total.cache_clear(), total(5), total(5))})
 
@@ -80,8 +80,8 @@ def test_a_slow_first_call_matters_only_if_it_would_undo_the_lead():
 def test_the_caveat_stands_beside_the_verdict_and_other_values_come_first():
     xs = list(range(2000, 0, -1))
     result = perflab.compare({"copy": lambda: sorted(xs)[:2], "in place": lambda: xs.sort() or xs[:3]}, budget=0.01)
-    assert result.frame.loc[1, ["outputs", "caveat"]].tolist() == ["differ", "'in place' changes `xs`"]
+    assert result.frame.loc[1, ["outputs", "caveat"]].tolist() == ["differ", "'in place' changes xs"]
     result.frame.loc[1, ["verdict", "ratio", "ratio_low", "ratio_high"]] = "faster", 0.5, 0.49, 0.51
     lead = " ".join(str(result).split("\n\n")[1].split())
     assert lead.startswith("The values differ")
-    assert lead.endswith("as fast as 'copy', but 'in place' changes `xs`.")
+    assert lead.endswith("as fast as 'copy', but 'in place' changes xs.")
