@@ -25,10 +25,10 @@ from benchmarks.seeded.subjects import FOLDER, Subject, plain_outputs, subjects
 from perflab.accuracy.comparison import DIFFER, MATCH, NOT_CHECKED, Comparison
 from perflab.accuracy.fingerprints import Fingerprint, compare_fingerprints
 from perflab.experiments.checking.reference import Terms
-from perflab.experiments.racing.ground import Ground, RacePlan
+from perflab.experiments.racing.fixture import Fixture, RacePlan
 from perflab.experiments.variants import resolve_variants
 from perflab.experiments.workshop import open_workshop
-from perflab.timing.ledger import Ledger
+from perflab.timing.measurements import Measurements
 
 _FAULTS_EACH, _STORED_EVERY, _MOST_DRAWS = 40, 3, 400
 _CHANGED = 0.01
@@ -40,25 +40,25 @@ _FAILED = "failed"
 class Judge:
     """What `run` does with a variant before it times it."""
 
-    ground: Ground
+    fixture: Fixture
     outputs: Any = None
 
     def __call__(self, setup: dict[str, Any]) -> tuple[str, bool]:
         """perflab's word on the outputs, and whether Polygraphy passes them. Those of the first input are kept."""
-        (variant,) = resolve_variants({"model": self.ground.plan.model}, {"variant": setup})
-        entrant, ledger, seen = self.ground.ready(variant), Ledger(["variant"], by_process=True), []
-        lineup = self.ground.lineup({"variant": entrant}, ledger)
-        lineup.judge = lambda entrant, outputs: seen.append(outputs[0]) or self.ground.judge(entrant, outputs)  # type: ignore[func-returns-value]
+        (variant,) = resolve_variants({"model": self.fixture.plan.model}, {"variant": setup})
+        prepared, measurements, seen = self.fixture.ready(variant), Measurements(["variant"], by_process=True), []
+        group = self.fixture.group({"variant": prepared}, measurements)
+        group.judge = lambda prepared, outputs: seen.append(outputs[0]) or self.fixture.judge(prepared, outputs)  # type: ignore[func-returns-value]
         # One whose outputs have other shapes is refused as another model.
         with contextlib.suppress(perflab.PerflabError):
-            list(lineup(["variant"]))
+            list(group(["variant"]))
         if not seen:
             return _FAILED, False
-        _log(entrant.comparison or Comparison())
-        assert self.ground.reference is not None
+        _log(prepared.comparison or Comparison())
+        assert self.fixture.reference is not None
         self.outputs = list(seen[0].values())
-        return entrant.comparison.status if entrant.comparison else DIFFER, _peer_passes(
-            self.ground.reference.outputs, seen[0]
+        return prepared.comparison.status if prepared.comparison else DIFFER, _peer_passes(
+            self.fixture.reference.outputs, seen[0]
         )
 
 
@@ -67,7 +67,7 @@ def _judge(subject: Subject, real: bool = False) -> Iterator[Judge]:
     inputs, shapes = (subject.real, None) if real else (None, subject.shapes)
     plan = RacePlan(subject.file, resolve_variants({"model": subject.file}, None), inputs, shapes, terms=Terms())
     with open_workshop("run", 600) as shop:
-        yield Judge(Ground(plan, shop))
+        yield Judge(Fixture(plan, shop))
 
 
 def _log(found: Comparison, how: str = "") -> None:
@@ -113,7 +113,7 @@ def _stored_catches(subject: Subject, file: Path, baseline: Sequence[Fingerprint
     """What `check` does when the baseline's model is gone. A gap fails it too."""
     try:
         with _judge(replace(subject, file=file)) as judge:
-            reference = judge.ground.reference
+            reference = judge.fixture.reference
             assert reference is not None
             found = compare_fingerprints(baseline, reference.fingerprints(), reference.limit)
     except perflab.PerflabError:
@@ -125,8 +125,8 @@ def _stored_catches(subject: Subject, file: Path, baseline: Sequence[Fingerprint
 def _faults(subject: Subject, count: int) -> Counter[str]:
     tally = Counter[str]()
     with tempfile.TemporaryDirectory() as folder, _judge(subject) as judge:
-        assert judge.ground.reference is not None
-        baseline = judge.ground.reference.fingerprints()
+        assert judge.fixture.reference is not None
+        baseline = judge.fixture.reference.fingerprints()
         for number, (kind, file) in enumerate(itertools.islice(_planted(subject, Path(folder)), count)):
             status, peer_passes = judge({"model": file})
             tally.update({"all": 1, kind: 1, "caught": status in (DIFFER, _FAILED), "peer": not peer_passes})

@@ -41,20 +41,22 @@ class Ratio(NamedTuple):
 class Timings:
     """Each code defines `run(inputs)`. One that fails is left out. The inputs are in inputs.npz."""
 
-    def __init__(self, codes: dict[str, str], heats: int, rounds: int) -> None:
-        self.heats = [self._heat(codes, rounds) for _ in range(heats)]
+    def __init__(self, codes: dict[str, str], process_runs: int, rounds: int) -> None:
+        self.process_runs = [self._process_run(codes, rounds) for _ in range(process_runs)]
         self.outputs = {
-            name: list(np.load(f"out{n}.npz").values()) for n, name in enumerate(codes) if name in self.heats[0]
+            name: list(np.load(f"out{n}.npz").values()) for n, name in enumerate(codes) if name in self.process_runs[0]
         }
 
     def ratio(self, name: str, base: str) -> Ratio:
-        """With a 95% interval over the heats."""
-        logs = [median(math.log(a / b) for a, b in zip(each[name], each[base], strict=True)) for each in self.heats]
+        """With a 95% interval over the process runs."""
+        logs = [
+            median(math.log(a / b) for a, b in zip(each[name], each[base], strict=True)) for each in self.process_runs
+        ]
         reach = stats.t.ppf(0.975, len(logs) - 1) * stdev(logs) / math.sqrt(len(logs)) if len(logs) > 1 else math.nan
         return Ratio(*(math.exp(fmean(logs) + each) for each in (0, -reach, reach)))
 
     @staticmethod
-    def _heat(codes: dict[str, str], rounds: int) -> dict[str, list[float]]:
+    def _process_run(codes: dict[str, str], rounds: int) -> dict[str, list[float]]:
         with contextlib.ExitStack() as stack:
             started = {}
             for number, (name, code) in enumerate(codes.items()):

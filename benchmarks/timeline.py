@@ -71,7 +71,7 @@ def summaries(rounds: int) -> Iterator[Figure]:
     events = units.counted(len(result.tables["events"]), "event")
     yield Figure(f"`key_averages()` over all summaries, {events}", f"{ratio:.1f} ({text})", "at least 5", ratio >= 5)
     measured = f"{max(errors):.4%}, over {len(result.tables['operators'])} operators"
-    yield Figure("largest difference in an operator's total or own time", measured, "at most 1%", max(errors) <= 0.01)
+    yield Figure("largest difference in an operator's total or self time", measured, "at most 1%", max(errors) <= 0.01)
 
 
 def loading(rounds: int) -> Iterator[Figure]:

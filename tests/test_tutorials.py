@@ -10,7 +10,7 @@ MOST_BYTES = 400_000
 # What the prose says of an output, by the notebook's number. It must hold in the stored outputs and in fresh ones.
 CLAIMS = {
     "01": [r"'off ConvBNFusion' changed nothing"],
-    "02": [r"token_id \(.*\) has the most time of its own", r"list\.index \(.*\) has the most time of its own"],
+    "02": [r"token_id \(.*\) has the most self time", r"list\.index \(.*\) has the most self time"],
     "03": [r"'int16' and 'int64' return different values"],
     "04": [r"On \d inputs, outputs match"],
     "05": [r"On \d inputs, outputs match", r"'erf_to_tanh'"],

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Hashable
 
 from perflab.engines.protocol import Shapes
-from perflab.graph.dataflow import Dataflow, Step, decide_views
+from perflab.graph.dataflow import Dataflow, Operation, decide_views
 from perflab.graph.report import Plan
 from perflab_paddle import pir
 from perflab_paddle.signature import bytes_of
@@ -44,7 +44,7 @@ def inplace_views(program: pir.Program, shapes: Shapes) -> Plan:
 
 
 def _dataflow(block: pir.Json, sizes: dict[Hashable, int], fixed: set[int]) -> Dataflow:
-    steps: list[Step] = []
+    steps: list[Operation] = []
     inputs, outputs = {argument["#"] for argument in block["args"]}, set()
     for op in block["ops"]:
         kind, reads, writes = pir.kind_of(op), pir.reads(op), pir.writes(op)
@@ -56,7 +56,7 @@ def _dataflow(block: pir.Json, sizes: dict[Hashable, int], fixed: set[int]) -> D
             nested = (inner for body in pir.bodies(op) for each in pir.blocks_from(body) for inner in each["ops"])
             captured = tuple(value for inner in nested for value in pir.reads(inner))
             name = f"{pir.text_of(op, 'struct_name')}{kind}_{next(iter(writes), len(steps))}"
-            steps.append(Step(name, kind, tuple(reads), tuple(writes), is_view(op), captured))
+            steps.append(Operation(name, kind, tuple(reads), tuple(writes), is_view(op), captured))
     return Dataflow(tuple(steps), inputs, fixed, outputs, sizes)
 
 

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any, Self, TypeVar
 
 from perflab.core.errors import summarise
-from perflab.core.interrupts import unbroken
+from perflab.core.interrupts import defers_interrupts
 from perflab.core.lifetime import die_with
 
 T = TypeVar("T")
@@ -39,7 +39,7 @@ class Apart:
     def __exit__(self, *exception: object) -> None:
         self._stop()
 
-    @unbroken
+    @defers_interrupts
     def start(self) -> subprocess.Popen[bytes]:
         """Ahead of a call, so that Python starts up meanwhile."""
         self._process = self._process or _start()

@@ -7,7 +7,7 @@ import numpy as np
 
 from perflab.binary.elf import LTO
 from perflab.binary.graph_report import some
-from perflab.binary.levels import Ledger
+from perflab.binary.levels import Inventory
 from perflab.binary.question import Question
 from perflab.binary.reading import Reading
 from perflab.binary.subject import Subject
@@ -23,10 +23,10 @@ _NEEDS = {
 }
 
 
-def caveats(ledger: Ledger, subject: Subject, question: Question, meta: Mapping[str, Any]) -> Iterator[str]:
+def caveats(inventory: Inventory, subject: Subject, question: Question, meta: Mapping[str, Any]) -> Iterator[str]:
     reading = subject.reading
     yield from _notes(reading)
-    sections = ledger.labels("section")
+    sections = inventory.labels("section")
     if LTO in sections.texts(np.unique(sections.codes)):
         yield "It was built with -flto, and holds the compiler's own form of the code. Measure what is linked from it."
     if reading.stripped and meta["code_bytes"]:
@@ -41,7 +41,9 @@ def caveats(ledger: Ledger, subject: Subject, question: Question, meta: Mapping[
         yield "It is stripped, and has no sections of code to go by. `--by segment` shows what is loaded."
     elif meta["code_bytes"] - meta["covered_code_bytes"] > max(_MUCH_BYTES, meta["code_bytes"] / 5):
         yield f"Symbols cover {units.percent(meta['covered_code_bytes'] / meta['code_bytes'])} of the code."
-    gaps = int(ledger.file_bytes[(ledger.labels("segment").codes > 0) & (ledger.labels("section").codes == 0)].sum())
+    gaps = int(
+        inventory.file_bytes[(inventory.labels("segment").codes > 0) & (inventory.labels("section").codes == 0)].sum()
+    )
     if meta["code_bytes"] and gaps > max(_MUCH_BYTES, meta["file_bytes"] / 50):
         yield f"{units.size(gaps)} is in no section: padding, or old tables that a tool such as patchelf left behind."
     if {"symbol", "namespace", "template", "group"} & set(question.by):
@@ -50,10 +52,10 @@ def caveats(ledger: Ledger, subject: Subject, question: Question, meta: Mapping[
         if "PE" in reading.formats:
             yield "A PE file has no symbols with sizes, so its bytes are unattributed."
     for level in question.by:
-        if level in _NEEDS and not ledger.labels(level).codes.any():
+        if level in _NEEDS and not inventory.labels(level).codes.any():
             yield f"There is nothing to break down by {level}: that takes {_NEEDS[level]}."
     if question.groups:
-        labels = ledger.labels("group")
+        labels = inventory.labels("group")
         if unused := [name for name in question.groups if name not in labels.texts(np.unique(labels.codes))]:
             yield f"No name falls in {some(unused)}. A name goes to the first group whose pattern is found in it."
     if graph := subject.graph:

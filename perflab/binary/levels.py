@@ -36,7 +36,7 @@ class Labels:
         return Labels(merged[codes + 1], lambda chosen: distinct[chosen].tolist())
 
 
-class Ledger:
+class Inventory:
     """Pieces, and their labels at each level as these are asked for. `notes` gathers what a reader should know."""
 
     def __init__(self, pieces: Pieces, apart: Apart, groups: Mapping[str, str] | None = None, depth: int = 2) -> None:

@@ -11,7 +11,7 @@ from perflab.binary.apart import Apart
 from perflab.binary.caveats import base_caveats, caveats
 from perflab.binary.difference import change_findings
 from perflab.binary.graph_report import graph_report
-from perflab.binary.levels import LEFTOVER, Ledger
+from perflab.binary.levels import LEFTOVER, Inventory
 from perflab.binary.pieces import joined, labelled
 from perflab.binary.question import DEFAULT, Question
 from perflab.binary.reading import Reading
@@ -44,14 +44,14 @@ def size_result(path: object, question: Question, base: object = None, models: M
 
 def _result(subject: Subject, old: Subject | None, question: Question, apart: Apart) -> Result:
     graph_tables, answers = graph_report(subject.graph, question.why, question.cuts)
-    own = both = Ledger(subject.pieces, apart, question.groups, question.depth)
+    own = both = Inventory(subject.pieces, apart, question.groups, question.depth)
     current = None
     if old:
         if not subject.kind and not old.kind:
             # Two lone files are versions of one, whatever their names.
             old.pieces = labelled(old.pieces, "file", subject.name)
         # Labelled together, the two sides agree on which scopes are classes.
-        both = Ledger(joined([subject.pieces, old.pieces]), apart, question.groups, question.depth)
+        both = Inventory(joined([subject.pieces, old.pieces]), apart, question.groups, question.depth)
         current = np.arange(len(both.names)) < len(subject.pieces)
     amounts = amounts_of(both, current)
     with ThreadPoolExecutor(1) as beside:
@@ -70,9 +70,9 @@ def _result(subject: Subject, old: Subject | None, question: Question, apart: Ap
     return Result("size", subject.name, tables | evidence | graph_tables, meta, findings + both.notes[:1])
 
 
-def _tree_levels(by: tuple[str, ...], ledger: Ledger) -> list[str]:
+def _tree_levels(by: tuple[str, ...], inventory: Inventory) -> list[str]:
     """The levels that were asked for, and below them some to drill into."""
-    outer = [level for level in ("file", "arch", "member") if ledger.count(level) > 1]
+    outer = [level for level in ("file", "arch", "member") if inventory.count(level) > 1]
     natural = ["section", "module", "namespace", "symbol"]
     if by == DEFAULT:
         return [*outer, *natural]
@@ -81,10 +81,10 @@ def _tree_levels(by: tuple[str, ...], ledger: Ledger) -> list[str]:
     return [*by, *["symbol"] * (not {"symbol", "weight"} & set(by)), *[LEFTOVER] * ("section" not in by)]
 
 
-def _side_tables(ledger: Ledger, subject: Subject) -> dict[str, pd.DataFrame]:
-    levels = {level: name for level, name in _SIDE_TABLES.items() if ledger.count(level) > (level == "file")}
+def _side_tables(inventory: Inventory, subject: Subject) -> dict[str, pd.DataFrame]:
+    levels = {level: name for level, name in _SIDE_TABLES.items() if inventory.count(level) > (level == "file")}
     tables = {
-        name: breakdown(ledger, [level], amounts_of(ledger), _ROWS_KEPT).frame.drop(columns="label")
+        name: breakdown(inventory, [level], amounts_of(inventory), _ROWS_KEPT).frame.drop(columns="label")
         for level, name in ({"section": "sections"} | levels).items()
     }
     if subject.packed and "files" in tables:
@@ -96,19 +96,19 @@ def _side_tables(ledger: Ledger, subject: Subject) -> dict[str, pd.DataFrame]:
     return tables
 
 
-def _meta(ledger: Ledger, subject: Subject, question: Question) -> dict[str, Any]:
-    code = ledger.having("role", "code")
+def _meta(inventory: Inventory, subject: Subject, question: Question) -> dict[str, Any]:
+    code = inventory.having("role", "code")
     options = {"by": list(question.by), "top": question.top, "groups": dict(question.groups), "depth": question.depth}
     options |= {"why": question.why, "cut": list(question.cuts)}
     options |= {"debug": question.debug and question.debug.name, "graph": question.graph and question.graph.name}
     return {
         "options": options,
         "input": subject.kind or ", ".join(sorted(subject.reading.formats, key=lambda name: name[0].islower())),
-        "file_bytes": int(ledger.file_bytes.sum()),
-        "vm_bytes": int(ledger.vm_bytes.sum()),
+        "file_bytes": int(inventory.file_bytes.sum()),
+        "vm_bytes": int(inventory.vm_bytes.sum()),
         "packed_bytes": subject.packed_bytes,
-        "file_count": ledger.count("file"),
-        "symbol_count": int(ledger.symbols.sum()),
-        "code_bytes": int(ledger.file_bytes[code].sum()),
-        "covered_code_bytes": int(ledger.file_bytes[code & ledger.symbols].sum()),
+        "file_count": inventory.count("file"),
+        "symbol_count": int(inventory.symbols.sum()),
+        "code_bytes": int(inventory.file_bytes[code].sum()),
+        "covered_code_bytes": int(inventory.file_bytes[code & inventory.symbols].sum()),
     }

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from perflab.binary.blob import Flags, Ints
-from perflab.binary.levels import LEFTOVER, UNATTRIBUTED, Ledger
+from perflab.binary.levels import LEFTOVER, UNATTRIBUTED, Inventory
 from perflab.binary.ranges import sums
 from perflab.core.frames import TEXT
 
@@ -27,23 +27,23 @@ class Breakdown:
     rest_largest: int
 
 
-def amounts_of(ledger: Ledger, current: Flags | None = None) -> dict[str, Ints]:
+def amounts_of(inventory: Inventory, current: Flags | None = None) -> dict[str, Ints]:
     """What each piece adds to each column. Pieces that are not `current` are of the base."""
-    values = (ledger.file_bytes, ledger.vm_bytes, ledger.named.astype(np.int64))
+    values = (inventory.file_bytes, inventory.vm_bytes, inventory.named.astype(np.int64))
     if current is None:
         return dict(zip(AMOUNTS, values, strict=True))
     sides = [value * side for side in (current, ~current) for value in values]
     return dict(zip(AMOUNTS + BASE_AMOUNTS, sides, strict=True))
 
 
-def breakdown(ledger: Ledger, levels: Sequence[str], amounts: Mapping[str, Ints], top: int) -> Breakdown:
+def breakdown(inventory: Inventory, levels: Sequence[str], amounts: Mapping[str, Ints], top: int) -> Breakdown:
     """The `top` largest rows or, with a base, the `top` that changed most, and one for the rest."""
-    keys = np.zeros(len(ledger.names), np.int64)
+    keys = np.zeros(len(inventory.names), np.int64)
     for level in levels:
-        keys, example = pairs(keys, ledger.labels(level).codes)
+        keys, example = pairs(keys, inventory.labels(level).codes)
     totals = pd.DataFrame({name: sums(keys, values, len(example)) for name, values in amounts.items()})
     chosen = ranked(totals)[:top]
-    labels = {level: ledger.labels(level).texts(ledger.labels(level).codes[example[chosen]]) for level in levels}
+    labels = {level: inventory.labels(level).texts(inventory.labels(level).codes[example[chosen]]) for level in levels}
     frame = pd.concat([pd.DataFrame(labels, dtype=TEXT), totals.iloc[chosen].reset_index(drop=True)], axis=1)
     if frame.duplicated(list(levels)).any():
         # Two mangled names can be spelt alike.
@@ -81,13 +81,13 @@ def finished(frame: pd.DataFrame, levels: Sequence[str]) -> pd.DataFrame:
     return frame
 
 
-def tree(ledger: Ledger, levels: Sequence[str], amounts: Mapping[str, Ints]) -> pd.DataFrame:
+def tree(inventory: Inventory, levels: Sequence[str], amounts: Mapping[str, Ints]) -> pd.DataFrame:
     """A row for each node: `parent` is the number of another row, or -1. Children add up to their parent."""
     amounts = {name: values for name, values in amounts.items() if name.endswith("bytes")}
-    rows, above = np.arange(len(ledger.names)), np.full(len(ledger.names), -1)
+    rows, above = np.arange(len(inventory.names)), np.full(len(inventory.names), -1)
     layers, count = [], 0
     for level in levels:
-        labels = ledger.labels(level)
+        labels = inventory.labels(level)
         keys, example = pairs(above + 1, labels.codes[rows])
         totals = pd.DataFrame({name: sums(keys, values[rows], len(example)) for name, values in amounts.items()})
         parents, codes = above[example], labels.codes[rows[example]]

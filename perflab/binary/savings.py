@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from perflab.binary.blob import Flags, Ints
-from perflab.binary.levels import Ledger
+from perflab.binary.levels import Inventory
 from perflab.binary.mangling import NO_TEMPLATE
 from perflab.binary.ranges import sums
 from perflab.binary.reading import Reading
@@ -31,12 +31,12 @@ class Saving:
 
 
 def savings(
-    ledger: Ledger, subject: Subject, training: Callable[[], Flags]
+    inventory: Inventory, subject: Subject, training: Callable[[], Flags]
 ) -> tuple[list[Saving], dict[str, pd.DataFrame]]:
     """The largest first, and the tables that go with them. `training` gives the pieces that only training needs."""
-    tables = {"templates": _templates(ledger), "repeats": _repeats(ledger)}
-    code = _code(ledger, tables, training() & ledger.symbols)
-    found = [*_tables(ledger, subject.reading), *code, *_duplicates(subject)]
+    tables = {"templates": _templates(inventory), "repeats": _repeats(inventory)}
+    code = _code(inventory, tables, training() & inventory.symbols)
+    found = [*_tables(inventory, subject.reading), *code, *_duplicates(subject)]
     found = sorted((each for each in found if each.file_bytes), key=lambda each: -each.file_bytes)
     columns = {"what": TEXT, "file_bytes": "int64", "count": "float64", "estimate": "bool"}
     summary = pd.DataFrame([[getattr(each, name) for name in columns] for each in found], columns=list(columns))
@@ -44,8 +44,10 @@ def savings(
     return found, {"savings": summary.astype(columns)} | evidence
 
 
-def _tables(ledger: Ledger, reading: Reading) -> Iterator[Saving]:
-    debug, symbols, names = (_bytes(ledger, ledger.having("role", role)) for role in ("debug", "symbols", "exports"))
+def _tables(inventory: Inventory, reading: Reading) -> Iterator[Saving]:
+    debug, symbols, names = (
+        _bytes(inventory, inventory.having("role", role)) for role in ("debug", "symbols", "exports")
+    )
     advice = "`strip --strip-debug` removes it, and `objcopy --only-keep-debug` keeps a copy apart."
     yield Saving("debug info", debug, None, False, f"Debug info takes {units.size(debug)}. {advice}")
     needed = bool(reading.objects) or "Mach-O" in reading.formats
@@ -62,8 +64,8 @@ def _tables(ledger: Ledger, reading: Reading) -> Iterator[Saving]:
         yield Saving("exported names", names, reading.exports, True, f"{sentence}: {advice}.")
 
 
-def _code(ledger: Ledger, tables: dict[str, pd.DataFrame], training: Flags) -> Iterator[Saving]:
-    size, count = _bytes(ledger, training), int(training.sum())
+def _code(inventory: Inventory, tables: dict[str, pd.DataFrame], training: Flags) -> Iterator[Saving]:
+    size, count = _bytes(inventory, training), int(training.sum())
     sentence = f"Training-only code is an estimated {units.size(size)}, in {units.counted(count, 'symbol')}"
     yield Saving("training-only code", size, count, True, f"{sentence} named for gradients, VJPs or optimisers.")
     if len(families := tables["templates"][:3]):
@@ -94,25 +96,25 @@ def _duplicates(subject: Subject) -> Iterator[Saving]:
         yield Saving("duplicate files", size, len(subject.copies), False, sentence)
 
 
-def _templates(ledger: Ledger) -> pd.DataFrame:
+def _templates(inventory: Inventory) -> pd.DataFrame:
     """`extra_bytes` is what a family takes beyond its largest symbol."""
-    labels = ledger.labels("template")
-    frame = _spread(labels.codes[ledger.symbols], ledger.file_bytes[ledger.symbols])
+    labels = inventory.labels("template")
+    frame = _spread(labels.codes[inventory.symbols], inventory.file_bytes[inventory.symbols])
     frame = frame.nlargest(_MOST_LISTED + 1, "file_bytes")
     frame.insert(0, "template", pd.array(labels.texts(frame.index.to_numpy()), TEXT))
     return frame[frame["template"] != NO_TEMPLATE].reset_index(drop=True)
 
 
-def _repeats(ledger: Ledger) -> pd.DataFrame:
+def _repeats(inventory: Inventory) -> pd.DataFrame:
     """Symbols that several members of one archive define. Local ones are distinct, whatever their names."""
-    rows = np.flatnonzero(ledger.shared & (ledger.labels("member").codes > 0))
+    rows = np.flatnonzero(inventory.shared & (inventory.labels("member").codes > 0))
     if not len(rows):
         return pd.DataFrame({"extra_bytes": np.zeros(0, np.int64)})
-    symbols = ledger.labels("symbol")
+    symbols = inventory.labels("symbol")
     # Each architecture of a fat file needs its own copy.
-    place = pairs(ledger.labels("file").codes[rows], ledger.labels("arch").codes[rows])[0]
+    place = pairs(inventory.labels("file").codes[rows], inventory.labels("arch").codes[rows])[0]
     keys, example = pairs(place, symbols.codes[rows])
-    frame = _spread(keys, ledger.file_bytes[rows]).rename(columns={"symbols": "copies"})
+    frame = _spread(keys, inventory.file_bytes[rows]).rename(columns={"symbols": "copies"})
     frame = frame[frame["copies"] > 1].sort_values("extra_bytes", ascending=False, kind="stable")
     names = symbols.texts(symbols.codes[rows[example[frame.index[:_MOST_LISTED]]]])
     frame = frame.reset_index(drop=True)
@@ -128,5 +130,5 @@ def _spread(codes: Ints, sizes: Ints) -> pd.DataFrame:
     return frame[frame["symbols"] > 0]
 
 
-def _bytes(ledger: Ledger, chosen: Flags) -> int:
-    return int(ledger.file_bytes[chosen].sum())
+def _bytes(inventory: Inventory, chosen: Flags) -> int:
+    return int(inventory.file_bytes[chosen].sum())

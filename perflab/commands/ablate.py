@@ -32,7 +32,7 @@ def ablate(
     """
     from perflab.experiments.ablation.ablate import ablate_model
     from perflab.experiments.checking.reference import Terms
-    from perflab.experiments.racing.ground import RacePlan, checked_plan
+    from perflab.experiments.racing.fixture import RacePlan, checked_plan
     from perflab.experiments.variants import one_variant
     from perflab.experiments.workshop import open_workshop
 

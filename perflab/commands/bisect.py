@@ -29,7 +29,7 @@ def bisect(
     """
     from perflab.experiments.bisection.bisect import bisect_model
     from perflab.experiments.checking.reference import Terms
-    from perflab.experiments.racing.ground import RacePlan, checked_plan
+    from perflab.experiments.racing.fixture import RacePlan, checked_plan
     from perflab.experiments.variants import one_variant
     from perflab.experiments.workshop import open_workshop
 

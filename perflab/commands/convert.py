@@ -119,7 +119,7 @@ def convert(
     As a cell magic, or given a function that takes no arguments, it times the stages of your own export code.
     If a stage fails, the error names it, and `last` gives the timings so far.
     """
-    from perflab.conversion.protocol import Wishes
+    from perflab.conversion.protocol import ExportOptions
     from perflab.conversion.routes import read_target
     from perflab.experiments.checking.reference import Terms
     from perflab.experiments.converting.convert import ConvertPlan, convert_model
@@ -140,9 +140,9 @@ def convert(
     model = model_of(model)
     profiler = _profiler(name or short_label(model)) if profile else None
     opset = None if opset is None else checks.whole("opset", opset)
-    wishes = Wishes({}, opset, checks.names(input_names), checks.names(output_names), sot)
+    options = ExportOptions({}, opset, checks.names(input_names), checks.names(output_names), sot)
     terms = Terms.checked(tolerance, check)
-    plan = ConvertPlan(model, read_target(to), inputs, shapes, output, dynamic, wishes, scratch, terms, profiler)
+    plan = ConvertPlan(model, read_target(to), inputs, shapes, output, dynamic, options, scratch, terms, profiler)
     kept: list[Result] = []
     pid = os.getpid()
     with open_workshop("convert", timeout) as shop, usual_pandas_options():

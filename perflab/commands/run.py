@@ -36,7 +36,7 @@ def run(
     in fresh worker processes, and its outputs are compared with those of the unoptimised model.
     """
     from perflab.experiments.checking.reference import Terms
-    from perflab.experiments.racing.ground import RacePlan, checked_plan
+    from perflab.experiments.racing.fixture import RacePlan, checked_plan
     from perflab.experiments.racing.race import race_models
     from perflab.experiments.variants import resolve_variants
     from perflab.experiments.workshop import open_workshop

@@ -68,7 +68,7 @@ def tune(
     """
     from perflab.experiments.checking.reference import Terms
     from perflab.experiments.feeds.samples import list_samples
-    from perflab.experiments.racing.ground import RacePlan, checked_plan
+    from perflab.experiments.racing.fixture import RacePlan, checked_plan
     from perflab.experiments.tuning.goals import Goal
     from perflab.experiments.tuning.tune import TunePlan, tune_model
     from perflab.experiments.variants import one_variant

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from perflab.conversion.probe import Probe
-from perflab.conversion.protocol import Arrays, Guard, Job, Wishes
-from perflab.conversion.routes import Step
+from perflab.conversion.protocol import Arrays, ExportOptions, Guard, Job
+from perflab.conversion.routes import Leg
 from perflab.core.errors import PerflabError, in_brief, summarise
 from perflab.engines.example import Example
-from perflab.engines.host import Host
+from perflab.engines.server import WorkerServer
 from perflab.engines.worker import Worker
 from perflab.profiling.launch import launch
 
@@ -26,11 +26,11 @@ class Chain:
     """
 
     model: Any
-    steps: Sequence[Step]
+    steps: Sequence[Leg]
     example: Example | None
-    wishes: Wishes
+    options: ExportOptions
     folder: Path
-    hire: Callable[[], Worker]
+    spawn: Callable[[], Worker]
     logs: list[str] = field(default_factory=list)
     guards: list[Guard] = field(default_factory=list)
     function: Callable[[Arrays], Arrays] | None = None
@@ -50,10 +50,10 @@ class Chain:
     def name_outputs(self, own: Sequence[str]) -> Sequence[str]:
         """In a graph, no output may have an input's name."""
         inputs = self.example.arrays if self.example else {}
-        if taken := [name for name in self.wishes.output_names if name in inputs]:
+        if taken := [name for name in self.options.output_names if name in inputs]:
             raise PerflabError(f"{taken[0]!r} names an input already. Give the output another name.")
         return checked_names(
-            self.wishes.output_names, [f"{each}_out" if each in inputs else each for each in own], "output"
+            self.options.output_names, [f"{each}_out" if each in inputs else each for each in own], "output"
         )
 
     def run(self, target: Path, outputs: Sequence[str], probe: Probe) -> None:
@@ -62,7 +62,7 @@ class Chain:
             last = step is self.steps[-1]
             file = target if last else Path(tempfile.mkdtemp(dir=self.folder), f"model{step.route.suffix}")
             with contextlib.ExitStack() as stack:
-                job = Job(model, file, self.wishes, example, outputs, probe, self._apart(stack, probe), self.guards)
+                job = Job(model, file, self.options, example, outputs, probe, self._apart(stack, probe), self.guards)
                 self.function = launch(step.route.run, job)
             model, example = file, None
 
@@ -72,7 +72,7 @@ class Chain:
         def call(function: Callable[..., Any], *arguments: object) -> Any:
             probe.stages_apart.add(probe.log.current)
             if not workers:
-                workers.append(stack.enter_context(self.hire()))
+                workers.append(stack.enter_context(self.spawn()))
                 stack.callback(lambda: self.logs.append(workers[0].log()))
             return workers[0].ask(_with_state, function, *arguments)
 
@@ -93,5 +93,5 @@ def failure(error: BaseException, stage: str) -> PerflabError:
     return PerflabError(f"The conversion failed in the stage {stage!r}: {in_brief(summarise(error))}")
 
 
-def _with_state(host: Host, function: Callable[..., Any], *arguments: object) -> Any:
+def _with_state(host: WorkerServer, function: Callable[..., Any], *arguments: object) -> Any:
     return function(vars(host).setdefault("state", {}), *arguments)

@@ -17,7 +17,7 @@ Arrays = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
-class Wishes:
+class ExportOptions:
     """What the user asked of the converted model. `dynamic` has the free axes of each input, with their names."""
 
     dynamic: Mapping[str, Mapping[int, str]] = field(default_factory=dict)
@@ -50,7 +50,7 @@ class Job:
 
     model: Any
     target: Path
-    wishes: Wishes
+    wishes: ExportOptions
     example: Example | None
     outputs: Sequence[str]
     probe: Probe
@@ -63,7 +63,7 @@ class Job:
 
 @dataclass(frozen=True)
 class Route:
-    """From one format to another. `takes` names the fields of `Wishes` that it honours.
+    """From one format to another. `takes` names the fields of `ExportOptions` that it honours.
 
     A route with no `suffix` writes no file, and `run` returns a function from arrays by name to outputs by name.
     """

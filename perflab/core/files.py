@@ -12,7 +12,7 @@ from typing import Any
 
 from perflab.core import limits
 from perflab.core.errors import PerflabError
-from perflab.core.interrupts import unbroken
+from perflab.core.interrupts import defers_interrupts
 
 
 def as_path(value: object, role: str) -> Path:
@@ -68,7 +68,7 @@ def can_be_path(value: str | os.PathLike[str]) -> bool:
     return True
 
 
-@unbroken
+@defers_interrupts
 def write_atomically(path: Path, data: bytes) -> None:
     """Put `data` at `path` whole, or leave what was there. Missing folders are made."""
     target = Path(os.path.realpath(absolute(path)))

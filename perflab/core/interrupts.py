@@ -29,7 +29,7 @@ _OUR_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _marked: set[CodeType] = set()
 
 
-def unbroken(function: F) -> F:
+def defers_interrupts(function: F) -> F:
     """Treat a function as `__enter__` and `__exit__` are treated."""
     _marked.add(function.__code__)
     return function

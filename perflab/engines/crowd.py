@@ -10,7 +10,7 @@ _TURN_S = 0.04
 _FEWEST_CALLS = 2
 
 
-class Crowd:
+class LoadGenerator:
     def __init__(self, calls: Sequence[Callable[[], object]], wait: Callable[[], object]) -> None:
         self._calls, self._wait = calls, wait
         self._pool = ThreadPoolExecutor(len(calls))

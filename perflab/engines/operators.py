@@ -10,9 +10,9 @@ from typing import Any, Protocol
 
 from perflab.core.errors import PerflabError
 from perflab.core.units import counted
-from perflab.engines.host import Host
 from perflab.engines.protocol import Engine, Settings
 from perflab.engines.rewarming import warm_again
+from perflab.engines.server import WorkerServer
 from perflab.timeline.operator_calls import Call, NodeTotal, add_up
 from perflab.timing.devices import synchroniser
 
@@ -119,7 +119,7 @@ class ProfiledTurns(Turns):
 
 
 def prepare_turns(
-    host: Host,
+    host: WorkerServer,
     engine: Engine,
     model: Path,
     settings: Settings,
@@ -140,11 +140,11 @@ def prepare_turns(
     vars(host)["turns"] = turns
 
 
-def take_turn(host: Host, runs: int) -> list[float]:
+def take_turn(host: WorkerServer, runs: int) -> list[float]:
     turns: Turns = vars(host)["turns"]
     return turns.take(runs)
 
 
-def finish_turns(host: Host) -> Totals:
+def finish_turns(host: WorkerServer) -> Totals:
     turns: ProfiledTurns = vars(host)["turns"]
     return turns.finish()

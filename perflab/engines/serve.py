@@ -20,7 +20,7 @@ def serve(parent: int, is_guest: bool = False) -> None:
     die_with(parent)
     requests, replies = _take_pipes()
     faulthandler.enable()
-    from perflab.engines.host import Host
+    from perflab.engines.server import WorkerServer
 
     def relay(function: str, arguments: tuple[object, ...]) -> Any:
         replies.write(dumps(("question", (function, arguments))))
@@ -33,7 +33,7 @@ def serve(parent: int, is_guest: bool = False) -> None:
     dumps: Callable[[object], bytes] = portable.dumps if is_guest else pickle.dumps
     if is_guest:
         home.relay_by(relay)
-    host = Host()
+    host = WorkerServer()
     while True:
         try:
             request = pickle.load(requests)

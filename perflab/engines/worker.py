@@ -22,14 +22,14 @@ import psutil
 from perflab.core import units
 from perflab.core.errors import PerflabError
 from perflab.core.files import working_folder
-from perflab.core.interrupts import unbroken
+from perflab.core.interrupts import defers_interrupts
 from perflab.core.machine import free_memory
 from perflab.core.span_relay import adopt_spans, spans_wanted
 from perflab.engines import portable
 from perflab.engines.capture import as_text
-from perflab.engines.host import Host
 from perflab.engines.interpreter import Interpreter
 from perflab.engines.registry import lent_to_guests
+from perflab.engines.server import WorkerServer
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -104,12 +104,14 @@ class Worker:
     def alive(self) -> bool:
         return self._process.poll() is None
 
-    def ask(self, method: Callable[Concatenate[Host, P], T], *arguments: P.args, **keywords: P.kwargs) -> T:
+    def ask(self, method: Callable[Concatenate[WorkerServer, P], T], *arguments: P.args, **keywords: P.kwargs) -> T:
         self.send(method, *arguments, **keywords)
         value: T = self.receive()
         return value
 
-    def send(self, method: Callable[Concatenate[Host, P], object], *arguments: P.args, **keywords: P.kwargs) -> None:
+    def send(
+        self, method: Callable[Concatenate[WorkerServer, P], object], *arguments: P.args, **keywords: P.kwargs
+    ) -> None:
         try:
             self._requests.put(self._pickled((method, arguments, keywords, spans_wanted())))
         except (TypeError, ValueError, pickle.PicklingError) as error:
@@ -151,7 +153,7 @@ class Worker:
     def closed(self) -> bool:
         return self._log.closed
 
-    @unbroken
+    @defers_interrupts
     def close(self) -> None:
         if os.getpid() != self._parent:
             return

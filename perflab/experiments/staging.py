@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from perflab.conversion.chain import Chain, failure
-from perflab.conversion.protocol import Wishes
+from perflab.conversion.protocol import ExportOptions
 from perflab.conversion.quiet import quietly
-from perflab.conversion.routes import Step, shortest_way, ways_from
+from perflab.conversion.routes import Leg, shortest_way, ways_from
 from perflab.conversion.stages import OTHER
 from perflab.conversion.watching import watching
 from perflab.core import units
@@ -33,7 +33,7 @@ class Staging:
 
     folder: Path
     progress: Progress
-    hire: Callable[[], Worker]
+    spawn: Callable[[], Worker]
     notes: list[str] = field(default_factory=list)
     logs: dict[str, str] = field(default_factory=dict)
     _offered: tuple[object, object] = (None, None)
@@ -74,13 +74,13 @@ class Staging:
     def chain_as_given(self, model: object) -> Chain:
         """For running a model in memory as it is, in this process."""
         found = identify(model, tensors_in(self._offered[0]))[0][1]
-        return self.chain(found, next(iter(ways_from(found.format).values())), Wishes())
+        return self.chain(found, next(iter(ways_from(found.format).values())), ExportOptions())
 
-    def chain(self, found: Found, steps: list[Step], wishes: Wishes) -> Chain:
+    def chain(self, found: Found, steps: list[Leg], options: ExportOptions) -> Chain:
         if self.lives(found.model):
-            return Chain(found.model, steps, self.example(found.model), wishes, self.folder, self.hire)
+            return Chain(found.model, steps, self.example(found.model), options, self.folder, self.spawn)
         file = self.file(identify(found.model)[0][0], found.model)
-        return Chain(file, steps, None, wishes, self.folder, self.hire)
+        return Chain(file, steps, None, options, self.folder, self.spawn)
 
     def _convert(self, model: object, claims: list[Found], engine: Engine) -> Path:
         ways = [(found, steps) for found in claims if (steps := shortest_way(found.format, engine.formats))]
@@ -96,7 +96,7 @@ class Staging:
         if key not in self._converted:
             self.progress.show(0, f"converting to {route.target}")
             target = Path(tempfile.mkdtemp(dir=self.folder), f"model{route.suffix}")
-            chain = self.chain(found, steps, Wishes())
+            chain = self.chain(found, steps, ExportOptions())
             with quietly() as printed, chain.borrow():
                 outputs = chain.name_outputs(list(chain.evaluate(chain.example.arrays)) if chain.example else [])
                 with watching() as probe:

@@ -11,14 +11,14 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 from perflab.core import checks
 from perflab.core.environment import version_key
 from perflab.core.errors import PerflabError
-from perflab.core.interrupts import unbroken
+from perflab.core.interrupts import defers_interrupts
 from perflab.core.progress import Progress
 from perflab.core.temporary import temporary_folder
 from perflab.engines.home import at_home
-from perflab.engines.host import Host
 from perflab.engines.interpreter import Interpreter
 from perflab.engines.onnxruntime.builds import warn_of_clash
 from perflab.engines.protocol import Engine, ExecutedGraph, InputSpec, Settings
+from perflab.engines.server import WorkerServer
 from perflab.engines.worker import Worker
 from perflab.experiments.optimizing.rewriting import Rewriter, rewriting_of
 from perflab.experiments.staging import Staging
@@ -43,8 +43,8 @@ class Workshop:
         self.timeout = timeout
         self.progress = progress
         self.versions: dict[str, str] = {}
-        self.staging = Staging(folder, progress, self.hire)
-        self._hired: list[Worker] = []
+        self.staging = Staging(folder, progress, self.spawn)
+        self._spawned: list[Worker] = []
         self._workers: dict[str, Worker] = {}
         self._rewritten: dict[_Key, tuple[Path, PipelineReport] | PerflabError] = {}
         self._rewriting: tuple[_Key, Path, Callable[[], PipelineReport]] | None = None
@@ -95,7 +95,7 @@ class Workshop:
 
     def inputs(self, variant: Variant) -> list[InputSpec]:
         if (source := self.source(variant)) not in self._inputs:
-            self._inputs[source] = self.ask_for(variant, Host.inputs, source)
+            self._inputs[source] = self.ask_for(variant, WorkerServer.inputs, source)
         return self._inputs[source]
 
     def check(self, variant: Variant) -> None:
@@ -106,20 +106,22 @@ class Workshop:
         staging, model = self.staging, variant.model
         if variant.python and staging.lives(model) and staging.loads_as_given(variant.engine, model):
             variant.python.require_same_bytecode("A model in memory")
-        self.ask_for(variant, Host.check, variant.settings, source)
+        self.ask_for(variant, WorkerServer.check, variant.settings, source)
 
-    def ask(self, engine: Engine, method: Callable[Concatenate[Host, P], T], *args: P.args, **keywords: P.kwargs) -> T:
+    def ask(
+        self, engine: Engine, method: Callable[Concatenate[WorkerServer, P], T], *args: P.args, **keywords: P.kwargs
+    ) -> T:
         """Ask the engine's spare worker, which is replaced if an earlier question killed it."""
         return self._started(engine, None).ask(method, *args, **keywords)
 
     def ask_for(
-        self, variant: Variant, method: Callable[Concatenate[Host, P], T], *args: P.args, **keywords: P.kwargs
+        self, variant: Variant, method: Callable[Concatenate[WorkerServer, P], T], *args: P.args, **keywords: P.kwargs
     ) -> T:
         """As `ask`, in the variant's own environment. There only the engine and NumPy are sure to be found."""
         return self._started(variant.engine, variant.python).ask(method, *args, **keywords)
 
     def read(
-        self, variant: Variant, method: Callable[Concatenate[Host, P], T], *args: P.args, **keywords: P.kwargs
+        self, variant: Variant, method: Callable[Concatenate[WorkerServer, P], T], *args: P.args, **keywords: P.kwargs
     ) -> T:
         """For work on the variant's files that needs perflab's packages, and not the engine, which may be elsewhere."""
         worker = self._spare(_READING)[0] if variant.python else self._started(variant.engine, None)
@@ -133,10 +135,10 @@ class Workshop:
         worker, fresh = self._spare(repr((engine.name, engine.libraries, python)), python)
         try:
             if fresh and python:
-                versions = worker.ask(Host.start_as_guest, engine, python.label)
+                versions = worker.ask(WorkerServer.start_as_guest, engine, python.label)
                 self.versions |= {version_key(name, python.label): each for name, each in versions.items()}
             elif fresh:
-                self.versions[engine.name] = worker.ask(Host.start, engine)
+                self.versions[engine.name] = worker.ask(WorkerServer.start, engine)
         except PerflabError:
             worker.close()
             raise
@@ -153,19 +155,19 @@ class Workshop:
             return worker, False
         if worker:
             worker.close()
-        self._workers[job] = self.hire(python)
+        self._workers[job] = self.spawn(python)
         return self._workers[job], True
 
-    @unbroken
-    def hire(self, python: Interpreter | None = None) -> Worker:
+    @defers_interrupts
+    def spawn(self, python: Interpreter | None = None) -> Worker:
         """A fresh worker, for the caller to close."""
         worker = Worker(self.timeout, self._tick, python, self._answer)
-        self._hired = [*(each for each in self._hired if not each.closed), worker]
+        self._spawned = [*(each for each in self._spawned if not each.closed), worker]
         return worker
 
     def close(self) -> None:
         """End every worker, even one that an interrupt took out of its caller's hands."""
-        for worker in self._hired:
+        for worker in self._spawned:
             worker.close()
 
     @contextlib.contextmanager
@@ -176,12 +178,12 @@ class Workshop:
             yield
         except OutOfTimeError:
             # One of them may owe an answer.
-            self.dismiss()
+            self.shut_down()
         finally:
             self.deadline = math.inf
 
     @contextlib.contextmanager
-    def resting(self) -> Iterator[None]:
+    def suspended(self) -> Iterator[None]:
         """Keep the spare workers off the CPU during a race, where they will be needed again."""
         for worker in self._workers.values():
             worker.suspend()
@@ -202,17 +204,17 @@ class Workshop:
         if key not in self._graphs:
             self.progress.show(0, f"reading the graph of {variant.name}")
             arguments = self.file(variant), variant.settings, self.folder, thorough
-            self._graphs[key] = self.ask_for(variant, Host.inspect, *arguments)
+            self._graphs[key] = self.ask_for(variant, WorkerServer.inspect, *arguments)
         return self._graphs[key]
 
-    def dismiss(self) -> None:
+    def shut_down(self) -> None:
         """End the spare workers, so that they hold no memory or CPU during a race."""
         self._rewriting = None
         while self._workers:
             self._workers.popitem()[1].close()
 
 
-def _call(host: Host, function: str, arguments: tuple[object, ...]) -> Any:
+def _call(host: WorkerServer, function: str, arguments: tuple[object, ...]) -> Any:
     return at_home(function, *arguments)
 
 

@@ -9,7 +9,7 @@ from perflab.graph.nodes import all_nodes, bodies
 
 
 @contextlib.contextmanager
-def aftercare(nodes: list[ir.Node]) -> Iterator[None]:
+def cleaning_up(nodes: list[ir.Node]) -> Iterator[None]:
     """Wraps a pass on the model that holds `nodes`."""
     omitted = [value for node in nodes for value in node.outputs if not value.name]
     yield

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class Step:
+class Operation:
     """A `view` only changes the shape of its first input. `captured` is what its control-flow bodies read."""
 
     name: str
@@ -24,7 +24,7 @@ class Dataflow:
     A value that is neither made by a step nor listed here belongs to an enclosing block.
     """
 
-    steps: tuple[Step, ...]
+    steps: tuple[Operation, ...]
     inputs: Set[Hashable]
     weights: Set[Hashable]
     outputs: Set[Hashable]
@@ -33,7 +33,7 @@ class Dataflow:
 
 @dataclass(frozen=True)
 class Decision:
-    step: Step
+    step: Operation
     inplace: bool
     reason: str
     bytes: int | None

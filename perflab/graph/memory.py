@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 
-from perflab.graph.dataflow import Dataflow, Step
+from perflab.graph.dataflow import Dataflow, Operation
 
 
 @dataclass
@@ -17,7 +17,7 @@ class Buffer:
     last: int
 
 
-def plan_buffers(flow: Dataflow, in_place: Iterable[Step]) -> list[Buffer]:
+def plan_buffers(flow: Dataflow, in_place: Iterable[Operation]) -> list[Buffer]:
     """Steps run in order. A buffer is freed after its last reader; graph outputs stay. Weights have none."""
     sharing = {step.outputs[0] for step in in_place}
     homes = {value: Buffer([value], flow.sizes.get(value), 0, 0) for value in sorted(flow.inputs, key=str)}

@@ -10,7 +10,7 @@ import onnx_ir as ir
 
 from perflab.core.errors import PerflabError, summarise
 from perflab.core.span import span
-from perflab.graph.aftercare import aftercare
+from perflab.graph.aftercare import cleaning_up
 from perflab.graph.difference import excerpt, snapshot
 from perflab.graph.map_types import holds_map
 from perflab.graph.nodes import all_nodes
@@ -68,7 +68,7 @@ class _Job:
         try:
             run = self._instance(spec)
             began = self._pipeline.clock()
-            with span(spec.name, "pass"), aftercare(self._nodes):
+            with span(spec.name, "pass"), cleaning_up(self._nodes):
                 result = run(self.model)
             account.seconds += self._pipeline.clock() - began
         except Exception as error:

@@ -10,7 +10,7 @@ from typing import Any
 
 from perflab.core import units
 from perflab.core.errors import PerflabError, missing_extra
-from perflab.core.interrupts import unbroken
+from perflab.core.interrupts import defers_interrupts
 from perflab.core.result import Result
 from perflab.profiling.profile import Profile, label, place, rows
 from perflab.profiling.tables import KEY
@@ -24,7 +24,7 @@ NO_GRAPHVIZ = "Drawing it needs Graphviz's `dot` program: apt install graphviz, 
 
 
 def hot_path(profile: Profile) -> list[Any]:
-    """From the heaviest root, into the heaviest callee for as long as that outweighs its caller's own time."""
+    """From the heaviest root, into the heaviest callee for as long as that outweighs its caller's self time."""
     stacks = profile.stacks
     heaviest = stacks.groupby("parent")["total"].idxmax().to_dict()
     totals, owns, path, node = stacks["total"].tolist(), stacks["own"].tolist(), list[int](), heaviest.get(-1)
@@ -91,7 +91,7 @@ def to_svg(result: Result) -> bytes:
     return svg
 
 
-@unbroken
+@defers_interrupts
 def _start_dot(ending: contextlib.ExitStack) -> subprocess.Popen[bytes]:
     """`subprocess.run` doesn't wait for the process that it kills after an interrupt, which leaves a zombie."""
     pipe = subprocess.PIPE

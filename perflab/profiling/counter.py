@@ -44,15 +44,15 @@ class CallCounter(Recorder):
         sys.setprofile(self._own_hook)
 
     def stop(self) -> Recording:
-        unbroken = sys.getprofile() is self._own_hook
-        if unbroken:
+        defers_interrupts = sys.getprofile() is self._own_hook
+        if defers_interrupts:
             sys.setprofile(None)
         threading.setprofile(self._thread_hook)
         with self._lock:
             self._stopping = True
             for record in self._threads.values():
                 self._hand_over(record)
-        caveats = [] if unbroken else [_BROKEN_OFF]
+        caveats = [] if defers_interrupts else [_BROKEN_OFF]
         if missed := self._busy_elders():
             caveats.append(
                 f"Calls in {', '.join(map(repr, missed[:3]))} are not counted: only threads that start during the "

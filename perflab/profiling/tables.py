@@ -74,7 +74,7 @@ def _sums(sums: list[Sums]) -> pd.DataFrame:
 
 
 def _functions(recording: Recording, places: pd.DataFrame) -> pd.DataFrame:
-    """One row a function, by own time. A recursive function's total counts its outermost call alone."""
+    """One row a function, by self time. A recursive function's total counts its outermost call alone."""
     numbers = list(recording.tally.functions)
     raw, named = _sums(list(recording.tally.functions.values())), places.take(numbers).reset_index(drop=True)
     table = named[_NAMES].assign(**_figures(recording, raw), share=raw["own"] / (raw["own"].sum() or 1))

@@ -24,7 +24,7 @@ def convert_view(result: Result) -> Layout:
         Column(
             "stage", [Cell(name, "bad" if name == meta["failed_stage"] else None) for name in frame["stage"]], False
         ),
-        Column.of("own time", _times(frame["seconds"])),
+        Column.of("self time", _times(frame["seconds"])),
         Column("share", [share_cell(share) for share in frame["share"]]),
     ]
     blocks: list[Block] = [Table(stages), Image("When each stage ran", lambda: _waterfall(result))]

@@ -35,7 +35,7 @@ def ops_plot(result: Result) -> Figure:
     if count > 1:
         for text in axes.legend(bars, [printable(name) for name in times], frameon=False).get_texts():
             text.set_parse_math(False)
-    axes.set_xlabel(f"own time a run ({unit})")
+    axes.set_xlabel(f"self time a run ({unit})")
     name_rows(axes, list(times.index), lines=1)
     tidy(axes)
     return figure

@@ -85,7 +85,7 @@ def _profile(result: Result) -> Figure:
     names = [label(row) for row in top.itertuples()]
     if "self_bytes" in top:
         return _bars(names, list(top["self_bytes"]), "own memory at the peak", "bytes")
-    return _bars(names, list(top["self_s"]), "own time")
+    return _bars(names, list(top["self_s"]), "self time")
 
 
 def _profile_diff(result: Result) -> Figure:

@@ -34,7 +34,7 @@ def profile_diff_view(result: Result) -> Layout:
     def figures(name: str) -> list[float]:
         return [*shown[f"{name}_{unit}"], *(rest[f"{name}_{unit}"].sum() for _ in more)]
 
-    own = "own time" if unit == "s" else "own memory"
+    own = "self time" if unit == "s" else "own memory"
     columns = [
         Column.of("function", [*map(label, rows), *(f"{len(rest):,} more" for _ in more)], numeric=False, code=True),
         Column.of("where", [*map(place, rows), *more], numeric=False),

@@ -23,7 +23,7 @@ def profile_view(result: Result) -> Layout:
     if not profile.whole:
         return Layout(context_of(result), "", [*sources])
     top = next(profile.functions.itertuples())
-    lead = f"{named(top)} has the most time of its own: {units.percent(top.share)}."
+    lead = f"{named(top)} has the most self time: {units.percent(top.share)}."
     if profile.unit == "bytes":
         lead = f"The peak was {profile.amount(profile.whole)}."
         if "retained_bytes" in result.meta:
@@ -65,7 +65,7 @@ def hot_spots(profile: Profile, most: int) -> Table:
         column("function", [label(row) for row in rows], f"{len(rest):,} more", numeric=False, code=True),
         column("where", [place(row) for row in rows], numeric=False),
         column(
-            "own time" if timed else "own memory",
+            "self time" if timed else "own memory",
             [profile.amount(row.own) for row in rows],
             profile.amount(rest["own"].sum()),
         ),

@@ -84,4 +84,4 @@ def _about_steps(result: Result) -> str:
 def _longest(table: pd.DataFrame) -> str:
     top = table.loc[table["self_s"].idxmax()]
     kind = "Of the operators, " if "category" not in table else ""
-    return f"{kind}{top['name'][:70]!r} has the most time of its own: {units.seconds(top['self_s'])}."
+    return f"{kind}{top['name'][:70]!r} has the most self time: {units.seconds(top['self_s'])}."

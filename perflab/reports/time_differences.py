@@ -10,7 +10,7 @@ from perflab.core.errors import PerflabError
 from perflab.core.result import Result
 from perflab.reports.circumstances import hardware_by_host
 from perflab.timing.intervals import Estimate, difference
-from perflab.timing.ledger import STATISTICS
+from perflab.timing.measurements import STATISTICS
 from perflab.timing.pooling import Percentile, pooled_figure
 from perflab.timing.verdicts import FINAL_ALPHA, judge
 

@@ -1,4 +1,4 @@
-"""Cutting a profiler's events into runs, with each operator's own time."""
+"""Cutting a profiler's events into runs, with each operator's self time."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple

@@ -9,7 +9,7 @@ import pandas as pd
 from perflab.core import units
 from perflab.timing import patterns
 from perflab.timing.intervals import Estimate
-from perflab.timing.ledger import Ledger
+from perflab.timing.measurements import Measurements
 from perflab.timing.pooling import Percentile
 from perflab.timing.verdicts import reach
 
@@ -19,49 +19,54 @@ _LONGEST_SENSIBLE_FACTOR = 100
 _WIDEST_SENSIBLE_MARGIN = 0.1
 
 
-def race_findings(ledger: Ledger, tables: dict[str, pd.DataFrame], budget: float, margin: float) -> list[str]:
+def race_findings(
+    measurements: Measurements, tables: dict[str, pd.DataFrame], budget: float, margin: float
+) -> list[str]:
     summary, samples = tables["summary"], tables["samples"]
-    findings = failure_findings(ledger)
-    if ledger.ended == "interrupt":
+    findings = failure_findings(measurements)
+    if measurements.ended == "interrupt":
         findings.append(_INTERRUPTED)
-    elif ledger.spent_s > 1.5 * budget and ledger.spent_s > 0.5:
+    elif measurements.spent_s > 1.5 * budget and measurements.spent_s > 0.5:
         findings.append(
-            f"Measuring took {units.seconds(ledger.spent_s, 2)}, past the budget, "
+            f"Measuring took {units.seconds(measurements.spent_s, 2)}, past the budget, "
             "because an interval needs three samples of each variant."
         )
-    if ledger.variants[0] in ledger.failures:
-        if ledger.running:
+    if measurements.variants[0] in measurements.failures:
+        if measurements.running:
             findings.append("The baseline failed, so there are no ratios. Mend it, or put another variant first.")
     else:
         unclear = summary[summary["verdict"] == "unclear"]
-        findings += [_unclear(row, max(budget, ledger.spent_s), margin) for row in unclear.itertuples()]
-    return findings + list(_shapes(samples[~samples["warmup"]], ledger.running))
+        findings += [_unclear(row, max(budget, measurements.spent_s), margin) for row in unclear.itertuples()]
+    return findings + list(_shapes(samples[~samples["warmup"]], measurements.running))
 
 
-def too_few_calls(ledger: Ledger) -> list[str]:
+def too_few_calls(measurements: Measurements) -> list[str]:
     """A finding for each variant whose percentile has no interval."""
-    percentile, findings = ledger.statistic, []
+    percentile, findings = measurements.statistic, []
     if not isinstance(percentile, Percentile):
         return []
-    steady, needed = ledger.steady(), percentile.fewest_calls(ledger.alpha / max(1, len(ledger.variants) - 1))
-    for name in ledger.variants[1:]:
+    steady, needed = (
+        measurements.steady(),
+        percentile.fewest_calls(measurements.alpha / max(1, len(measurements.variants) - 1)),
+    )
+    for name in measurements.variants[1:]:
         calls = min(sum(map(len, runs)) for runs in steady.paired_calls(name))
         if 0 < calls < needed:
             findings.append(
                 f"{name!r} is unclear: there were too few calls to tell its p{100 * percentile.share:g} from that of "
-                f"{ledger.base_of(name)!r}. An interval needs {needed} of each or more, and one has {calls}. "
+                f"{measurements.base_of(name)!r}. An interval needs {needed} of each or more, and one has {calls}. "
                 "Raise --budget."
             )
     return findings
 
 
-def failure_findings(ledger: Ledger) -> list[str]:
-    return [f"{name!r} failed: {failure.cause}" for name, failure in ledger.failures.items()]
+def failure_findings(measurements: Measurements) -> list[str]:
+    return [f"{name!r} failed: {failure.cause}" for name, failure in measurements.failures.items()]
 
 
-def overrun(ledger: Ledger, took_s: float, budget: float) -> list[str]:
+def overrun(measurements: Measurements, took_s: float, budget: float) -> list[str]:
     """The finding on how an experiment ended, where its budget is wall time."""
-    if ledger.ended == "interrupt":
+    if measurements.ended == "interrupt":
         return [_INTERRUPTED]
     if took_s <= 1.1 * budget:
         return []
@@ -107,22 +112,22 @@ def _unclear(row: Any, spent_s: float, margin: float) -> str:
 
 
 def _shapes(samples: pd.DataFrame, names: list[str]) -> Iterator[str]:
-    drifted, humped = [], []
+    drifted, bimodal = [], []
     for name in names:
         times = samples.loc[samples["variant"] == name, "time_s"].to_numpy()
         if change := patterns.drift(times):
             drifted.append(f"{name!r} by {change - 1:+.0%}")
-        elif found := patterns.humps(times):
+        elif found := patterns.modes(times):
             quick, slow = units.seconds(found.quick_s, 2), units.seconds(found.slow_s, 2)
-            humped.append(f"{name!r} near {quick} and, {found.slow_share:.0%} of the time, near {slow}")
+            bimodal.append(f"{name!r} near {quick} and, {found.slow_share:.0%} of the time, near {slow}")
     if drifted:
         yield (
             f"Times drifted during the run: {', '.join(drifted)}. If all variants moved alike, the machine "
             "changed pace and the ratios hold; if not, look for state that builds up from call to call."
         )
-    if humped:
+    if bimodal:
         yield (
-            f"Timings have two humps: {'; '.join(humped)}. The median shows only one, so read p95 and "
-            "throughput too. Humps that all variants share are the machine's; in one alone, look for a cache "
+            f"Timings are bimodal: {'; '.join(bimodal)}. The median shows only one mode, so read p95 and "
+            "throughput too. Modes that all variants share are the machine's; in one alone, look for a cache "
             "or garbage collection."
         )

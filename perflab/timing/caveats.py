@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from perflab.timing.contenders import NO_VALUE
+from perflab.timing.benchmarks import NO_VALUE
 from perflab.timing.shared_state import Reach
 
 # Any first call is slower by some microseconds, while code and data are fetched.

@@ -15,8 +15,8 @@ from perflab.core.progress import Progress
 from perflab.core.result import Result
 from perflab.core.snippet import Snippet, require_callable
 from perflab.timing.advice import too_many_threads
+from perflab.timing.benchmarks import Benchmark, FunctionBenchmark, from_blocks
 from perflab.timing.blocks import split_blocks
-from perflab.timing.contenders import Contender, FunctionContender, from_blocks
 from perflab.timing.devices import Sync
 from perflab.timing.outcome import Outcome
 from perflab.timing.rounds import CodeRace
@@ -40,13 +40,13 @@ async def race_code(
     budget, margin = checks.positive("budget", budget), checked_margin(margin)
     if sync is not None:
         require_callable(sync, "sync")
-    contenders = await _contenders(kind, code)
+    benchmarks = await _benchmarks(kind, code)
 
     @usual_pandas_options()
     def finish() -> None:
-        spinning = len(race.ledger.running) > 1 and _threads_still_spin()
-        threads = _busy_threads(cpu_before, race.ledger.spent_s)
-        result = outcome.result(kind, " vs ".join(contenders))
+        spinning = len(race.measurements.running) > 1 and _threads_still_spin()
+        threads = _busy_threads(cpu_before, race.measurements.spent_s)
+        result = outcome.result(kind, " vs ".join(benchmarks))
         remedy = "Limit its thread pools to {}, for example with OMP_NUM_THREADS."
         result.findings[:0] = race.values.findings + (_add_doubts(result, race) if kind == "compare" else [])
         result.findings += too_many_threads("The code", threads, usable_cores(), remedy)
@@ -60,8 +60,8 @@ async def race_code(
         deliver(result)
 
     with Progress(kind) as progress:
-        race = CodeRace(contenders, budget, margin, sync, progress.show)
-        outcome = Outcome(race.ledger, budget, margin)
+        race = CodeRace(benchmarks, budget, margin, sync, progress.show)
+        outcome = Outcome(race.measurements, budget, margin)
         cpu_before = cpu_by_thread()
         with outcome.watch(finish):
             await race.run()
@@ -72,7 +72,7 @@ def _add_doubts(result: Result, race: CodeRace) -> list[str]:
     frame = result.frame
     timed = frame.dropna(subset="median_s")
     caveats = race.caveats(
-        {} if race.ledger.ended == "interrupt" else dict(zip(timed["variant"], timed["median_s"], strict=True))
+        {} if race.measurements.ended == "interrupt" else dict(zip(timed["variant"], timed["median_s"], strict=True))
     )
     base = frame["variant"].iloc[0]
     clauses = [[each.clause for each in caveats if {name, base} & set(each.variants)] for name in frame["variant"][1:]]
@@ -81,7 +81,7 @@ def _add_doubts(result: Result, race: CodeRace) -> list[str]:
     return [each.finding for each in caveats]
 
 
-async def _contenders(kind: str, code: Snippet | Mapping[str, Callable[[], object]]) -> dict[str, Contender]:
+async def _benchmarks(kind: str, code: Snippet | Mapping[str, Callable[[], object]]) -> dict[str, Benchmark]:
     if isinstance(code, Snippet):
         setup, blocks = split_blocks(code.source)
         _check_count(kind, len(blocks), "blocks, each under a line such as `# --- name`")
@@ -89,13 +89,13 @@ async def _contenders(kind: str, code: Snippet | Mapping[str, Callable[[], objec
     if not isinstance(code, Mapping):
         raise PerflabError('`compare` takes a dict of functions by name, such as {"a": f, "b": g}.')
     _check_count(kind, len(code), "functions")
-    contenders: dict[str, Contender] = {}
+    benchmarks: dict[str, Benchmark] = {}
     for name, function in code.items():
         require_callable(function, "What is timed" if kind == "time" else repr(name))
-        if str(name) in contenders:
+        if str(name) in benchmarks:
             raise PerflabError(f"Two functions are called {str(name)!r}. Give each its own name.")
-        contenders[str(name)] = FunctionContender(function)
-    return contenders
+        benchmarks[str(name)] = FunctionBenchmark(function)
+    return benchmarks
 
 
 def _check_count(kind: str, count: int, things: str) -> None:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from perflab.core.machine import CpuReading, allowed_cores
 from perflab.core.result import Result
 from perflab.timing.advice import busy_machine, race_findings, too_few_calls
-from perflab.timing.ledger import Ledger
+from perflab.timing.measurements import Measurements
 from perflab.timing.tables import race_tables
 
 
@@ -16,7 +16,7 @@ from perflab.timing.tables import race_tables
 class Outcome:
     """Only what `watch` wraps counts towards the finding on a busy machine. `findings` are the race's own."""
 
-    ledger: Ledger
+    measurements: Measurements
     budget: float
     margin: float
     findings: list[str] = field(default_factory=list)
@@ -29,21 +29,21 @@ class Outcome:
         try:
             yield
         except (KeyboardInterrupt, asyncio.CancelledError):
-            self.ledger.ended = "interrupt"
-            if self.ledger.turns:
+            self.measurements.ended = "interrupt"
+            if self.measurements.turns:
                 finish()
             raise
         self._conditions = busy_machine(CpuReading.take().foreign_cores(before), len(allowed_cores()))
         finish()
 
     def result(self, kind: str, name: str, wrong: Sequence[str] = ()) -> Result:
-        tables = race_tables(self.ledger, self.margin)
+        tables = race_tables(self.measurements, self.margin)
         summary = tables["summary"]
         summary.loc[summary["variant"].isin(wrong) & (summary["verdict"] != "failed"), "verdict"] = "wrong"
-        self.findings = race_findings(self.ledger, tables, self.budget, self.margin)
+        self.findings = race_findings(self.measurements, tables, self.budget, self.margin)
         meta = {
             "options": {"budget": self.budget, "margin": self.margin},
-            "measured_s": self.ledger.spent_s,
-            "ended": self.ledger.ended,
+            "measured_s": self.measurements.spent_s,
+            "ended": self.measurements.ended,
         }
-        return Result(kind, name, tables, meta, too_few_calls(self.ledger) + self.findings + self._conditions)
+        return Result(kind, name, tables, meta, too_few_calls(self.measurements) + self.findings + self._conditions)

@@ -1,4 +1,4 @@
-"""Shapes in a series of timings that a median hides: drift, and two humps."""
+"""Shapes in a series of timings that a median hides: drift, and bimodal."""
 
 from typing import NamedTuple
 
@@ -7,11 +7,11 @@ from numpy.typing import NDArray
 
 _FEWEST_SAMPLES = 30
 _DRIFT = 1.1
-_HUMP_GAP = 1.15
-_SMALLEST_HUMP = 0.08
+_MODE_GAP = 1.15
+_SMALLEST_MODE = 0.08
 
 
-class Humps(NamedTuple):
+class Modes(NamedTuple):
     quick_s: float
     slow_s: float
     slow_share: float
@@ -29,7 +29,7 @@ def drift(times: NDArray[np.float64]) -> float | None:
     return None
 
 
-def humps(times: NDArray[np.float64]) -> Humps | None:
+def modes(times: NDArray[np.float64]) -> Modes | None:
     """The two groups that the timings fall into, if there is a valley between them."""
     if len(times) < _FEWEST_SAMPLES or times.min() <= 0:
         return None
@@ -41,7 +41,7 @@ def humps(times: NDArray[np.float64]) -> Humps | None:
     split = int(np.argmax(sums**2 / (left * (len(logs) - left)))) + 1
     quick, slow = float(np.median(logs[:split])), float(np.median(logs[split:]))
     smaller = min(split, len(logs) - split)
-    if smaller < max(4, _SMALLEST_HUMP * len(logs)) or slow - quick < np.log(_HUMP_GAP):
+    if smaller < max(4, _SMALLEST_MODE * len(logs)) or slow - quick < np.log(_MODE_GAP):
         return None
     width = (slow - quick) / 6
     at_quick, valley, at_slow = (np.sum(abs(logs - at) <= width) for at in (quick, (quick + slow) / 2, slow))
@@ -49,4 +49,4 @@ def humps(times: NDArray[np.float64]) -> Humps | None:
     # The dip must be deep, and too deep for chance, or the tail of one hump would pass for another.
     if valley * 4 >= peak or peak - valley < 3 * np.sqrt(peak + valley):
         return None
-    return Humps(float(np.exp(quick)), float(np.exp(slow)), 1 - split / len(logs))
+    return Modes(float(np.exp(quick)), float(np.exp(slow)), 1 - split / len(logs))

@@ -13,10 +13,10 @@ from perflab.core.awaiting import allow_interrupt, as_raised, settle
 from perflab.core.errors import summarise
 from perflab.core.paths import short_path
 from perflab.core.settings import users_settings
+from perflab.timing.benchmarks import Benchmark, Loop, repeats
 from perflab.timing.caveats import Caveat, Caveats
-from perflab.timing.contenders import Contender, Loop, repeats
 from perflab.timing.devices import Sync, synchroniser
-from perflab.timing.ledger import Failure, Ledger, Turn
+from perflab.timing.measurements import Failure, Measurements, Turn
 from perflab.timing.values import Values
 from perflab.timing.verdicts import Looks
 
@@ -49,9 +49,9 @@ class _Runner:
 
 @dataclass
 class CodeRace:
-    """`ledger` fills as `run` goes, so an interrupt leaves what was measured."""
+    """`measurements` fills as `run` goes, so an interrupt leaves what was measured."""
 
-    contenders: dict[str, Contender]
+    benchmarks: dict[str, Benchmark]
     budget: float
     margin: float
     sync: Sync | None = None
@@ -61,20 +61,20 @@ class CodeRace:
     rng: random.Random = field(default_factory=random.Random)
 
     def __post_init__(self) -> None:
-        self.ledger = Ledger(list(self.contenders), by_process=False)
+        self.measurements = Measurements(list(self.benchmarks), by_process=False)
         self.values, self._caveats = Values(), Caveats()
         self._runners: dict[str, _Runner] = {}
         self._wait = synchroniser(self.sync)
 
     async def run(self) -> None:
-        for name, contender in self.contenders.items():
+        for name, benchmark in self.benchmarks.items():
             self.report(0, f"first call of {name}")
             try:
-                self.values.add(name, await self._watched_first_call(name, contender), name == [*self.contenders][-1])
+                self.values.add(name, await self._watched_first_call(name, benchmark), name == [*self.benchmarks][-1])
             except (Exception, SystemExit) as error:
                 self._fail(name, error)
         self.values.release()
-        if not self.ledger.running:
+        if not self.measurements.running:
             return
         overhead = min(self._time(lambda items: None, 1) for _ in range(5))
         self._sample_s = min(max(_SAMPLE_S, overhead * _SAMPLE_PER_OVERHEAD), _LONGEST_SAMPLE_S)
@@ -83,25 +83,25 @@ class CodeRace:
 
     def caveats(self, median_s: dict[str, float]) -> list[Caveat]:
         awaited = any(runner.awaited for runner in self._runners.values())
-        return self._caveats.found(self.ledger.first_s, median_s, awaited) if len(self.contenders) > 1 else []
+        return self._caveats.found(self.measurements.first_s, median_s, awaited) if len(self.benchmarks) > 1 else []
 
-    async def _watched_first_call(self, name: str, contender: Contender) -> object:
+    async def _watched_first_call(self, name: str, benchmark: Benchmark) -> object:
         with users_settings():
-            once = contender.prepare()
-        if len(self.contenders) == 1:
+            once = benchmark.prepare()
+        if len(self.benchmarks) == 1:
             with users_settings():
-                return await self._first_call(name, contender, once)
+                return await self._first_call(name, benchmark, once)
         with self._caveats.first_call(name, once), users_settings():
-            value = await self._first_call(name, contender, once)
+            value = await self._first_call(name, benchmark, once)
         self._caveats.returned(name, value)
         return value
 
-    async def _first_call(self, name: str, contender: Contender, once: Callable[[], Any]) -> object:
+    async def _first_call(self, name: str, benchmark: Benchmark, once: Callable[[], Any]) -> object:
         self._wait()
         began = self.clock()
         value = once()
         elapsed = self.clock() - began
-        awaited = contender.needs_await(value)
+        awaited = benchmark.needs_await(value)
         if awaited and asyncio.isfuture(value):
             # Such as asyncio.gather's. It is bound to whichever loop was current, so the call is made again in ours.
             value.cancel()
@@ -113,42 +113,42 @@ class CodeRace:
         self._wait = synchroniser(self.sync)
         began = self.clock()
         self._wait()
-        self.ledger.first_s[name] = elapsed + self.clock() - began
-        copies = itertools.cycle(contender.loop(awaited) for _ in range(_COPIES))
+        self.measurements.first_s[name] = elapsed + self.clock() - began
+        copies = itertools.cycle(benchmark.loop(awaited) for _ in range(_COPIES))
         self._runners[name] = _Runner(copies, awaited)
         return value
 
     async def _size_batches(self) -> None:
-        for name in self.ledger.running:
+        for name in self.measurements.running:
             # After a slow first call the rounds themselves show whether later ones are quick.
-            while self.ledger.first_s[name] < _LONGEST_SAMPLE_S and (taken := await self._take(name)):
+            while self.measurements.first_s[name] < _LONGEST_SAMPLE_S and (taken := await self._take(name)):
                 if not self._grow(self._runners[name], taken[0]):
                     break
         # Rivals of about one speed get one size, or the cost of switching would weigh on them unequally.
-        runners = [self._runners[name] for name in self.ledger.running]
+        runners = [self._runners[name] for name in self.measurements.running]
         for runner in runners[1:]:
             if runners[0].batch / 2 <= runner.batch <= runners[0].batch * 2:
                 runner.batch = runners[0].batch
 
     async def _play(self) -> None:
-        ledger = self.ledger
+        measurements = self.measurements
         looks = Looks(min(_FIRST_LOOK_S, self.budget / 4), self.budget)
         began = self.clock()
-        for round, order in enumerate(orders(ledger.running, self.rng)):
+        for round, order in enumerate(orders(measurements.running, self.rng)):
             for name in order:
                 self.report((self.clock() - began) / self.budget, "measuring")
                 start = self.clock() - began
-                if name not in ledger.failures and (taken := await self._take(name)):
+                if name not in measurements.failures and (taken := await self._take(name)):
                     runner, (elapsed, cpu) = self._runners[name], taken
                     times = (elapsed / runner.batch,)
-                    ledger.turns.append(Turn(name, 0, round, start, times, runner.batch, cpu / runner.batch))
+                    measurements.turns.append(Turn(name, 0, round, start, times, runner.batch, cpu / runner.batch))
                     # Code that has warmed up a lot has outgrown its batch.
                     self._grow(runner, elapsed, slack=8)
-            ledger.spent_s = self.clock() - began
-            if not ledger.running or (ledger.spent_s >= self.budget and round + 1 >= _FEWEST_ROUNDS):
+            measurements.spent_s = self.clock() - began
+            if not measurements.running or (measurements.spent_s >= self.budget and round + 1 >= _FEWEST_ROUNDS):
                 return
-            may_stop = looks.due(ledger.spent_s) and round + 1 >= _FEWEST_ROUNDS_TO_STOP
-            if may_stop and ledger.stop_if_settled(looks.alpha, self.margin):
+            may_stop = looks.due(measurements.spent_s) and round + 1 >= _FEWEST_ROUNDS_TO_STOP
+            if may_stop and measurements.stop_if_settled(looks.alpha, self.margin):
                 return
             await allow_interrupt()
 
@@ -190,7 +190,7 @@ class CodeRace:
 
     def _fail(self, name: str, error: BaseException) -> None:
         error = as_raised(error)
-        self.ledger.failures[name] = Failure(summarise(error), "".join(_users_traceback(error)))
+        self.measurements.failures[name] = Failure(summarise(error), "".join(_users_traceback(error)))
 
 
 async def _call_and_await(function: Callable[[], Any]) -> object:

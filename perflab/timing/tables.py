@@ -1,4 +1,4 @@
-"""A race's ledger as frames: the raw samples, and a row for each variant."""
+"""A race's measurements as frames: the raw samples, and a row for each variant."""
 
 import math
 from typing import Any
@@ -8,7 +8,7 @@ import pandas as pd
 
 from perflab.core.frames import TEXT
 from perflab.timing.intervals import Estimate
-from perflab.timing.ledger import Ledger, Steady
+from perflab.timing.measurements import Measurements, Steady
 from perflab.timing.verdicts import FINAL_ALPHA, judge
 
 # The kinds of result whose main table has these columns.
@@ -16,18 +16,18 @@ RACES = ("time", "compare", "run", "tune", "sweep")
 _PERCENTILES = {"median_s": 0.5, "p90_s": 0.9, "p95_s": 0.95, "p99_s": 0.99}
 
 
-def race_tables(ledger: Ledger, margin: float) -> dict[str, pd.DataFrame]:
-    steady = ledger.steady()
-    samples = _samples(ledger, steady)
+def race_tables(measurements: Measurements, margin: float) -> dict[str, pd.DataFrame]:
+    steady = measurements.steady()
+    samples = _samples(measurements, steady)
     warm = samples[~samples["warmup"]]
     rows = [
         _verdict(name, steady, margin) | _figures(name, steady, warm[warm["variant"] == name])
-        for name in ledger.variants
+        for name in measurements.variants
     ]
     first = ["variant", "median_s", "p95_s", "samples", "ratio", "ratio_low", "ratio_high", "verdict"]
     summary = pd.DataFrame(rows).astype({"error": TEXT})
     summary = summary[first + [column for column in summary if column not in first]]
-    failures = [(name, *ledger.failures[name]) for name in ledger.variants if name in ledger.failures]
+    failures = [(name, *measurements.failures[name]) for name in measurements.variants if name in measurements.failures]
     return {
         "summary": summary,
         "samples": samples,
@@ -35,8 +35,8 @@ def race_tables(ledger: Ledger, margin: float) -> dict[str, pd.DataFrame]:
     }
 
 
-def _samples(ledger: Ledger, steady: Steady) -> pd.DataFrame:
-    turns = ledger.turns
+def _samples(measurements: Measurements, steady: Steady) -> pd.DataFrame:
+    turns = measurements.turns
     counts = np.array([len(turn.times) for turn in turns], dtype=int)
     kinds = {"variant": object, "heat": int, "round": int, "start_s": float, "calls": int, "cpu_s": float}
     table = pd.DataFrame(
@@ -51,14 +51,14 @@ def _samples(ledger: Ledger, steady: Steady) -> pd.DataFrame:
 
 
 def _verdict(name: str, steady: Steady, margin: float) -> dict[str, Any]:
-    ledger = steady.ledger
-    failure = ledger.failures.get(name)
+    measurements = steady.measurements
+    failure = measurements.failures.get(name)
     if failure:
         ratio, verdict = Estimate(), "failed"
-    elif name == ledger.variants[0]:
+    elif name == measurements.variants[0]:
         ratio, verdict = Estimate(1.0, 1.0, 1.0), "baseline"
     else:
-        ratio = steady.ratio(name, ledger.retired.get(name, ledger.alpha))
+        ratio = steady.ratio(name, measurements.retired.get(name, measurements.alpha))
         verdict = judge(ratio, margin)
     return {
         "variant": name,
@@ -71,7 +71,7 @@ def _verdict(name: str, steady: Steady, margin: float) -> dict[str, Any]:
 
 
 def _figures(name: str, steady: Steady, samples: pd.DataFrame) -> dict[str, Any]:
-    if name in steady.ledger.failures:
+    if name in steady.measurements.failures:
         samples = samples[:0]
     times, batches = samples["time_s"], samples["calls"]
     figures = {column: float(times.quantile(share)) for column, share in _PERCENTILES.items()}
@@ -82,7 +82,7 @@ def _figures(name: str, steady: Steady, samples: pd.DataFrame) -> dict[str, Any]
         "median_high_s": figures["median_s"] * centre.high / centre.value,
         "throughput_per_s": calls / seconds if seconds else math.nan,
         "cpu_s": float((samples["cpu_s"] * batches).sum()) / calls if calls else math.nan,
-        "first_s": steady.ledger.first_s.get(name, math.nan),
+        "first_s": steady.measurements.first_s.get(name, math.nan),
         "samples": len(samples),
         "calls": calls,
     }

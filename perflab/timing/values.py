@@ -8,7 +8,7 @@ from typing import Any
 
 from perflab.accuracy.comparison import DIFFER, MATCH, NOT_CHECKED
 from perflab.accuracy.values import compare_values
-from perflab.timing.contenders import NO_VALUE
+from perflab.timing.benchmarks import NO_VALUE
 
 _MOST_ITEMS_COPIED = 1000
 

@@ -20,7 +20,7 @@ _FIGURES = {"nodes": "nodes", "calls": "calls", "per_run_s": "a run", "share": "
 _UNNAMED = "<not told>"
 
 
-class Step(NamedTuple):
+class Crumb(NamedTuple):
     by: str
     group: str
     nodes: pd.DataFrame
@@ -30,7 +30,7 @@ class OpsExplorer(Panel):
     def __init__(self, result: Result) -> None:
         super().__init__()
         self.result, self._view = result, view_of(result)
-        self._steps: list[Step] = []
+        self._steps: list[Crumb] = []
         act = self._act
         self._variant = watched(menu("Variant", result.frame["variant"].unique(), "wide"), act(lambda: self._back(0)))
         self._by = watched(menu("Group by"), act(self._draw))
@@ -100,7 +100,7 @@ class OpsExplorer(Panel):
             return
         group = getattr(clicked, by)
         nodes = nodes[self._labels(nodes, by) == group]
-        self._steps.append(Step(by, group, nodes))
+        self._steps.append(Crumb(by, group, nodes))
         deeper = by == "module" and (self._labels(nodes, by) != group).any()
         self._draw()
         self._group_by("module" if deeper else "node" if nodes["node"].notna().any() else "op")

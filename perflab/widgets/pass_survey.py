@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from perflab.engines.host import Host
+from perflab.engines.server import WorkerServer
 from perflab.experiments.feeds.shapes import show_shape
 from perflab.experiments.optimizing.pass_listing import list_passes
 from perflab.experiments.variants import resolve_variants
@@ -29,6 +29,6 @@ def survey(values: Mapping[str, Any]) -> Survey:
     (variant,) = resolve_variants({key: values.get(key) for key in ("model", "engine", "level")}, {"the model": {}})
     with open_workshop("passes", _TIMEOUT_S) as shop:
         frame = list_passes(variant, values.get("inputs"), values.get("shapes"), shop).frame
-        specs = shop.ask(variant.engine, Host.inputs, shop.source(variant))
+        specs = shop.ask(variant.engine, WorkerServer.inputs, shop.source(variant))
     shown = [f"{spec.name} ({show_shape(spec.shape)})" for spec in specs[:_MOST_INPUTS]]
     return Survey(frame.astype({"rewrites": float}), ", ".join(shown) + ", …" * (len(specs) > _MOST_INPUTS))

@@ -18,7 +18,7 @@ from perflab.widgets.function_source import function_source
 from perflab.widgets.panel import Panel
 from perflab.widgets.rows import SortedRows
 
-_KEYS = {"function": "label", "where": "place", "own time": "own", "own memory": "own", "share": "share"}
+_KEYS = {"function": "label", "where": "place", "self time": "own", "own memory": "own", "share": "share"}
 _KEYS |= {"with callees": "total", "in these calls": "total", "calls": "calls"}
 _OURS = ["label", "place", "own", "total"]
 
@@ -98,7 +98,7 @@ class ProfileExplorer(Panel):
         )
 
     def _functions_table(self, page: pd.DataFrame) -> Table:
-        own = self._amounts("own time" if self._profile.unit == "s" else "own memory", page["own"])
+        own = self._amounts("self time" if self._profile.unit == "s" else "own memory", page["own"])
         return self._table(page, own, shares(list(page["share"])), self._amounts("with callees", page["total"]))
 
     def _calls_table(self, page: pd.DataFrame) -> Table:

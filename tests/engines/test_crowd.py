@@ -2,7 +2,7 @@ import threading
 
 import pytest
 
-from perflab.engines.crowd import Crowd
+from perflab.engines.crowd import LoadGenerator
 
 
 def test_all_clients_are_under_way_at_once():
@@ -13,11 +13,11 @@ def test_all_clients_are_under_way_at_once():
             together.wait(60)
             met.set()
 
-    times, _ = Crowd([call] * 3, lambda: None).turn()
+    times, _ = LoadGenerator([call] * 3, lambda: None).turn()
     assert met.is_set()
     assert len(times) >= 6
 
 
 def test_a_client_that_fails_stops_the_others():
     with pytest.raises(ZeroDivisionError):
-        Crowd([lambda: None, lambda: 1 / 0], lambda: None)
+        LoadGenerator([lambda: None, lambda: 1 / 0], lambda: None)

@@ -6,8 +6,8 @@ import numpy as np
 import psutil
 import pytest
 
-from perflab.engines.host import Host
 from perflab.engines.registry import find_engine
+from perflab.engines.server import WorkerServer
 from perflab.engines.worker import Worker, WorkerError
 from perflab.experiments.workshop import open_workshop
 
@@ -28,7 +28,7 @@ def test_keywords_reach_the_worker():
 def test_telemetry_is_switched_off_in_the_worker(monkeypatch):
     monkeypatch.delenv("ORT_DISABLE_TELEMETRY")
     with Worker(60) as worker:
-        worker.ask(Host.start, find_engine())
+        worker.ask(WorkerServer.start, find_engine())
         assert worker.ask(lambda host: os.environ["ORT_DISABLE_TELEMETRY"]) == "1"
     assert "ORT_DISABLE_TELEMETRY" not in os.environ
 
@@ -36,10 +36,10 @@ def test_telemetry_is_switched_off_in_the_worker(monkeypatch):
 def test_peak_memory_is_the_workers_own():
     ballast = np.ones(50_000_000)
     with Worker(60) as worker:
-        before = worker.ask(Host.peak_memory)
+        before = worker.ask(WorkerServer.peak_memory)
         worker.ask(lambda host: len(b"x" * 100_000_000))
         assert before < ballast.nbytes / 2
-        assert worker.ask(Host.peak_memory) - before == pytest.approx(100_000_000, rel=0.1)
+        assert worker.ask(WorkerServer.peak_memory) - before == pytest.approx(100_000_000, rel=0.1)
 
 
 def test_a_suspended_worker_dies_with_a_parent_that_is_killed():

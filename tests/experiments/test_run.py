@@ -14,9 +14,9 @@ import pytest
 import perflab
 from perflab import PerflabError
 from perflab.engines import registry
-from perflab.engines.host import Host
+from perflab.engines.server import WorkerServer
 from perflab.engines.worker import Worker
-from perflab.experiments.racing import lineup
+from perflab.experiments.racing import group
 from tests.support.models import RELU, model, saved
 from tests.support.plugins import register
 
@@ -41,20 +41,20 @@ def nothing_is_left_behind(tmp_path, monkeypatch):
 @pytest.fixture
 def turns(monkeypatch):
     """For each turn: the process that played it, and how many of its rivals' were not suspended."""
-    played, awake = [], set()
+    sampled, awake = [], set()
     ask, suspend, resume = Worker.ask, Worker.suspend, Worker.resume
 
     def watched_ask(worker, method, *arguments):
-        if method is Host.load:
+        if method is WorkerServer.load:
             awake.add(worker)
-        if method is Host.turn:
-            played.append((worker._process.pid, sum(other.alive for other in awake - {worker})))
+        if method is WorkerServer.turn:
+            sampled.append((worker._process.pid, sum(other.alive for other in awake - {worker})))
         return ask(worker, method, *arguments)
 
     monkeypatch.setattr(Worker, "ask", watched_ask)
     monkeypatch.setattr(Worker, "suspend", lambda worker: (suspend(worker), awake.discard(worker)))
     monkeypatch.setattr(Worker, "resume", lambda worker: (resume(worker), awake.add(worker)))
-    return played
+    return sampled
 
 
 def test_the_main_job(transformer, turns):
@@ -178,7 +178,7 @@ def test_a_worker_that_dies_is_a_failed_row_and_the_others_finish(tmp_path, monk
 
 @pytest.mark.system
 def test_variants_that_do_not_fit_together_take_turns(monkeypatch):
-    monkeypatch.setattr(lineup, "free_memory", lambda: 1_000_000)
+    monkeypatch.setattr(group, "free_memory", lambda: 1_000_000)
     result = perflab.run(model(RELU), {"a": {}, "b": {"threads": 64}}, budget=BRIEF)
     assert result.tables["samples"].groupby("round")["variant"].nunique().eq(1).all()
     assert (list(result.frame["workers"]), result.frame["ratio_low"][1] > 0) == ([3, 3], True)
@@ -187,14 +187,14 @@ def test_variants_that_do_not_fit_together_take_turns(monkeypatch):
 
 
 def test_an_interrupt_keeps_the_samples(monkeypatch):
-    turn, count = lineup.WorkerLineup._turn, iter(range(10**6))
+    turn, count = group.WorkerGroup._turn, iter(range(10**6))
 
     def interrupted(*arguments):
         if next(count) == 5:
             raise KeyboardInterrupt
         return turn(*arguments)
 
-    monkeypatch.setattr(lineup.WorkerLineup, "_turn", interrupted)
+    monkeypatch.setattr(group.WorkerGroup, "_turn", interrupted)
     with pytest.raises(KeyboardInterrupt):
         perflab.run(model(RELU), {"a": {}, "b": {}}, budget=600)
     assert list(perflab.last().frame["verdict"]) == ["baseline", "unclear"]

@@ -23,7 +23,7 @@ QUICK = {"budget": 0.01, "threads": 1}
 
 
 @pytest.fixture(autouse=True)
-def own_depot(tmp_path, monkeypatch):
+def own_host_cache(tmp_path, monkeypatch):
     (folder := tmp_path / "tmp").mkdir()
     monkeypatch.setenv("TMPDIR", str(folder))
     monkeypatch.setattr(tempfile, "tempdir", str(folder))

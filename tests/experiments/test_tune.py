@@ -8,9 +8,9 @@ import pytest
 
 import perflab
 from perflab import PerflabError
-from perflab.engines.host import Host
 from perflab.engines.onnxruntime import OnnxRuntime
 from perflab.engines.protocol import Settings, Tunables
+from perflab.engines.server import WorkerServer
 from perflab.engines.worker import Worker
 from perflab.experiments.tuning import moves, search
 from perflab.experiments.tuning.report import _front
@@ -78,7 +78,7 @@ def test_the_winner_is_confirmed_afresh_and_its_code_runs_without_perflab(stages
 def test_a_search_that_was_only_lucky_does_not_win(stages, monkeypatch):
     stages("_shapes")
     monkeypatch.setattr(OnnxRuntime, "tunables", lambda self, model: Tunables(static=Settings(level="none")))
-    monkeypatch.setattr(search.Search, "_merit", lambda self, entrant: -(entrant.variant.settings.level == "none"))
+    monkeypatch.setattr(search.Search, "_merit", lambda self, prepared: -(prepared.variant.settings.level == "none"))
     result = perflab.tune(saved(SIZED.replace("width", "500")), budget=3600, output="out/best.onnx", **ORT)
     assert result.frame["variant"].tolist() == ["baseline", "onnxruntime, threads 1, level none"]
     assert result.meta["best"]["level"] is None
@@ -153,8 +153,8 @@ def test_every_setting_reaches_the_code():
     options = {"execution_mode": "parallel", "enable_mem_pattern": False, "session.disable_prepacking": 1}
     settings = Settings(("GeluApproximation",), ("ConstantFolding",), 1, "extended", options)
     with Worker(120) as worker:
-        worker.ask(Host.start, OnnxRuntime())
-        code = worker.ask(Host.recipe, saved(RELU), settings, "model.onnx")
+        worker.ask(WorkerServer.start, OnnxRuntime())
+        code = worker.ask(WorkerServer.recipe, saved(RELU), settings, "model.onnx")
     for words in (
         "ORT_PARALLEL",
         "mem_pattern = False",

@@ -9,7 +9,7 @@ import torch
 
 import perflab
 from perflab import PerflabError
-from perflab.engines.host import Host
+from perflab.engines.server import WorkerServer
 from perflab.experiments.feeds.inputs import make_feed
 from perflab.experiments.variants import one_variant
 from perflab.experiments.workshop import open_workshop
@@ -46,9 +46,9 @@ def test_each_gives_outputs_or_a_refusal(make, main, others):
     def outcome():
         try:
             file = shop.source(variant)
-            feed = make_feed(shop.ask(variant.engine, Host.inputs, file), None, None)
-            shop.ask(variant.engine, Host.load, file, variant.settings)
-            return shop.ask(variant.engine, Host.outputs, feed.values)
+            feed = make_feed(shop.ask(variant.engine, WorkerServer.inputs, file), None, None)
+            shop.ask(variant.engine, WorkerServer.load, file, variant.settings)
+            return shop.ask(variant.engine, WorkerServer.outputs, feed.values)
         except PerflabError as error:
             return str(error)
 

@@ -9,9 +9,9 @@ import torch
 
 import perflab
 from perflab.engines.example import Bound, example_of
-from perflab.engines.host import Host
 from perflab.engines.protocol import Settings
 from perflab.engines.registry import find_engine
+from perflab.engines.server import WorkerServer
 from perflab.engines.worker import Worker
 from perflab.experiments.tuning import moves, search
 from perflab.experiments.workshop import Workshop
@@ -32,17 +32,17 @@ def cnn(tmp_path_factory):
 def serves_alike(name, model, settings, inputs=None, setup=""):
     """The engine takes concurrent requests, and its plain code gives what it does. Returns that code."""
     with Worker(600) as worker:
-        worker.ask(Host.start, find_engine(name))
+        worker.ask(WorkerServer.start, find_engine(name))
         if inputs is None:
-            (spec,) = worker.ask(Host.inputs, model)
+            (spec,) = worker.ask(WorkerServer.inputs, model)
             shape = [size if isinstance(size, int) else 2 for size in spec.shape]
             inputs = {spec.name: np.random.default_rng(0).normal(size=shape).astype("f")}
-        worker.ask(Host.load, model, settings)
-        worker.ask(Host.feed, inputs)
-        worker.ask(Host.crowd, inputs, None, 3)
-        assert len(worker.ask(Host.turn)[0]) >= 6
-        expected = next(iter(worker.ask(Host.outputs, inputs).values()))
-        code = worker.ask(Host.recipe, model, settings, str(model))
+        worker.ask(WorkerServer.load, model, settings)
+        worker.ask(WorkerServer.feed, inputs)
+        worker.ask(WorkerServer.crowd, inputs, None, 3)
+        assert len(worker.ask(WorkerServer.turn)[0]) >= 6
+        expected = next(iter(worker.ask(WorkerServer.outputs, inputs).values()))
+        code = worker.ask(WorkerServer.recipe, model, settings, str(model))
     assert run_recipe(code, inputs, setup)[0] == pytest.approx(expected, abs=1e-5)
     return code
 

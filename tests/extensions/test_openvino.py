@@ -8,9 +8,9 @@ import pytest
 
 import perflab
 from perflab import PerflabError
-from perflab.engines.host import Host
 from perflab.engines.protocol import Settings
 from perflab.engines.registry import find_engine
+from perflab.engines.server import WorkerServer
 from perflab.engines.worker import Worker
 from tests.support.models import saved
 
@@ -28,7 +28,7 @@ def ir(transformer, tmp_path_factory):
 @pytest.fixture(scope="module")
 def worker():
     with Worker(300) as started:
-        started.ask(Host.start, find_engine("openvino"))
+        started.ask(WorkerServer.start, find_engine("openvino"))
         yield started
 
 
@@ -70,16 +70,16 @@ def test_its_telemetry_is_off(worker):
 )
 def test_what_it_would_ignore_is_refused(worker, ir, settings, cause):
     with pytest.raises(PerflabError, match=cause):
-        worker.ask(Host.check, Settings(**settings), ir)
+        worker.ask(WorkerServer.check, Settings(**settings), ir)
 
 
 def test_bad_files_and_impossible_wishes(worker, ir, tmp_path):
     model = tmp_path / shutil.copy(ir, tmp_path)
     with pytest.raises(PerflabError, match=r"\.bin', which is not beside it"):
-        worker.ask(Host.inputs, model)
+        worker.ask(WorkerServer.inputs, model)
     model.write_text("<net")
     with pytest.raises(PerflabError, match="OpenVINO can't read"):
-        worker.ask(Host.inputs, model)
+        worker.ask(WorkerServer.inputs, model)
     with pytest.raises(PerflabError, match="no optimisation levels"):
         perflab.run(ir, level="none")
     with pytest.raises(PerflabError, match="no conversion from openvino to onnx"):
@@ -94,7 +94,7 @@ def test_bfloat16_is_not_taken_for_float16():
     model = "g (bfloat16[2] x) => (float[2] y) { y = Cast <to = 1> (x) }"
     perflab.convert(saved(model), "openvino", output="in.xml", check=False)
     with Worker(300) as worker:
-        worker.ask(Host.start, engine := find_engine("openvino"))
-        assert worker.ask(Host.inputs, Path("in.xml").absolute())[0].dtype == "bfloat16"
-        worker.ask(Host.load, Path("out.xml").absolute(), engine.unoptimised)
-        assert worker.ask(Host.outputs, {"x": np.array([1.5, -300], "float32")})["y"].tolist() == [1.5, -300]
+        worker.ask(WorkerServer.start, engine := find_engine("openvino"))
+        assert worker.ask(WorkerServer.inputs, Path("in.xml").absolute())[0].dtype == "bfloat16"
+        worker.ask(WorkerServer.load, Path("out.xml").absolute(), engine.unoptimised)
+        assert worker.ask(WorkerServer.outputs, {"x": np.array([1.5, -300], "float32")})["y"].tolist() == [1.5, -300]

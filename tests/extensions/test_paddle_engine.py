@@ -9,9 +9,9 @@ import pytest
 
 import perflab
 from perflab import PerflabError
-from perflab.engines.host import Host
 from perflab.engines.protocol import Settings
 from perflab.engines.registry import find_engine
+from perflab.engines.server import WorkerServer
 from perflab.engines.worker import Worker
 from tests.support import paddle_models
 
@@ -31,13 +31,13 @@ def models(tmp_path_factory):
 @pytest.fixture(scope="module")
 def worker():
     with Worker(300) as started:
-        started.ask(Host.start, find_engine("paddle"))
+        started.ask(WorkerServer.start, find_engine("paddle"))
         yield started
 
 
 def fired(worker, model, folder, **settings):
-    worker.ask(Host.check, Settings(**settings), model)
-    graph = worker.ask(Host.inspect, model, Settings(**settings), folder, False)
+    worker.ask(WorkerServer.check, Settings(**settings), model)
+    graph = worker.ask(WorkerServer.inspect, model, Settings(**settings), folder, False)
     return {each.name: each.rewrites for each in graph.passes if each.enabled}, graph
 
 
@@ -110,7 +110,7 @@ def test_levels_and_onednn_take_effect(models, worker, tmp_path, kind):
 )
 def test_what_paddle_would_ignore_is_refused(models, worker, kind, settings, cause):
     with pytest.raises(PerflabError, match=cause):
-        worker.ask(Host.check, Settings(**settings), models[kind])
+        worker.ask(WorkerServer.check, Settings(**settings), models[kind])
 
 
 @pytest.mark.parametrize("kind", ["pir", "legacy"])
@@ -120,7 +120,7 @@ def test_missing_or_cut_files_are_errors(models, worker, tmp_path, kind):
         perflab.run(model, check=False)
     model.with_suffix(".pdiparams").write_bytes(models[kind].with_suffix(".pdiparams").read_bytes()[:-2000])
     with pytest.raises(PerflabError, match="cut short, or another model's"):
-        worker.ask(Host.inputs, model)
+        worker.ask(WorkerServer.inputs, model)
     for content, cause in (
         (model.read_bytes()[:900], "cut short|not valid JSON"),
         (b"", "empty"),
@@ -128,7 +128,7 @@ def test_missing_or_cut_files_are_errors(models, worker, tmp_path, kind):
     ):
         model.write_bytes(content)
         with pytest.raises(PerflabError, match=cause):
-            worker.ask(Host.inputs, model)
+            worker.ask(WorkerServer.inputs, model)
 
 
 def test_one_layer_on_three_engines():

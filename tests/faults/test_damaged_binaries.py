@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from perflab.binary.apart import Apart
-from perflab.binary.levels import Ledger
+from perflab.binary.levels import Measurements
 from perflab.binary.reading import Reading
 from perflab.binary.subject import read_subject
 from perflab.core.progress import Progress
@@ -36,11 +36,11 @@ def add_up(path, others):
     """`others` are the bytes of the files that count with it."""
     apart = shared_apart()
     subject = read_subject(path, Reading(apart, "dwarf" in path.name), Progress(""), None, find_model)
-    ledger = Ledger(subject.pieces, apart)
-    assert min(ledger.file_bytes.min(initial=0), ledger.vm_bytes.min(initial=0)) >= 0
-    assert others is None or zipfile.is_zipfile(path) or ledger.file_bytes.sum() == path.stat().st_size + others
+    measurements = Measurements(subject.pieces, apart)
+    assert min(measurements.file_bytes.min(initial=0), measurements.vm_bytes.min(initial=0)) >= 0
+    assert others is None or zipfile.is_zipfile(path) or measurements.file_bytes.sum() == path.stat().st_size + others
     for level in ("namespace", "template"):
-        ledger.labels(level)
+        measurements.labels(level)
 
 
 def fuzz(cage, path, rounds, others=0):

@@ -78,13 +78,13 @@ def test_the_program_shows_one_result_for_a_script_that_forks(command):
 def test_a_child_that_unwinds_leaves_the_workers_and_their_folder():
     script = """
 import os, sys
-from perflab.engines.host import Host
+from perflab.engines.host import WorkerServer
 from perflab.experiments.workshop import open_workshop
 with open_workshop("test", 60) as shop:
-    worker = shop.staging.hire()
+    worker = shop.staging.spawn()
     if not os.fork():
         sys.exit()
     assert os.wait()[1] == 0
-    assert shop.folder.is_dir() and worker.ask(Host.peak_memory)
+    assert shop.folder.is_dir() and worker.ask(WorkerServer.peak_memory)
 """
     assert subprocess.run([sys.executable, "-c", script], timeout=120).returncode == 0

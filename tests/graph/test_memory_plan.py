@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, given, settings
 from onnx.reference import ReferenceEvaluator
 
 from perflab.graph.census import graphs, subgraphs
-from perflab.graph.dataflow import Dataflow, Step, decide_views
+from perflab.graph.dataflow import Dataflow, Operation, decide_views
 from perflab.graph.example import example_transformer
 from perflab.graph.memory import live_bytes, plan_buffers
 from tests.graph.test_traps import trap
@@ -65,15 +65,15 @@ def allowed(plan):
         ({"weights": {"a"}}, "its input is a weight"),
         ({"outputs": {"a"}}, "its input is a graph output"),
         ({"outputs": {"b"}}, "its output is a graph output"),
-        ({"last": Step("", "add", ("a", "b"), ())}, "its input has another reader"),
-        ({"last": Step("", "if", (), (), captured=("a",))}, "its input is used by a control-flow body"),
-        ({"last": Step("", "if", (), (), captured=("b",))}, "its output is used by a control-flow body"),
-        ({"first": Step("", "nothing", (), ())}, "its input comes from outside its control-flow body"),
+        ({"last": Operation("", "add", ("a", "b"), ())}, "its input has another reader"),
+        ({"last": Operation("", "if", (), (), captured=("a",))}, "its input is used by a control-flow body"),
+        ({"last": Operation("", "if", (), (), captured=("b",))}, "its output is used by a control-flow body"),
+        ({"first": Operation("", "nothing", (), ())}, "its input comes from outside its control-flow body"),
     ],
 )
 def test_each_rule_on_a_program_that_is_not_onnx(changes, reason):
-    parts = {"first": Step("", "relu", (), ("a",)), "last": Step("", "neg", ("b",), ())} | changes
-    steps = parts["first"], Step("view", "reshape", ("a",), ("b",), view=True), parts["last"]
+    parts = {"first": Operation("", "relu", (), ("a",)), "last": Operation("", "neg", ("b",), ())} | changes
+    steps = parts["first"], Operation("view", "reshape", ("a",), ("b",), view=True), parts["last"]
     (decision,) = decide_views(
         Dataflow(steps, *(parts.get(key, set()) for key in ("inputs", "weights", "outputs")), {"a": 8})
     )

@@ -122,7 +122,11 @@ def test_a_sweeps_row_from_other_hardware_is_unclear():
 def test_tunings_are_compared_by_their_goal():
     def tuning(tail, concurrency=1, tens=3):
         result = race({"f": 1}, kind="tune", options={"goal": "p95", "concurrency": concurrency})
-        rows = [("f", heat, False, time + heat / 100) for heat in range(4) for time in ([1] * 8 + [tail] * 2) * tens]
+        rows = [
+            ("f", process_run, False, time + process_run / 100)
+            for process_run in range(4)
+            for time in ([1] * 8 + [tail] * 2) * tens
+        ]
         result.tables["samples"] = pd.DataFrame(rows, columns=["variant", "heat", "warmup", "time_s"])
         return result
 

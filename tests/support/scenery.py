@@ -69,8 +69,8 @@ def _shorten():
     positive, lay_out = checks.positive, sweep.lay_out
 
     def first_point(*arguments, **keywords):
-        points, parcels = lay_out(*arguments, **keywords)
-        return points[:1], parcels
+        points, payloads = lay_out(*arguments, **keywords)
+        return points[:1], payloads
 
     checks.positive = lambda name, value, **rest: positive(name, 0.1 if name == "budget" else value, **rest)
     sweep.lay_out = first_point

@@ -4,8 +4,8 @@ import math
 import random
 
 from perflab.core.awaiting import drive
-from perflab.timing.heats import ProcessRace
-from perflab.timing.ledger import Ledger
+from perflab.timing.measurements import Measurements
+from perflab.timing.process_races import ProcessRace
 from perflab.timing.rounds import CodeRace
 
 
@@ -51,7 +51,7 @@ NOISES = [steady, drift, bursts, heavy_tails, every_other_call]
 
 
 class Simulated:
-    """A contender that only moves the clock, by `cost(calls so far)` a call. Each copy has its own `luck()`."""
+    """A benchmark that only moves the clock, by `cost(calls so far)` a call. Each copy has its own `luck()`."""
 
     def __init__(self, clock, cost, noise=lambda now: 1, luck=lambda: 1):
         self.clock, self.noise, self.luck, self.calls = clock, noise, luck, 0
@@ -77,10 +77,10 @@ class Simulated:
 def race_code(costs, noise=None, seed=0, budget=1.0, margin=0.005, luck=lambda rng: 1):
     clock, rng = Clock(), random.Random(seed)
     machine = noise(rng) if noise else lambda now: 1
-    contenders = {name: Simulated(clock, cost, machine, lambda: luck(rng)) for name, cost in costs.items()}
-    race = CodeRace(contenders, budget, margin, clock=clock, cpu_clock=clock, rng=rng)
+    benchmarks = {name: Simulated(clock, cost, machine, lambda: luck(rng)) for name, cost in costs.items()}
+    race = CodeRace(benchmarks, budget, margin, clock=clock, cpu_clock=clock, rng=rng)
     drive(race.run())
-    return race.ledger
+    return race.measurements
 
 
 def race_processes(costs, noise, luck, seed, budget=5.0, margin=0.02, together=True):
@@ -98,11 +98,11 @@ def race_processes(costs, noise, luck, seed, budget=5.0, margin=0.02, together=T
 
         return play
 
-    def lineup(names):
+    def start_group(names):
         for group in [names] if together else [[name] for name in names]:
             clock.now += 0.5
             yield {name: start(name) for name in group}
 
-    ledger = Ledger(list(costs), by_process=True)
-    ProcessRace(ledger, lineup, budget, margin, clock=clock, rng=rng).run()
-    return ledger
+    measurements = Measurements(list(costs), by_process=True)
+    ProcessRace(measurements, start_group, budget, margin, clock=clock, rng=rng).run()
+    return measurements

@@ -97,7 +97,7 @@ def work_on_during_a_run_and_cancel_it(page, bench):
     type_in(bench, "Budget", "60min")
     expect(bench.locator(".pl-line")).to_contain_text("--budget 3600")
     button(bench, "Run").click()
-    expect(bench.get_by_text("Running: heat")).to_be_visible()
+    expect(bench.get_by_text("Running: process run")).to_be_visible()
     run_cell(page, 1)
     expect(page.locator(".jp-OutputArea-output").get_by_text("42", exact=True)).to_be_visible()
     button(bench, "Cancel").click()

@@ -5,8 +5,8 @@ import onnx
 import pytest
 
 import perflab
-from perflab.engines.host import Host
 from perflab.engines.registry import find_engine
+from perflab.engines.server import WorkerServer
 from perflab.engines.worker import Worker
 from perflab.experiments.optimizing.rewriting import Rewriter
 from perflab.graph.passes.catalogue import catalogue
@@ -36,7 +36,7 @@ def test_a_model_of_over_two_gigabytes(tmp_path):
             specs = [spec for spec in catalogue().values() if spec.standard]
             rewriter = Rewriter(worker, find_engine(), tmp_path / "big.onnx", tmp_path)
             rewriter.rewrite(specs, tmp_path / "out.onnx", {})
-            assert worker.ask(Host.peak_memory) < BYTES / 3
+            assert worker.ask(WorkerServer.peak_memory) < BYTES / 3
         result = perflab.optimize("big.onnx", output="out.onnx", inputs={"i": [1, 999]})
         assert result.meta["max_error"] == 0
         assert (tmp_path / "out.onnx.data").stat().st_size >= 2 * BYTES > 2**31

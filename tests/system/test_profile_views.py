@@ -38,7 +38,7 @@ def offline(browser, html, **options):
         )
         page.on("console", lambda message: message.type == "error" and trouble.append(message.text))
         page.on("pageerror", lambda error: trouble.append(error))
-        page.on("dialog", lambda dialog: (trouble.append(dialog.message), dialog.dismiss()))
+        page.on("dialog", lambda dialog: (trouble.append(dialog.message), dialog.shut_down()))
         page.goto(address)
         yield page
     assert trouble == []

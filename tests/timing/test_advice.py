@@ -9,8 +9,8 @@ from tests.support.simulation import race_code
 
 
 def findings(costs, noise=simulation.steady, seed=0, budget=1.0, margin=0.005):
-    ledger = race_code(costs, noise, seed, budget, margin)
-    return " ".join(race_findings(ledger, race_tables(ledger, margin), budget, margin))
+    measurements = race_code(costs, noise, seed, budget, margin)
+    return " ".join(race_findings(measurements, race_tables(measurements, margin), budget, margin))
 
 
 @pytest.mark.parametrize("noise", [simulation.steady, simulation.heavy_tails])
@@ -26,7 +26,7 @@ def test_drift_names_the_variant_that_moved():
 
 def test_two_humps_are_located():
     text = findings({"a": lambda calls: 4e-3 if calls % 4 == 0 else 1e-3})
-    assert re.search(r"two humps: 'a' near 1\.0 ms and, 2\d% of the time, near 4\.0 ms", text)
+    assert re.search(r"bimodal: 'a' near 1\.0 ms and, 2\d% of the time, near 4\.0 ms", text)
 
 
 def test_the_budget_advised_for_an_unclear_race_mostly_decides_it():

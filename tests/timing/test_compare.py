@@ -12,7 +12,7 @@ from perflab import PerflabError
 from perflab.core.awaiting import drive
 from perflab.core.snippet import Snippet
 from perflab.timing import devices
-from perflab.timing.contenders import FunctionContender
+from perflab.timing.benchmarks import FunctionBenchmark
 from perflab.timing.rounds import CodeRace
 from perflab.timing.tables import race_tables
 from tests.support.plugins import register
@@ -158,9 +158,9 @@ def test_a_device_is_waited_for_around_each_sample(hook, tmp_path, monkeypatch):
         register(tmp_path, monkeypatch, "perflab.devices", f"fake = {__name__}:device_in_use")
     monkeypatch.setattr(devices, "_finders", devices._finders.__wrapped__)
     sync = DEVICE.wait if hook == "own" else None
-    race = CodeRace({"a": FunctionContender(DEVICE.launch)}, 0.05, 0.005, sync, clock=DEVICE.clock)
+    race = CodeRace({"a": FunctionBenchmark(DEVICE.launch)}, 0.05, 0.005, sync, clock=DEVICE.clock)
     drive(race.run())
-    row = race_tables(race.ledger, 0.005)["summary"].iloc[0]
+    row = race_tables(race.measurements, 0.005)["summary"].iloc[0]
     assert list(row[["first_s", "median_s"]]) == pytest.approx([1e-6 if hook == "none" else 1.001e-3] * 2)
 
 

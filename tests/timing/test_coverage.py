@@ -15,13 +15,13 @@ TRIALS = 200
 MOST_MISSES = stats.binom.ppf(0.99, TRIALS, 0.05)
 
 
-def ratios(ledger):
-    steady = ledger.steady()
-    return [steady.ratio(name, ledger.alpha) for name in ledger.variants[1:]]
+def ratios(measurements):
+    steady = measurements.steady()
+    return [steady.ratio(name, measurements.alpha) for name in measurements.variants[1:]]
 
 
-def misses(ledgers, truth):
-    return sum(any(not ratio.low <= truth <= ratio.high for ratio in ratios(ledger)) for ledger in ledgers)
+def misses(races, truth):
+    return sum(any(not ratio.low <= truth <= ratio.high for ratio in ratios(measurements)) for measurements in races)
 
 
 def normal_luck(rng):
@@ -36,8 +36,8 @@ def rare_bad_luck(rng):
 @pytest.mark.parametrize("noise", NOISES)
 @pytest.mark.parametrize("truth", [1.0, 1.3])
 def test_code_intervals_cover_the_truth(noise, truth):
-    ledgers = [race_code({"a": 5e-3, "b": 5e-3 * truth}, noise, seed) for seed in range(TRIALS)]
-    assert misses(ledgers, truth) <= MOST_MISSES
+    races = [race_code({"a": 5e-3, "b": 5e-3 * truth}, noise, seed) for seed in range(TRIALS)]
+    assert misses(races, truth) <= MOST_MISSES
 
 
 @pytest.mark.parametrize("noise", NOISES)
@@ -46,9 +46,9 @@ def test_three_rounds_of_slow_code_cover_it_too(noise):
 
 
 def test_early_stops_keep_the_error_rate():
-    ledgers = [race_code({"a": 5e-3, "b": 5e-3}, simulation.steady, seed, 4, margin=0.012) for seed in range(TRIALS)]
-    assert sum(ledger.ended == "clear" for ledger in ledgers) > TRIALS / 2
-    assert misses(ledgers, 1) <= MOST_MISSES
+    races = [race_code({"a": 5e-3, "b": 5e-3}, simulation.steady, seed, 4, margin=0.012) for seed in range(TRIALS)]
+    assert sum(measurements.ended == "clear" for measurements in races) > TRIALS / 2
+    assert misses(races, 1) <= MOST_MISSES
 
 
 def test_eight_variants_together_miss_no_more_than_one():
@@ -62,16 +62,16 @@ def test_eight_variants_together_miss_no_more_than_one():
 @pytest.mark.parametrize("together", [True, False])
 def test_process_intervals_cover_the_truth(noise, luck, together):
     costs = {"a": 0.04, "b": 0.044}
-    ledgers = [race_processes(costs, noise, luck, seed, together=together) for seed in range(TRIALS)]
-    assert misses(ledgers, 1.1) <= MOST_MISSES
+    races = [race_processes(costs, noise, luck, seed, together=together) for seed in range(TRIALS)]
+    assert misses(races, 1.1) <= MOST_MISSES
 
 
 @pytest.mark.system
 def test_the_luck_of_one_copy_of_the_code_is_not_called_a_difference(monkeypatch):
     def differences():
         luck = {"luck": lambda rng: math.exp(rng.gauss(0, 0.01))}
-        ledgers = [race_code({"a": 2e-3, "b": 2e-3}, simulation.steady, seed, **luck) for seed in range(TRIALS)]
-        return sum(judge(ratios(ledger)[0], 0.005) in ("faster", "slower") for ledger in ledgers)
+        races = [race_code({"a": 2e-3, "b": 2e-3}, simulation.steady, seed, **luck) for seed in range(TRIALS)]
+        return sum(judge(ratios(measurements)[0], 0.005) in ("faster", "slower") for measurements in races)
 
     assert differences() <= MOST_MISSES
     monkeypatch.setattr("perflab.timing.rounds._COPIES", 1)
@@ -79,18 +79,18 @@ def test_the_luck_of_one_copy_of_the_code_is_not_called_a_difference(monkeypatch
 
 
 def test_an_interval_over_rounds_would_not_cover_processes():
-    ledgers = [race_processes({"a": 0.04, "b": 0.04}, simulation.steady, normal_luck, seed) for seed in range(TRIALS)]
-    for ledger in ledgers:
-        ledger.by_process = False
-    assert misses(ledgers, 1) > 3 * MOST_MISSES
+    races = [race_processes({"a": 0.04, "b": 0.04}, simulation.steady, normal_luck, seed) for seed in range(TRIALS)]
+    for measurements in races:
+        measurements.by_process = False
+    assert misses(races, 1) > 3 * MOST_MISSES
 
 
 def test_real_changes_are_found():
     code = [race_code({"a": 1e-3, "b": 1.01e-3}, simulation.steady, seed) for seed in range(40)]
-    assert sum(judge(ratios(ledger)[0], 0.005) == "slower" for ledger in code) >= 38
+    assert sum(judge(ratios(measurements)[0], 0.005) == "slower" for measurements in code) >= 38
     costs = {"a": 0.04, "b": 0.038}
     models = [race_processes(costs, simulation.drift, lambda rng: rng.gauss(0, 0.01), seed, 10) for seed in range(40)]
-    assert sum(judge(ratios(ledger)[0], 0.02) == "faster" for ledger in models) >= 36
+    assert sum(judge(ratios(measurements)[0], 0.02) == "faster" for measurements in models) >= 36
 
 
 def test_the_intervals_agree_with_scipy():

@@ -9,7 +9,7 @@ import pytest
 from scipy import stats
 
 from perflab.timing.deadline import DeadlineRace
-from perflab.timing.ledger import Ledger
+from perflab.timing.measurements import Measurements
 from perflab.timing.screening import Screening
 from perflab.timing.tables import race_tables
 from perflab.timing.verdicts import FINAL_ALPHA
@@ -21,17 +21,17 @@ LOAD_S = 0.5
 class Machine:
     """`costs` gives each variant's seconds a call, or a function of a generator for them."""
 
-    def __init__(self, costs, seed=0, luck=0.02, pace=lambda heat: 1, lucks=None):
+    def __init__(self, costs, seed=0, luck=0.02, pace=lambda process_run: 1, lucks=None):
         self.costs, self.lucks, self.pace = costs, dict.fromkeys(costs, luck) | (lucks or {}), pace
-        self.clock, self.rng, self.heats = Clock(), random.Random(seed), []
+        self.clock, self.rng, self.process_runs = Clock(), random.Random(seed), []
 
     def __call__(self, names):
-        self.heats.append(set(names))
+        self.process_runs.append(set(names))
         self.clock.now += LOAD_S * len(names)
-        yield {name: self._player(self.costs[name], self.lucks[name]) for name in names}
+        yield {name: self._sampler(self.costs[name], self.lucks[name]) for name in names}
 
-    def _player(self, cost, luck):
-        factor = math.exp(self.rng.gauss(0, luck)) * self.pace(len(self.heats))
+    def _sampler(self, cost, luck):
+        factor = math.exp(self.rng.gauss(0, luck)) * self.pace(len(self.process_runs))
 
         def play():
             times = [(cost(self.rng) if callable(cost) else cost) * factor * self.rng.uniform(1, 1.05) for _ in "12"]
@@ -41,28 +41,28 @@ class Machine:
         return play
 
     def race(self, seconds, brief=(), **terms):
-        ledger = Ledger(list(self.costs), by_process=True, **terms)
-        DeadlineRace(ledger, self, seconds, 0.02, brief=brief, clock=self.clock, rng=self.rng).run()
-        return race_tables(ledger, 0.02)["summary"].set_index("variant")
+        measurements = Measurements(list(self.costs), by_process=True, **terms)
+        DeadlineRace(measurements, self, seconds, 0.02, brief=brief, clock=self.clock, rng=self.rng).run()
+        return race_tables(measurements, 0.02)["summary"].set_index("variant")
 
     def screening(self, may_win=lambda name: True):
-        return Screening(Ledger([], by_process=True), self, may_win, self.clock, self.rng)
+        return Screening(Measurements([], by_process=True), self, may_win, self.clock, self.rng)
 
 
 def test_a_clear_loser_leaves_and_the_time_goes_to_the_close_one():
     machine = Machine({"base": 0.01, "far": 0.03, "near": 0.0105, "twin": 0.01})
     frame = machine.race(90, brief=["twin"])
-    heats = {name: sum(name in heat for heat in machine.heats) for name in machine.costs}
+    process_runs = {name: sum(name in process_run for process_run in machine.process_runs) for name in machine.costs}
     assert list(frame.loc[["far", "near"], "verdict"]) == ["slower", "slower"]
-    assert heats["twin"] == 3
-    assert heats["far"] < heats["near"] == heats["base"]
+    assert process_runs["twin"] == 3
+    assert process_runs["far"] < process_runs["near"] == process_runs["base"]
     assert machine.clock.now <= 90
 
 
-def test_the_fewest_heats_run_however_short_the_time():
+def test_the_fewest_process_runs_run_however_short_the_time():
     machine = Machine({"base": 0.01, "other": 0.02})
     assert machine.race(0).loc["other", "ratio_low"] > 1
-    assert len(machine.heats) == 3
+    assert len(machine.process_runs) == 3
 
 
 def test_leaving_early_keeps_the_error_rate():
@@ -78,7 +78,7 @@ def test_among_many_alike_the_time_goes_to_the_notable_one_and_the_error_rate_ho
     called = [machine.race(70, alike=True)["verdict"].isin(["faster", "slower"]) for machine in machines]
     assert sum(each["worth"] for each in called) >= 30
     assert sum(each.drop("worth").any() for each in called) <= 3
-    assert all(min(map(len, machine.heats)) <= 5 for machine in machines)
+    assert all(min(map(len, machine.process_runs)) <= 5 for machine in machines)
 
 
 def test_a_variant_is_set_against_its_own_base():
@@ -92,30 +92,32 @@ def test_the_statistic_decides():
     assert Machine(costs).race(40, statistic=fmean).loc["spiky", "verdict"] == "slower"
 
 
-def test_screening_compares_heats_that_ran_at_different_paces():
-    screening = Machine({"a": 0.01, "b": 0.009, "c": 0.008}, luck=0, pace=lambda heat: 2**heat).screening()
-    screening.heat(["a", "b"], 1)
-    screening.heat(["b", "c"], 1)
+def test_screening_compares_process_runs_that_ran_at_different_paces():
+    screening = Machine(
+        {"a": 0.01, "b": 0.009, "c": 0.008}, luck=0, pace=lambda process_run: 2**process_run
+    ).screening()
+    screening.process_run(["a", "b"], 1)
+    screening.process_run(["b", "c"], 1)
     assert math.exp(screening.score("c") - screening.score("a")) == pytest.approx(0.8, rel=0.05)
 
 
-def test_a_later_heat_mends_the_scores_of_all_who_met_an_unlucky_leader():
+def test_a_later_process_run_mends_the_scores_of_all_who_met_an_unlucky_leader():
     machine = Machine({"leader": 0.01, "a": 0.01, "b": 0.01}, luck=0)
     screening = machine.screening()
-    screening.heat(["leader"], 1)
+    screening.process_run(["leader"], 1)
     machine.costs["leader"] = 0.0112
-    screening.heat(["leader", "a", "b"], 1)
+    screening.process_run(["leader", "a", "b"], 1)
     flattered = screening.score("b") - screening.score("leader")
     machine.costs["leader"] = 0.01
     for _ in range(4):
-        screening.heat(["leader", "a"], 1)
+        screening.process_run(["leader", "a"], 1)
     assert flattered < -0.1 < -0.08 < screening.score("b") - screening.score("leader")
 
 
 def test_screening_drops_losers_but_not_for_being_slower_than_one_that_cannot_win():
     screening = Machine({"a": 0.01, "b": 0.0101, "slow": 0.02, "wrong": 0.001}).screening(lambda name: name != "wrong")
-    screening.heat(["a", "b", "slow", "wrong"], 2)
-    turns = [turn.variant for turn in screening.ledger.turns]
+    screening.process_run(["a", "b", "slow", "wrong"], 2)
+    turns = [turn.variant for turn in screening.measurements.turns]
     assert screening.dropped == {"slow", "wrong"}
     assert turns.count("slow") == 3 < turns.count("a")
     assert screening.score("wrong") < screening.score("a") < screening.score("slow")
@@ -127,11 +129,11 @@ def miss_rates(seconds, trials):
     misses = Counter()
     for seed in range(trials):
         machine = Machine(costs, seed, luck=0.02, lucks={"noisy": 0.06})
-        ledger = Ledger(list(costs), by_process=True, alike=True)
-        DeadlineRace(ledger, machine, seconds, 0.02, clock=machine.clock, rng=machine.rng).run()
-        steady = ledger.steady()
-        for name in ledger.variants[1:]:
-            ratio = steady.ratio(name, ledger.retired.get(name, ledger.alpha))
+        measurements = Measurements(list(costs), by_process=True, alike=True)
+        DeadlineRace(measurements, machine, seconds, 0.02, clock=machine.clock, rng=machine.rng).run()
+        steady = measurements.steady()
+        for name in measurements.variants[1:]:
+            ratio = steady.ratio(name, measurements.retired.get(name, measurements.alpha))
             misses[name == "noisy"] += not ratio.low <= 1 <= ratio.high
     return misses[True] / trials, misses[False] / trials / 7
 

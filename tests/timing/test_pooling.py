@@ -10,10 +10,10 @@ import pytest
 from scipy import stats
 
 from perflab.timing.deadline import DeadlineRace
-from perflab.timing.heats import play_rounds
-from perflab.timing.ledger import STATISTICS, Ledger
+from perflab.timing.measurements import STATISTICS, Measurements
 from perflab.timing.outcome import Outcome
 from perflab.timing.pooling import pooled_ratio
+from perflab.timing.process_races import sample_rounds
 from perflab.timing.screening import Screening
 from perflab.timing.verdicts import judge
 from tests.support.simulation import Clock
@@ -42,13 +42,13 @@ class Machine:
 
     def __init__(self, costs, seed, luck=0.02):
         self.costs, self.luck, self.clock, self.rng = costs, luck, Clock(), random.Random(seed)
-        self.ledger = Ledger(list(costs), by_process=True, statistic=P95)
+        self.measurements = Measurements(list(costs), by_process=True, statistic=P95)
 
     def __call__(self, names):
         self.clock.now += 0.5 * len(names)
-        yield {name: self._player(self.costs[name], math.exp(self.rng.gauss(0, self.luck))) for name in names}
+        yield {name: self._sampler(self.costs[name], math.exp(self.rng.gauss(0, self.luck))) for name in names}
 
-    def _player(self, cost, factor):
+    def _sampler(self, cost, factor):
         def play():
             self.clock.now += (seconds := cost(self.rng) * factor)
             return [seconds], 0.0
@@ -56,18 +56,21 @@ class Machine:
         return play
 
     def runs(self, count, calls):
-        for heat in range(count):
-            rounds = play_rounds(self.ledger, heat, next(self(list(self.costs))), self.clock, self.rng)
+        for process_run in range(count):
+            rounds = sample_rounds(self.measurements, process_run, next(self(list(self.costs))), self.clock, self.rng)
             for _ in range(calls):
                 next(rounds)
         return self
 
     def race(self, seconds):
-        DeadlineRace(self.ledger, self, seconds, 0.02, clock=self.clock, rng=self.rng).run()
+        DeadlineRace(self.measurements, self, seconds, 0.02, clock=self.clock, rng=self.rng).run()
         return self
 
     def verdict(self):
-        return judge(self.ledger.steady().ratio("rival", self.ledger.retired.get("rival", self.ledger.alpha)), 0.02)
+        return judge(
+            self.measurements.steady().ratio("rival", self.measurements.retired.get("rival", self.measurements.alpha)),
+            0.02,
+        )
 
 
 def test_runs_of_four_calls_do_not_make_a_worse_tail_faster():
@@ -76,7 +79,7 @@ def test_runs_of_four_calls_do_not_make_a_worse_tail_faster():
 
 
 def test_a_finding_says_that_the_calls_are_too_few():
-    outcome = Outcome(Machine(WORSE_TAIL, 0).runs(12, 4).ledger, 10, 0.02)
+    outcome = Outcome(Machine(WORSE_TAIL, 0).runs(12, 4).measurements, 10, 0.02)
     # `tune` leaves out the race's own findings.
     (kept,) = [each for each in outcome.result("tune", "").findings if each not in outcome.findings]
     assert "too few calls to tell its p95" in kept
@@ -96,8 +99,8 @@ def test_a_race_gathers_the_calls_to_find_a_better_tail_within_its_time():
 def test_screening_ranks_by_the_tail_and_drops_nobody_before_it_is_seen():
     def leader(costs, seed):
         machine = Machine(costs, seed)
-        screening = Screening(machine.ledger, machine, lambda name: True, machine.clock, machine.rng)
-        screening.heat(list(costs), 0.5, 20)
+        screening = Screening(machine.measurements, machine, lambda name: True, machine.clock, machine.rng)
+        screening.process_run(list(costs), 0.5, 20)
         return min(set(costs) - screening.dropped, key=screening.score)
 
     costs = {"base": spiky(0.05, 0.2, 0.15), "rival": steady(0.1)}

@@ -5,7 +5,7 @@ import math
 import pytest
 
 from perflab.timing.intervals import Estimate
-from perflab.timing.ledger import Ledger, Turn
+from perflab.timing.measurements import Measurements, Turn
 from perflab.timing.tables import race_tables
 from perflab.timing.verdicts import judge
 from tests.support import simulation
@@ -53,11 +53,11 @@ def test_the_first_call_and_warm_up_are_kept_apart():
 
 @pytest.mark.parametrize(("slow_start", "low"), [({"a": 2, "b": 2}, 0.96), ({"a": 2, "b": 1}, 0.9)])
 def test_cold_rounds_count_towards_the_ratio_only_if_they_hit_both_sides_alike(slow_start, low):
-    ledger = Ledger(["a", "b"], by_process=False)
+    measurements = Measurements(["a", "b"], by_process=False)
     for n in range(100):
         noise = {"a": 1, "b": (1 + (n % 2 * 2 - 1) * (0.04 if n < 70 else 0.1))}
-        ledger.turns += [Turn(v, 0, n, 0, [noise[v] * (slow_start[v] if n < 70 else 1)], 1, 0) for v in "ab"]
-    steady = ledger.steady()
+        measurements.turns += [Turn(v, 0, n, 0, [noise[v] * (slow_start[v] if n < 70 else 1)], 1, 0) for v in "ab"]
+    steady = measurements.steady()
     assert len(steady.cold_rounds) == 70
     assert steady.ratio("b", 0.05).low == pytest.approx(low)
 
@@ -80,10 +80,12 @@ def test_a_clear_answer_stops_early_and_a_doubtful_one_uses_the_budget():
     assert 2 <= doubtful.spent_s < 2.01
 
 
-def test_processes_get_fresh_heats_within_the_budget():
-    ledger = race_processes({"a": 0.01, "b": 0.01}, simulation.steady, lambda rng: rng.gauss(0, 0.05), 0, budget=10)
-    assert {turn.heat for turn in ledger.turns} == set(range(10))
-    assert 10 <= ledger.spent_s < 10.05
+def test_processes_get_fresh_process_runs_within_the_budget():
+    measurements = race_processes(
+        {"a": 0.01, "b": 0.01}, simulation.steady, lambda rng: rng.gauss(0, 0.05), 0, budget=10
+    )
+    assert {turn.process_run for turn in measurements.turns} == set(range(10))
+    assert 10 <= measurements.spent_s < 10.05
 
 
 def test_percentiles_are_those_of_the_samples():
@@ -92,8 +94,10 @@ def test_percentiles_are_those_of_the_samples():
 
 
 @pytest.mark.parametrize(("slow_starts", "cold"), [((3, 3, 4), 9), ((0, 5, 0), 0)])
-def test_a_models_warm_up_is_what_recurs_in_its_heats(slow_starts, cold):
-    ledger = Ledger(["a"], by_process=True)
-    for heat, slow in enumerate(slow_starts):
-        ledger.turns += [Turn("a", heat, heat * 20 + n, 0, [2 if n < slow else 1], 1, 0) for n in range(20)]
-    assert len(ledger.steady().cold_rounds) == cold
+def test_a_models_warm_up_is_what_recurs_in_its_process_runs(slow_starts, cold):
+    measurements = Measurements(["a"], by_process=True)
+    for process_run, slow in enumerate(slow_starts):
+        measurements.turns += [
+            Turn("a", process_run, process_run * 20 + n, 0, [2 if n < slow else 1], 1, 0) for n in range(20)
+        ]
+    assert len(measurements.steady().cold_rounds) == cold

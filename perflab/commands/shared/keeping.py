@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 
 from perflab.commands.syntax.definition import current_call
-from perflab.core.interrupts import unbroken
+from perflab.core.interrupts import defers_interrupts
 from perflab.core.pandas_options import usual_pandas_options
 from perflab.core.paths import without_home
 from perflab.core.result import Result
@@ -14,7 +14,7 @@ from perflab.core.settings import own_settings
 from perflab.core.text import whole_text
 
 
-@unbroken
+@defers_interrupts
 def keep(result: Result, name: str | None) -> Result:
     from perflab.commands.syntax.spelling import spell
     from perflab.core.environment import describe_machine, describe_versions

@@ -12,7 +12,7 @@ from perflab.core.result import Result
 
 Function = Annotated[
     str | Callable[..., object] | None,
-    Option("a name, Class.name, FILE:LINE or FILE:NAME; the one with most own time if not given", "FUNCTION", "word"),
+    Option("a name, Class.name, FILE:LINE or FILE:NAME; the one with most self time if not given", "FUNCTION", "word"),
 ]
 ProfileChoice = Annotated[
     Result | str | os.PathLike[str] | None,

@@ -6,11 +6,11 @@ from collections.abc import Callable
 from perflab.core.result import Result
 from perflab.experiments.ablation.removals import Survey
 from perflab.experiments.ablation.report import ablation_result
-from perflab.experiments.racing.ground import Ground, RacePlan
+from perflab.experiments.racing.fixture import Fixture, RacePlan
 from perflab.experiments.racing.race_report import race_result
 from perflab.experiments.workshop import Workshop
 from perflab.timing.deadline import DeadlineRace
-from perflab.timing.ledger import Failure, Ledger
+from perflab.timing.measurements import Failure, Measurements
 from perflab.timing.outcome import Outcome
 
 _TIMED_LOADS = 2
@@ -19,26 +19,28 @@ _TIMED_LOADS = 2
 def ablate_model(plan: RacePlan, shop: Workshop, deliver: Callable[[Result], object]) -> None:
     """The plan's budget is wall time. An interrupt delivers what there is."""
     began = time.monotonic()
-    ground = Ground(plan, shop)
-    survey = Survey(shop, [ground.enter(plan.variants[0]).variant])
+    fixture = Fixture(plan, shop)
+    survey = Survey(shop, [fixture.enter(plan.variants[0]).variant])
     survey.take()
     removals = [*survey.singles, *survey.teams]
-    entrants = {base.name: ground.ready(base) for base in survey.bases}
-    entrants |= {each.variant.name: (ground.enter if each.fault else ground.ready)(each.variant) for each in removals}
-    shop.dismiss()
-    ledger = Ledger(list(entrants), by_process=True, against={each.variant.name: each.base.name for each in removals})
-    ledger.alike = True
-    ledger.failures |= {each.variant.name: Failure(each.fault) for each in removals if each.fault}
-    lineup = ground.lineup(entrants, ledger)
-    lineup.timed_loads = _TIMED_LOADS
-    outcome = Outcome(ledger, plan.budget, plan.margin)
+    members = {base.name: fixture.ready(base) for base in survey.bases}
+    members |= {each.variant.name: (fixture.enter if each.fault else fixture.ready)(each.variant) for each in removals}
+    shop.shut_down()
+    measurements = Measurements(
+        list(members), by_process=True, against={each.variant.name: each.base.name for each in removals}
+    )
+    measurements.alike = True
+    measurements.failures |= {each.variant.name: Failure(each.fault) for each in removals if each.fault}
+    group = fixture.group(members, measurements)
+    group.timed_loads = _TIMED_LOADS
+    outcome = Outcome(measurements, plan.budget, plan.margin)
 
     def finish() -> None:
-        race = race_result("ablate", outcome, lineup, ground, [])
+        race = race_result("ablate", outcome, group, fixture, [])
         deliver(ablation_result(race, survey, outcome, plan.budget, time.monotonic() - began))
 
-    # More heats would only measure noise where the engine executes the same graph.
+    # More process runs would only measure noise where the engine executes the same graph.
     brief = [each.variant.name for each in removals if each.same_graph]
     left_s = plan.budget - (time.monotonic() - began) if removals else 0
     with outcome.watch(finish):
-        DeadlineRace(ledger, lineup, left_s, plan.margin, shop.progress.show, brief).run()
+        DeadlineRace(measurements, group, left_s, plan.margin, shop.progress.show, brief).run()

@@ -30,12 +30,12 @@ _KINDS = {
 def ablation_result(race: Result, survey: Survey, outcome: Outcome, budget: float, took_s: float) -> Result:
     raced = race.frame.set_index("variant")
     passes, teams = (_table(removals, raced, survey) for removals in (survey.singles, survey.teams))
-    failures = failure_findings(outcome.ledger)
+    failures = failure_findings(outcome.measurements)
     race.findings[:] = [
         *failures,
         *_findings(passes, teams, raced, survey),
         *(each for each in race.findings if each not in outcome.findings),
-        *overrun(outcome.ledger, took_s, budget),
+        *overrun(outcome.measurements, took_s, budget),
     ]
     others = {name: table for name, table in race.tables.items() if name not in ("summary", "changes")}
     race.tables = {"passes": passes, "together": teams, "variants": race.frame, **others}

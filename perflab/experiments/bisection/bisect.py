@@ -17,7 +17,7 @@ from perflab.experiments.bisection.trials import WRONG, Fault, Trials
 from perflab.experiments.checking.summary import check_options, reference_findings
 from perflab.experiments.feeds.shapes import assumed_sizes
 from perflab.experiments.models.sources import label, short_label
-from perflab.experiments.racing.ground import RacePlan
+from perflab.experiments.racing.fixture import RacePlan
 from perflab.experiments.variants import Variant
 from perflab.experiments.workshop import Workshop
 from perflab.graph.passes.catalogue import catalogue
@@ -28,7 +28,7 @@ _TRIES = {"try": "int64", "passes_on": "int64", "fault": TEXT, "max_error": "flo
 
 def bisect_model(plan: RacePlan, shop: Workshop) -> Result:
     trials = Trials.prepare(plan, shop)
-    given = trials.ground.enter(plan.variants[0]).variant
+    given = trials.fixture.enter(plan.variants[0]).variant
     fault = trials.fault(given)
     if fault is None and trials.unrunnable:
         raise trials.unrunnable
@@ -50,7 +50,7 @@ def bisect_model(plan: RacePlan, shop: Workshop) -> Result:
     cure = next((each for each in cures if trials.fault(each) is None), None)
     for variant in filter(None, [*map(only, sets), cure] if sets else [given, cure]):
         trials.confirm(variant)
-    tensor = first_wrong_tensor(trials.ground, given, fault.case) if fault and fault.kind == WRONG else None
+    tensor = first_wrong_tensor(trials.fixture, given, fault.case) if fault and fault.kind == WRONG else None
     tries = [
         (number, *_outcome(variant, found, suspects)) for number, (variant, found) in enumerate(trials.log.values(), 1)
     ]
@@ -58,7 +58,7 @@ def bisect_model(plan: RacePlan, shop: Workshop) -> Result:
         "blamed": pd.DataFrame(rows, columns=list(_BLAMED)).astype(_BLAMED).drop_duplicates("pass", ignore_index=True),
         "tries": pd.DataFrame(tries, columns=list(_TRIES)).astype(_TRIES),
     }
-    reference = trials.ground.reference
+    reference = trials.fixture.reference
     findings = list(_findings(trials, fault, cure, len(suspects)))
     if tensor:
         where = f"tensor to differ is {tensor.name!r}, from {tensor.maker}" if tensor.maker else None
@@ -113,7 +113,7 @@ def _outcome(variant: Variant, fault: Fault | None, suspects: dict[str, tuple[st
 
 
 def _findings(trials: Trials, fault: Fault | None, cure: Variant | None, suspects: int) -> Iterator[str]:
-    feed = trials.ground.feed
+    feed = trials.fixture.feed
     if fault is None:
         yield (
             "Give `bisect` the options that go wrong, with perflab's passes named in --on"
@@ -129,8 +129,8 @@ def _findings(trials: Trials, fault: Fault | None, cure: Variant | None, suspect
         yield f"It took {tries}, over {units.counted(suspects, 'pass', 'passes')}."
     if trials.unrunnable:
         yield f"The model was only loaded, not run. {trials.unrunnable}"
-    elif trials.ground.reference is None:
+    elif trials.fixture.reference is None:
         yield "Outputs were not checked."
     else:
-        yield from reference_findings(trials.ground.reference)
+        yield from reference_findings(trials.fixture.reference)
     yield from assumed_sizes(feed.assumed)

@@ -16,10 +16,10 @@ from typing import Any, NamedTuple
 from perflab.accuracy.comparator import Comparator
 from perflab.accuracy.padding import Padding
 from perflab.core.errors import PerflabError
-from perflab.engines.host import Host
 from perflab.engines.protocol import Exposure
 from perflab.engines.registry import own_engine
-from perflab.experiments.racing.ground import Ground
+from perflab.engines.server import WorkerServer
+from perflab.experiments.racing.fixture import Fixture
 from perflab.experiments.variants import Variant
 
 
@@ -31,21 +31,21 @@ class Tensor(NamedTuple):
     error: float
 
 
-def first_wrong_tensor(ground: Ground, variant: Variant, case: int) -> Tensor | None:
-    shop, entrant, reference = ground.shop, ground.ready(variant), ground.reference
+def first_wrong_tensor(fixture: Fixture, variant: Variant, case: int) -> Tensor | None:
+    shop, prepared, reference = fixture.shop, fixture.ready(variant), fixture.reference
     assert reference is not None
     source, comparator = shop.source(variant), reference.comparators[case]
-    values = {name: reference.cases[case].values[name] for name in entrant.feed.values}
+    values = {name: reference.cases[case].values[name] for name in prepared.feed.values}
 
     def outputs(each: Variant, names: Sequence[str] = ()) -> dict[str, Any]:
         shop.progress.show(0.95, "looking for the first wrong tensor")
         with tempfile.TemporaryDirectory(dir=shop.folder, ignore_cleanup_errors=True) as folder:
             if exposure and names:
                 each = replace(each, model=shop.read(each, _write, exposure, source, names, Path(folder)))
-            shop.ask_for(each, Host.load, file := shop.file(each), each.settings)
+            shop.ask_for(each, WorkerServer.load, file := shop.file(each), each.settings)
             if names and file != each.model:
                 shutil.rmtree(file.parent, ignore_errors=True)
-            return shop.ask_for(each, Host.outputs, values)
+            return shop.ask_for(each, WorkerServer.outputs, values)
 
     def first_of(expected: Comparator, found: dict[str, Any], makers: dict[str, str]) -> Tensor | None:
         shared = (name for name in makers if name in expected.expected and name in found)
@@ -55,7 +55,7 @@ def first_wrong_tensor(ground: Ground, variant: Variant, case: int) -> Tensor | 
     @functools.cache
     def wrong_from(start: int) -> Tensor | None:
         try:
-            return first_of(expected, outputs(entrant.variant, list(makers)[start:]), makers)
+            return first_of(expected, outputs(prepared.variant, list(makers)[start:]), makers)
         except PerflabError:
             return None
 
@@ -72,12 +72,12 @@ def first_wrong_tensor(ground: Ground, variant: Variant, case: int) -> Tensor | 
         start = bisect.bisect_left(range(len(makers)), True, key=lambda start: wrong_from(start) is not None)
         if start < len(makers):
             return wrong_from(start)
-    return first_of(comparator, comparator.by_name(outputs(entrant.variant)), dict.fromkeys(comparator.outputs, ""))
+    return first_of(comparator, comparator.by_name(outputs(prepared.variant)), dict.fromkeys(comparator.outputs, ""))
 
 
-def _tensors(host: Host, exposure: Exposure, model: Path) -> dict[str, str]:
+def _tensors(host: WorkerServer, exposure: Exposure, model: Path) -> dict[str, str]:
     return exposure.tensors(model)
 
 
-def _write(host: Host, exposure: Exposure, model: Path, names: Sequence[str], folder: Path) -> Path:
+def _write(host: WorkerServer, exposure: Exposure, model: Path, names: Sequence[str], folder: Path) -> Path:
     return exposure.write(model, names, folder)

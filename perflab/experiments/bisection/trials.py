@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass, field, replace
 
 from perflab.core.errors import PerflabError
-from perflab.engines.host import Host
+from perflab.engines.server import WorkerServer
 from perflab.engines.worker import WorkerError
-from perflab.experiments.racing.ground import Ground, RacePlan
+from perflab.experiments.racing.fixture import Fixture, RacePlan
 from perflab.experiments.variants import Variant
 from perflab.experiments.workshop import Workshop
 
@@ -28,7 +28,7 @@ class Fault:
 class Trials:
     """`unrunnable` is why the model can only be loaded, if that is so. `log` has each set-up that was tried."""
 
-    ground: Ground
+    fixture: Fixture
     unrunnable: PerflabError | None = None
     log: dict[str, tuple[Variant, Fault | None]] = field(default_factory=dict)
 
@@ -36,16 +36,16 @@ class Trials:
     def prepare(plan: RacePlan, shop: Workshop) -> "Trials":
         """A fault in loading can be found even where no valid inputs can be made up."""
         try:
-            return Trials(Ground(plan, shop))
+            return Trials(Fixture(plan, shop))
         except PerflabError as error:
             if plan.inputs is not None:
                 raise
-            return Trials(Ground(replace(plan, terms=None), shop), error)
+            return Trials(Fixture(replace(plan, terms=None), shop), error)
 
     def fault(self, variant: Variant) -> Fault | None:
         key = repr((variant.passes, variant.settings))
         if key not in self.log:
-            self.ground.shop.progress.show(1 - 0.85 ** len(self.log), f"try {len(self.log) + 1}")
+            self.fixture.shop.progress.show(1 - 0.85 ** len(self.log), f"try {len(self.log) + 1}")
             self.log[key] = variant, self._try(variant)
         return self.log[key][1]
 
@@ -59,20 +59,20 @@ class Trials:
             )
 
     def _try(self, variant: Variant) -> Fault | None:
-        ground, doing = self.ground, "can't be rewritten"
+        fixture, doing = self.fixture, "can't be rewritten"
         try:
-            entrant = ground.ready(variant)
-            with ground.shop.hire(variant.python) as worker:
+            prepared = fixture.ready(variant)
+            with fixture.shop.spawn(variant.python) as worker:
                 doing = "fails to load"
-                worker.ask(Host.start, variant.engine)
-                worker.ask(Host.load, entrant.file, entrant.variant.settings)
+                worker.ask(WorkerServer.start, variant.engine)
+                worker.ask(WorkerServer.load, prepared.file, prepared.variant.settings)
                 doing = "fails to run"
-                cases = ground.reference.cases if ground.reference else ()
-                outputs = [] if self.unrunnable else entrant.outputs(cases, worker)
+                cases = fixture.reference.cases if fixture.reference else ()
+                outputs = [] if self.unrunnable else prepared.outputs(cases, worker)
         except PerflabError as error:
             died = isinstance(error, WorkerError) and str(error).startswith("The worker")
             return Fault("crashes or hangs" if died else doing, str(error))
-        if (reference := ground.reference) is None or not (found := ground.judge(entrant, outputs)).differs:
+        if (reference := fixture.reference) is None or not (found := fixture.judge(prepared, outputs)).differs:
             return None
         ran = (number for number, each in enumerate(outputs) if not isinstance(each, PerflabError))
         case = next((number for number in ran if reference.compare(number, outputs[number]).differs), 0)

@@ -5,8 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from perflab.accuracy.comparison import Comparison
-from perflab.engines.host import Host
 from perflab.engines.registry import own_engine
+from perflab.engines.server import WorkerServer
 from perflab.experiments.checking.gaps import branch_gaps
 from perflab.experiments.checking.reference import Reference
 from perflab.experiments.workshop import Workshop
@@ -19,13 +19,13 @@ def with_own_branches(
         return found
 
     def untaken() -> list[str]:
-        with shop.hire() as worker:
-            worker.ask(Host.start, engine.with_libraries(libraries))
-            if not worker.ask(Host.traits, file).branches:
+        with shop.spawn() as worker:
+            worker.ask(WorkerServer.start, engine.with_libraries(libraries))
+            if not worker.ask(WorkerServer.traits, file).branches:
                 return []
-            taken = {spec.name for spec in worker.ask(Host.inputs, file)}
+            taken = {spec.name for spec in worker.ask(WorkerServer.inputs, file)}
             cases = [reference.cases[number] for number in reference.judged]
             feeds = [{name: value for name, value in case.values.items() if name in taken} for case in cases]
-            return worker.ask(Host.untaken_branches, file, feeds, shop.folder)
+            return worker.ask(WorkerServer.untaken_branches, file, feeds, shop.folder)
 
     return replace(found, gaps=tuple(branch_gaps(untaken)))

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from perflab.accuracy.comparison import Comparison, worst_of
 from perflab.core.errors import PerflabError
-from perflab.engines.host import Host
 from perflab.engines.registry import own_engine
+from perflab.engines.server import WorkerServer
 from perflab.experiments.checking.reference import Reference
 from perflab.experiments.workshop import Workshop
 
@@ -23,21 +23,21 @@ def with_true_float16(
     if reference.precision == "float16" or (engine := own_engine(file)) is None or "onnx" not in engine.formats[:1]:
         return usual
     strict = []
-    with shop.hire() as worker:
+    with shop.spawn() as worker:
         try:
-            worker.ask(Host.start, engine.with_libraries(libraries))
-            if not worker.ask(Host.load_strict, file):
+            worker.ask(WorkerServer.start, engine.with_libraries(libraries))
+            if not worker.ask(WorkerServer.load_strict, file):
                 return usual
-            taken = {spec.name for spec in worker.ask(Host.inputs, file)}
+            taken = {spec.name for spec in worker.ask(WorkerServer.inputs, file)}
         except PerflabError as error:
             return replace(usual, gaps=(*usual.gaps, f"it could not be tried for overflow ({str(error).rstrip('.')})"))
         for number in reference.judged:
             values = {name: value for name, value in reference.cases[number].values.items() if name in taken}
             # What the model can't run at all is the usual comparison's to report.
             with contextlib.suppress(PerflabError):
-                found = reference.compare(number, worker.ask(Host.outputs, values))
+                found = reference.compare(number, worker.ask(WorkerServer.outputs, values))
                 worse = not usual.differs or found.error > _FAR_WORSE * usual.error
-                if found.differs and worse and (overflow := worker.ask(Host.notes)):
+                if found.differs and worse and (overflow := worker.ask(WorkerServer.notes)):
                     return replace(
                         worst_of([usual, found]), mismatch=f"{overflow[0]}; in true float16, {found.mismatch}"
                     )

@@ -11,8 +11,8 @@ from perflab.accuracy.comparator import Outputs
 from perflab.accuracy.rounding import Perturbation
 from perflab.conversion.chain import Chain
 from perflab.conversion.quiet import quietly
-from perflab.engines.host import Host
 from perflab.engines.protocol import Engine, Settings, Traits
+from perflab.engines.server import WorkerServer
 from perflab.engines.worker import WorkerError
 from perflab.experiments.variants import Variant
 from perflab.experiments.workshop import Workshop
@@ -41,21 +41,21 @@ class FileSource:
     racing: bool = False
 
     def traits(self) -> Traits:
-        return self.shop.ask(self.engine, Host.traits, self.file)
+        return self.shop.ask(self.engine, WorkerServer.traits, self.file)
 
     @contextlib.contextmanager
     def running(self, perturb: Perturbation | None = None, as_usual: bool = False) -> Iterator[Run]:
         with contextlib.ExitStack() as stack:
             ask: Callable[..., Any] = functools.partial(self.shop.ask, self.engine)
             if self.racing:
-                ask = stack.enter_context(self.shop.hire()).ask
-                ask(Host.start, self.engine)
+                ask = stack.enter_context(self.shop.spawn()).ask
+                ask(WorkerServer.start, self.engine)
             load = (
-                (Host.load_perturbed, self.file, perturb)
+                (WorkerServer.load_perturbed, self.file, perturb)
                 if perturb
-                else (Host.load, self.file, Settings() if as_usual else self.engine.unoptimised)
+                else (WorkerServer.load, self.file, Settings() if as_usual else self.engine.unoptimised)
             )
-            ask(Host.unload)
+            ask(WorkerServer.unload)
             ask(*load)
             crashed = False
 
@@ -65,17 +65,17 @@ class FileSource:
                     ask(*load)
                     crashed = False
                 try:
-                    outputs: Outputs = ask(Host.outputs, values)
+                    outputs: Outputs = ask(WorkerServer.outputs, values)
                 except WorkerError:
                     crashed = True
                     raise
                 return outputs
 
             yield run
-            ask(Host.unload)
+            ask(WorkerServer.unload)
 
     def untaken_branches(self, feeds: Sequence[Mapping[str, Any]]) -> list[str]:
-        return self.shop.ask(self.engine, Host.untaken_branches, self.file, feeds, self.shop.folder)
+        return self.shop.ask(self.engine, WorkerServer.untaken_branches, self.file, feeds, self.shop.folder)
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,9 @@ from perflab.accuracy.comparison import Comparison, worst_of
 from perflab.conversion.chain import Chain
 from perflab.conversion.protocol import Arrays
 from perflab.core.errors import PerflabError
-from perflab.engines.host import Host
 from perflab.engines.protocol import InputSpec, Settings
 from perflab.engines.registry import all_engines, find_engine, own_engine
+from perflab.engines.server import WorkerServer
 from perflab.engines.worker import WorkerError
 from perflab.experiments.checking.branches import with_own_branches
 from perflab.experiments.checking.cases import Case
@@ -44,7 +44,7 @@ class ConversionCheck:
     def __post_init__(self) -> None:
         example = self.chain.example
         self.bounds = Bounds(self.terms is not None)
-        self._axes = FreeAxes(example.arrays if example else {}, self.chain.wishes.dynamic)
+        self._axes = FreeAxes(example.arrays if example else {}, self.chain.options.dynamic)
         self._source: Source = LiveSource(self.chain, lent=True)
         self._specs: list[InputSpec] = self._axes.specs
 
@@ -134,7 +134,7 @@ class ConversionCheck:
             self._loaded = not isinstance(error, WorkerError)
             return error
         # New names may be the old ones in another order, so renamed outputs go by position.
-        renamed = self.chain.wishes.output_names and len(outputs) == len(self.reference.outputs)
+        renamed = self.chain.options.output_names and len(outputs) == len(self.reference.outputs)
         return dict(zip(self.reference.outputs, outputs.values(), strict=True)) if renamed else outputs
 
     def _run(self, file: Path, arrays: Arrays) -> Arrays:
@@ -142,10 +142,12 @@ class ConversionCheck:
         engine = next(each for each in all_engines() if format in each.formats)
         staged = engine.stage(file, shop.folder)
         if not self._loaded:
-            shop.ask(engine, Host.load, staged, engine.unoptimised)
-            self._loaded, self._taken = True, {spec.name for spec in shop.ask(engine, Host.inputs, staged)}
+            shop.ask(engine, WorkerServer.load, staged, engine.unoptimised)
+            self._loaded, self._taken = True, {spec.name for spec in shop.ask(engine, WorkerServer.inputs, staged)}
         # A converter may drop an input that the model never reads.
-        return shop.ask(engine, Host.outputs, {name: value for name, value in arrays.items() if name in self._taken})
+        return shop.ask(
+            engine, WorkerServer.outputs, {name: value for name, value in arrays.items() if name in self._taken}
+        )
 
 
 def _lowered(error: PerflabError) -> str:

@@ -11,10 +11,10 @@ from pathlib import Path
 from perflab.conversion.chain import Chain, checked_names, failure
 from perflab.conversion.dynamic import read_dynamic
 from perflab.conversion.probe import Probe
-from perflab.conversion.protocol import Wishes
+from perflab.conversion.protocol import ExportOptions
 from perflab.conversion.quiet import quietly
 from perflab.conversion.report import conversion_result
-from perflab.conversion.routes import Step, refuse_ignored, shortest_way, ways_from
+from perflab.conversion.routes import Leg, refuse_ignored, shortest_way, ways_from
 from perflab.conversion.stages import OTHER
 from perflab.conversion.watching import watching
 from perflab.core.errors import PerflabError
@@ -46,7 +46,7 @@ class ConvertPlan:
     shapes: object
     output: object
     dynamic: object
-    wishes: Wishes
+    options: ExportOptions
     scratch: object
     terms: Terms | None
     profiler: contextlib.AbstractContextManager[object] | None
@@ -55,9 +55,9 @@ class ConvertPlan:
 def convert_model(plan: ConvertPlan, shop: Workshop, deliver: Callable[[Result], object]) -> None:
     """Hand the result to `deliver`, also before the error or interrupt that cuts a conversion short goes on."""
     found, steps = _way(plan, shop)
-    refuse_ignored(dataclasses.replace(plan.wishes, dynamic={"": {}} if plan.dynamic else {}), steps)
+    refuse_ignored(dataclasses.replace(plan.options, dynamic={"": {}} if plan.dynamic else {}), steps)
     inputs = shop.staging.offer(plan.model, plan.inputs, plan.shapes)
-    chain = _named(shop.staging.chain(found, steps, plan.wishes), plan.dynamic)
+    chain = _named(shop.staging.chain(found, steps, plan.options), plan.dynamic)
     attempt = _Attempt(plan, shop, chain, ConversionCheck(shop, chain, plan.terms), _output(plan, chain, found.model))
     try:
         attempt.run(inputs)
@@ -87,7 +87,7 @@ class _Attempt:
                 with self.chain.borrow():
                     outputs = self.chain.name_outputs(self.check.prepare(inputs, plan.shapes))
                     self._widen()
-                    shop.dismiss()
+                    shop.shut_down()
                     shop.progress.show(0.1, f"converting to {plan.to}")
                     with self._naming_failure(OTHER), plan.profiler or contextlib.nullcontext():
                         self._convert(draft, outputs)
@@ -95,7 +95,7 @@ class _Attempt:
                 # The source is run again, so whatever the tracer left in it is first put back.
                 with self.chain.borrow(), self._naming_failure(CHECK):
                     self.check.compare(draft)
-            shop.dismiss()
+            shop.shut_down()
             if output:
                 self.files = output.publish(draft)
 
@@ -103,7 +103,7 @@ class _Attempt:
         assert self.probe is not None
         plan, checks = self.plan, self.check.table
         result = conversion_result(self.probe, short_label(plan.model))
-        options = {"to": plan.to, **check_options(self.check.reference), **dataclasses.asdict(self.chain.wishes)}
+        options = {"to": plan.to, **check_options(self.check.reference), **dataclasses.asdict(self.chain.options)}
         result.meta |= {
             "model": label(plan.model),
             "options": json.loads(json.dumps(options)),
@@ -126,7 +126,7 @@ class _Attempt:
 
     def _widen(self) -> None:
         if example := self.chain.example:
-            arrays = traced_arrays(FreeAxes(example.arrays, self.chain.wishes.dynamic), self.chain.evaluate)
+            arrays = traced_arrays(FreeAxes(example.arrays, self.chain.options.dynamic), self.chain.evaluate)
             self.chain.example = dataclasses.replace(example, arrays=dict(arrays))
 
     def _convert(self, draft: Path, outputs: Sequence[str]) -> None:
@@ -145,7 +145,7 @@ class _Attempt:
             raise failure(error, log.failed) from error
 
 
-def _way(plan: ConvertPlan, shop: Workshop) -> tuple[Found, list[Step]]:
+def _way(plan: ConvertPlan, shop: Workshop) -> tuple[Found, list[Leg]]:
     located = locate(plan.model, "model", shop.progress)
     claims = [found for _, found in identify(located, tensors_in(plan.inputs))]
     if not claims and not isinstance(located, Path):
@@ -167,12 +167,12 @@ def _named(chain: Chain, dynamic: object) -> Chain:
     """The chain with its inputs under their final names, and its dynamic dimensions by those."""
     if chain.example is None:
         return chain
-    old, names = list(chain.example.arrays), chain.wishes.input_names
+    old, names = list(chain.example.arrays), chain.options.input_names
     example = chain.example.renamed(checked_names(names, old, "input"))
     if isinstance(dynamic, Mapping):
         dynamic = {name: axes for name, axes in dynamic.items() if name not in example.left_out}
     axes = read_dynamic(dynamic, example.arrays, old)
-    return dataclasses.replace(chain, example=example, wishes=dataclasses.replace(chain.wishes, dynamic=axes))
+    return dataclasses.replace(chain, example=example, options=dataclasses.replace(chain.options, dynamic=axes))
 
 
 def _output(plan: ConvertPlan, chain: Chain, source: object) -> Output | None:

@@ -31,7 +31,7 @@ def examine(shop: Workshop) -> Result:
         check_noise(len(allowed_cores())),
     ]
     shop.progress.show(0.3, "starting the engines")
-    checks += check_engines(all_engines(), shop.hire, versions)
+    checks += check_engines(all_engines(), shop.spawn, versions)
     checks += check_builds()
     checks.append(check_native_profiling())
     findings = [f"{each.check}: {each.detail} {each.advice}" for each in checks if each.status != "ok"]

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from perflab.core import units
 from perflab.core.files import working_folder
-from perflab.core.interrupts import unbroken
+from perflab.core.interrupts import defers_interrupts
 from perflab.core.temporary import temporary_folder
 from perflab.experiments.doctor.check import Check
 from perflab.experiments.models.sources import label
@@ -83,7 +83,7 @@ def _clean_seconds(clock: Clock) -> float | None:
     return min(times, default=None)
 
 
-@unbroken
+@defers_interrupts
 def _module_seconds(folder: Path, clock: Clock) -> float:
     times: list[float] = []
     while len(times) < _MOST_TRIES and sum(times) < _PATIENCE_S:

@@ -5,22 +5,22 @@ import importlib.util
 from collections.abc import Callable, Iterator, Sequence
 
 from perflab.core.errors import PerflabError, missing_extra
-from perflab.core.interrupts import unbroken
-from perflab.engines.host import Host
+from perflab.core.interrupts import defers_interrupts
 from perflab.engines.onnxruntime.builds import find_clash
 from perflab.engines.protocol import Engine
+from perflab.engines.server import WorkerServer
 from perflab.engines.worker import Worker
 from perflab.experiments.doctor.check import Check
 from perflab.profiling.native import NativeSampler
 
 
-def check_engines(engines: Sequence[Engine], hire: Callable[[], Worker], versions: dict[str, str]) -> Iterator[Check]:
+def check_engines(engines: Sequence[Engine], spawn: Callable[[], Worker], versions: dict[str, str]) -> Iterator[Check]:
     """Each is imported in a worker, side by side. `versions` is filled in."""
     with contextlib.ExitStack() as stack:
         installed = [each for each in engines if not each.extra or importlib.util.find_spec(each.package)]
-        workers = {engine.name: stack.enter_context(hire()) for engine in installed}
+        workers = {engine.name: stack.enter_context(spawn()) for engine in installed}
         for engine in installed:
-            workers[engine.name].send(Host.start, engine)
+            workers[engine.name].send(WorkerServer.start, engine)
         for engine in engines:
             title = f"engine {engine.name}"
             if engine.name not in workers:
@@ -39,7 +39,7 @@ def check_builds() -> Iterator[Check]:
         yield Check("builds of onnxruntime", "fail", *clash)
 
 
-@unbroken
+@defers_interrupts
 def check_native_profiling() -> Check:
     sampler = NativeSampler()
     try:

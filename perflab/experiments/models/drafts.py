@@ -11,7 +11,7 @@ from pathlib import Path
 
 from perflab.core.errors import PerflabError
 from perflab.core.files import as_path, can_be_path
-from perflab.core.interrupts import unbroken
+from perflab.core.interrupts import defers_interrupts
 from perflab.core.overwriting import allow_writing
 from perflab.core.temporary import temporary_folder
 from perflab.engines.registry import own_engine
@@ -50,7 +50,7 @@ class Output:
         except OSError as error:
             raise PerflabError(f"Can't write {label(place)!r}: {error.strerror}.") from None
 
-    @unbroken
+    @defers_interrupts
     def publish(self, draft: Path) -> list[Path]:
         """Move the draft and the files beside it, and return them. An unnamed model that is there already is not."""
         sides = sorted(file for file in draft.parent.iterdir() if file != draft)

@@ -8,8 +8,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from perflab.core.errors import PerflabError
-from perflab.engines.host import Host
 from perflab.engines.registry import own_engine
+from perflab.engines.server import WorkerServer
 from perflab.experiments.models.sources import label, locate
 from perflab.experiments.variants import Variant
 from perflab.experiments.workshop import Workshop
@@ -73,7 +73,7 @@ def setup_digest(variant: Variant, file: Path, shop: Workshop) -> str | None:
     return None
 
 
-def _digest(host: Host, model: Path) -> str:
+def _digest(host: WorkerServer, model: Path) -> str:
     """A command's files don't change while it runs, so its worker reads each once."""
     known: dict[Path, str] = vars(host).setdefault("digests", {})
     if model not in known:

@@ -13,7 +13,7 @@ from perflab.experiments.feeds.shapes import show_shape
 from perflab.experiments.models.sources import label, short_label
 from perflab.experiments.models.written import model_of
 from perflab.experiments.operators.turns import Subject, profile_operators
-from perflab.experiments.racing.ground import Ground, RacePlan
+from perflab.experiments.racing.fixture import Fixture, RacePlan
 from perflab.experiments.variants import Variant
 from perflab.experiments.workshop import Workshop
 from perflab.timeline.operator_tables import operator_tables
@@ -28,9 +28,9 @@ def operator_result(
     for variant in variants:
         profiler_of(variant.engine)
     # Staged and fed as for a race whose outputs go unchecked.
-    ground = Ground(RacePlan(model_of(model), variants, inputs, shapes), shop)
-    entrants = {variant.name: ground.enter(variant) for variant in variants}
-    subjects = [Subject(each.variant, each.feed) for each in entrants.values()]
+    fixture = Fixture(RacePlan(model_of(model), variants, inputs, shapes), shop)
+    members = {variant.name: fixture.enter(variant) for variant in variants}
+    subjects = [Subject(each.variant, each.feed) for each in members.values()]
     together = profile_operators(subjects, runs, shop)
     profiles = {each.variant.name: (each.totals.nodes, each.totals.runs) for each in subjects if each.totals}
     if not profiles:

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 
 from perflab.core.errors import PerflabError
 from perflab.core.machine import MEMORY_HEADROOM, free_memory
-from perflab.engines.host import Host
 from perflab.engines.operators import Totals, finish_turns, prepare_turns, take_turn
+from perflab.engines.server import WorkerServer
 from perflab.engines.worker import Worker
 from perflab.experiments.feeds.inputs import Feed
 from perflab.experiments.variants import Variant
@@ -33,17 +33,17 @@ def profile_operators(subjects: list[Subject], runs: int, shop: Workshop) -> boo
     for subject in subjects:
         with _failing(subject):
             shop.file(subject.variant)
-    shop.dismiss()
+    shop.shut_down()
     with contextlib.ExitStack() as stack:
         alive = [subject for subject in subjects if not subject.failure]
         waiting = [
-            (each, profiled, stack.enter_context(shop.hire(each.variant.python)))
+            (each, profiled, stack.enter_context(shop.spawn(each.variant.python)))
             for each in alive
             for profiled in (False, True)
         ]
         # Workers import side by side.
         for subject, _, worker in waiting:
-            worker.send(Host.start, subject.variant.engine)
+            worker.send(WorkerServer.start, subject.variant.engine)
         for subject, _, worker in waiting:
             with _failing(subject):
                 worker.receive()
@@ -69,7 +69,7 @@ def _load(worker: Worker, subject: Subject, profiled: bool, shop: Workshop) -> i
     shop.progress.show(0, f"loading {variant.name}")
     arguments = variant.engine, shop.file(variant), variant.settings, subject.feed.values
     worker.ask(prepare_turns, *arguments, shop.folder if profiled else None, subject.feed.explain(""))
-    peak = worker.ask(Host.peak_memory)
+    peak = worker.ask(WorkerServer.peak_memory)
     worker.suspend()
     return peak
 

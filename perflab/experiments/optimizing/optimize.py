@@ -51,7 +51,7 @@ def optimize_model(plan: OptimizePlan, shop: Workshop) -> Result:
     if terms and terms.tolerance is None and lossy:
         terms = Terms(max(spec.tolerance or 0 for spec in lossy), at_least=True)
     with output.draft() as draft:
-        with shop.hire() as worker:
+        with shop.spawn() as worker:
             rewriter = Rewriter(worker, engine, source, shop.folder)
             specs = rewriter.inputs()
             feed, findings = _feed(specs, inputs, plan)
@@ -75,7 +75,7 @@ def optimize_model(plan: OptimizePlan, shop: Workshop) -> Result:
             shop.progress.show(0.7, "checking the outputs")
             if (found := verifier.compare(draft, _may_be_float16(plan.specs))).differs:
                 raise _blame(plan.specs, found, verifier, suffix)
-        shop.dismiss()
+        shop.shut_down()
         files = output.publish(draft)
     reference = verifier.reference
     tables = pipeline_tables(report)
@@ -125,7 +125,7 @@ def _blame(specs: list[PassSpec], found: Comparison, verifier: Verifier, suffix:
             Rewriter(worker, verifier.engine, verifier.source, shop.folder).rewrite(specs[:count], trial, {})
             return verifier.compare(trial, _may_be_float16(specs[:count])).differs
 
-    with shop.hire() as worker:
+    with shop.spawn() as worker:
         count = bisect.bisect_left(range(len(specs)), True, key=spoils)
     if count == 0:
         return PerflabError(f"The model doesn't survive being read and written: {found.mismatch}. Nothing was written.")

@@ -71,7 +71,7 @@ def _own_passes(
     source, shapes = shop.source(variant), variant.settings.shapes
     known = own_passes(variant.engine, source)
     shop.progress.show(0.5, "trying perflab's passes")
-    with shop.hire() as worker:
+    with shop.spawn() as worker:
         rewriter = Rewriter(worker, variant.engine, source, shop.folder)
         chosen = PipelineReport({}, {}, {}, None)
         if variant.passes:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from perflab.core.errors import PerflabError
-from perflab.engines.host import Host
 from perflab.engines.protocol import Engine, InputSpec, Rewriting, Shapes
+from perflab.engines.server import WorkerServer
 from perflab.engines.worker import Worker, WorkerError
 from perflab.graph.passes.catalogue import PassSpec, catalogue
 from perflab.graph.report import PipelineReport
@@ -61,12 +61,18 @@ class Rewriter:
         return finish
 
 
-def _inputs(host: Host, engine: Engine, source: Path) -> list[InputSpec]:
+def _inputs(host: WorkerServer, engine: Engine, source: Path) -> list[InputSpec]:
     return engine.inputs(source)
 
 
 def _rewrite(
-    host: Host, way: Rewriting, source: Path, specs: Sequence[PassSpec], target: Path | None, shapes: Shapes, note: Path
+    host: WorkerServer,
+    way: Rewriting,
+    source: Path,
+    specs: Sequence[PassSpec],
+    target: Path | None,
+    shapes: Shapes,
+    note: Path,
 ) -> PipelineReport:
     # Libraries put copies of the model there, which a killed worker would leave behind.
     tempfile.tempdir = str(note.parent)

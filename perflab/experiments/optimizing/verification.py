@@ -9,8 +9,8 @@ from typing import Any
 
 from perflab.accuracy.comparison import Comparison, over_cases
 from perflab.core.errors import PerflabError
-from perflab.engines.host import Host
 from perflab.engines.protocol import Engine, InputSpec, Settings
+from perflab.engines.server import WorkerServer
 from perflab.experiments.checking.cases import Case, outputs_or_refusal, second_size
 from perflab.experiments.checking.overflow import with_true_float16
 from perflab.experiments.checking.reference import Reference, Terms, take_reference
@@ -72,10 +72,11 @@ class Verifier:
         reference = self.reference
         ask: Callable[..., Any] = functools.partial(self.shop.ask, self.engine)
         try:
-            ask(Host.unload)
-            ask(Host.load, file, settings)
+            ask(WorkerServer.unload)
+            ask(WorkerServer.load, file, settings)
             outputs = [
-                outputs_or_refusal(functools.partial(ask, Host.outputs), case, case.values) for case in reference.cases
+                outputs_or_refusal(functools.partial(ask, WorkerServer.outputs), case, case.values)
+                for case in reference.cases
             ]
         except PerflabError as error:
             return [Comparison(math.inf, reference.limit.tolerance, str(error).rstrip("."))]
@@ -90,7 +91,7 @@ class Verifier:
 
     def _loads(self) -> bool:
         try:
-            self.shop.ask(self.engine, Host.load, self.source, self.engine.unoptimised)
+            self.shop.ask(self.engine, WorkerServer.load, self.source, self.engine.unoptimised)
         except PerflabError:
             return False
         return True

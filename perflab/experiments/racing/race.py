@@ -10,61 +10,61 @@ from perflab.core.units import counted
 from perflab.experiments.models.model_files import digests_of, setup_digest
 from perflab.experiments.optimizing.pipeline_report import NO_SPEED_UP, plan_tables
 from perflab.experiments.racing.effects import Effect
-from perflab.experiments.racing.ground import Ground, RacePlan
-from perflab.experiments.racing.lineup import Entrant
+from perflab.experiments.racing.fixture import Fixture, RacePlan
+from perflab.experiments.racing.group import PreparedVariant
 from perflab.experiments.racing.race_report import race_result
 from perflab.experiments.variants import Variant
 from perflab.experiments.workshop import Workshop, graph_key
 from perflab.graph.passes.catalogue import PLAN
-from perflab.timing.heats import ProcessRace
-from perflab.timing.ledger import Failure, Ledger
+from perflab.timing.measurements import Failure, Measurements
 from perflab.timing.outcome import Outcome
+from perflab.timing.process_races import ProcessRace
 
 
 def race_models(plan: RacePlan, shop: Workshop, deliver: Callable[[Result], object]) -> None:
     """Hand the result to `deliver`: when the race ends, or with what there is when it is interrupted."""
-    ground = Ground(plan, shop)
-    entrants = {variant.name: ground.enter(variant) for variant in plan.variants}
-    ledger = Ledger(list(entrants), by_process=True)
-    notes, views = _apply_passes(entrants, shop, ledger)
-    effects = _effects([entrant.variant for entrant in entrants.values()], shop, ledger)
-    digests, fingerprints = digests_of([ground.original, *plan.variants], shop), ground.fingerprints()
-    for name in ledger.running:
-        entrants[name].digest = setup_digest(entrants[name].variant, entrants[name].file, shop)
-    shop.dismiss()
+    fixture = Fixture(plan, shop)
+    members = {variant.name: fixture.enter(variant) for variant in plan.variants}
+    measurements = Measurements(list(members), by_process=True)
+    notes, views = _apply_passes(members, shop, measurements)
+    effects = _effects([prepared.variant for prepared in members.values()], shop, measurements)
+    digests, fingerprints = digests_of([fixture.original, *plan.variants], shop), fixture.fingerprints()
+    for name in measurements.running:
+        members[name].digest = setup_digest(members[name].variant, members[name].file, shop)
+    shop.shut_down()
 
     def finish() -> None:
-        result = race_result("run", outcome, lineup, ground, effects)
+        result = race_result("run", outcome, group, fixture, effects)
         result.findings += notes
         result.tables |= {"views": pd.concat(views, ignore_index=True)} if views else {}
         result.tables["fingerprints"] = fingerprints
         result.meta["digests"] = digests
         deliver(result)
 
-    lineup = ground.lineup(entrants, ledger)
-    outcome = Outcome(ledger, plan.budget, plan.margin)
+    group = fixture.group(members, measurements)
+    outcome = Outcome(measurements, plan.budget, plan.margin)
     with outcome.watch(finish):
-        ProcessRace(ledger, lineup, plan.budget, plan.margin, shop.progress.show).run()
+        ProcessRace(measurements, group, plan.budget, plan.margin, shop.progress.show).run()
 
 
-def _apply_passes(entrants: dict[str, Entrant], shop: Workshop, ledger: Ledger) -> tuple[list[str], list[pd.DataFrame]]:
-    """Give each entrant its rewritten file. Say what perflab's passes did, and which views they put in place."""
+def _apply_passes(
+    members: dict[str, PreparedVariant], shop: Workshop, measurements: Measurements
+) -> tuple[list[str], list[pd.DataFrame]]:
+    """Give each member its rewritten file. Say what perflab's passes did, and which views they put in place."""
     notes, views, only_planned = [], [], False
-    for name, entrant in entrants.items():
-        variant = entrant.variant
-        if idle := [
-            each for each in variant.passes_off if not any(each in e.variant.passes for e in entrants.values())
-        ]:
+    for name, prepared in members.items():
+        variant = prepared.variant
+        if idle := [each for each in variant.passes_off if not any(each in e.variant.passes for e in members.values())]:
             notes.append(
                 f"In {name!r}, {', '.join(idle)} was off already: perflab's passes run only when named in --on."
             )
         try:
-            entrant.file = shop.file(variant)
+            prepared.file = shop.file(variant)
         except PerflabError as error:
-            ledger.failures[name] = Failure(str(error))
+            measurements.failures[name] = Failure(str(error))
             continue
         applied = False
-        if entrant.file != shop.source(variant):
+        if prepared.file != shop.source(variant):
             report = shop.rewritten(variant)[1]
             if report.plan and (applied := report.plan.applied):
                 views.append(plan_tables(report.plan)["views"].assign(variant=name))
@@ -75,7 +75,7 @@ def _apply_passes(entrants: dict[str, Entrant], shop: Workshop, ledger: Ledger) 
     return notes + [NO_SPEED_UP] * only_planned, views
 
 
-def _effects(variants: list[Variant], shop: Workshop, ledger: Ledger) -> list[Effect]:
+def _effects(variants: list[Variant], shop: Workshop, measurements: Measurements) -> list[Effect]:
     """An engine's first variant is set against its defaults, and its later ones against that first."""
     firsts: dict[str, Variant] = {}
     effects = []
@@ -83,7 +83,7 @@ def _effects(variants: list[Variant], shop: Workshop, ledger: Ledger) -> list[Ef
         defaults = variant.with_defaults()
         base = firsts.get(variant.engine.name, defaults)
         firsts.setdefault(variant.engine.name, variant)
-        if {base.name, variant.name} & ledger.failures.keys():
+        if {base.name, variant.name} & measurements.failures.keys():
             continue
         if graph_key(base, shop.file(base)) == graph_key(variant, shop.file(variant)):
             continue
@@ -93,7 +93,7 @@ def _effects(variants: list[Variant], shop: Workshop, ledger: Ledger) -> list[Ef
                 graphs.append(shop.graph(each))
             except PerflabError as error:
                 if each is not defaults:
-                    ledger.failures[each.name] = Failure(str(error), getattr(error, "log", ""))
+                    measurements.failures[each.name] = Failure(str(error), getattr(error, "log", ""))
         if len(graphs) == 2:
             effects.append(Effect(variant, graphs[0], base, graphs[1]))
     return effects

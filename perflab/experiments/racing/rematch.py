@@ -19,7 +19,7 @@ from perflab.experiments.models.model_files import digest_of, library_digests
 from perflab.experiments.models.sources import label, locate, short_label
 from perflab.experiments.models.written import model_of
 from perflab.experiments.racing.consent import Consent
-from perflab.experiments.racing.ground import RacePlan
+from perflab.experiments.racing.fixture import RacePlan
 from perflab.experiments.racing.race import race_models
 from perflab.experiments.variants import Variant, resolve_variants
 from perflab.experiments.workshop import Workshop

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 from perflab.core.errors import summarise
 from perflab.core.result import Result
-from perflab.experiments.sweeping import depot
+from perflab.experiments.sweeping import host_cache
 from perflab.experiments.sweeping.measuring import Lack
-from perflab.experiments.sweeping.parcels import Label, Parcel
+from perflab.experiments.sweeping.payloads import Label, Payload
 from perflab.experiments.sweeping.points import Point
 from perflab.experiments.sweeping.pools import Pool
 
@@ -21,7 +21,7 @@ _POLL_S = 0.2
 
 
 class _Trip(NamedTuple):
-    """`carried` has the host and model of each parcel that went along. `known` counts the deliveries before it."""
+    """`carried` has the host and model of each payload that went along. `known` counts the deliveries before it."""
 
     point: Point
     place: str
@@ -34,7 +34,7 @@ class Dispatch:
     """`done` takes each measured point, and `lost` each that the pool failed on, with the cause."""
 
     pool: Pool
-    parcels: Mapping[Label, Parcel]
+    payloads: Mapping[Label, Payload]
     done: Callable[[Point, Result], object]
     lost: Callable[[Point, str], object]
     tick: Callable[[bool], object]
@@ -55,7 +55,7 @@ class Dispatch:
                     self._arrive(future, self._trips.pop(future))
         finally:
             if self._trips:
-                depot.call_off(self._id)
+                host_cache.call_off(self._id)
             for future in self._trips:
                 future.cancel()
 
@@ -72,7 +72,7 @@ class Dispatch:
 
     def _send(self, point: Point, place: str, carried: frozenset[tuple[str, Label]] = frozenset()) -> None:
         try:
-            future = self.pool.send(point, self._id, place, [self.parcels[label] for _, label in carried])
+            future = self.pool.send(point, self._id, place, [self.payloads[label] for _, label in carried])
         except Exception as error:
             self._lose(point, error)
         else:

@@ -16,10 +16,10 @@ from perflab.core.result import Result
 from perflab.engines.protocol import InputSpec
 from perflab.experiments.feeds.examples import take_example
 from perflab.experiments.feeds.inputs import Feed, make_feed
-from perflab.experiments.racing.ground import RacePlan
+from perflab.experiments.racing.fixture import RacePlan
 from perflab.experiments.racing.race import race_models
-from perflab.experiments.sweeping import depot
-from perflab.experiments.sweeping.parcels import Label
+from perflab.experiments.sweeping import host_cache
+from perflab.experiments.sweeping.payloads import Label
 from perflab.experiments.sweeping.points import Point
 from perflab.experiments.variants import Variant, one_variant, resolve_variants
 from perflab.experiments.workshop import Workshop, open_workshop
@@ -35,18 +35,18 @@ class Lack:
     labels: list[Label]
 
 
-def serve_point(point: Point, sweep: str, ticket: str, freight: Mapping[Label, Mapping[str, bytes]]) -> Result | Lack:
+def serve_point(point: Point, sweep: str, ticket: str, contents: Mapping[Label, Mapping[str, bytes]]) -> Result | Lack:
     """What an executor runs. Each call has its own `ticket`, so that none is answered from an executor's cache."""
-    for label, files in freight.items():
+    for label, files in contents.items():
         for name, data in files.items():
-            depot.receive(ticket, name, data)
-        depot.seal(ticket, label.digest)
-    folders = {label: folder for label in point.labels if (folder := depot.find_model(label.digest))}
+            host_cache.receive(ticket, name, data)
+        host_cache.seal(ticket, label.digest)
+    folders = {label: folder for label in point.labels if (folder := host_cache.find_model(label.digest))}
     if missing := [label for label in point.labels if label not in folders]:
         return Lack(platform.node(), missing)
 
     def watch(done: float, doing: str) -> None:
-        if depot.is_called_off(sweep):
+        if host_cache.is_called_off(sweep):
             raise InterruptedError("The sweep was interrupted.")
 
     return measure_point(point, {label: label.open(folder) for label, folder in folders.items()}, watch)
@@ -55,7 +55,7 @@ def serve_point(point: Point, sweep: str, ticket: str, freight: Mapping[Label, M
 def measure_point(point: Point, models: Mapping[Label, object], watch: Watcher) -> Result:
     """A row for every variant, whatever becomes of it."""
     raced: list[Result] = []
-    turn = depot.alone_on_this_host(lambda: watch(0, "waiting for another sweep on this host"))
+    turn = host_cache.alone_on_this_host(lambda: watch(0, "waiting for another sweep on this host"))
     with turn, watched_by(watch), open_workshop("sweep", point.timeout) as shop:
         try:
             model = models[point.model]

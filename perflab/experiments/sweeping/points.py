@@ -25,8 +25,8 @@ from perflab.experiments.models.model_files import library_digests
 from perflab.experiments.models.sources import label, locate, short_label
 from perflab.experiments.models.written import model_of
 from perflab.experiments.staging import model_key
-from perflab.experiments.sweeping.parcels import Label, Parcel, pack
 from perflab.experiments.sweeping.pass_digest import pass_digest
+from perflab.experiments.sweeping.payloads import Label, Payload, pack
 from perflab.experiments.variants import KEYS, Variant, resolve_variants
 from perflab.experiments.workshop import Workshop
 from perflab.graph.passes.catalogue import catalogue
@@ -68,7 +68,7 @@ class Point:
         return hashlib.sha256(repr((work, installed)).encode(errors="replace")).hexdigest()[:32]
 
 
-def lay_out(spec: Mapping[str, Any], shop: Workshop, here: bool) -> tuple[list[Point], dict[Label, Parcel]]:
+def lay_out(spec: Mapping[str, Any], shop: Workshop, here: bool) -> tuple[list[Point], dict[Label, Payload]]:
     """`here` says that this machine is to measure, and so has the last word on an engine's options."""
     if "models" not in spec:
         raise PerflabError("`sweep` needs a model: name one, or a TOML file that has the key 'models'.")
@@ -77,30 +77,30 @@ def lay_out(spec: Mapping[str, Any], shop: Workshop, here: bool) -> tuple[list[P
     batches, given = spec.get("batch", [None]), spec.get("variants")
     _check_size(len(models), len(shapes), len(batches), len(given or [None]))
     common = {key: spec[key] for key in KEYS if key in spec}
-    lineups = [resolve_variants(common | {"model": model}, given) for model in models]
-    guests = [variant for variant in lineups[0] if variant.python]
+    groups = [resolve_variants(common | {"model": model}, given) for model in models]
+    guests = [variant for variant in groups[0] if variant.python]
     if guests and not here:
         raise PerflabError("--python names an environment of this machine, so it can't go with --scheduler.")
     inputs = locate(spec.get("inputs"), "inputs", shop.progress)
     inputs = read_file(inputs) if isinstance(inputs, Path) else inputs
-    everyone = {model_key(each): each for each in (*models, *(variant.model for own in lineups for variant in own))}
-    parcels = {key: pack(model, shop) for key, model in everyone.items()}
+    everyone = {model_key(each): each for each in (*models, *(variant.model for own in groups for variant in own))}
+    payloads = {key: pack(model, shop) for key, model in everyone.items()}
     installed = tuple(shop.version_of(variant) for variant in guests)
-    _check_switches(lineups, shop, here)
+    _check_switches(groups, shop, here)
     terms = Terms.checked(spec.get("tolerance"), spec.get("check", True))
     rest = inputs, spec.get("budget", 2.0), spec.get("margin", 0.02), terms, shop.timeout
-    names = dict.fromkeys(name for lineup in lineups for variant in lineup for name in variant.passes)
+    names = dict.fromkeys(name for group in groups for variant in group for name in variant.passes)
     digests = tuple(pass_digest(catalogue()[name]) for name in names)
-    digests += tuple(digest for lineup in lineups for each in lineup for digest in library_digests(each).values())
+    digests += tuple(digest for group in groups for each in group for digest in library_digests(each).values())
     points = []
-    for model, title, lineup in zip(models, _titles(models), lineups, strict=True):
-        variants = {each.name: each.describe() | {"model": parcels[model_key(each.model)].label} for each in lineup}
-        own = parcels[model_key(model)].label
+    for model, title, group in zip(models, _titles(models), groups, strict=True):
+        variants = {each.name: each.describe() | {"model": payloads[model_key(each.model)].label} for each in group}
+        own = payloads[model_key(model)].label
         points += [
             Point(title, own, variants, shape, batch, *rest, digests + installed)
             for shape, batch in itertools.product(shapes, batches)
         ]
-    return points, {parcel.label: parcel for parcel in parcels.values()}
+    return points, {payload.label: payload for payload in payloads.values()}
 
 
 def _check_size(models: int, shapes: int, batches: int, variants: int) -> None:
@@ -110,9 +110,9 @@ def _check_size(models: int, shapes: int, batches: int, variants: int) -> None:
     limits.SWEEP_ROWS.check(rows, f"A grid of {rows:,} rows ({parts})")
 
 
-def _check_switches(lineups: list[list[Variant]], shop: Workshop, here: bool) -> None:
+def _check_switches(groups: list[list[Variant]], shop: Workshop, here: bool) -> None:
     """A setting that no model takes is a slip, and is refused now. One that some don't take makes failed rows."""
-    for same in zip(*lineups, strict=True):
+    for same in zip(*groups, strict=True):
         refusals = []
         for variant in same:
             own = variant.settings
@@ -127,7 +127,7 @@ def _check_switches(lineups: list[list[Variant]], shop: Workshop, here: bool) ->
                 refusals.append(error)
         else:
             raise PerflabError(f"In the variant {same[0].name!r}: {refusals[0]}")
-    shop.dismiss()
+    shop.shut_down()
 
 
 def _titles(models: list[object]) -> list[str]:

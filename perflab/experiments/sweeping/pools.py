@@ -10,9 +10,9 @@ from typing import Any, Protocol
 
 from perflab.core.errors import PerflabError, in_brief, missing_extra
 from perflab.core.result import Result
-from perflab.experiments.sweeping import depot
+from perflab.experiments.sweeping import host_cache
 from perflab.experiments.sweeping.measuring import Lack, serve_point
-from perflab.experiments.sweeping.parcels import Parcel
+from perflab.experiments.sweeping.payloads import Payload
 from perflab.experiments.sweeping.points import Point
 
 _CHUNK_BYTES = 32 << 20
@@ -23,7 +23,7 @@ class Pool(Protocol):
     def vacancy(self, taken: Collection[str]) -> str | None:
         """A place for one more point, given the places of those that are under way."""
 
-    def send(self, point: Point, sweep: str, place: str, parcels: Sequence[Parcel]) -> "Future[Result | Lack]": ...
+    def send(self, point: Point, sweep: str, place: str, payloads: Sequence[Payload]) -> "Future[Result | Lack]": ...
 
 
 class ExecutorPool:
@@ -35,9 +35,9 @@ class ExecutorPool:
     def vacancy(self, taken: Collection[str]) -> str:
         return ""
 
-    def send(self, point: Point, sweep: str, place: str, parcels: Sequence[Parcel]) -> "Future[Result | Lack]":
-        freight = {each.label: {name: file.read_bytes() for name, file in each.files.items()} for each in parcels}
-        return self._executor.submit(serve_point, point, sweep, uuid.uuid4().hex, freight)
+    def send(self, point: Point, sweep: str, place: str, payloads: Sequence[Payload]) -> "Future[Result | Lack]":
+        contents = {each.label: {name: file.read_bytes() for name, file in each.files.items()} for each in payloads}
+        return self._executor.submit(serve_point, point, sweep, uuid.uuid4().hex, contents)
 
 
 class DaskPool:
@@ -53,14 +53,14 @@ class DaskPool:
         free = sorted(address for address in self._client.nthreads() if get_address_host(address) not in busy)
         return free[next(self._turns) % len(free)] if free else None
 
-    def send(self, point: Point, sweep: str, place: str, parcels: Sequence[Parcel]) -> "Future[Result | Lack]":
-        for parcel in parcels:
+    def send(self, point: Point, sweep: str, place: str, payloads: Sequence[Payload]) -> "Future[Result | Lack]":
+        for payload in payloads:
             shipment = uuid.uuid4().hex
-            for name, file in parcel.files.items():
+            for name, file in payload.files.items():
                 with file.open("rb") as stream:
                     for _ in range(file.stat().st_size // _CHUNK_BYTES + 1):
-                        self._client.run(depot.receive, shipment, name, stream.read(_CHUNK_BYTES), workers=[place])
-            self._client.run(depot.seal, shipment, parcel.label.digest, workers=[place])
+                        self._client.run(host_cache.receive, shipment, name, stream.read(_CHUNK_BYTES), workers=[place])
+            self._client.run(host_cache.seal, shipment, payload.label.digest, workers=[place])
         executor: Executor = self._client.get_executor(workers=[place], allow_other_workers=True)
         return executor.submit(serve_point, point, sweep, uuid.uuid4().hex, {})
 

@@ -7,7 +7,7 @@ from perflab.core.result import Result
 from perflab.experiments.sweeping.dispatch import Dispatch
 from perflab.experiments.sweeping.journal import Journal
 from perflab.experiments.sweeping.measuring import measure_point, unmeasured
-from perflab.experiments.sweeping.parcels import Label
+from perflab.experiments.sweeping.payloads import Label
 from perflab.experiments.sweeping.points import Point, lay_out
 from perflab.experiments.sweeping.pools import open_pool
 from perflab.experiments.sweeping.report import sweep_result
@@ -18,7 +18,7 @@ def sweep_grid(
     spec: Mapping[str, Any], executor: object, resume: bool, shop: Workshop, deliver: Callable[[Result], object]
 ) -> None:
     """An interrupt delivers the points that ended. They stay in the journal until a sweep has measured all of its."""
-    points, parcels = lay_out(spec, shop, here=executor is None)
+    points, payloads = lay_out(spec, shop, here=executor is None)
     journal, keys = Journal(), {id(point): point.key for point in points}
     if not resume:
         journal.forget(keys.values())
@@ -40,7 +40,7 @@ def sweep_grid(
 
     def finish() -> None:
         rows = [(point, ended[keys[id(point)]]) for point in points if keys[id(point)] in ended]
-        transfers = [(host, label.digest, parcels[label].size) for host, label in sent]
+        transfers = [(host, label.digest, payloads[label].size) for host, label in sent]
         result = sweep_result(rows, points, resumed, len(lost), transfers)
         result.name = spec.get("name", result.name)
         result.findings += [journal.trouble] * bool(journal.trouble)
@@ -51,9 +51,9 @@ def sweep_grid(
         with open_pool(executor) as pool:
             if pool:
                 doing = {True: "measuring", False: "waiting for a worker"}
-                Dispatch(pool, parcels, done, lose, lambda busy: show(0, doing[busy]), sent).run(left)
+                Dispatch(pool, payloads, done, lose, lambda busy: show(0, doing[busy]), sent).run(left)
             for point in () if pool else left:
-                done(point, measure_point(point, {label: each.model for label, each in parcels.items()}, show))
+                done(point, measure_point(point, {label: each.model for label, each in payloads.items()}, show))
     except KeyboardInterrupt:
         if ended:
             finish()

@@ -15,9 +15,9 @@ from perflab.core import checks, limits
 from perflab.core.errors import PerflabError, suggest, summarise
 from perflab.core.machine import usable_cores
 from perflab.experiments.checking.reference import Terms
-from perflab.experiments.racing.ground import Ground
-from perflab.experiments.racing.lineup import Entrant
-from perflab.timing.ledger import STATISTICS
+from perflab.experiments.racing.fixture import Fixture
+from perflab.experiments.racing.group import PreparedVariant
+from perflab.timing.measurements import STATISTICS
 
 Metric = Callable[[dict[str, Any], dict[str, Any]], Any]
 # No pass that loses precision gets its error much below this.
@@ -43,8 +43,8 @@ class Goal:
     def statistic(self) -> Callable[[Sequence[float]], float] | None:
         return STATISTICS[self.name]
 
-    def fits(self, entrant: Entrant) -> bool:
-        return self.memory_bytes is None or max(entrant.peak_bytes, default=0) <= self.memory_bytes
+    def fits(self, prepared: PreparedVariant) -> bool:
+        return self.memory_bytes is None or max(prepared.peak_bytes, default=0) <= self.memory_bytes
 
 
 def allows_loss(terms: Terms | None, metric: Metric | None) -> bool:
@@ -62,33 +62,33 @@ def for_tuning(terms: Terms | None, metric: Metric | None) -> Terms | None:
 class Judge:
     """With a metric, it is its mean that is held to the `tolerance`. `means` has that for each set-up."""
 
-    ground: Ground
+    fixture: Fixture
     metric: Metric | None
     tolerance: float
     means: dict[str, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        reference = self.ground.reference
+        reference = self.fixture.reference
         if self.metric and reference and (own := self._ask(reference.outputs, reference.outputs)) > self.tolerance:
             raise PerflabError(
                 f"The metric gives {own:g} for outputs that are equal. It must be an error, which is 0 for those."
             )
 
-    def passes(self, entrant: Entrant) -> bool:
-        return not entrant.is_wrong
+    def passes(self, prepared: PreparedVariant) -> bool:
+        return not prepared.is_wrong
 
-    def __call__(self, entrant: Entrant, outputs: list[Outputs | PerflabError | None]) -> Comparison:
-        found, reference = self.ground.judge(entrant, outputs), self.ground.reference
+    def __call__(self, prepared: PreparedVariant, outputs: list[Outputs | PerflabError | None]) -> Comparison:
+        found, reference = self.fixture.judge(prepared, outputs), self.fixture.reference
         assert reference is not None
         if self.metric is None:
             return found
         if math.isinf(found.error):
-            self.means[entrant.variant.name] = math.inf
+            self.means[prepared.variant.name] = math.inf
             return found
         # A metric is written for the user's own data, not for the cases that perflab makes of it.
         pairs = [(reference.comparators[each], outputs[each]) for each in reference.judged[: reference.samples or 1]]
         errors = [self._ask(own.outputs, own.by_name(other)) for own, other in pairs if isinstance(other, Mapping)]
-        mean = self.means[entrant.variant.name] = fmean(errors)
+        mean = self.means[prepared.variant.name] = fmean(errors)
         mismatch = f"the metric gives {mean:.2g}, over the limit of {self.tolerance:g}"
         return replace(found, limit=self.tolerance, mismatch=mismatch * (mean > self.tolerance))
 

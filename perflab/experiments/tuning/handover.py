@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from perflab.core.paths import without_home
-from perflab.engines.host import Host
+from perflab.engines.server import WorkerServer
 from perflab.experiments.models.drafts import Output
 from perflab.experiments.models.model_files import files_of
 from perflab.experiments.models.sources import locate, short_label
 from perflab.experiments.models.written import written_meta
-from perflab.experiments.racing.ground import RacePlan
-from perflab.experiments.racing.lineup import Entrant
+from perflab.experiments.racing.fixture import RacePlan
+from perflab.experiments.racing.group import PreparedVariant
 from perflab.experiments.workshop import Workshop
 from perflab.graph.external_data import weights_name
 
@@ -23,7 +23,7 @@ def output_for(plan: RacePlan, given: object, suffix: str, shop: Workshop) -> Ou
     return Output(given, stem, f".tuned{suffix}", source, [plan.inputs, *plan.samples])
 
 
-def hand_over(winner: Entrant, plan: RacePlan, given: object, shop: Workshop) -> dict[str, Any]:
+def hand_over(winner: PreparedVariant, plan: RacePlan, given: object, shop: Workshop) -> dict[str, Any]:
     """For `meta`: the model's path, or None for a module that is run as it is; and the code, if the engine has any.
 
     A file of the user's that won unchanged is not copied unless an output is `given`.
@@ -39,17 +39,17 @@ def hand_over(winner: Entrant, plan: RacePlan, given: object, shop: Workshop) ->
             shop.read(variant, _copy, winner.file, draft)
             files = output.publish(draft)
         path = str(files[0])
-    code = shop.ask_for(variant, Host.recipe, winner.file, variant.settings, shown := without_home(path))
+    code = shop.ask_for(variant, WorkerServer.recipe, winner.file, variant.settings, shown := without_home(path))
     if code and shown != path:
         code = "import os\n" + re.sub(r"'~[^']*'", lambda text: f"os.path.expanduser({text[0]})", code)
     return {"output": path or None, "code": code, **(written_meta(files) if files else {})}
 
 
-def _files(host: Host, model: Path) -> list[Path]:
+def _files(host: WorkerServer, model: Path) -> list[Path]:
     return files_of(model)
 
 
-def _copy(host: Host, model: Path, draft: Path) -> None:
+def _copy(host: WorkerServer, model: Path, draft: Path) -> None:
     _, *weights = files_of(model)
     if weights and model.suffix.lower() == ".onnx":
         import onnx

@@ -10,13 +10,13 @@ from perflab.core.errors import PerflabError
 from perflab.core.machine import usable_cores
 from perflab.engines.protocol import Settings, Tunables
 from perflab.experiments.optimizing.rewriting import own_passes
-from perflab.experiments.racing.lineup import Entrant
+from perflab.experiments.racing.group import PreparedVariant
 from perflab.experiments.tuning.goals import Goal
 from perflab.experiments.variants import Variant
 from perflab.experiments.workshop import Workshop
 from perflab.graph.passes.catalogue import PLAN, catalogue
 
-Stage = Callable[[Entrant], Iterator[Variant]]
+Stage = Callable[[PreparedVariant], Iterator[Variant]]
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class Moves:
     def _tunables(self, variant: Variant) -> Tunables:
         return variant.engine.tunables(self.shop.source(variant))
 
-    def _shapes(self, leader: Entrant) -> Iterator[Variant]:
+    def _shapes(self, leader: PreparedVariant) -> Iterator[Variant]:
         variant = leader.variant
         if self.static and (change := self._tunables(variant).static):
             yield from self._laid(variant, [change])
@@ -65,24 +65,24 @@ class Moves:
                 options = {key: value for key, value in variant.settings.options.items() if key not in change.options}
                 yield replace(variant, settings=replace(variant.settings, options=options))
 
-    def _threads(self, leader: Entrant) -> Iterator[Variant]:
+    def _threads(self, leader: PreparedVariant) -> Iterator[Variant]:
         cores = max(1, math.floor(usable_cores()))
         shared = max(1, cores // self.goal.concurrency)
         counts = self.threads or dict.fromkeys([shared, 1, *(cores >> step for step in range(3) if cores >> step)])
         yield from (_over(leader.variant, Settings(threads=count)) for count in counts if count != leader.threads)
 
-    def _engines_own(self, leader: Entrant) -> Iterator[Variant]:
+    def _engines_own(self, leader: PreparedVariant) -> Iterator[Variant]:
         known = self._tunables(leader.variant)
         changes = [*known.concurrent * (self.goal.concurrency > 1), *known.frugal * bool(self.goal.memory_bytes)]
         return self._laid(leader.variant, [*changes, *known.exact])
 
-    def _engines_lossy(self, leader: Entrant) -> Iterator[Variant]:
+    def _engines_lossy(self, leader: PreparedVariant) -> Iterator[Variant]:
         return self._laid(leader.variant, self._tunables(leader.variant).lossy * self.lossy)
 
-    def _strongest_lossy_pass(self, leader: Entrant) -> Iterator[Variant]:
+    def _strongest_lossy_pass(self, leader: PreparedVariant) -> Iterator[Variant]:
         return itertools.islice(self.with_lossy_passes(leader.variant), 1)
 
-    def _lossy(self, leader: Entrant) -> Iterator[Variant]:
+    def _lossy(self, leader: PreparedVariant) -> Iterator[Variant]:
         return self.with_lossy_passes(leader.variant)
 
     def with_lossy_passes(self, variant: Variant) -> Iterator[Variant]:
@@ -94,7 +94,7 @@ class Moves:
             )
             yield from (self._with_passes(variant, [spec.name]) for spec in lossy)
 
-    def _our_passes(self, leader: Entrant) -> Iterator[Variant]:
+    def _our_passes(self, leader: PreparedVariant) -> Iterator[Variant]:
         variant, source = leader.variant, self.shop.source(leader.variant)
         if way := variant.engine.rewriting(source):
             usable = own_passes(variant.engine, source).values()
@@ -105,7 +105,7 @@ class Moves:
         wanted = {*variant.passes, *names} - set(self.default.passes_off)
         return replace(variant, passes=tuple(name for name in catalogue() if name in wanted))
 
-    def _passes_off(self, leader: Entrant) -> Iterator[Variant]:
+    def _passes_off(self, leader: PreparedVariant) -> Iterator[Variant]:
         variant = leader.variant
         kept = (*self.default.settings.on, *variant.engine.pass_groups)
         with contextlib.suppress(PerflabError):

@@ -11,7 +11,7 @@ from perflab.core import units
 from perflab.core.frames import TEXT
 from perflab.core.result import Result
 from perflab.experiments.feeds.shapes import show_shapes
-from perflab.experiments.racing.lineup import Entrant
+from perflab.experiments.racing.group import PreparedVariant
 from perflab.experiments.tuning.search import Search
 
 _TRIED = {"variant": TEXT, "engine": TEXT, **dict.fromkeys(("ratio", "max_error", "metric", "peak_rss_bytes"), float)}
@@ -20,7 +20,7 @@ _TRIED |= {"lossy": bool, "outcome": TEXT, "workers": "int64", "error": TEXT}
 _ROUNDING = 1e-5
 
 
-def add_search(result: Result, search: Search, finalists: dict[str, Entrant]) -> Entrant:
+def add_search(result: Result, search: Search, finalists: dict[str, PreparedVariant]) -> PreparedVariant:
     """Put the winner first, and return it."""
     goal, judge, frame = search.moves.goal, search.judge, result.frame
     default, best = next(iter(finalists.values())), next(reversed(finalists.values()))
@@ -38,7 +38,7 @@ def add_search(result: Result, search: Search, finalists: dict[str, Entrant]) ->
     result.tables["summary"] = frame[::-1].reset_index(drop=True) if wins else frame
     result.tables |= {"search": tried, "front": _front(tried, "metric" if judge.metric else "max_error")}
     result.findings[:0] = _findings(search, result, winner, bool(usable))
-    samples = search.ground.reference.samples if search.ground.reference else 0
+    samples = search.fixture.reference.samples if search.fixture.reference else 0
     result.meta |= {"best": winner.variant.describe(), "default": default.variant.name}
     result.meta["options"] |= {"goal": goal.name, "concurrency": goal.concurrency, "memory_bytes": goal.memory_bytes}
     result.meta["options"] |= {"samples": samples, "metric": bool(judge.metric)}
@@ -47,28 +47,28 @@ def add_search(result: Result, search: Search, finalists: dict[str, Entrant]) ->
 
 def _tried(search: Search) -> pd.DataFrame:
     screening, rows = search.screening, []
-    scores = {name: score for name in search.entrants if math.isfinite(score := screening.score(name))}
+    scores = {name: score for name in search.members if math.isfinite(score := screening.score(name))}
     base = next(iter(scores.values()), math.nan)
-    for name, entrant in search.entrants.items():
-        failure = screening.ledger.failures.get(name)
+    for name, prepared in search.members.items():
+        failure = screening.measurements.failures.get(name)
         faults = {
             "failed": failure,
             "out of time": name not in scores,
-            "wrong": not search.judge.passes(entrant),
-            "too large": not search.moves.goal.fits(entrant),
+            "wrong": not search.judge.passes(prepared),
+            "too large": not search.moves.goal.fits(prepared),
             "dropped": name in screening.dropped,
         }
         rows.append(
             (
                 name,
-                entrant.variant.engine.name,
+                prepared.variant.engine.name,
                 math.exp(scores.get(name, math.nan) - base),
-                entrant.comparison.error if entrant.comparison else None,
+                prepared.comparison.error if prepared.comparison else None,
                 search.judge.means.get(name),
-                median(entrant.peak_bytes) if entrant.peak_bytes else None,
-                search.moves.is_lossy(entrant.variant),
+                median(prepared.peak_bytes) if prepared.peak_bytes else None,
+                search.moves.is_lossy(prepared.variant),
                 next((word for word, found in faults.items() if found), "measured"),
-                screening.heats_of(name),
+                screening.runs_of(name),
                 failure.cause if failure else None,
             )
         )
@@ -83,16 +83,16 @@ def _front(tried: pd.DataFrame, error: str) -> pd.DataFrame:
     return timed[errors < errors.cummin().shift(fill_value=math.inf)].reset_index(drop=True)
 
 
-def _findings(search: Search, result: Result, winner: Entrant, usable: bool) -> Iterator[str]:
-    moves, ground, tried = search.moves, search.ground, result.tables["search"]
+def _findings(search: Search, result: Result, winner: PreparedVariant, usable: bool) -> Iterator[str]:
+    moves, fixture, tried = search.moves, search.fixture, result.tables["search"]
     cap = moves.goal.memory_bytes
     if not usable:
         limit = f" within {units.size(cap)}" if cap else ""
         yield f"Nothing that was tried runs right{limit}, so the answer is the default, which doesn't either."
-    elif cap and not moves.goal.fits(search.entrants.get(moves.default.name, winner)):
+    elif cap and not moves.goal.fits(search.members.get(moves.default.name, winner)):
         yield f"The default needs more than {units.size(cap)}, so the winner is the fastest that doesn't."
-    sampled = bool(ground.reference and ground.reference.samples)
-    if tried["lossy"].any() and ground.feed.generated and not sampled:
+    sampled = bool(fixture.reference and fixture.reference.samples)
+    if tried["lossy"].any() and fixture.feed.generated and not sampled:
         yield (
             f"{'The winner is lossy. ' * moves.is_lossy(winner.variant)}An error on generated inputs says little about "
             "a lossy pass. Before you ship one, pass real data with --samples, and your own measure with --metric."
@@ -100,12 +100,12 @@ def _findings(search: Search, result: Result, winner: Entrant, usable: bool) -> 
     elif moves.is_lossy(winner.variant) and not sampled:
         yield "The winner is lossy, and its error is that on one input. Pass more with --samples."
     if moves.is_static(winner.variant):
-        yield f"The winner takes only these shapes: {show_shapes(ground.feed.values)}. --no-static rules that out."
+        yield f"The winner takes only these shapes: {show_shapes(fixture.feed.values)}. --no-static rules that out."
     for row in tried[(tried["outcome"] == "wrong") & tried["lossy"]][:1].to_dict("records"):
         if row["ratio"] < 0.9 * tried.loc[tried["outcome"].isin(["measured", "dropped"]), "ratio"].min():
             error = row.get("metric", row["max_error"])
             yield f"{row['variant']!r} looked faster still, at an error of {error:.2g}, which is over the tolerance."
-    if not moves.lossy and ground.reference:
+    if not moves.lossy and fixture.reference:
         yield "Nothing lossy was tried. A --tolerance of 0.001 or more allows quantisation."
     if not search.exhausted:
         yield "The budget ended the search before it had tried every change."

@@ -12,14 +12,14 @@ from perflab.conversion.routes import shortest_way
 from perflab.core.errors import PerflabError
 from perflab.engines.protocol import Engine, Settings
 from perflab.engines.registry import all_engines, identify
-from perflab.experiments.racing.ground import Ground
-from perflab.experiments.racing.lineup import Entrant, WorkerLineup
+from perflab.experiments.racing.fixture import Fixture
+from perflab.experiments.racing.group import PreparedVariant, WorkerGroup
 from perflab.experiments.tuning.goals import Judge
 from perflab.experiments.tuning.moves import Moves, Stage, changes_of
 from perflab.experiments.variants import Variant
-from perflab.timing.heats import FEWEST_HEATS
-from perflab.timing.ledger import Failure, Ledger
+from perflab.timing.measurements import Failure, Measurements
 from perflab.timing.pooling import Percentile
+from perflab.timing.process_races import FEWEST_RUNS
 from perflab.timing.screening import Screening
 
 _MOST_NEW = 6
@@ -27,9 +27,9 @@ _MEASURE_S = 0.25
 # A change must earn its place, or the luck of one process would pick settings that do nothing.
 _PRICE_OF_A_CHANGE, _PRICE_OF_LOSS, _LUCK = 0.015, 0.03, 0.05
 _ENGINE_LAG, _FINALISTS_LAG = math.log(1.3), math.log(1.15)
-_FINALISTS, _MOST_FINAL_HEATS = 4, 5
+_FINALISTS, _MOST_FINAL_RUNS = 4, 5
 _SHARE_FOR_FINALS = 0.35
-# Of the time left, what one heat may take to gather the calls for a percentile.
+# Of the time left, what one process run may take to gather the calls for a percentile.
 _SHARE_FOR_TAILS, _SHARE_FOR_FINAL_TAILS = 0.1, 0.5
 # The race that follows the search has about this much time, for each second of the search's own.
 _CONFIRMING_PER_SEARCH = 0.55
@@ -39,37 +39,39 @@ _LEAST_FOR_CONVERSION_S = 15
 
 @dataclass
 class Search:
-    """`entrants` has all that was tried, by name, the default first. `notes` say what was left out."""
+    """`members` has all that was tried, by name, the default first. `notes` say what was left out."""
 
-    ground: Ground
+    fixture: Fixture
     moves: Moves
     judge: Judge
-    entrants: dict[str, Entrant] = field(default_factory=dict)
+    members: dict[str, PreparedVariant] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     exhausted: bool = False
     hurried: bool = False
 
     def __post_init__(self) -> None:
-        ledger = Ledger([], by_process=True, statistic=self.moves.goal.statistic)
-        self.lineup = self.lineup_for(self.entrants, ledger, timed_loads=0)
-        self.screening = Screening(ledger, self.lineup, lambda name: self.holds(self.entrants[name]))
+        measurements = Measurements([], by_process=True, statistic=self.moves.goal.statistic)
+        self.group = self.group_for(self.members, measurements, timed_loads=0)
+        self.screening = Screening(measurements, self.group, lambda name: self.holds(self.members[name]))
         self._seen: set[str] = set()
         self._end, self._reserved, self._seconds_each = math.inf, 0.0, _MEASURE_S
 
-    def lineup_for(self, entrants: dict[str, Entrant], ledger: Ledger, timed_loads: int = 1) -> WorkerLineup:
-        ground, reference = self.ground, self.ground.reference
+    def group_for(
+        self, members: dict[str, PreparedVariant], measurements: Measurements, timed_loads: int = 1
+    ) -> WorkerGroup:
+        fixture, reference = self.fixture, self.fixture.reference
         cases = reference.cases if reference else []
         judge, concurrency = self.judge if reference else None, self.moves.goal.concurrency
-        return WorkerLineup(
-            entrants, ledger, ground.shop.hire, ground.plan.sync, judge, cases, concurrency, timed_loads
+        return WorkerGroup(
+            members, measurements, fixture.shop.spawn, fixture.plan.sync, judge, cases, concurrency, timed_loads
         )
 
-    def holds(self, entrant: Entrant) -> bool:
-        return self.judge.passes(entrant) and self.moves.goal.fits(entrant)
+    def holds(self, prepared: PreparedVariant) -> bool:
+        return self.judge.passes(prepared) and self.moves.goal.fits(prepared)
 
     def run(self, engines: Sequence[Engine], seconds: float, grace: float) -> None:
         """Nothing new is begun after `seconds`. A model that was being rewritten then has `grace` more to be tried."""
-        shop, default = self.ground.shop, self.moves.default
+        shop, default = self.fixture.shop, self.moves.default
         self._total, self._end = seconds, time.monotonic() + seconds
         with shop.within(seconds + grace):
             others = [self._on(engine) for engine in self._usable(engines)]
@@ -85,16 +87,16 @@ class Search:
                 self.exhausted = len(self._seen) == before and not self.hurried
             self._finals()
 
-    def ranking(self) -> list[Entrant]:
+    def ranking(self) -> list[PreparedVariant]:
         """Those that hold, the best first."""
-        timed = (each for each in self.entrants.values() if math.isfinite(self._merit(each)) and self.holds(each))
+        timed = (each for each in self.members.values() if math.isfinite(self._merit(each)) and self.holds(each))
         return sorted(timed, key=self._merit)
 
-    def _merit(self, entrant: Entrant) -> float:
-        variant = entrant.variant
+    def _merit(self, prepared: PreparedVariant) -> float:
+        variant = prepared.variant
         changes = len(changes_of(variant)) + (variant.engine.name != self.moves.default.engine.name)
         price = _PRICE_OF_A_CHANGE * changes + _PRICE_OF_LOSS * self.moves.is_lossy(variant)
-        luck = _LUCK / math.sqrt(self.screening.heats_of(variant.name) or 1)
+        luck = _LUCK / math.sqrt(self.screening.runs_of(variant.name) or 1)
         return self.screening.score(variant.name) + price + luck
 
     def _left(self) -> float:
@@ -103,10 +105,10 @@ class Search:
     def _owed_to_confirming(self) -> float:
         """The seconds to give up, where the last race would else have too few calls to decide on a percentile."""
         statistic, name = self.moves.goal.statistic, self.moves.default.name
-        times = [each for turn in self.screening.ledger.turns if turn.variant == name for each in turn.times]
+        times = [each for turn in self.screening.measurements.turns if turn.variant == name for each in turn.times]
         if not isinstance(statistic, Percentile) or not times:
             return 0.0
-        calls = 2 * FEWEST_HEATS * statistic.calls_a_run
+        calls = 2 * FEWEST_RUNS * statistic.calls_a_run
         needed = calls * fmean(times) / self.moves.goal.concurrency
         return min(max(0.0, needed - _CONFIRMING_PER_SEARCH * self._total), self._total / 2)
 
@@ -116,7 +118,7 @@ class Search:
 
     def _usable(self, named: Sequence[Engine]) -> Iterator[Engine]:
         """The other engines: those that the user named, or else all that are installed and can take the model."""
-        shop, default = self.ground.shop, self.moves.default
+        shop, default = self.fixture.shop, self.moves.default
         formats = [found.format for _, found in identify(default.model)]
         for engine in named or [each for each in all_engines() if importlib.util.find_spec(each.package)]:
             direct = shop.staging.loads_as_given(engine, default.model)
@@ -135,9 +137,9 @@ class Search:
             else:
                 yield engine
 
-    def _leaders(self, lag: float) -> list[Entrant]:
+    def _leaders(self, lag: float) -> list[PreparedVariant]:
         """The best on each engine that is not far behind. Where nothing holds yet, it is the engine's first."""
-        ranking, tried = self.ranking(), list(self.entrants.values())
+        ranking, tried = self.ranking(), list(self.members.values())
         # The default's engine goes first, for which the lossy passes were made.
         leaders = {each.variant.engine.name: each for each in [*tried, *tried[::-1], *ranking[::-1]]}
         return [
@@ -151,9 +153,9 @@ class Search:
             leaders = self._leaders(lag)
             self._try((variant for leader in leaders for variant in stage(leader)), leaders)
 
-    def _try(self, variants: Iterable[Variant], leaders: list[Entrant]) -> None:
-        """In heats with the leaders, so that a newcomer is measured beside what it was made from."""
-        batch: list[Entrant] = []
+    def _try(self, variants: Iterable[Variant], leaders: list[PreparedVariant]) -> None:
+        """In process runs with the leaders, so that a newcomer is measured beside what it was made from."""
+        batch: list[PreparedVariant] = []
         for variant in variants:
             if self._title(variant) in self._seen:
                 continue
@@ -162,46 +164,46 @@ class Search:
                 break
             batch += self._enter(variant)
             if len(batch) == _MOST_NEW:
-                self._heat([*leaders, *batch])
+                self._process_run([*leaders, *batch])
                 batch = []
         if batch:
-            self._heat([*leaders, *batch])
+            self._process_run([*leaders, *batch])
 
     @staticmethod
     def _title(variant: Variant) -> str:
         return ", ".join([variant.engine.name, *changes_of(variant)])
 
-    def _enter(self, variant: Variant) -> list[Entrant]:
-        """The entrant, unless it is refused by its engine, or can't be rewritten."""
-        shop, title = self.ground.shop, self._title(variant)
+    def _enter(self, variant: Variant) -> list[PreparedVariant]:
+        """The prepared variant, unless it is refused by its engine, or can't be rewritten."""
+        shop, title = self.fixture.shop, self._title(variant)
         variant = replace(variant, name=title if self._seen else self.moves.default.name)
         self._seen.add(title)
         with contextlib.suppress(PerflabError):
             shop.check(variant)
-            entrant = self.ground.enter(variant)
+            prepared = self.fixture.enter(variant)
             try:
-                entrant.file = shop.file(entrant.variant)
+                prepared.file = shop.file(prepared.variant)
             except PerflabError as error:
-                self.screening.ledger.failures[variant.name] = Failure(str(error))
-            self.entrants[variant.name] = entrant
-            return [] if variant.name in self.screening.ledger.failures else [entrant]
+                self.screening.measurements.failures[variant.name] = Failure(str(error))
+            self.members[variant.name] = prepared
+            return [] if variant.name in self.screening.measurements.failures else [prepared]
         return []
 
-    def _heat(self, entrants: list[Entrant], share_for_tails: float = _SHARE_FOR_TAILS) -> None:
-        failures = self.screening.ledger.failures
-        names = [name for name in dict.fromkeys(each.variant.name for each in entrants) if name not in failures]
-        tried = f"{len(self.entrants)} set-ups tried"
-        self.ground.shop.progress.show(0.6 * (1 - self._left() / self._total), tried)
+    def _process_run(self, members: list[PreparedVariant], share_for_tails: float = _SHARE_FOR_TAILS) -> None:
+        failures = self.screening.measurements.failures
+        names = [name for name in dict.fromkeys(each.variant.name for each in members) if name not in failures]
+        tried = f"{len(self.members)} set-ups tried"
+        self.fixture.shop.progress.show(0.6 * (1 - self._left() / self._total), tried)
         began = time.monotonic()
-        with self.ground.shop.resting():
-            self.screening.heat(names, _MEASURE_S * len(names), share_for_tails * self._left())
+        with self.fixture.shop.suspended():
+            self.screening.process_run(names, _MEASURE_S * len(names), share_for_tails * self._left())
         self._seconds_each = (time.monotonic() - began) / max(1, len(names))
 
     def _finals(self) -> None:
         """The best few meet again in fresh processes, so that the one to be confirmed is not just the luckiest."""
-        for _ in range(_MOST_FINAL_HEATS):
+        for _ in range(_MOST_FINAL_RUNS):
             ranking = self.ranking()
-            # Every engine has a place, since one heat's luck can lift all the set-ups of another.
+            # Every engine has a place, since one process run's luck can lift all the set-ups of another.
             leaders = [each for each in self._leaders(_ENGINE_LAG) if each in ranking]
             others = [each for each in ranking if self._merit(each) <= self._merit(ranking[0]) + _FINALISTS_LAG]
             close = list(dict.fromkeys([*ranking[:1], *leaders, *others]))[:_FINALISTS]
@@ -209,4 +211,4 @@ class Search:
                 close.pop()
             if len(close) < 2:
                 return
-            self._heat(close, _SHARE_FOR_FINAL_TAILS)
+            self._process_run(close, _SHARE_FOR_FINAL_TAILS)

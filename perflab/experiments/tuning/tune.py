@@ -11,8 +11,8 @@ from perflab.core.result import Result
 from perflab.engines.protocol import Engine
 from perflab.experiments.feeds.shapes import shapes_of
 from perflab.experiments.models.model_files import digests_of, setup_digest
-from perflab.experiments.racing.ground import Ground, RacePlan
-from perflab.experiments.racing.lineup import WorkerLineup
+from perflab.experiments.racing.fixture import Fixture, RacePlan
+from perflab.experiments.racing.group import WorkerGroup
 from perflab.experiments.racing.race_report import race_result
 from perflab.experiments.tuning.goals import Goal, Judge, Metric, allows_loss, for_tuning
 from perflab.experiments.tuning.handover import hand_over, output_for
@@ -22,7 +22,7 @@ from perflab.experiments.tuning.search import Search
 from perflab.experiments.workshop import Workshop
 from perflab.timing.advice import failure_findings, overrun
 from perflab.timing.deadline import DeadlineRace
-from perflab.timing.ledger import Ledger
+from perflab.timing.measurements import Measurements
 from perflab.timing.outcome import Outcome
 
 _SHARE_FOR_SEARCH, _SHARE_OF_GRACE = 0.62, 0.15
@@ -54,29 +54,29 @@ def tune_model(plan: TunePlan, shop: Workshop, deliver: Callable[[Result], objec
     # Quantising takes long, and can share the machine with what is not timed.
     if not shop.staging.lives(race.model) and (quantised := next(moves.with_lossy_passes(moves.default), None)):
         shop.rewrite_ahead(quantised)
-    ground = Ground(race, shop)
-    judge = Judge(ground, plan.metric, EXACT_TOLERANCE if given is None else given)
-    default, reference = ground.ready(race.variants[0]), ground.reference
+    fixture = Fixture(race, shop)
+    judge = Judge(fixture, plan.metric, EXACT_TOLERANCE if given is None else given)
+    default, reference = fixture.ready(race.variants[0]), fixture.reference
     samples = reference.cases[1:] if reference and reference.samples else ()
-    one_size = all(shapes_of(each.values) == shapes_of(ground.feed.values) for each in samples)
+    one_size = all(shapes_of(each.values) == shapes_of(fixture.feed.values) for each in samples)
     moves = dataclasses.replace(moves, default=default.variant, static=plan.static and one_size)
-    search, digests = Search(ground, moves, judge), digests_of(race.variants, shop)
-    fingerprints = ground.fingerprints()
+    search, digests = Search(fixture, moves, judge), digests_of(race.variants, shop)
+    fingerprints = fixture.fingerprints()
 
-    def finish(outcome: Outcome, lineup: WorkerLineup) -> None:
-        result = race_result("tune", outcome, lineup, ground, [])
-        failed = failure_findings(outcome.ledger)
+    def finish(outcome: Outcome, group: WorkerGroup) -> None:
+        result = race_result("tune", outcome, group, fixture, [])
+        failed = failure_findings(outcome.measurements)
         result.findings[:] = failed + [each for each in result.findings if each not in outcome.findings]
-        winner = add_search(result, search, lineup.entrants)
+        winner = add_search(result, search, group.members)
         result.tables["fingerprints"] = fingerprints
         result.meta |= {"output": None, "code": None}
         try:
-            if outcome.ledger.ended != "interrupt":
+            if outcome.measurements.ended != "interrupt":
                 result.meta |= hand_over(winner, plan.race, plan.output, shop)
         except PerflabError as error:
             result.findings.insert(0, f"The winner was not handed over. {error}")
         took_s = time.monotonic() - began
-        result.findings += overrun(outcome.ledger, took_s, race.budget)
+        result.findings += overrun(outcome.measurements, took_s, race.budget)
         result.meta |= {"wall_s": took_s, "digests": digests}
         deliver(result)
 
@@ -85,20 +85,23 @@ def tune_model(plan: TunePlan, shop: Workshop, deliver: Callable[[Result], objec
         search.run(plan.engines, seconds, _SHARE_OF_GRACE * race.budget)
     except KeyboardInterrupt:
         name = default.variant.name
-        if turns := [turn for turn in search.screening.ledger.turns if turn.variant == name]:
-            ledger = Ledger([name], by_process=True, turns=turns, ended="interrupt")
-            finish(Outcome(ledger, race.budget, race.margin), search.lineup_for({name: search.entrants[name]}, ledger))
+        if turns := [turn for turn in search.screening.measurements.turns if turn.variant == name]:
+            measurements = Measurements([name], by_process=True, turns=turns, ended="interrupt")
+            finish(
+                Outcome(measurements, race.budget, race.margin),
+                search.group_for({name: search.members[name]}, measurements),
+            )
         raise
-    entrants = {default.variant.name: default}
-    entrants |= {best.variant.name: ground.ready(best.variant) for best in search.ranking()[:1]}
-    for each in entrants.values():
+    members = {default.variant.name: default}
+    members |= {best.variant.name: fixture.ready(best.variant) for best in search.ranking()[:1]}
+    for each in members.values():
         each.digest = setup_digest(each.variant, each.file, shop)
-    ledger = Ledger(list(entrants), by_process=True, statistic=plan.goal.statistic)
-    lineup, outcome = search.lineup_for(entrants, ledger), Outcome(ledger, race.budget, race.margin)
+    measurements = Measurements(list(members), by_process=True, statistic=plan.goal.statistic)
+    group, outcome = search.group_for(members, measurements), Outcome(measurements, race.budget, race.margin)
     left_s = race.budget - (time.monotonic() - began) - _HANDOVER_S
 
     def report(done: float, doing: str) -> None:
         shop.progress.show(_SHARE_FOR_SEARCH + done * (1 - _SHARE_FOR_SEARCH), f"confirming, {doing}")
 
-    with outcome.watch(lambda: finish(outcome, lineup)), shop.resting():
-        DeadlineRace(ledger, lineup, left_s, race.margin, report).run()
+    with outcome.watch(lambda: finish(outcome, group)), shop.suspended():
+        DeadlineRace(measurements, group, left_s, race.margin, report).run()

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping
 
 import onnx_ir as ir
 
-from perflab.graph.dataflow import Dataflow, Decision, Step, decide_views
+from perflab.graph.dataflow import Dataflow, Decision, Operation, decide_views
 from perflab.graph.nodes import VIEWS, all_nodes, bodies, op_of
 from perflab.graph.passes.base import Counted
 from perflab.graph.shapes.inference import Inference
@@ -41,7 +41,7 @@ def _dataflow(graph: ir.Graph, facts: Inference) -> Dataflow:
         seen.update(inputs, outputs)
         name = node.name or (outputs[0].name if outputs else "") or node.op_type
         captured = _names(_captured(node))
-        steps.append(Step(name, node.op_type, _names(inputs), _names(outputs), op_of(node) in VIEWS, captured))
+        steps.append(Operation(name, node.op_type, _names(inputs), _names(outputs), op_of(node) in VIEWS, captured))
     weights = {value.name for value in seen if value.is_initializer() or op_of(value.producer()) == "Constant"}
     sizes: dict[Hashable, int] = {value.name: size for value in seen if (size := _bytes(facts[value])) is not None}
     return Dataflow(tuple(steps), set(_names(graph.inputs)) - weights, weights, set(_names(graph.outputs)), sizes)

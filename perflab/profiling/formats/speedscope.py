@@ -81,7 +81,7 @@ def write(result: Result) -> str:
 
 
 def _site(frame: dict[str, Any]) -> Site | None:
-    """None for the frame in which pyinstrument puts its caller's own time."""
+    """None for the frame in which pyinstrument puts its caller's self time."""
     if frame["name"] == "[self]":
         return None
     return site_of(str(frame["name"]), str(frame.get("file") or ""), min(max(0, int(frame.get("line") or 0)), 2**31))

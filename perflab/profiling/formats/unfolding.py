@@ -13,7 +13,7 @@ _LEAST_SHARE = 1e-4
 
 
 def unfold(sites: dict[int, Site], functions: dict[int, Sums], edges: dict[tuple[int, int], Sums]) -> Node:
-    """It takes a function to behave alike for all its callers. Each function's own time adds up exactly."""
+    """It takes a function to behave alike for all its callers. Each function's self time adds up exactly."""
     callees = defaultdict(list)
     unexplained = {number: sums.total for number, sums in functions.items()}
     for (caller, callee), sums in edges.items():

@@ -23,13 +23,13 @@ from perflab.experiments.feeds.inputs import Feed, make_feed
 from perflab.experiments.feeds.samples import sample_feeds
 from perflab.experiments.feeds.shapes import dimension_names, shapes_of
 from perflab.experiments.models.written import model_of
-from perflab.experiments.racing.lineup import Entrant, WorkerLineup
+from perflab.experiments.racing.group import PreparedVariant, WorkerGroup
 from perflab.experiments.staging import model_key
 from perflab.experiments.variants import Variant
 from perflab.experiments.workshop import Workshop
 from perflab.graph.passes.catalogue import catalogue
 from perflab.timing.devices import Sync
-from perflab.timing.ledger import Ledger
+from perflab.timing.measurements import Measurements
 from perflab.timing.verdicts import checked_margin
 
 
@@ -60,7 +60,7 @@ def checked_plan(given: RacePlan) -> RacePlan:
     )
 
 
-class Ground:
+class Fixture:
     """Making one stages and checks the plan's variants. Others may be entered too, unchecked."""
 
     def __init__(self, plan: RacePlan, shop: Workshop) -> None:
@@ -85,33 +85,35 @@ class Ground:
             self.feed = self.reference.feed
         self._feeds = {shop.source(self.original): self.feed}
 
-    def enter(self, variant: Variant) -> Entrant:
+    def enter(self, variant: Variant) -> PreparedVariant:
         """Give the variant its inputs. Its file is the one before perflab's passes."""
         file = self.shop.source(variant)
         if file not in self._feeds:
             self._feeds[file] = self._for_other(variant) if self._is_other(variant) else self._for_converted(variant)
         feed = self._feeds[file]
         other_graph = bool(self._is_other(variant) or variant.passes) and not variant.settings.options.get("static")
-        return Entrant(variant.at_shapes(shapes_of(feed.values), self.shop.inputs(variant)), file, feed, other_graph)
+        return PreparedVariant(
+            variant.at_shapes(shapes_of(feed.values), self.shop.inputs(variant)), file, feed, other_graph
+        )
 
-    def ready(self, variant: Variant) -> Entrant:
+    def ready(self, variant: Variant) -> PreparedVariant:
         """As `enter`, with the file after perflab's passes."""
-        entrant = self.enter(variant)
-        entrant.file = self.shop.file(entrant.variant)
-        return entrant
+        prepared = self.enter(variant)
+        prepared.file = self.shop.file(prepared.variant)
+        return prepared
 
-    def lineup(self, entrants: dict[str, Entrant], ledger: Ledger) -> WorkerLineup:
+    def group(self, members: dict[str, PreparedVariant], measurements: Measurements) -> WorkerGroup:
         judge, cases = (self.judge, self.reference.cases) if self.reference else (None, [])
-        return WorkerLineup(entrants, ledger, self.shop.hire, self.plan.sync, judge, cases)
+        return WorkerGroup(members, measurements, self.shop.spawn, self.plan.sync, judge, cases)
 
     def fingerprints(self) -> pd.DataFrame:
         """By which `check` compares later outputs with these. Take them before the race, with a spare worker."""
         self.shop.progress.show(0, "measuring the reference's rounding")
         return fingerprints_table(self.reference.fingerprints() if self.reference else [])
 
-    def judge(self, entrant: Entrant, outputs: Sequence[Outputs | PerflabError | None]) -> Comparison:
+    def judge(self, prepared: PreparedVariant, outputs: Sequence[Outputs | PerflabError | None]) -> Comparison:
         """`outputs` are those on each of the reference's cases."""
-        reference, variant = self.reference, entrant.variant
+        reference, variant = self.reference, prepared.variant
         assert reference is not None
         assert isinstance(outputs[0], Mapping)
         if isinstance(self._source, FileSource):
@@ -121,9 +123,9 @@ class Ground:
             raise _another_model(variant, "Its outputs differ in number or shape.")
         found = reference.judge(outputs, fixed_shapes=not as_given or bool(variant.settings.options.get("static")))
         if is_other or not all(catalogue()[name].standard for name in variant.passes):
-            found = with_true_float16(found, entrant.file, reference, self.shop, variant.engine.libraries)
+            found = with_true_float16(found, prepared.file, reference, self.shop, variant.engine.libraries)
             return (
-                with_own_branches(found, entrant.file, reference, self.shop, variant.engine.libraries)
+                with_own_branches(found, prepared.file, reference, self.shop, variant.engine.libraries)
                 if is_other
                 else found
             )

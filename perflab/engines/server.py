@@ -13,7 +13,7 @@ from typing import Any
 
 from perflab.core.errors import PerflabError, missing_extra, summarise
 from perflab.core.paths import without_home
-from perflab.engines.crowd import Crowd
+from perflab.engines.crowd import LoadGenerator
 from perflab.engines.home import at_home
 from perflab.engines.protocol import Engine, ExecutedGraph, InputSpec, Settings, Traits
 from perflab.engines.rewarming import warm_again
@@ -31,10 +31,10 @@ class Loaded:
     notes: tuple[str, ...]
 
 
-class Host:
+class WorkerServer:
     """Lives in a worker, and holds its engine and at most one loaded model."""
 
-    _crowd: Crowd | None = None
+    _crowd: LoadGenerator | None = None
 
     def start(self, engine: Engine) -> str:
         if engine.extra and importlib.util.find_spec(engine.package) is None:
@@ -112,7 +112,7 @@ class Host:
     def crowd(self, inputs: Mapping[str, Any], sync: Sync | None, size: int) -> None:
         """From now on, a turn has `size` requests under way at a time."""
         sessions = [self._session.share() or self._engine.load(*self._loaded) for _ in range(size - 1)]
-        self._crowd = Crowd([self._run, *(each.bind(inputs) for each in sessions)], synchroniser(sync))
+        self._crowd = LoadGenerator([self._run, *(each.bind(inputs) for each in sessions)], synchroniser(sync))
 
     def outputs(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
         values = self._session.run(inputs)

@@ -31,7 +31,7 @@ class Turn(NamedTuple):
     """One variant's part in one round. Each of `times` is seconds a call, averaged over `calls` calls."""
 
     variant: str
-    heat: int
+    process_run: int
     round: int
     start_s: float
     times: Sequence[float]
@@ -45,10 +45,10 @@ class Failure(NamedTuple):
 
 
 @dataclass
-class Ledger:
+class Measurements:
     """The first of `variants` is the baseline.
 
-    With `by_process`, each heat ran in fresh processes, and intervals are taken over heats, not rounds.
+    With `by_process`, each process run ran in fresh processes, and intervals are taken over process runs, not rounds.
     `alpha` is the error rate left for the final intervals, over all comparisons together.
     `against` names the base of a variant that is not set against the baseline, and `retired` has the error rate of
     each that left early. `statistic`, of all warm calls, takes the place of the median in ratios between processes.
@@ -75,12 +75,12 @@ class Ledger:
     def running(self) -> list[str]:
         return [name for name in self.variants if name not in self.failures]
 
-    def lacks_calls(self, names: Iterable[str], since_heat: int = 0) -> bool:
+    def lacks_calls(self, names: Iterable[str], since_run: int = 0) -> bool:
         """Whether the statistic is a percentile, and one of these variants has made too few calls to show its tail."""
         if not isinstance(self.statistic, Percentile):
             return False
         calls = Counter[str]()
-        for turn in itertools.takewhile(lambda turn: turn.heat >= since_heat, reversed(self.turns)):
+        for turn in itertools.takewhile(lambda turn: turn.process_run >= since_run, reversed(self.turns)):
             calls[turn.variant] += len(turn.times)
         return any(calls[name] < self.statistic.calls_a_run for name in names if name not in self.failures)
 
@@ -89,18 +89,18 @@ class Ledger:
         series: dict[tuple[int, str], list[Turn]] = defaultdict(list)
         for turn in self.turns:
             if turn.variant not in self.failures:
-                series[turn.heat, turn.variant].append(turn)
+                series[turn.process_run, turn.variant].append(turn)
         cold: set[int] = set()
         for variant in {name for _, name in series}:
-            heats = [turns for (_, name), turns in series.items() if name == variant]
-            # True warm-up recurs in every heat. Dropping each heat's slow start would drop noise, and flatter the time.
-            length = median_low(warmup_length([median(turn.times) for turn in turns]) for turns in heats)
-            cold.update(turn.round for turns in heats for turn in turns[: min(length, len(turns) - 1)])
+            process_runs = [turns for (_, name), turns in series.items() if name == variant]
+            # True warm-up recurs in every process run. Dropping each one's slow start would drop noise too.
+            length = median_low(warmup_length([median(turn.times) for turn in turns]) for turns in process_runs)
+            cold.update(turn.round for turns in process_runs for turn in turns[: min(length, len(turns) - 1)])
         logs: dict[str, dict[int, dict[int, float]]] = {name: {} for name in self.variants}
         cold_logs: dict[str, dict[int, float]] = {name: {} for name in self.variants}
-        for (heat, name), turns in series.items():
+        for (process_run, name), turns in series.items():
             for turn in turns:
-                kept = cold_logs[name] if turn.round in cold else logs[name].setdefault(heat, {})
+                kept = cold_logs[name] if turn.round in cold else logs[name].setdefault(process_run, {})
                 kept[turn.round] = math.log(max(median(turn.times), _TICK_S))
         return Steady(self, cold, logs, cold_logs)
 
@@ -119,54 +119,56 @@ class Ledger:
 
 @dataclass(frozen=True)
 class Steady:
-    """`logs` holds the logarithm of each warm turn's time, by variant, heat and round; `cold_logs`, the others'."""
+    """`logs` holds the logarithm of each warm turn's time, by variant, process run and round; `cold_logs`, the rest."""
 
-    ledger: Ledger
+    measurements: Measurements
     cold_rounds: set[int]
     logs: dict[str, dict[int, dict[int, float]]]
     cold_logs: dict[str, dict[int, float]]
 
     def ratio(self, name: str, alpha: float) -> Estimate:
         """The variant's time over its base's. `alpha` is shared out among all the comparisons."""
-        alpha /= len(self.ledger.variants) - 1
-        if statistic := self.ledger.statistic:
+        alpha /= len(self.measurements.variants) - 1
+        if statistic := self.measurements.statistic:
             return pooled_ratio(statistic, *self.paired_calls(name), alpha)
-        heats = self._pairs(name)
-        if self.ledger.by_process:
-            return mean_interval(list(map(median, heats)), alpha).exp()
-        warm = [value for heat in heats for value in heat]
+        process_runs = self._pairs(name)
+        if self.measurements.by_process:
+            return mean_interval(list(map(median, process_runs)), alpha).exp()
+        warm = [value for process_run in process_runs for value in process_run]
         return median_interval(self._fair_cold_pairs(name, warm) + warm, alpha).exp()
 
     def likely_ratio(self, name: str, alpha: float) -> Estimate:
         """As `ratio` for one variant alone, with the spread of those that are `alike`. It is no basis for a verdict."""
-        ledger = self.ledger
-        if not ledger.alike:
-            return self.ratio(name, alpha * (len(ledger.variants) - 1))
-        series = {each: list(map(median, self._pairs(each))) for each in ledger.variants[1:]}
+        measurements = self.measurements
+        if not measurements.alike:
+            return self.ratio(name, alpha * (len(measurements.variants) - 1))
+        series = {each: list(map(median, self._pairs(each))) for each in measurements.variants[1:]}
         return moderated_interval(series.pop(name), series.values(), alpha).exp()
 
     def paired_calls(self, name: str) -> tuple[list[list[float]], list[list[float]]]:
-        """The warm calls of the variant and of its base, in each heat that both ran."""
-        ours, theirs = self._calls(name), self._calls(self.ledger.base_of(name))
-        heats = [heat for heat in ours if heat in theirs]
-        return [ours[heat] for heat in heats], [theirs[heat] for heat in heats]
+        """The warm calls of the variant and of its base, in each process run that both ran."""
+        ours, theirs = self._calls(name), self._calls(self.measurements.base_of(name))
+        process_runs = [process_run for process_run in ours if process_run in theirs]
+        return [ours[process_run] for process_run in process_runs], [
+            theirs[process_run] for process_run in process_runs
+        ]
 
     def _pairs(self, name: str) -> list[list[float]]:
-        """For each heat, the logarithms of the variant's times over its base's."""
-        base, own = self.logs[self.ledger.base_of(name)], self.logs[name]
-        return [_log_ratios(base[heat], own[heat]) for heat in own if heat in base]
+        """For each process run, the logarithms of the variant's times over its base's."""
+        base, own = self.logs[self.measurements.base_of(name)], self.logs[name]
+        return [_log_ratios(base[process_run], own[process_run]) for process_run in own if process_run in base]
 
     def _calls(self, name: str) -> dict[int, list[float]]:
-        """The warm calls of each heat."""
+        """The warm calls of each process run."""
         calls: dict[int, list[float]] = defaultdict(list)
-        for turn in self.ledger.turns:
-            if turn.variant == name and turn.round in self.logs[name].get(turn.heat, ()):
-                calls[turn.heat] += [max(seconds, _TICK_S) for seconds in turn.times]
+        for turn in self.measurements.turns:
+            if turn.variant == name and turn.round in self.logs[name].get(turn.process_run, ()):
+                calls[turn.process_run] += [max(seconds, _TICK_S) for seconds in turn.times]
         return calls
 
     def _fair_cold_pairs(self, name: str, warm: list[float]) -> list[float]:
         """A slow spell of the machine looks like warm-up, but hits both sides alike, so its pairs still count."""
-        base, own = self.cold_logs[self.ledger.variants[0]], self.cold_logs[name]
+        base, own = self.cold_logs[self.measurements.variants[0]], self.cold_logs[name]
         if min(len(base), len(own), len(warm)) < _FEWEST_IN_A_SPELL:
             return []
         cold = _log_ratios(base, own)
@@ -174,9 +176,9 @@ class Steady:
         return cold if early.low <= late.high and late.low <= early.high else []
 
     def centre(self, name: str, alpha: float) -> Estimate:
-        """The variant's typical time, with an interval over heats or stretches, so that it carries drift."""
-        groups = [list(heat.values()) for heat in self.logs[name].values()]
-        if groups and not self.ledger.by_process:
+        """The variant's typical time, with an interval over process runs or stretches, so that it carries drift."""
+        groups = [list(process_run.values()) for process_run in self.logs[name].values()]
+        if groups and not self.measurements.by_process:
             groups = [part.tolist() for part in np.array_split(groups[0], min(_STRETCHES, len(groups[0])))]
         return mean_interval([median(group) for group in groups], alpha).exp()
 

@@ -29,7 +29,7 @@ class Label:
 
 
 @dataclass(frozen=True)
-class Parcel:
+class Payload:
     """`model` serves in this process. `files` are by the names that they are to have on a host."""
 
     label: Label
@@ -38,14 +38,14 @@ class Parcel:
     size: int
 
 
-def pack(model: object, shop: Workshop) -> Parcel:
+def pack(model: object, shop: Workshop) -> Payload:
     if shop.staging.lives(model):
         try:
             data = cloudpickle.dumps(model)
         except Exception as error:
             raise PerflabError(f"The model can't be sent to a worker: {summarise(error)}. Convert it first.") from None
         (file := Path(tempfile.mkdtemp(dir=shop.folder), _MODULE)).write_bytes(data)
-        return Parcel(Label(hashlib.sha256(data).hexdigest(), _MODULE), model, {_MODULE: file}, len(data))
+        return Payload(Label(hashlib.sha256(data).hexdigest(), _MODULE), model, {_MODULE: file}, len(data))
     located = locate(model, "model", shop.progress)
     main = (own_engine(located) or find_engine()).stage(located, shop.folder)
     files = {f"main{main.suffix.lower()}": main}
@@ -53,4 +53,6 @@ def pack(model: object, shop: Workshop) -> Parcel:
     by_name = main.suffix.lower() == ".onnx" or own_engine(main) is None
     for file in files_of(main)[1:]:
         files[file.relative_to(main.parent).as_posix() if by_name else f"main{file.suffix.lower()}"] = file
-    return Parcel(Label(digest_of(main), next(iter(files))), main, files, sum(f.stat().st_size for f in files.values()))
+    return Payload(
+        Label(digest_of(main), next(iter(files))), main, files, sum(f.stat().st_size for f in files.values())
+    )

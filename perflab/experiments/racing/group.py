@@ -1,4 +1,4 @@
-"""Starting, feeding and suspending the workers of one heat."""
+"""Starting, feeding and suspending the workers of one process run."""
 
 import contextlib
 import functools
@@ -12,22 +12,22 @@ from perflab.accuracy.comparator import Outputs
 from perflab.accuracy.comparison import Comparison
 from perflab.core.errors import PerflabError
 from perflab.core.machine import MEMORY_HEADROOM, free_memory
-from perflab.engines.host import Host, Loaded
 from perflab.engines.interpreter import Interpreter
+from perflab.engines.server import Loaded, WorkerServer
 from perflab.engines.worker import Worker, WorkerError
 from perflab.experiments.checking.cases import Case, outputs_or_refusal
 from perflab.experiments.feeds.inputs import Feed
 from perflab.experiments.variants import Variant
 from perflab.timing.devices import Sync
-from perflab.timing.heats import Player
-from perflab.timing.ledger import Failure, Ledger
+from perflab.timing.measurements import Failure, Measurements
+from perflab.timing.process_races import Sampler
 
 # Beyond this a cold start is a small part of a call, and warming would halve the rounds and spread each pair out.
 _WORTH_REWARMING_S = 0.03
 
 
 @dataclass(eq=False)
-class Entrant:
+class PreparedVariant:
     """A variant that is ready to race, and what its workers reported: one figure a worker."""
 
     variant: Variant
@@ -48,7 +48,7 @@ class Entrant:
         """On each case, in a worker that has loaded it. Its own feed stands for the first."""
 
         def ask(values: dict[str, Any]) -> Outputs:
-            return worker.ask(Host.outputs, values)
+            return worker.ask(WorkerServer.outputs, values)
 
         own, spared = self.feed.values, not self.is_other_graph
         rest = (
@@ -62,120 +62,122 @@ class Entrant:
 
 
 @dataclass
-class WorkerLineup:
-    """`judge` turns an entrant's outputs, on each of the `cases`, into a comparison. Its feed stands for the first.
+class WorkerGroup:
+    """`judge` turns a member's outputs, on each of the `cases`, into a comparison. Its feed stands for the first.
 
-    It is called once for each entrant, if given. `concurrency` is the number of requests under way at a time.
-    Once each entrant has `timed_loads` load times, models load side by side, which is quicker but times nothing.
+    It is called once for each member, if given. `concurrency` is the number of requests under way at a time.
+    Once each has `timed_loads` load times, models load side by side, which is quicker but times nothing.
     """
 
-    entrants: dict[str, Entrant]
-    ledger: Ledger
-    hire: Callable[[Interpreter | None], Worker]
+    members: dict[str, PreparedVariant]
+    measurements: Measurements
+    spawn: Callable[[Interpreter | None], Worker]
     sync: Sync | None
-    judge: Callable[[Entrant, list[Outputs | PerflabError | None]], Comparison] | None
+    judge: Callable[[PreparedVariant, list[Outputs | PerflabError | None]], Comparison] | None
     cases: Sequence[Case] = ()
     concurrency: int = 1
     timed_loads: float = math.inf
     took_turns: bool = False
     _quickest_s: float = math.inf
 
-    def __call__(self, names: list[str]) -> Generator[dict[str, Player], None, None]:
+    def __call__(self, names: list[str]) -> Generator[dict[str, Sampler], None, None]:
         if not self.took_turns:
             yield from self._group(names)
         if self.took_turns:
             for name in names:
-                if name not in self.ledger.failures:
+                if name not in self.measurements.failures:
                     yield from self._group([name])
 
-    def _group(self, names: list[str]) -> Generator[dict[str, Player], None, None]:
+    def _group(self, names: list[str]) -> Generator[dict[str, Sampler], None, None]:
         """Yield the variants loaded together, unless memory runs short on the way."""
         with contextlib.ExitStack() as stack:
-            workers = {name: stack.enter_context(self.hire(self.entrants[name].variant.python)) for name in names}
+            workers = {name: stack.enter_context(self.spawn(self.members[name].variant.python)) for name in names}
             # Workers import side by side. Models load one at a time, because that is measured.
             for name, worker in workers.items():
-                worker.send(Host.start, self.entrants[name].variant.engine)
+                worker.send(WorkerServer.start, self.members[name].variant.engine)
             for name, worker in workers.items():
                 self._attempt(name, worker.receive)
-            players: dict[str, Player] = {}
+            samplers: dict[str, Sampler] = {}
             loaded = self._load_together(workers)
             for name, worker in workers.items():
-                if players and not loaded and free_memory() < MEMORY_HEADROOM * self._expected_bytes(name):
+                if samplers and not loaded and free_memory() < MEMORY_HEADROOM * self._expected_bytes(name):
                     self.took_turns = True
                     return
-                if name not in self.ledger.failures and self._load(self.entrants[name], worker, loaded.get(name)):
-                    players[name] = functools.partial(self._turn, name, worker)
-            if players:
-                yield players
-            for name in players.keys() - self.ledger.failures.keys():
+                if name not in self.measurements.failures and self._load(self.members[name], worker, loaded.get(name)):
+                    samplers[name] = functools.partial(self._turn, name, worker)
+            if samplers:
+                yield samplers
+            for name in samplers.keys() - self.measurements.failures.keys():
                 workers[name].resume()
-                if peak := self._attempt(name, functools.partial(workers[name].ask, Host.peak_memory)):
-                    self.entrants[name].peak_bytes[-1] = peak
-                    if figures := self._attempt(name, functools.partial(workers[name].ask, Host.figures)):
-                        self.entrants[name].figures.append(figures)
+                if peak := self._attempt(name, functools.partial(workers[name].ask, WorkerServer.peak_memory)):
+                    self.members[name].peak_bytes[-1] = peak
+                    if figures := self._attempt(name, functools.partial(workers[name].ask, WorkerServer.figures)):
+                        self.members[name].figures.append(figures)
 
     def _load_together(self, workers: dict[str, Worker]) -> dict[str, Loaded]:
-        entrants = {name: self.entrants[name] for name in workers if name not in self.ledger.failures}
-        if any(len(each.load_s) < self.timed_loads for each in entrants.values()):
+        members = {name: self.members[name] for name in workers if name not in self.measurements.failures}
+        if any(len(each.load_s) < self.timed_loads for each in members.values()):
             return {}
-        if free_memory() < MEMORY_HEADROOM * sum(map(self._expected_bytes, entrants)):
+        if free_memory() < MEMORY_HEADROOM * sum(map(self._expected_bytes, members)):
             return {}
-        for name, entrant in entrants.items():
-            workers[name].send(Host.load, entrant.file, entrant.variant.settings)
-        return {name: self._attempt(name, workers[name].receive) for name in entrants}
+        for name, prepared in members.items():
+            workers[name].send(WorkerServer.load, prepared.file, prepared.variant.settings)
+        return {name: self._attempt(name, workers[name].receive) for name in members}
 
-    def _load(self, entrant: Entrant, worker: Worker, early: Loaded | None) -> bool:
+    def _load(self, prepared: PreparedVariant, worker: Worker, early: Loaded | None) -> bool:
         def prepare() -> list[Outputs | PerflabError | None]:
-            loaded = early or worker.ask(Host.load, entrant.file, entrant.variant.settings)
+            loaded = early or worker.ask(WorkerServer.load, prepared.file, prepared.variant.settings)
             try:
-                entrant.first_s.append(worker.ask(Host.feed, entrant.feed.values, self.sync))
+                prepared.first_s.append(worker.ask(WorkerServer.feed, prepared.feed.values, self.sync))
             except WorkerError:
                 raise
             except PerflabError as error:
                 # After a reference run, the inputs are known to be good.
-                raise PerflabError(str(error) if self.judge else entrant.feed.explain(error)) from None
-            entrant.threads, entrant.notes = loaded.threads or None, loaded.notes
-            entrant.load_s += [] if early else [loaded.load_s]
-            entrant.peak_bytes.append(worker.ask(Host.peak_memory))
+                raise PerflabError(str(error) if self.judge else prepared.feed.explain(error)) from None
+            prepared.threads, prepared.notes = loaded.threads or None, loaded.notes
+            prepared.load_s += [] if early else [loaded.load_s]
+            prepared.peak_bytes.append(worker.ask(WorkerServer.peak_memory))
             if self.concurrency > 1:
-                worker.ask(Host.crowd, entrant.feed.values, self.sync, self.concurrency)
-            return entrant.outputs(self.cases, worker) if unchecked else []
+                worker.ask(WorkerServer.crowd, prepared.feed.values, self.sync, self.concurrency)
+            return prepared.outputs(self.cases, worker) if unchecked else []
 
-        unchecked = self.judge is not None and entrant.comparison is None
-        outputs = self._attempt(entrant.variant.name, prepare)
-        entrant.log = worker.log()
+        unchecked = self.judge is not None and prepared.comparison is None
+        outputs = self._attempt(prepared.variant.name, prepare)
+        prepared.log = worker.log()
         if outputs is None:
             worker.close()
             return False
         worker.suspend()
         if self.judge and unchecked:
-            entrant.comparison = self.judge(entrant, outputs)
+            prepared.comparison = self.judge(prepared, outputs)
         return True
 
     def _turn(self, name: str, worker: Worker) -> tuple[Sequence[float], float] | None:
         worker.resume()
         # One choice for all, so that rivals are treated alike.
         rewarm = not _WORTH_REWARMING_S < self._quickest_s < math.inf
-        played: tuple[Sequence[float], float] | None = self._attempt(name, lambda: worker.ask(Host.turn, rewarm))
+        sampled: tuple[Sequence[float], float] | None = self._attempt(
+            name, lambda: worker.ask(WorkerServer.turn, rewarm)
+        )
         worker.suspend()
-        self._quickest_s = min([self._quickest_s, *(played[0] if played else ())])
-        return played
+        self._quickest_s = min([self._quickest_s, *(sampled[0] if sampled else ())])
+        return sampled
 
     def _attempt(self, name: str, step: Callable[[], Any]) -> Any:
         """The step's value; or None, after making its failure the variant's."""
         try:
             return step()
         except PerflabError as error:
-            self.ledger.failures[name] = Failure(str(error), getattr(error, "log", ""))
+            self.measurements.failures[name] = Failure(str(error), getattr(error, "log", ""))
             return None
 
     def _expected_bytes(self, name: str) -> int:
         """The variant's own peak or, before it has been loaded once, its rivals' scaled by file size."""
-        entrant = self.entrants[name]
-        size = entrant.file.stat().st_size
+        prepared = self.members[name]
+        size = prepared.file.stat().st_size
         guesses = [
             max(other.peak_bytes) + 2 * max(0, size - other.file.stat().st_size)
-            for other in self.entrants.values()
+            for other in self.members.values()
             if other.peak_bytes
         ]
-        return max(entrant.peak_bytes or guesses or [3 * size])
+        return max(prepared.peak_bytes or guesses or [3 * size])

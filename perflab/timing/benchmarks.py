@@ -17,7 +17,7 @@ NO_VALUE = object()
 Loop = Callable[[Iterable[None]], Any]
 
 
-class Contender(Protocol):
+class Benchmark(Protocol):
     def prepare(self) -> Callable[[], Any]:
         """A function that runs the code once and gives its value, or NO_VALUE, or an awaitable for either."""
 
@@ -27,7 +27,7 @@ class Contender(Protocol):
     def needs_await(self, outcome: object) -> bool: ...
 
 
-class FunctionContender:
+class FunctionBenchmark:
     def __init__(self, function: Callable[[], object]) -> None:
         self._function = function
 
@@ -44,7 +44,7 @@ class FunctionContender:
         return _define(_repeated(call), awaited, Snippet("", "<perflab>", {}, ""), variables)
 
 
-class BlockContender:
+class BlockBenchmark:
     """The block runs as the body of a function, on its own copy of the variables, so what it assigns stays its own."""
 
     def __init__(self, block: Block, snippet: Snippet, variables: dict[str, Any]) -> None:
@@ -122,7 +122,7 @@ def _private_copy(value: Any) -> Any:
     return value.clone() if hasattr(value, "clone") else copy.copy(value)
 
 
-async def from_blocks(snippet: Snippet, setup: list[Block], blocks: list[Block]) -> dict[str, Contender]:
+async def from_blocks(snippet: Snippet, setup: list[Block], blocks: list[Block]) -> dict[str, Benchmark]:
     """Run the set-up, once and on a copy of the snippet's variables, and return the blocks by name."""
     variables = dict(snippet.variables)
     for block in setup:
@@ -130,7 +130,7 @@ async def from_blocks(snippet: Snippet, setup: list[Block], blocks: list[Block])
             pending: Awaitable[object] | None = eval(snippet.compile(block.source), variables)
             if pending is not None:
                 await settle(pending)
-    return {block.name or snippet.title: BlockContender(block, snippet, variables) for block in blocks}
+    return {block.name or snippet.title: BlockBenchmark(block, snippet, variables) for block in blocks}
 
 
 def repeats(count: int) -> Iterable[None]:

@@ -16,7 +16,7 @@ _KEPT_S = 24 * 3600
 _POLL_S = 0.1
 
 
-def depot() -> Path:
+def host_cache() -> Path:
     """One folder for each user, which nobody else can write to."""
     user = os.getuid() if hasattr(os, "getuid") else None
     folder = Path(tempfile.gettempdir(), f"perflab-sweeps-{user or 0}")
@@ -29,7 +29,7 @@ def depot() -> Path:
 @contextlib.contextmanager
 def alone_on_this_host(while_waiting: Callable[[], object]) -> Iterator[None]:
     """The system lifts the lock of a process that is killed."""
-    lock = filelock.FileLock(depot() / "measuring.lock")
+    lock = filelock.FileLock(host_cache() / "measuring.lock")
     while True:
         with contextlib.suppress(filelock.Timeout):
             lock.acquire(timeout=_POLL_S)
@@ -43,23 +43,23 @@ def alone_on_this_host(while_waiting: Callable[[], object]) -> Iterator[None]:
 
 def find_model(digest: str) -> Path | None:
     with contextlib.suppress(FileNotFoundError):
-        os.utime(folder := depot() / f"model-{digest}")
+        os.utime(folder := host_cache() / f"model-{digest}")
         return folder
     return None
 
 
 def receive(shipment: str, name: str, data: bytes) -> None:
     """Add to one of a model's files. Nothing is found until `seal`."""
-    file = depot() / f"arriving-{shipment}" / name
+    file = host_cache() / f"arriving-{shipment}" / name
     file.parent.mkdir(parents=True, exist_ok=True)
     with file.open("ab") as stream:
         stream.write(data)
 
 
 def seal(shipment: str, digest: str) -> None:
-    arrived = depot() / f"arriving-{shipment}"
+    arrived = host_cache() / f"arriving-{shipment}"
     try:
-        arrived.rename(depot() / f"model-{digest}")
+        arrived.rename(host_cache() / f"model-{digest}")
     except OSError:
         shutil.rmtree(arrived, ignore_errors=True)
         if not find_model(digest):
@@ -69,16 +69,16 @@ def seal(shipment: str, digest: str) -> None:
 
 def call_off(sweep: str) -> None:
     """Stop the points of a sweep that are under way on this host, which an executor can't."""
-    (depot() / f"stop-{sweep}").mkdir(exist_ok=True)
+    (host_cache() / f"stop-{sweep}").mkdir(exist_ok=True)
     _clear_out()
 
 
 def is_called_off(sweep: str) -> bool:
-    return (depot() / f"stop-{sweep}").exists()
+    return (host_cache() / f"stop-{sweep}").exists()
 
 
 def _clear_out() -> None:
-    for folder in depot().iterdir():
+    for folder in host_cache().iterdir():
         with contextlib.suppress(OSError):
             if folder.is_dir() and folder.stat().st_mtime < time.time() - _KEPT_S:
                 shutil.rmtree(folder)
