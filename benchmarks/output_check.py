@@ -24,10 +24,10 @@ from benchmarks.seeded import faults
 from benchmarks.seeded.subjects import FOLDER, Subject, plain_outputs, subjects
 from perflab.accuracy.comparison import DIFFER, MATCH, NOT_CHECKED, Comparison
 from perflab.accuracy.fingerprints import Fingerprint, compare_fingerprints
-from perflab.experiments.checking.reference import Terms
-from perflab.experiments.racing.fixture import Fixture, RacePlan
-from perflab.experiments.variants import resolve_variants
-from perflab.experiments.workshop import open_workshop
+from perflab.models.variants import resolve_variants
+from perflab.runner.checking.reference import Terms
+from perflab.runner.context import open_workshop
+from perflab.runner.fixture import Fixture, RacePlan
 from perflab.timing.measurements import Measurements
 
 _FAULTS_EACH, _STORED_EVERY, _MOST_DRAWS = 40, 3, 400

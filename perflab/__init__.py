@@ -26,7 +26,6 @@ if TYPE_CHECKING:
     from perflab.commands.doctor import doctor
     from perflab.commands.example import example
     from perflab.commands.export import export
-    from perflab.commands.graph_pass import graph_pass
     from perflab.commands.last import last
     from perflab.commands.load import load
     from perflab.commands.ops import ops
@@ -44,6 +43,7 @@ if TYPE_CHECKING:
     from perflab.commands.view import view
     from perflab.core.errors import PerflabError, PerflabWarning
     from perflab.core.result import Result
+    from perflab.graph.passes.catalogue import graph_pass
     from perflab.timeline.schedules import schedule
 
 __all__ = [

@@ -23,7 +23,7 @@ RANK = {package: rank for rank, layer in enumerate(LAYERS) for package in layer}
 # Result's display, plot and export.
 UPWARD = {("core/result.py", f"perflab.{name}") for name in ("render.text", "render.html", "render.plots")}
 UPWARD.add(("core/result.py", "perflab.reports.export"))
-UPWARD.add(("commands/dashboard.py", "perflab.widgets.opening"))
+UPWARD.add(("commands/dashboard.py", "perflab.commands.dashboard.opening"))
 
 
 def imports():

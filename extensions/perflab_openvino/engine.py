@@ -3,9 +3,7 @@
 import os
 from pathlib import Path
 
-from perflab.engines.home import at_home
-from perflab.engines.onnx_exposure import ONNX_EXPOSURE
-from perflab.engines.onnx_rewriting import ONNX_REWRITING
+from perflab.engines.onnx.editing import ONNX_EXPOSURE, ONNX_REWRITING
 from perflab.engines.protocol import (
     Engine,
     ExecutedGraph,
@@ -18,6 +16,7 @@ from perflab.engines.protocol import (
     Traits,
     Tunables,
 )
+from perflab.workers.home import at_home
 
 IR = ".xml"
 
@@ -90,7 +89,7 @@ class OpenVino(Engine):
 
     def inputs(self, model: Path) -> list[InputSpec]:
         if not self.find(model):
-            specs: list[InputSpec] = at_home("perflab.engines.onnx_inputs:read_inputs", model)
+            specs: list[InputSpec] = at_home("perflab.engines.onnx.inputs:read_inputs", model)
             return specs
         from perflab_openvino.session import read_inputs
 

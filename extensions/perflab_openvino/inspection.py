@@ -6,8 +6,8 @@ import re
 from collections import Counter
 from pathlib import Path
 
-from perflab.engines.capture import captured_output
 from perflab.engines.protocol import ExecutedGraph, PassReport, Settings
+from perflab.workers.capture import captured_output
 from perflab_openvino.properties import without_cache
 from perflab_openvino.session import compile_model
 

@@ -14,11 +14,11 @@ from typing import Any
 import numpy as np
 
 from perflab.core.module_paths import module_path
-from perflab.engines.home import at_home
 from perflab.engines.operators import WARM_UP_RUNS, Profile, timed
 from perflab.engines.protocol import Settings
 from perflab.graph.costs import flops
 from perflab.timeline.operator_calls import Call, show_shapes
+from perflab.workers.home import at_home
 from perflab_openvino.engine import IR
 
 _MOST_DOUBT = 0.25

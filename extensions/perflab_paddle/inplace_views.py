@@ -4,8 +4,8 @@ import dataclasses
 from collections.abc import Hashable
 
 from perflab.engines.protocol import Shapes
+from perflab.graph.accounts import Plan
 from perflab.graph.dataflow import Dataflow, Operation, decide_views
-from perflab.graph.report import Plan
 from perflab_paddle import pir
 from perflab_paddle.signature import bytes_of
 

@@ -8,8 +8,8 @@ from collections import Counter
 from pathlib import Path
 
 from perflab.core.errors import PerflabError, suggest
-from perflab.engines.capture import captured_output
 from perflab.engines.protocol import ExecutedGraph, PassReport, Settings
+from perflab.workers.capture import captured_output
 from perflab_paddle.catalogue import LEGACY_OPT_IN, LEGACY_PASSES, MANDATORY, PIR_OPT_IN, PIR_PASSES
 from perflab_paddle.config import make_config
 from perflab_paddle.files import LEGACY, PIR

@@ -11,7 +11,7 @@ from paddle.jit.dy2static.program_translator import StaticFunction
 from paddle.static import InputSpec
 
 from perflab.accuracy.comparator import Comparator
-from perflab.accuracy.differences import Limit
+from perflab.accuracy.metrics.max_error import Limit
 from perflab.accuracy.rounding import PRECISIONS, coarsest
 from perflab.conversion.borrowing import attributes_restored, copier, objects_used
 from perflab.conversion.outputs import of_type

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from perflab.core.span import span
 from perflab.engines.protocol import Shapes
+from perflab.graph.accounts import PassAccount, PipelineReport
 from perflab.graph.passes.catalogue import PLAN, PassSpec
-from perflab.graph.report import PassAccount, PipelineReport
 from perflab_paddle import pir
 from perflab_paddle.files import copy_weights
 from perflab_paddle.fuse_reshapes import fuse_reshapes

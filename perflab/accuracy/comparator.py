@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from perflab.accuracy.comparison import Comparison, worst_of
-from perflab.accuracy.differences import Expected, Limit
+from perflab.accuracy.metrics.max_error import Expected, Limit
 from perflab.accuracy.padding import Padding
 from perflab.accuracy.rounding import TRIALS
 from perflab.accuracy.tensors import as_tensor

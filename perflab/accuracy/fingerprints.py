@@ -16,7 +16,7 @@ import numpy as np
 
 from perflab.accuracy.comparator import Comparator, kind_of, naming, pair_names
 from perflab.accuracy.comparison import Comparison, worst_of
-from perflab.accuracy.differences import LEAST_LABEL_ERROR, NOISE_MARGIN, UNSTABLE, Expected, Limit
+from perflab.accuracy.metrics.max_error import LEAST_LABEL_ERROR, NOISE_MARGIN, UNSTABLE, Expected, Limit
 from perflab.accuracy.padding import MASKED
 from perflab.accuracy.rounding import ROUNDING_OF_ONE, uniform
 from perflab.accuracy.tensors import Tensor, as_tensor

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from perflab.accuracy.comparison import Comparison, worst_of
-from perflab.accuracy.differences import Expected, Limit
+from perflab.accuracy.metrics.max_error import Expected, Limit
 from perflab.accuracy.rounding import PRECISIONS, coarsest
 from perflab.accuracy.tensors import Tensor
 

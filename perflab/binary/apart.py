@@ -11,7 +11,7 @@ from typing import Any, Self, TypeVar
 
 from perflab.core.errors import summarise
 from perflab.core.interrupts import defers_interrupts
-from perflab.core.lifetime import die_with
+from perflab.workers.serving import die_with
 
 T = TypeVar("T")
 _START = (

@@ -1,6 +1,6 @@
 from typing import TYPE_CHECKING
 
-from perflab.commands.shared.profile_options import Function, ProfileChoice, ProfileName, chosen_profile
+from perflab.commands.profile.choice import Function, ProfileChoice, ProfileName, chosen_profile
 from perflab.commands.syntax.definition import command
 from perflab.core.result import relying_on
 

@@ -29,7 +29,7 @@ async def time(
     The code runs many times, and what it assigns is not kept. The first call is reported apart, and warm-up
     is left out. Measuring stops early once the median is known to within the margin.
     """
-    from perflab.timing.code import race_code
+    from perflab.commands.compare.racing import race_code
 
     keeper = Keeper(name)
     await race_code("time", fn if isinstance(fn, Snippet) else {title_of(fn): fn}, budget, margin, sync, keeper)

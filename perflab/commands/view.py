@@ -1,6 +1,6 @@
 from typing import Annotated
 
-from perflab.commands.shared.profile_options import ProfileChoice, ProfileName, chosen_profile
+from perflab.commands.profile.choice import ProfileChoice, ProfileName, chosen_profile
 from perflab.commands.syntax.definition import Option, command
 from perflab.core.errors import PerflabError, suggest
 from perflab.core.result import relying_on
@@ -19,7 +19,7 @@ def view(
 
     What it gives displays itself in a notebook, needs no server, and prints as text.
     """
-    from perflab.render.profile_parts import part_view
+    from perflab.commands.profile.parts import part_view
     from perflab.render.showing import Shown
 
     if part not in PARTS:

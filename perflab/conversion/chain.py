@@ -13,8 +13,8 @@ from perflab.conversion.routes import Leg
 from perflab.core.errors import PerflabError, in_brief, summarise
 from perflab.engines.example import Example
 from perflab.engines.server import WorkerServer
-from perflab.engines.worker import Worker
 from perflab.profiling.launch import launch
+from perflab.workers.worker import Worker
 
 
 @dataclass

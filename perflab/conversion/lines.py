@@ -55,7 +55,7 @@ def _readable(frame: FrameType | None) -> FrameType | None:
     found = None
     while frame is not None:
         module = str(frame.f_globals.get("__name__"))
-        if module == "perflab.engines.worker":
+        if module == "perflab.workers.worker":
             return None
         if not (found or module.partition(".")[0] in sys.stdlib_module_names or module.startswith("perflab")):
             found = frame

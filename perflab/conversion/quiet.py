@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from typing import TextIO
 
 from perflab.core.forks import undone_in_children
-from perflab.engines.capture import Captured, captured_output
+from perflab.workers.capture import Captured, captured_output
 
 
 class _Switch(io.TextIOBase):

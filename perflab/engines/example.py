@@ -1,6 +1,9 @@
 """A call of a model that lives in the user's process, with its tensors taken out as named NumPy arrays."""
 
+import copy
+import gc
 import inspect
+import types
 from collections import OrderedDict, UserDict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,7 +12,6 @@ from typing import Any
 import numpy as np
 
 from perflab.core.errors import PerflabError
-from perflab.engines.constants import private_copy
 from perflab.engines.protocol import InputSpec
 
 # What a tokenizer may return beside the ids, whether or not the model takes it.
@@ -21,6 +23,8 @@ _TOKENIZER_EXTRAS = (
     "overflow_to_sample_mapping",
     "length",
 )
+_SHARED = (type, types.ModuleType, types.FunctionType, types.BuiltinFunctionType, types.CodeType)
+_ATOMS = (type(None), bool, int, float, str, bytes)
 
 
 @dataclass(frozen=True)
@@ -134,3 +138,32 @@ def _map(value: Any, name: str, change: Callable[[Any, str], Any]) -> Any:
         return type(value)((key, _map(item, f"{name}_{key}", change)) for key, item in value.items())
     # A tokenizer's output is a UserDict, which tracers can't look into.
     return _map(dict(value), name, change) if isinstance(value, UserDict) else change(value, name)
+
+
+def private_copy(value: Any, memo: dict[int, Any]) -> Any:
+    """A deep copy, in which what can't be copied, such as a lock, is shared. One `memo` keeps aliases as they are."""
+    pending, seen = [value], set()
+    while pending:
+        part = pending.pop()
+        if isinstance(part, _SHARED) or type(part) in _ATOMS or id(part) in seen or id(part) in memo:
+            continue
+        seen.add(id(part))
+        if hasattr(type(part), "is_leaf") and hasattr(type(part), "detach"):
+            # torch and Paddle refuse a deep copy of a tensor that was computed with gradients on.
+            if not part.is_leaf:
+                memo[id(part)] = part.detach().clone()
+        elif type(part) is object or not _can_copy(part):
+            memo[id(part)] = part
+        else:
+            pending += gc.get_referents(part)
+    return copy.deepcopy(value, memo)
+
+
+def _can_copy(value: Any) -> bool:
+    if type(value) in (list, tuple, dict) or hasattr(type(value), "__deepcopy__"):
+        return True
+    try:
+        value.__reduce_ex__(4)
+    except Exception:
+        return False
+    return True

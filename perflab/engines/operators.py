@@ -11,10 +11,10 @@ from typing import Any, Protocol
 from perflab.core.errors import PerflabError
 from perflab.core.units import counted
 from perflab.engines.protocol import Engine, Settings
-from perflab.engines.rewarming import warm_again
 from perflab.engines.server import WorkerServer
 from perflab.timeline.operator_calls import Call, NodeTotal, add_up
 from perflab.timing.devices import synchroniser
+from perflab.timing.turns import warm_again
 
 WARM_UP_RUNS = 3
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from perflab.graph.accounts import PipelineReport
 from perflab.graph.passes.catalogue import PassSpec
-from perflab.graph.report import PipelineReport
 
 Shapes = Mapping[str, tuple[int, ...]]
 

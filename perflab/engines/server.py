@@ -13,11 +13,11 @@ from typing import Any
 
 from perflab.core.errors import PerflabError, missing_extra, summarise
 from perflab.core.paths import without_home
-from perflab.engines.crowd import LoadGenerator
-from perflab.engines.home import at_home
 from perflab.engines.protocol import Engine, ExecutedGraph, InputSpec, Settings, Traits
-from perflab.engines.rewarming import warm_again
 from perflab.timing.devices import Sync, synchroniser
+from perflab.timing.turns import warm_again
+from perflab.workers.home import at_home
+from perflab.workloads.workload import LoadGenerator
 
 # Short turns keep the two sides of a pair close in time, and make many pairs.
 _TURN_S = 0.01

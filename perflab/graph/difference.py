@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import onnx_ir as ir
 
+from perflab.graph.accounts import Box
 from perflab.graph.nodes import all_nodes, constant_of, op_of
-from perflab.graph.report import Box
 
 _MOST_NODES = 14
 _SEEDS_TRIED = 40

@@ -1,8 +1,9 @@
 """Running passes in order, and keeping account of what each one did."""
 
+import contextlib
 import time
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,15 +11,14 @@ import onnx_ir as ir
 
 from perflab.core.errors import PerflabError, summarise
 from perflab.core.span import span
-from perflab.graph.aftercare import cleaning_up
+from perflab.graph.accounts import PassAccount, PipelineReport, Plan
 from perflab.graph.difference import excerpt, snapshot
 from perflab.graph.map_types import holds_map
-from perflab.graph.nodes import all_nodes
+from perflab.graph.nodes import all_nodes, bodies
 from perflab.graph.passes.base import Counted
 from perflab.graph.passes.catalogue import PLAN, PassSpec
 from perflab.graph.passes.functions import FunctionPass
 from perflab.graph.passes.inplace_views import InplaceViews, Planned
-from perflab.graph.report import PassAccount, PipelineReport, Plan
 
 # One pass opens the way for another, so the standard ones repeat until none has work left.
 _MOST_ROUNDS = 5
@@ -110,3 +110,19 @@ def _operators(model: ir.Model) -> dict[str, int]:
 
 def _weights(model: ir.Model) -> int:
     return len(model.graph.initializers)
+
+
+@contextlib.contextmanager
+def cleaning_up(nodes: list[ir.Node]) -> Iterator[None]:
+    """Wraps a pass on the model that holds `nodes`."""
+    omitted = [value for node in nodes for value in node.outputs if not value.name]
+    yield
+    # Making names unique also names the outputs that were left out, which would ask the operator for them.
+    for value in omitted:
+        if value.name and not value.uses() and not value.is_graph_output():
+            value.name = ""
+    # A removed node's bodies would still count as readers of the values around them.
+    discarded = (body for node in nodes if node.graph is None for body in bodies(node))
+    for inner in (inner for body in discarded for inner in all_nodes(body)):
+        for index in range(len(inner.inputs)):
+            inner.replace_input_with(index, None)

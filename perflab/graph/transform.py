@@ -9,11 +9,11 @@ import onnx_ir as ir
 
 from perflab.core.errors import PerflabError, summarise
 from perflab.core.garbage import without_collections
+from perflab.graph.accounts import PipelineReport
 from perflab.graph.external_data import external_files, weights_name
 from perflab.graph.files import read_model
 from perflab.graph.map_types import to_ir, to_proto
 from perflab.graph.pipeline import Pipeline
-from perflab.graph.report import PipelineReport
 from perflab.graph.source_traces import drop_source_traces
 from perflab.graph.writing import write_model
 

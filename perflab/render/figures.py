@@ -14,6 +14,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
+from perflab.core import units
 from perflab.core.interrupts import InterruptGuard
 from perflab.core.settings import own_settings
 from perflab.core.text import clipped
@@ -100,3 +101,14 @@ def tidy(axes: Axes) -> None:
     axes.tick_params(axis="y", length=0)
     axes.grid(axis="x", color="0.92")
     axes.set_axisbelow(True)
+
+
+def bar_figure(names: list[str], values: list[float], title: str, unit: str = "s") -> Figure:
+    figure = new_figure(len(names), 0.32)
+    axes = figure.subplots()
+    scale, unit = units.time_unit(max(map(abs, values), default=1)) if unit == "s" else (1e6, "MB")
+    axes.barh(range(len(names)), [value / scale for value in values], color=BLUE)
+    axes.set_xlabel(f"{title} ({unit})")
+    name_rows(axes, names, lines=1)
+    tidy(axes)
+    return figure

@@ -2,23 +2,24 @@
 
 from collections.abc import Callable
 
+from perflab.commands.ablate.view import ablate_view
+from perflab.commands.bisect.view import bisect_view
+from perflab.commands.check.view import check_view
+from perflab.commands.convert.view import convert_view
+from perflab.commands.diff.view import tables_diff_view, times_diff_view
+from perflab.commands.doctor.view import doctor_view
+from perflab.commands.ops.view import ops_diff_view, ops_view
+from perflab.commands.optimize.view import optimize_view
+from perflab.commands.passes.view import passes_view
+from perflab.commands.profile.diff_view import profile_diff_view
+from perflab.commands.profile.view import profile_view
+from perflab.commands.shared.race_view import race_view
+from perflab.commands.size.view import size_diff_view, size_view
+from perflab.commands.sweep.view import sweep_view
+from perflab.commands.trace.view import trace_view
+from perflab.commands.tune.view import tune_view
 from perflab.core.result import Result
-from perflab.render.ablate_view import ablate_view
-from perflab.render.bisect_view import bisect_view
-from perflab.render.convert_view import convert_view
-from perflab.render.diff_view import check_view, tables_diff_view, times_diff_view
-from perflab.render.doctor_view import doctor_view
 from perflab.render.frame_tables import frame_table
-from perflab.render.ops_view import ops_diff_view, ops_view
-from perflab.render.optimize_view import optimize_view
-from perflab.render.passes_view import passes_view
-from perflab.render.profile_diff_view import profile_diff_view
-from perflab.render.profile_view import profile_view
-from perflab.render.race_view import race_view
-from perflab.render.size_view import size_diff_view, size_view
-from perflab.render.sweep_view import sweep_view
-from perflab.render.trace_view import trace_view
-from perflab.render.tune_view import tune_view
 from perflab.render.view import Layout, View, topic
 from perflab.timing.tables import RACES
 

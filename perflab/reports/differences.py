@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 
-from perflab.binary.difference import diff_sizes
+from perflab.commands.diff.circumstances import warnings_on
+from perflab.commands.diff.tables import diff_tables
+from perflab.commands.diff.times import diff_times
+from perflab.commands.ops.tables import diff_operators
+from perflab.commands.profile.diff import diff_profiles
+from perflab.commands.size.diff import diff_sizes
 from perflab.core.errors import PerflabError
 from perflab.core.result import Result, relying_on
-from perflab.profiling.difference import diff_profiles
-from perflab.reports.circumstances import warnings_on
-from perflab.reports.table_differences import diff_tables
-from perflab.reports.time_differences import diff_times
-from perflab.timeline.operator_tables import diff_operators
 from perflab.timing.tables import RACES
 
 # Each takes the earlier result and the later one. Its view and plot are listed under "diff of KIND".

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from perflab.commands.profile.snakeviz import snakeviz_page
 from perflab.core.errors import PerflabError, missing_extra
 from perflab.core.files import as_path, write_atomically
 from perflab.core.overwriting import allow_report
@@ -15,15 +16,14 @@ from perflab.core.text import whole_text
 from perflab.profiling import callgraph
 from perflab.profiling.formats import folded_writing, pprof, pstats, speedscope
 from perflab.profiling.profile import Profile
-from perflab.render.snakeviz import snakeviz_page
-from perflab.reports import json_format
 from perflab.reports.announcing import announce
-from perflab.reports.html import html_report
-from perflab.reports.markdown import markdown_report
+from perflab.reports.formats import json_format
+from perflab.reports.formats.html import html_report
+from perflab.reports.formats.markdown import markdown_report
+from perflab.reports.formats.spreadsheets import csv_table, parquet_table
+from perflab.reports.formats.workbook import workbook
 from perflab.reports.outline import Outline
 from perflab.reports.privacy import for_sending
-from perflab.reports.spreadsheets import csv_table, parquet_table
-from perflab.reports.workbook import workbook
 from perflab.timeline.own_format import chrome_json
 from perflab.timeline.perfetto import perfetto_bytes
 
@@ -53,13 +53,13 @@ class Single:
 def _pdf(outline: Outline) -> bytes:
     if importlib.util.find_spec("reportlab") is None:
         raise missing_extra("Writing .pdf", "reports")
-    from perflab.reports.pdf import pdf_report
+    from perflab.reports.formats.pdf import pdf_report
 
     return pdf_report(outline)
 
 
 def _latex(outline: Outline) -> str:
-    from perflab.reports.latex import latex_report
+    from perflab.reports.formats.latex import latex_report
 
     return latex_report(outline)
 

@@ -9,7 +9,7 @@ from perflab.core.errors import PerflabError
 from perflab.core.result import Result
 from perflab.profiling.formats import folded, pstats, speedscope
 from perflab.profiling.formats.reading import as_profile
-from perflab.reports import json_format
+from perflab.reports.formats import json_format
 from perflab.timeline.chrome_json import is_chrome_trace
 from perflab.timeline.files import read_traces
 from perflab.timeline.perfetto_reader import is_perfetto_trace

@@ -101,7 +101,7 @@ def _illustrated(result: Result, view: View) -> View:
         return view
     if "samples" in result.frame and not result.frame["samples"].any():
         return view
-    from perflab.render.graph_plots import graph_parts
+    from perflab.commands.optimize.plot import graph_parts
 
     parts: list[str | None] = [*graph_parts(result)[:3]] if result.kind == "optimize" else [None]
     pictures = [picture for part in parts if (picture := _picture(result, part))]

@@ -23,7 +23,7 @@ _ALPHA_AFTER_CHOOSING = 0.75 * FINAL_ALPHA
 
 @dataclass
 class DeadlineRace:
-    """`seconds` counts the loading too, but the fewest process runs are always made. `brief` variants get only those."""
+    """`seconds` counts the loading too, but the fewest process runs are always made. `brief` ones get only those."""
 
     measurements: Measurements
     group: GroupStarter

@@ -1,4 +1,4 @@
-"""Work on a thread of its own, so that the notebook stays usable.
+"""Work on a thread of its own, so that the notebook stays usable, and the bar that shows and cancels it.
 
 On Linux a worker process dies with the thread that started it, so a job's thread outlives all its workers.
 """
@@ -6,9 +6,14 @@ On Linux a worker process dies with the thread that started it, so a job's threa
 import threading
 import time
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any
 
+import ipywidgets as w
+
 from perflab.core.progress import Watcher, watched_by, work_in_foreground
+from perflab.widgets.controls import button, reveal, row, say, words
+from perflab.widgets.rows import Act
 
 # Each report costs the browser time, on the machine that is being measured.
 _REPORT_EVERY_S = 0.5
@@ -89,3 +94,48 @@ class Job:
         if time.monotonic() >= self._due:
             self._due = time.monotonic() + _REPORT_EVERY_S
             self._report(done, doing)
+
+
+class JobBar:
+    """A job touches the view only inside `guard`."""
+
+    def __init__(self, act: Act, guard: Callable[[], AbstractContextManager[None]]) -> None:
+        self._guard = guard
+        self._job: Job | None = None
+        self._bar, self._doing = w.FloatProgress(max=1), words(classes="faint")
+        self.cancel = button("Cancel", act(self.stop))
+        self.progress = row(self._bar, self._doing)
+        self._show("")
+
+    def start(self, title: str, work: Callable[[], Any], then: Callable[[Job], object], polite: bool = False) -> None:
+        """A job that is running is cancelled, and its `then` is never called."""
+
+        def report(done: float, doing: str) -> None:
+            with self._guard():
+                if self._job is job and not self.cancel.disabled:
+                    self._bar.value = done
+                    say(self._doing, f"{title}: {doing}")
+
+        def finish(ended: Job) -> None:
+            with self._guard():
+                if self._job is ended:
+                    self._job = None
+                    self._show("")
+                    then(ended)
+
+        if self._job:
+            self._job.cancel()
+        job = self._job = Job(work, report, finish, polite)
+        self._show(title)
+        job.start()
+
+    def stop(self) -> None:
+        if self._job:
+            self._job.cancel()
+            self.cancel.disabled = True
+            say(self._doing, "Cancelling…")
+
+    def _show(self, doing: str) -> None:
+        self.cancel.disabled, self._bar.value = self._job is None, 0
+        say(self._doing, doing)
+        reveal(self.progress, self._job)

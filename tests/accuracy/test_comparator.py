@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 from perflab.accuracy.comparator import Comparator
-from perflab.accuracy.differences import Limit
+from perflab.accuracy.metrics.max_error import Limit
 from perflab.accuracy.padding import Padding
 from tests.support.models import normal
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from perflab.accuracy.comparator import Comparator
-from perflab.accuracy.differences import Limit
 from perflab.accuracy.fingerprints import compare_fingerprints, fingerprints_in, fingerprints_table, take_fingerprints
+from perflab.accuracy.metrics.max_error import Limit
 
 RNG = np.random.default_rng(0)
 INPUTS = {"x": np.arange(4, dtype=np.float32)}

@@ -20,4 +20,4 @@ def apart():
 @pytest.fixture
 def one_process(apart, monkeypatch):
     """Every call of `size` uses the same process apart, which spares an import of lief each time."""
-    monkeypatch.setattr("perflab.binary.report.Apart", lambda: contextlib.nullcontext(apart))
+    monkeypatch.setattr("perflab.commands.size.result.Apart", lambda: contextlib.nullcontext(apart))

@@ -6,7 +6,7 @@ import threading
 
 import pytest
 
-from perflab.conversion.report import conversion_result
+from perflab.commands.convert.result import conversion_result
 from perflab.conversion.stages import StageLog
 from perflab.conversion.watching import watching
 from tests.support.simulation import Clock
@@ -30,7 +30,7 @@ def clock(tmp_path, monkeypatch):
     (tmp_path / "framework.py").write_text(FRAMEWORK)
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr("builtins.clock", made := Clock(), raising=False)
-    monkeypatch.setattr("perflab.conversion.report._timed_before", set())
+    monkeypatch.setattr("perflab.commands.convert.result._timed_before", set())
     yield made
     sys.modules.pop("framework", None)
 

@@ -2,7 +2,7 @@ import threading
 
 import pytest
 
-from perflab.engines.crowd import LoadGenerator
+from perflab.workloads.workload import LoadGenerator
 
 
 def test_all_clients_are_under_way_at_once():

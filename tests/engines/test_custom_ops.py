@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import perflab
+from perflab.commands.dashboard.restoring import form_of
 from perflab.graph.passes import catalogue
-from perflab.widgets.restoring import form_of
 from tests.support.models import normal, weighted
 
 pytestmark = pytest.mark.system

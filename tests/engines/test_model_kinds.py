@@ -10,7 +10,7 @@ import pytest
 import perflab
 from perflab.engines.onnxruntime.session import OrtSession
 from perflab.engines.protocol import InputSpec, Settings
-from perflab.experiments.feeds.inputs import make_feed
+from perflab.workloads.inputs.feed import make_feed
 from tests.support.models import RELU, normal, saved
 
 HALVES = """g (float[N,4] x, bfloat16[N,4] h) => (bfloat16[N,4] y, float[N,4] z) {

@@ -12,8 +12,8 @@ import numpy as np
 import pytest
 
 import perflab
-from perflab.engines import portable
 from perflab.render.text import to_text
+from perflab.workers import portable
 from tests.support import environments
 from tests.support.environments import OLD
 from tests.support.models import RELU, normal, saved, weighted

@@ -8,8 +8,8 @@ import pytest
 
 from perflab.engines.registry import find_engine
 from perflab.engines.server import WorkerServer
-from perflab.engines.worker import Worker, WorkerError
-from perflab.experiments.workshop import open_workshop
+from perflab.runner.context import open_workshop
+from perflab.workers.worker import Worker, WorkerError
 
 
 def test_an_exception_leaves_the_worker_usable():
@@ -44,7 +44,7 @@ def test_peak_memory_is_the_workers_own():
 
 def test_a_suspended_worker_dies_with_a_parent_that_is_killed():
     script = (
-        "import os; from perflab.engines.worker import Worker\n"
+        "import os; from perflab.workers.worker import Worker\n"
         "worker = Worker(60); pid = worker.ask(lambda host: os.getpid()); worker.suspend()\n"
         "print(pid, flush=True); input()"
     )

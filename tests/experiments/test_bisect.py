@@ -10,8 +10,7 @@ from hypothesis import strategies as st
 
 import perflab
 from perflab import PerflabError
-from perflab.experiments.bisection.search import guilty_sets
-from perflab.experiments.bisection.trials import Fault, Trials
+from perflab.commands.bisect.search import Fault, Trials, guilty_sets
 from perflab.graph.passes import catalogue
 from tests.support.models import RELU, saved
 

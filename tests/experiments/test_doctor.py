@@ -6,12 +6,12 @@ import tempfile
 import pytest
 
 import perflab
+from perflab.commands.doctor import machine
+from perflab.commands.doctor.examination import check_engines
+from perflab.commands.doctor.machine import check_noise, check_threads
 from perflab.core.machine import CpuReading
 from perflab.engines.onnxruntime import OnnxRuntime
-from perflab.engines.worker import Worker
-from perflab.experiments.doctor import folders
-from perflab.experiments.doctor.machine import check_noise, check_threads
-from perflab.experiments.doctor.tools import check_engines
+from perflab.workers.worker import Worker
 from tests.support.simulation import Clock
 
 
@@ -25,7 +25,7 @@ def test_a_crowded_folder_on_the_path_is_named_and_a_clean_one_passes(tmp_path, 
     (clean := tmp_path / "clean").mkdir()
     for number in range(50_000):
         os.close(os.open(crowded / f"{number}.py", os.O_CREAT))
-    assert [each.status for each in folders.check_search_path([str(clean), "missing", None], Clock())] == ["ok"]
+    assert [each.status for each in machine.check_search_path([str(clean), "missing", None], Clock())] == ["ok"]
     monkeypatch.setattr(sys, "path", [*sys.path, str(crowded), str(clean)])
     result = perflab.doctor()
     frame = result.frame
@@ -39,7 +39,7 @@ def test_a_crowded_folder_on_the_path_is_named_and_a_clean_one_passes(tmp_path, 
 
 
 def test_a_folder_that_is_slow_to_list(tmp_path):
-    (check,) = folders.check_search_path([str(tmp_path)], ticking(0.1))
+    (check,) = machine.check_search_path([str(tmp_path)], ticking(0.1))
     assert (check.status, check.detail[:5]) == ("warn", "Slow:")
 
 
@@ -56,7 +56,7 @@ def test_writing_is_timed_against_a_clean_folder_and_leaves_nothing(tmp_path, mo
         return make(suffix, prefix, folder)
 
     monkeypatch.setattr(tempfile, "mkstemp", slowed)
-    checks = list(folders.check_writing(places | {"unmade": tmp_path / "quick" / "a" / "b"}, clock))
+    checks = list(machine.check_writing(places | {"unmade": tmp_path / "quick" / "a" / "b"}, clock))
     assert [each.status for each in checks] == ["ok", "warn", "fail", "ok"]
     assert "5.0 ms, against 200 µs" in checks[1].detail
     assert sorted(tmp_path.rglob("*")) == sorted(places.values())

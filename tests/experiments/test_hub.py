@@ -13,7 +13,7 @@ import pytest
 
 import perflab
 from perflab.core.progress import Progress, watched_by
-from perflab.experiments.models.hub import download
+from perflab.models.hub import download
 
 
 class Hub(http.server.BaseHTTPRequestHandler):

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from perflab import PerflabError
-from perflab.engines.onnx_inputs import read_inputs
+from perflab.engines.onnx.inputs import read_inputs
 from perflab.engines.protocol import InputSpec
-from perflab.experiments.feeds.inputs import make_feed
+from perflab.workloads.inputs.feed import make_feed
 
 BERT = [
     InputSpec("input_ids", "int64", ("batch", "sequence"), limit=7),

@@ -6,13 +6,13 @@ import onnx
 import pytest
 
 import perflab
+from perflab.commands.ops import measuring as experiment
 from perflab.core.module_paths import module_path
 from perflab.engines import operators
 from perflab.engines.onnxruntime import OnnxRuntime
 from perflab.engines.onnxruntime.operators import OrtOperators
 from perflab.engines.operators import Profile, ProfiledTurns
 from perflab.engines.protocol import Settings
-from perflab.experiments.operators import turns as experiment
 from perflab.graph.costs import flops
 from perflab.graph.modules import modules
 from perflab.timeline.operator_calls import Call

@@ -12,7 +12,7 @@ import pytest
 import perflab
 from perflab import PerflabError
 from perflab.cli import main
-from perflab.experiments.models.drafts import Output
+from perflab.models.drafts import Output
 from perflab.store.history import history
 from tests.support.kernel import Kernel
 from tests.support.models import normal, weighted

@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 
 import perflab
-from perflab.experiments.sweeping import measuring, sweep
-from perflab.experiments.sweeping.pass_digest import pass_digest
+from perflab.commands.sweep import measuring, sweeping
 from perflab.graph.passes import catalogue
 from perflab.graph.passes.catalogue import PassSpec
+from perflab.graph.passes.digest import pass_digest
 from tests.support.models import RELU, saved
 from tests.support.plugins import register
 
@@ -138,7 +138,7 @@ def test_a_sweep_resumes_with_the_same_pass_and_not_with_another(monkeypatch):
         return result
 
     measured = []
-    monkeypatch.setattr(sweep, "measure_point", measure)
+    monkeypatch.setattr(sweeping, "measure_point", measure)
     monkeypatch.setattr(catalogue, "_own", {})
     for source in (CELL, CELL, CELL.replace("+ 12", "+ 0")):
         perflab.graph_pass(defined(source))

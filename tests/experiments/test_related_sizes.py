@@ -4,9 +4,9 @@ import pytest
 
 from perflab import PerflabError
 from perflab.engines.protocol import InputSpec
-from perflab.experiments.feeds.formulas import read_formula
-from perflab.experiments.feeds.inputs import make_feed
-from perflab.experiments.feeds.shapes import cached_step_shapes, other_shapes, shapes_of
+from perflab.workloads.inputs.feed import make_feed
+from perflab.workloads.inputs.formulas import read_formula
+from perflab.workloads.inputs.shapes import cached_step_shapes, other_shapes, shapes_of
 
 
 def decoder(total="total_sequence_length"):

@@ -15,8 +15,8 @@ import perflab
 from perflab import PerflabError
 from perflab.engines import registry
 from perflab.engines.server import WorkerServer
-from perflab.engines.worker import Worker
-from perflab.experiments.racing import group
+from perflab.runner import group
+from perflab.workers.worker import Worker
 from tests.support.models import RELU, model, saved
 from tests.support.plugins import register
 

@@ -12,8 +12,8 @@ import onnx
 import pytest
 
 import perflab
+from perflab.commands.sweep import measuring, sweeping
 from perflab.core.progress import watched_by
-from perflab.experiments.sweeping import journal, measuring, sweep
 from tests.support.models import RELU, saved
 from tests.support.waiting import unfinished, wait_until
 
@@ -83,7 +83,7 @@ def test_an_interrupt_keeps_the_points_and_a_changed_model_does_not_take_them(mo
         with pytest.raises(KeyboardInterrupt):
             perflab.sweep("model.onnx", batch=[1, 2, 3], **options)
 
-    monkeypatch.setattr(sweep, "measure_point", measure)
+    monkeypatch.setattr(sweeping, "measure_point", measure)
     saved(RELU)
     attempt()
     assert perflab.last().frame["batch"].tolist() == [1]
@@ -107,7 +107,7 @@ def test_a_killed_process_resumes_without_repeating_work():
             wait_until(unfinished)
         finally:
             process.kill()
-    before = [journal.Journal().find(each.id).frame["median_s"][0] for each in unfinished()]
+    before = [sweeping.Journal().find(each.id).frame["median_s"][0] for each in unfinished()]
     result = perflab.sweep("model.onnx", batch=[1, 2, 3], **QUICK)
     assert result.frame["batch"].tolist() == [1, 2, 3]
     assert result.frame["median_s"][: len(before)].tolist() == before

@@ -7,7 +7,7 @@ import pytest
 
 import perflab
 from perflab import PerflabError
-from perflab.experiments.sweeping.spec import Reader, read_spec_file
+from perflab.commands.sweep.spec import Reader, read_spec_file
 from tests.support.models import RELU, saved
 
 CLEAN = """\

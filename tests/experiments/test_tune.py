@@ -8,12 +8,12 @@ import pytest
 
 import perflab
 from perflab import PerflabError
+from perflab.commands.tune import moves, search
+from perflab.commands.tune.result import _front
 from perflab.engines.onnxruntime import OnnxRuntime
 from perflab.engines.protocol import Settings, Tunables
 from perflab.engines.server import WorkerServer
-from perflab.engines.worker import Worker
-from perflab.experiments.tuning import moves, search
-from perflab.experiments.tuning.report import _front
+from perflab.workers.worker import Worker
 from tests.support.models import RELU, saved
 from tests.support.recipes import run_recipe
 

@@ -2,7 +2,7 @@ import pytest
 
 from perflab import PerflabError
 from perflab.engines.protocol import Settings
-from perflab.experiments.variants import resolve_variants
+from perflab.models.variants import resolve_variants
 
 
 def test_a_variant_replaces_the_common_options_that_it_names():

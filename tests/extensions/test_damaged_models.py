@@ -10,9 +10,9 @@ import torch
 import perflab
 from perflab import PerflabError
 from perflab.engines.server import WorkerServer
-from perflab.experiments.feeds.inputs import make_feed
-from perflab.experiments.variants import one_variant
-from perflab.experiments.workshop import open_workshop
+from perflab.models.variants import one_variant
+from perflab.runner.context import open_workshop
+from perflab.workloads.inputs.feed import make_feed
 from tests.support import paddle_models
 from tests.support.damage import damaged
 from tests.support.every_kind import SMALL

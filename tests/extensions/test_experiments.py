@@ -8,13 +8,13 @@ import pytest
 import torch
 
 import perflab
+from perflab.commands.tune import moves, search
 from perflab.engines.example import Bound, example_of
 from perflab.engines.protocol import Settings
 from perflab.engines.registry import find_engine
 from perflab.engines.server import WorkerServer
-from perflab.engines.worker import Worker
-from perflab.experiments.tuning import moves, search
-from perflab.experiments.workshop import Workshop
+from perflab.runner.context import Workshop
+from perflab.workers.worker import Worker
 from tests.support import paddle_models
 from tests.support.models import RELU, saved
 from tests.support.recipes import run_recipe

@@ -12,7 +12,7 @@ from perflab import PerflabError
 from perflab.engines.protocol import Settings
 from perflab.engines.registry import find_engine
 from perflab.engines.server import WorkerServer
-from perflab.engines.worker import Worker
+from perflab.workers.worker import Worker
 from tests.support import paddle_models
 
 pytestmark = pytest.mark.frameworks

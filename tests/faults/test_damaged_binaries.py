@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 
 from perflab.binary.apart import Apart
-from perflab.binary.levels import Measurements
+from perflab.binary.levels import Inventory
 from perflab.binary.reading import Reading
 from perflab.binary.subject import read_subject
+from perflab.commands.size.models import find_model
 from perflab.core.progress import Progress
-from perflab.experiments.sizing.size_models import find_model
 from tests.support.damage import Cage, damaged
 from tests.support.native import cmake_graph, paddle_files, unpacked, weighted_model
 from tests.support.soak import count
@@ -36,11 +36,11 @@ def add_up(path, others):
     """`others` are the bytes of the files that count with it."""
     apart = shared_apart()
     subject = read_subject(path, Reading(apart, "dwarf" in path.name), Progress(""), None, find_model)
-    measurements = Measurements(subject.pieces, apart)
-    assert min(measurements.file_bytes.min(initial=0), measurements.vm_bytes.min(initial=0)) >= 0
-    assert others is None or zipfile.is_zipfile(path) or measurements.file_bytes.sum() == path.stat().st_size + others
+    inventory = Inventory(subject.pieces, apart)
+    assert min(inventory.file_bytes.min(initial=0), inventory.vm_bytes.min(initial=0)) >= 0
+    assert others is None or zipfile.is_zipfile(path) or inventory.file_bytes.sum() == path.stat().st_size + others
     for level in ("namespace", "template"):
-        measurements.labels(level)
+        inventory.labels(level)
 
 
 def fuzz(cage, path, rounds, others=0):

@@ -10,16 +10,16 @@ import numpy as np
 import pytest
 
 import perflab
-from perflab.engines.onnx_inputs import read_inputs
+from perflab.commands.sweep.points import lay_out
+from perflab.commands.sweep.spec import read_spec_file
+from perflab.engines.onnx.inputs import read_inputs
 from perflab.engines.protocol import InputSpec
-from perflab.experiments.feeds.examples import take_example
-from perflab.experiments.feeds.inputs import make_feed
-from perflab.experiments.models.model_files import digest_of
-from perflab.experiments.sweeping.points import lay_out
-from perflab.experiments.sweeping.spec import read_spec_file
-from perflab.experiments.workshop import open_workshop
 from perflab.graph.files import as_file
+from perflab.models.files import digest_of
+from perflab.runner.context import open_workshop
 from perflab.store.history import history
+from perflab.workloads.inputs.examples import take_example
+from perflab.workloads.inputs.feed import make_feed
 from tests.support.damage import Cage, damaged, restructured
 from tests.support.every_kind import SMALL, stored_results
 from tests.support.models import HEADER, RELU, model, saved

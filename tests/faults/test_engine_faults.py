@@ -6,7 +6,8 @@ import psutil
 import pytest
 
 import perflab
-from perflab.engines import registry, worker
+from perflab.engines import registry
+from perflab.workers import worker
 from tests.support.models import RELU, saved
 from tests.support.plugins import register
 from tests.support.soak import count

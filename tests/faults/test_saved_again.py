@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 
 import perflab
+from perflab.commands.sweep.spec import is_spec_file, read_spec_file
 from perflab.engines.protocol import InputSpec
-from perflab.experiments.feeds.inputs import make_feed
-from perflab.experiments.sweeping.spec import is_spec_file, read_spec_file
 from perflab.graph.files import as_file
+from perflab.workloads.inputs.feed import make_feed
 from perflab_paddle.pir import Program
 from tests.support.models import HEADER, RELU
 from tests.support.native import cmake_graph, paddle_files

@@ -1,7 +1,7 @@
 import pytest
 
 import perflab
-from perflab.render.timeline_boxes import drawing
+from perflab.commands.trace.boxes import drawing
 from tests.support.traces import Clocked, event, written
 
 

@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 from perflab import Result
-from perflab.reports.circumstances import hardware_by_host, other_hardware, warnings_on
+from perflab.commands.diff.circumstances import hardware_by_host, other_hardware, warnings_on
 
 
 def measured_on(processor):

@@ -17,8 +17,8 @@ from markdown_it import MarkdownIt
 import perflab
 from perflab import PerflabWarning, Result
 from perflab.render.views import view_of
-from perflab.reports import workbook
-from perflab.reports.markdown import escape
+from perflab.reports.formats import workbook
+from perflab.reports.formats.markdown import escape
 from perflab.reports.outline import Outline
 from tests.support.results import NAMES, of_every_kind, pdf_text, with_details
 

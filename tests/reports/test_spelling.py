@@ -11,8 +11,8 @@ import perflab
 from perflab import PerflabError
 from perflab.commands import NAMES, find_command
 from perflab.commands.syntax.spelling import spell
-from perflab.experiments.variants import resolve_variants
 from perflab.magics.request import read_request
+from perflab.models.variants import resolve_variants
 
 X = np.zeros(3)
 

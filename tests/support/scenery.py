@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 import perflab
+from perflab.commands.sweep import sweeping
 from perflab.core import checks
-from perflab.experiments.sweeping import sweep
 
 WITH_FRAMEWORKS = ("conversion", "engines", "operators", "size", "sweeps", "timeline")
 _PROJECT = """cmake_minimum_required(VERSION 3.16)
@@ -66,14 +66,14 @@ def set_up(page, variables):
 
 def _shorten():
     """Races get a brief budget, and a sweep measures its first point."""
-    positive, lay_out = checks.positive, sweep.lay_out
+    positive, lay_out = checks.positive, sweeping.lay_out
 
     def first_point(*arguments, **keywords):
         points, payloads = lay_out(*arguments, **keywords)
         return points[:1], payloads
 
     checks.positive = lambda name, value, **rest: positive(name, 0.1 if name == "budget" else value, **rest)
-    sweep.lay_out = first_point
+    sweeping.lay_out = first_point
 
 
 def _build_libraries():

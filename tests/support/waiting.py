@@ -2,7 +2,7 @@
 
 import time
 
-from perflab.experiments.sweeping.journal import Journal
+from perflab.commands.sweep.sweeping import Journal
 from perflab.store.entries import Query
 
 _PATIENCE_S = 300

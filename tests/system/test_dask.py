@@ -13,7 +13,7 @@ from distributed import Client
 
 import perflab
 from perflab import PerflabError
-from perflab.experiments.sweeping import pools
+from perflab.commands.sweep import dispatch
 from tests.support.models import RELU, saved
 from tests.support.waiting import unfinished, wait_until
 
@@ -46,8 +46,8 @@ def cluster(tmp_path):
 
 def test_a_killed_worker_loses_and_doubles_no_point(cluster, monkeypatch):
     address, client, workers = cluster
-    monkeypatch.setattr(pools, "_CHUNK_BYTES", 32)
-    monkeypatch.setattr(pools, "_CONNECT_S", 120)
+    monkeypatch.setattr(dispatch, "_CHUNK_BYTES", 32)
+    monkeypatch.setattr(dispatch, "_CONNECT_S", 120)
     model = saved(RELU)
     names = {place: each["name"] for place, each in client.scheduler_info()["workers"].items()}
 
@@ -78,7 +78,7 @@ def test_a_killed_worker_loses_and_doubles_no_point(cluster, monkeypatch):
 
 
 def test_a_scheduler_that_is_not_there(monkeypatch):
-    monkeypatch.setattr(pools, "_CONNECT_S", 1)
+    monkeypatch.setattr(dispatch, "_CONNECT_S", 1)
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         with pytest.raises(PerflabError, match="Can't reach a Dask scheduler"):

@@ -7,9 +7,9 @@ import pytest
 import perflab
 from perflab.engines.registry import find_engine
 from perflab.engines.server import WorkerServer
-from perflab.engines.worker import Worker
-from perflab.experiments.optimizing.rewriting import Rewriter
 from perflab.graph.passes.catalogue import catalogue
+from perflab.models.rewriting import Rewriter
+from perflab.workers.worker import Worker
 from tests.support.graphs import ops
 from tests.support.models import model
 

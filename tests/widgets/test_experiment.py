@@ -9,12 +9,12 @@ from hypothesis import strategies as st
 
 import perflab
 from perflab import PerflabError
+from perflab.commands.dashboard.drafts import Draft, run_arguments
+from perflab.commands.dashboard.model_picker import models_in, models_on_disk
 from perflab.commands.syntax.spelling import spell
 from perflab.engines import registry
-from perflab.experiments.variants import resolve_variants
 from perflab.magics.request import read_request
-from perflab.widgets.drafts import Draft, run_arguments
-from perflab.widgets.models import models_in, models_on_disk
+from perflab.models.variants import resolve_variants
 from tests.support.clicking import click, control, controls, error_in, fill, markup_of, settle, text_of
 from tests.support.models import RELU, saved
 from tests.support.plugins import register

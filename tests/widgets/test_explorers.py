@@ -9,8 +9,8 @@ import pandas as pd
 import pytest
 
 import perflab
+from perflab.commands.profile.explorer import function_source
 from perflab.store.headlines import headlines_of
-from perflab.widgets.function_source import function_source
 from tests.support.clicking import click, controls, error_in, fill, markup_of, text_of
 from tests.support.results import of_every_kind
 

@@ -10,9 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from perflab.core.errors import PerflabError
-from perflab.engines.home import at_home
-from perflab.engines.onnx_exposure import ONNX_EXPOSURE
-from perflab.engines.onnx_rewriting import ONNX_REWRITING
+from perflab.engines.onnx.editing import ONNX_EXPOSURE, ONNX_REWRITING
 from perflab.engines.onnxruntime.catalogue import CUSTOM_OPS, LEVELS, PASSES, RULE_RUNNERS, STATIC, is_ort_format
 from perflab.engines.protocol import (
     Engine,
@@ -26,6 +24,7 @@ from perflab.engines.protocol import (
     Traits,
     Tunables,
 )
+from perflab.workers.home import at_home
 
 _TUNABLES = Tunables(
     static=Settings(options={STATIC: True}),
@@ -102,7 +101,7 @@ class OnnxRuntime(Engine):
 
     def inputs(self, model: Path) -> list[InputSpec]:
         with self._as_onnx(model) as file:
-            specs: list[InputSpec] = at_home("perflab.engines.onnx_inputs:read_inputs", file)
+            specs: list[InputSpec] = at_home("perflab.engines.onnx.inputs:read_inputs", file)
         return specs
 
     def load(self, model: Path, settings: Settings) -> Session:
@@ -111,7 +110,7 @@ class OnnxRuntime(Engine):
         return OrtSession(model, settings)
 
     def traits(self, model: Path) -> Traits:
-        from perflab.engines.onnx_traits import read_traits
+        from perflab.engines.onnx.traits import read_traits
 
         with self._as_onnx(model) as file:
             return read_traits(file)

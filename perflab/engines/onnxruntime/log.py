@@ -7,7 +7,6 @@ from pathlib import Path
 
 import onnxruntime as ort
 
-from perflab.engines.capture import captured_output
 from perflab.engines.onnxruntime.providers import (
     CPU,
     TELLS_PLACEMENTS,
@@ -18,6 +17,7 @@ from perflab.engines.onnxruntime.providers import (
 )
 from perflab.engines.onnxruntime.session import create_session
 from perflab.engines.protocol import Settings
+from perflab.workers.capture import captured_output
 
 _LINE = re.compile(r"(\d{4}-\d\d-\d\d \d\d:\d\d:\d\d\.\d+) \[I:[^\n]*? GraphTransformer (\S+) modified: (\d)")
 _PLACED = re.compile(r"placed on \[(\w+)\]\. Number of nodes: (\d+)")

@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from perflab.core.errors import PerflabError
-from perflab.engines.home import at_home
 from perflab.engines.onnxruntime.catalogue import is_ort_format
 from perflab.engines.onnxruntime.options import saving_options, session_options
 from perflab.engines.onnxruntime.providers import chosen_provider, compiles_nodes
 from perflab.engines.onnxruntime.session import OrtSession, create_session
 from perflab.engines.operators import Profile, timed
 from perflab.engines.protocol import Settings
+from perflab.workers.home import at_home
 
 _READER = "perflab.engines.onnxruntime.profile"
 

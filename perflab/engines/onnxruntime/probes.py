@@ -13,7 +13,7 @@ import onnxruntime as ort
 from onnx import TensorProto, helper, numpy_helper
 
 from perflab.core.errors import PerflabError
-from perflab.engines.onnx_traits import bodies_of, branches_of, constants_of, precisions_in
+from perflab.engines.onnx.traits import bodies_of, branches_of, constants_of, precisions_in
 from perflab.engines.onnxruntime.options import session_options
 from perflab.engines.onnxruntime.session import OrtSession
 from perflab.engines.protocol import Session, Settings

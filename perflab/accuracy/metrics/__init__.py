@@ -1,0 +1,1 @@
+"""Ways to measure how far outputs are from a reference: one module a metric."""

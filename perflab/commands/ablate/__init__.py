@@ -1,0 +1,44 @@
+from perflab.commands.shared import options as shared
+from perflab.commands.shared.keeping import Keeper
+from perflab.commands.syntax.definition import command
+from perflab.core.result import Result
+
+
+@command("%perflab ablate model.onnx", "%perflab ablate model.onnx --shape input_ids=1x64 --threads 1 --budget 2min")
+def ablate(
+    model: shared.Model,
+    inputs: shared.Inputs = None,
+    shapes: shared.Shapes = None,
+    budget: shared.WallBudget = 60.0,
+    tolerance: shared.Tolerance = None,
+    *,
+    engine: shared.Engine = None,
+    on: shared.On = (),
+    off: shared.Off = (),
+    threads: shared.Threads = None,
+    level: shared.Level = None,
+    options: shared.EngineOptions = None,
+    python: shared.Python = None,
+    margin: shared.Margin = 0.02,
+    check: shared.Check = True,
+    sync: shared.Sync = None,
+    timeout: shared.Timeout = 600.0,
+    name: shared.Name = None,
+) -> Result:
+    """Show what each pass that fires is worth, by switching off one at a time.
+
+    A ratio is the time without the pass over the time with it, so a pass that is worth having is `slower`.
+    Where another pass takes over its work, the two are also switched off together.
+    """
+    from perflab.commands.ablate.ablation import ablate_model
+    from perflab.models.variants import one_variant
+    from perflab.runner.checking.reference import Terms
+    from perflab.runner.context import open_workshop
+    from perflab.runner.fixture import RacePlan, checked_plan
+
+    base = one_variant(model, engine, on, off, threads, level, options, python)
+    plan = checked_plan(RacePlan(model, [base], inputs, shapes, budget, margin, Terms.checked(tolerance, check), sync))
+    keeper = Keeper(name)
+    with open_workshop("ablate", timeout) as shop:
+        ablate_model(plan, shop, keeper)
+    return keeper.result

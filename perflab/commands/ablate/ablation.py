@@ -1,0 +1,137 @@
+"""One race of the baseline and of each removal, made into a row for each pass."""
+
+import time
+from collections.abc import Callable, Iterator
+
+import pandas as pd
+
+from perflab.commands.ablate.removals import OURS, Removal, Survey
+from perflab.core import units
+from perflab.core.frames import TEXT
+from perflab.core.result import Result
+from perflab.runner.context import Workshop
+from perflab.runner.fixture import Fixture, RacePlan
+from perflab.runner.results import race_result
+from perflab.timing.advice import failure_findings, overrun
+from perflab.timing.deadline import DeadlineRace
+from perflab.timing.measurements import Failure, Measurements
+from perflab.timing.outcome import Outcome
+
+_TIMED_LOADS = 2
+_RACED = ("ratio", "ratio_low", "ratio_high", "verdict", "median_s", "max_error", "error_limit", "outputs", "workers")
+_KINDS = {
+    "pass": TEXT,
+    "owner": TEXT,
+    **dict.fromkeys(_RACED, "float64"),
+    "verdict": TEXT,
+    "outputs": TEXT,
+    "workers": "int64",
+    **dict.fromkeys(("rewrites", "nodes_change", "load_change_s", "peak_rss_change_bytes"), "float64"),
+    "same_graph": "bool",
+    "taken_over_by": TEXT,
+    "against": TEXT,
+    "description": TEXT,
+}
+
+
+def ablate_model(plan: RacePlan, shop: Workshop, deliver: Callable[[Result], object]) -> None:
+    """The plan's budget is wall time. An interrupt delivers what there is."""
+    began = time.monotonic()
+    fixture = Fixture(plan, shop)
+    survey = Survey(shop, [fixture.enter(plan.variants[0]).variant])
+    survey.take()
+    removals = [*survey.singles, *survey.teams]
+    members = {base.name: fixture.ready(base) for base in survey.bases}
+    members |= {each.variant.name: (fixture.enter if each.fault else fixture.ready)(each.variant) for each in removals}
+    shop.shut_down()
+    measurements = Measurements(
+        list(members), by_process=True, against={each.variant.name: each.base.name for each in removals}
+    )
+    measurements.alike = True
+    measurements.failures |= {each.variant.name: Failure(each.fault) for each in removals if each.fault}
+    group = fixture.group(members, measurements)
+    group.timed_loads = _TIMED_LOADS
+    outcome = Outcome(measurements, plan.budget, plan.margin)
+
+    def finish() -> None:
+        race = race_result("ablate", outcome, group, fixture, [])
+        deliver(ablation_result(race, survey, outcome, plan.budget, time.monotonic() - began))
+
+    # More process runs would only measure noise where the engine executes the same graph.
+    brief = [each.variant.name for each in removals if each.same_graph]
+    left_s = plan.budget - (time.monotonic() - began) if removals else 0
+    with outcome.watch(finish):
+        DeadlineRace(measurements, group, left_s, plan.margin, shop.progress.show, brief).run()
+
+
+def ablation_result(race: Result, survey: Survey, outcome: Outcome, budget: float, took_s: float) -> Result:
+    raced = race.frame.set_index("variant")
+    passes, teams = (_table(removals, raced, survey) for removals in (survey.singles, survey.teams))
+    failures = failure_findings(outcome.measurements)
+    race.findings[:] = [
+        *failures,
+        *_findings(passes, teams, raced, survey),
+        *(each for each in race.findings if each not in outcome.findings),
+        *overrun(outcome.measurements, took_s, budget),
+    ]
+    others = {name: table for name, table in race.tables.items() if name not in ("summary", "changes")}
+    race.tables = {"passes": passes, "together": teams, "variants": race.frame, **others}
+    race.meta["options"]["budget"], race.meta["wall_s"] = budget, took_s
+    return race
+
+
+def _table(removals: list[Removal], raced: pd.DataFrame, survey: Survey) -> pd.DataFrame:
+    """The pass that is missed most comes first."""
+    rows = []
+    for each in removals:
+        own, base = raced.loc[each.variant.name], raced.loc[each.base.name]
+        owner, rewrites, description = survey.about[each.passes[0]]
+        alone = len(each.passes) == 1
+        rows.append(
+            {
+                "pass": " + ".join(each.passes),
+                "owner": owner,
+                **{column: own[column] for column in _RACED},
+                "rewrites": rewrites if alone else None,
+                "nodes_change": each.nodes_change,
+                "load_change_s": own["load_s"] - base["load_s"],
+                "peak_rss_change_bytes": own["peak_rss_bytes"] - base["peak_rss_bytes"],
+                "same_graph": each.same_graph,
+                "taken_over_by": ", ".join(each.heirs),
+                "against": each.base.name,
+                "description": description if alone else "",
+            }
+        )
+    table = pd.DataFrame(rows, columns=list(_KINDS)).astype(_KINDS)
+    return table.sort_values("ratio", ascending=False, kind="stable", ignore_index=True)
+
+
+def _findings(passes: pd.DataFrame, teams: pd.DataFrame, raced: pd.DataFrame, survey: Survey) -> Iterator[str]:
+    base = survey.bases[0]
+    if base.engine.name not in set(passes["owner"]):
+        reports = survey.shop.graph(base, thorough=True).passes
+        switchable = [each for each in reports if each.switchable]
+        if not switchable:
+            yield f"{base.engine.name} has no switch for any of its passes. `tune` tries its options."
+        elif not any(each.enabled for each in switchable):
+            yield f"{base.engine.name} runs no pass at this level. Try --level {base.engine.levels[-1]}."
+    for row in passes[(passes["verdict"] == "faster") & (passes["against"] == base.name)].to_dict("records"):
+        yield f'The model is faster without {row["pass"]}. To confirm it: run MODEL --vs "--off {row["pass"]}".'
+    for row in passes[passes["taken_over_by"] != ""].to_dict("records"):
+        heirs = row["taken_over_by"].replace(", ", " and ")
+        wanted = {row["pass"], *row["taken_over_by"].split(", ")}
+        team = [each for each in teams.to_dict("records") if wanted <= set(each["pass"].split(" + "))][:1]
+        tried = [f" With {each['pass']} off, the verdict is {each['verdict']}." for each in team]
+        yield f"Without {row['pass']}, {heirs} take{'s' * (' and ' not in heirs)} over.{''.join(tried)}"
+    if OURS in raced.index:
+        yield (
+            "perflab's passes were switched off from a model that had all the standard ones. Against "
+            f"{base.name!r}, that model's verdict is {raced.loc[OURS, 'verdict']}."
+        )
+    doubtful = passes[(passes["verdict"] == "unclear") & ~passes["same_graph"]].dropna(subset="ratio_high")
+    if len(doubtful):
+        most = max(doubtful["ratio_high"].max() - 1, 1 - doubtful["ratio_low"].min())
+        several = bool(raced["threads"].iloc[0] > 1)
+        bound = f"No unclear pass changes the time by more than {units.percent(most)}. " * bool(most < 0.5)
+        yield f"{bound}A larger --budget narrows the intervals{', and so does --threads 1' * several}."
+    yield from survey.notes

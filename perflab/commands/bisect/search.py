@@ -1,0 +1,109 @@
+"""Trying set-ups of a model to see how they go wrong, and the search for the passes that it takes."""
+
+import bisect
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+
+from perflab.core.errors import PerflabError
+from perflab.engines.server import WorkerServer
+from perflab.models.variants import Variant
+from perflab.runner.context import Workshop
+from perflab.runner.fixture import Fixture, RacePlan
+from perflab.workers.worker import WorkerError
+
+WRONG = "gives wrong outputs"
+_REPEATS = 2
+# Given the passes that are on, the kind of fault that shows, or None.
+Test = Callable[[Sequence[str]], str | None]
+
+
+@dataclass(frozen=True)
+class Fault:
+    """`kind` completes a sentence that starts with "The model". `case` is the first that shows wrong outputs."""
+
+    kind: str
+    detail: str
+    error: float = math.nan
+    case: int = 0
+
+
+@dataclass
+class Trials:
+    """`unrunnable` is why the model can only be loaded, if that is so. `log` has each set-up that was tried."""
+
+    fixture: Fixture
+    unrunnable: PerflabError | None = None
+    log: dict[str, tuple[Variant, Fault | None]] = field(default_factory=dict)
+
+    @staticmethod
+    def prepare(plan: RacePlan, shop: Workshop) -> "Trials":
+        """A fault in loading can be found even where no valid inputs can be made up."""
+        try:
+            return Trials(Fixture(plan, shop))
+        except PerflabError as error:
+            if plan.inputs is not None:
+                raise
+            return Trials(Fixture(replace(plan, terms=None), shop), error)
+
+    def fault(self, variant: Variant) -> Fault | None:
+        key = repr((variant.passes, variant.settings))
+        if key not in self.log:
+            self.fixture.shop.progress.show(1 - 0.85 ** len(self.log), f"try {len(self.log) + 1}")
+            self.log[key] = variant, self._try(variant)
+        return self.log[key][1]
+
+    def confirm(self, variant: Variant) -> None:
+        """A search takes each try at its word, so a fault that comes and goes would make it blame any pass."""
+        showed = [self.fault(variant) is not None, *(self._try(variant) is not None for _ in range(_REPEATS))]
+        if len(set(showed)) > 1:
+            raise PerflabError(
+                f"The fault comes and goes: it showed in {sum(showed)} of {len(showed)} tries of one set-up, so no "
+                "pass can be blamed. Try --threads 1, or other --inputs."
+            )
+
+    def _try(self, variant: Variant) -> Fault | None:
+        fixture, doing = self.fixture, "can't be rewritten"
+        try:
+            prepared = fixture.ready(variant)
+            with fixture.shop.spawn(variant.python) as worker:
+                doing = "fails to load"
+                worker.ask(WorkerServer.start, variant.engine)
+                worker.ask(WorkerServer.load, prepared.file, prepared.variant.settings)
+                doing = "fails to run"
+                cases = fixture.reference.cases if fixture.reference else ()
+                outputs = [] if self.unrunnable else prepared.outputs(cases, worker)
+        except PerflabError as error:
+            died = isinstance(error, WorkerError) and str(error).startswith("The worker")
+            return Fault("crashes or hangs" if died else doing, str(error))
+        if (reference := fixture.reference) is None or not (found := fixture.judge(prepared, outputs)).differs:
+            return None
+        ran = (number for number, each in enumerate(outputs) if not isinstance(each, PerflabError))
+        case = next((number for number in ran if reference.compare(number, outputs[number]).differs), 0)
+        return Fault(WRONG, f"Against the unoptimised model, {found.mismatch}.", found.error, case)
+
+
+def guilty_sets(passes: Sequence[str], test: Test) -> list[list[str]]:
+    """Sets that each cause a fault, and need all of their members for it. The last to run comes first in each.
+
+    With the first of every set off, no fault is left, unless one shows with no pass on.
+    """
+    left, found = list(passes), []
+    while (kind := test(left)) and (members := _smallest_set(left, test, kind)):
+        found.append(members)
+        left.remove(members[0])
+    return found
+
+
+def _smallest_set(passes: list[str], test: Test, kind: str) -> list[str]:
+    """The shortest run of first passes that shows the fault ends in a member. The others are before it."""
+    members: list[str] = []
+
+    def shows(count: int) -> bool:
+        return test([*passes[:count], *members]) == kind
+
+    end = len(passes)
+    while end and not shows(0):
+        end = bisect.bisect_left(range(1, end), True, key=shows)
+        members.append(passes[end])
+    return members

@@ -1,0 +1,137 @@
+import contextlib
+import os
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any
+
+from perflab.commands.shared import options as shared
+from perflab.commands.shared.choosing import open_result
+from perflab.commands.shared.keeping import keep
+from perflab.commands.syntax import readers
+from perflab.commands.syntax.definition import Option, command
+from perflab.commands.syntax.unused import refuse_unused
+from perflab.core import checks, units
+from perflab.core.errors import PerflabError
+from perflab.core.files import as_path, can_be_path
+from perflab.core.result import Result, relying_on
+
+
+@command("%perflab check model.onnx baseline.json", "%perflab check after before --threshold 10%")
+def check(
+    result: Annotated[
+        Any,
+        Option(
+            "a result, its name or its export; or a model or a library, to be measured as the baseline was",
+            "RESULT",
+            "word",
+            read=readers.variable_or_word,
+        ),
+    ],
+    baseline: Annotated[
+        Result | str | os.PathLike[str],
+        Option("a result, its name or its export", "BASELINE", "word", read=readers.result_or_name),
+    ],
+    threshold: Annotated[float | str, Option("the loss that still passes: 5%, or for a size 200kB", "LIMIT")] = 0.05,
+    *,
+    baseline_model: Annotated[
+        str | os.PathLike[str] | None, Option("where the baseline's model is now, if it has moved", "MODEL")
+    ] = None,
+    inputs: shared.Inputs = None,
+    python: Annotated[
+        str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None,
+        Option("an environment that the baseline ran in; none is started unless named here", "PATH", gather="list"),
+    ] = None,
+    options: Annotated[
+        Mapping[str, Any] | None,
+        Option(
+            "one of the baseline's options that names a library or a folder; none is used unless given here",
+            "KEY=VALUE",
+            flag="--option",
+            read=readers.setting,
+            gather="dict",
+        ),
+    ] = None,
+    budget: shared.Budget = 5.0,
+    check: shared.Check = True,
+    timeout: shared.Timeout = 600.0,
+    name: shared.Name = None,
+) -> Result:
+    """Fail a build for a regression, or unless the outputs are shown to be the baseline's.
+
+    Where the baseline's model is at hand, the two are raced again side by side. `meta["passed"]` is the answer, and
+    the program's exit status is 1 if it is false.
+    """
+    from perflab.commands.check.rematch import Rematch, check_races
+    from perflab.models.consent import Consent
+    from perflab.runner.context import open_workshop
+    from perflab.timing.tables import RACES
+
+    share, most_bytes = _limit(threshold)
+    old = open_result(baseline)
+    if old.kind not in (*RACES, "size"):
+        raise PerflabError(f"`check` takes results of {', '.join(RACES)} or size. For {old.kind}, there is `diff`.")
+    new = open_result(result) if _is_result(result) else None
+    if new and new.kind != old.kind:
+        raise PerflabError(f"`check` needs two results of one kind, not of {new.kind} and {old.kind}.")
+    if new and new.meta.get("ended") == "interrupt":
+        raise PerflabError(f"{new.name!r} was interrupted, so it can't pass a check. Run it to its end.")
+    if old.kind == "size":
+        refuse_unused("on a size", "baseline_model", "inputs", "python", "options", "budget", "check", "timeout")
+        with relying_on(*filter(None, [new, old])):
+            return keep(_sizes(new or result, old, share, most_bytes), name)
+    if share is None:
+        raise PerflabError(f"A threshold on time is a share, such as 5%, not {threshold!r}.")
+    if new is None and old.kind not in ("run", "tune"):
+        raise PerflabError(f"A baseline of {old.kind} is checked against another result of {old.kind}, not a model.")
+    if old.kind not in ("run", "tune"):
+        refuse_unused(
+            f"on results of {old.kind}, which are not raced again",
+            "baseline_model",
+            "inputs",
+            "python",
+            "options",
+            "budget",
+        )
+    consent = Consent.checked(python, options, [each for each in (old, new) if each and each.kind in ("run", "tune")])
+    is_path = isinstance(baseline, str | os.PathLike) and can_be_path(baseline)
+    folders = [as_path(baseline, "baseline").parent] if is_path else []
+    with open_workshop("check", timeout) as shop, relying_on(*filter(None, [new, old])):
+        rematch = Rematch(
+            old, shop, checks.positive("budget", budget), share, check, inputs, baseline_model, folders, consent
+        )
+        return keep(check_races(new, result, rematch), name)
+
+
+def _limit(given: object) -> tuple[float | None, float | None]:
+    """A share, or else a number of bytes."""
+    if isinstance(given, str) and given.strip().lower().endswith("b"):
+        return None, checks.size("threshold", given)
+    number = given
+    with contextlib.suppress(ValueError):
+        number = units.read_share(given.strip()) if isinstance(given, str) else given
+    if (share := checks.positive("threshold", number, or_zero=True)) >= 1 and "%" not in str(given):
+        raise PerflabError(f"A threshold of {given} would be {share:.0%}. Write it as a percentage, or as in 200kB.")
+    return share, None
+
+
+def _is_result(given: object) -> bool:
+    """A file that is no export is a thing to measure, even where a result has its name."""
+    from perflab.commands.sweep.spec import is_spec_file
+    from perflab.engines.registry import identify
+
+    if not isinstance(given, str | os.PathLike):
+        return isinstance(given, Result)
+    if not can_be_path(given):
+        return isinstance(given, str)
+    path = as_path(given, "result")
+    if path.suffix.lower() == ".json":
+        return is_spec_file(path) or not path.exists()
+    return not (os.path.exists(path) or "://" in str(given) or any(each.model.exists() for _, each in identify(path)))
+
+
+def _sizes(new: Any, old: Result, share: float | None, most_bytes: float | None) -> Result:
+    from perflab.commands.check.verdicts import check_sizes
+    from perflab.commands.size import size
+
+    if not isinstance(new, Result):
+        new = size(new, **{key: old.meta["options"][key] for key in ("by", "groups", "depth")})
+    return check_sizes(new, old, share, most_bytes)

@@ -1,0 +1,205 @@
+"""Checking a race against a baseline: raced again side by side where that can be done, else by stored times."""
+
+import contextlib
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from perflab.accuracy.metrics.max_error import Limit, limit_of
+from perflab.commands.check.verdicts import check_times, raced_row, stored_rows
+from perflab.core.environment import describe_machine, describe_versions, version_key
+from perflab.core.errors import PerflabError
+from perflab.core.result import Result
+from perflab.core.version import VERSION
+from perflab.engines.registry import all_engines
+from perflab.graph.passes.catalogue import catalogue
+from perflab.models.consent import Consent
+from perflab.models.files import digest_of, library_digests
+from perflab.models.sources import label, locate, short_label
+from perflab.models.variants import Variant, resolve_variants
+from perflab.models.written import model_of
+from perflab.runner.checking.reference import Terms
+from perflab.runner.context import Workshop
+from perflab.runner.fixture import RacePlan
+from perflab.runner.race import race_models
+
+_WIDEST_MARGIN = 0.5
+_LEEWAY = 3
+
+
+@dataclass
+class Rematch:
+    """`old_model` is where the user says that the baseline's model is now. It is looked for in `folders` too.
+
+    `notes` say why something could not be raced side by side.
+    """
+
+    baseline: Result
+    shop: Workshop
+    budget: float
+    threshold: float
+    check: bool
+    inputs: object = None
+    old_model: object = None
+    folders: Sequence[Path] = ()
+    consent: Consent = field(default_factory=Consent)
+    notes: list[str] = field(default_factory=list)
+
+    def measure(self, model: object, names: Sequence[str]) -> Result:
+        """Another model, in the named set-ups of the baseline and on its inputs."""
+        setups = {name: self.consent.applied(self.baseline.meta["variants"][name]) | {"model": model} for name in names}
+        if not self._has_inputs():
+            raise PerflabError("The baseline was measured on inputs of your own. Pass them again with --inputs.")
+        variants = resolve_variants({"model": model}, setups)
+        locate(model_of(model), "model", self.shop.progress)
+        try:
+            result = self._race(model, variants, self._terms(self.baseline))
+        except PerflabError as error:
+            rows = pd.DataFrame({"variant": names, "verdict": "failed", "error": str(error)})
+            tables = {"summary": rows, "inputs": self.baseline.tables["inputs"]}
+            result = Result("run", short_label(model), tables, {"versions": self.shop.versions, "options": {}})
+        if self.baseline.kind == "tune":
+            result.meta["options"] |= {key: self.baseline.meta["options"][key] for key in ("goal", "concurrency")}
+        result.kind, result.meta["machine"] = self.baseline.kind, describe_machine()
+        result.meta["versions"] = describe_versions() | result.meta["versions"]
+        return result
+
+    def side_by_side(self, old_name: str, new: Result | None, new_name: str, model: object = None) -> Result | None:
+        """A race of the two, the baseline's first. The new one is of the result `new`, or else is the `model`."""
+        old_setup = self.baseline.meta["variants"][old_name]
+        new_setup = new.meta["variants"][new_name] if new else old_setup
+        old_file = self._find(self.baseline, old_setup["model"], self.old_model)
+        new_file = self._find(new, new_setup["model"], None) if new else model
+        if old_file is None or new_file is None:
+            whose = "baseline's" if old_file is None else "result's"
+            advice = " Name it with --baseline-model." if old_file is None else ""
+            self.notes.append(f"The {whose} model is not at hand, or has changed since it was measured.{advice}")
+            return None
+        if not self._has_inputs():
+            self.notes.append("The baseline was measured on inputs of your own. Pass them again with --inputs.")
+            return None
+        try:
+            setups = {
+                "baseline": self.consent.applied(old_setup) | {"model": old_file},
+                "new": self.consent.applied(new_setup) | {"model": new_file},
+            }
+        except PerflabError as error:
+            self.notes.append(str(error))
+            return None
+        if cause := self._changed_passes(old_setup["on"]):
+            self.notes.append(f"The baseline can't be made again as it was: {cause}.")
+            return None
+        old, _ = variants = resolve_variants({"model": old_file}, setups)
+        self.shop.check(old)
+        was = self.baseline.meta["versions"].get(version_key(old.engine.name, old_setup.get("python")))
+        now = self.shop.versions[old.version_key]
+        if was != now:
+            # Both would run on the new version, and what that cost would cancel out.
+            self.notes.append(f"The baseline ran on {old.engine.name} {was}, and {now} is installed.")
+            return None
+        if not set(library_digests(old).values()) <= set(self.baseline.meta.get("digests", {}).values()):
+            self.notes.append("The baseline ran with another build of its library.")
+            return None
+        terms = self._terms(new or self.baseline)
+        if (
+            not self.baseline.meta["options"]["check"]
+            and old_setup | {"model": ""} == new_setup | {"model": ""}
+            and self._is_same(old_file, new_file)
+        ):
+            # Its outputs may be random, and they are those of the same file.
+            terms = None
+        race = self._race(old_file, variants, terms)
+        then = self.baseline.frame.set_index("variant").loc[old_name, "verdict"]
+        if race.frame["verdict"].iloc[0] == "failed" != then:
+            self.notes.append(f"The baseline's own set-up fails now: {race.frame['error'].iloc[0]}")
+            return None
+        return race
+
+    def _is_same(self, old_file: Path, model: object) -> bool:
+        file = locate(model_of(model), "model", self.shop.progress)
+        return isinstance(file, Path) and digest_of(file) == digest_of(old_file)
+
+    def _terms(self, result: Result) -> Terms | None:
+        if not self.check:
+            return None
+        limit = limit_of(result.meta["options"])
+        if result.meta["options"].get("metric"):
+            # That tolerance was on the user's metric. What it let pass is the guide to the largest error.
+            limit = Limit(max(limit.tolerance, _LEEWAY * result.frame["max_error"].iloc[0]))
+        return Terms(limit.tolerance, at_least=limit.follows_noise, needs_all=True)
+
+    def _changed_passes(self, names: Sequence[str]) -> str:
+        """Both sides would be rewritten by today's passes, and a loss that those cause would cancel out."""
+        specs, was = catalogue(), self.baseline.meta["versions"].get("perflab")
+        engines = {name for engine in all_engines() for name in engine.pass_names()}
+        if own := [name for name in names if (specs[name].owner == "user" if name in specs else name not in engines)]:
+            return f"your pass {own[0]!r} may have changed"
+        return f"its passes were those of perflab {was}" if was != VERSION and specs.keys() & set(names) else ""
+
+    def _has_inputs(self) -> bool:
+        return self.inputs is not None or bool(self.baseline.tables["inputs"]["generated"].all())
+
+    def _find(self, result: Result, name: str, named: object) -> Path | None:
+        wanted = result.meta.get("digests", {}).get(name)
+        if named is not None and name == result.meta["model"]:
+            file = Path(str(locate(named, "model", self.shop.progress)))
+            if wanted and digest_of(file) != wanted:
+                raise PerflabError(
+                    f"{label(named)!r} is not the model that the baseline measured: its contents differ."
+                )
+            return file
+        for place in (name, *(folder / Path(name).name for folder in self.folders)) if wanted else ():
+            with contextlib.suppress(PerflabError):
+                if digest_of(file := Path(str(locate(place, "model", self.shop.progress)))) == wanted:
+                    return file
+        return None
+
+    def _race(self, model: object, variants: list[Variant], terms: Terms | None) -> Result:
+        table = self.baseline.tables["inputs"]
+        made = table[table["generated"] & table["shape"].str.fullmatch(r"[\dx]+")].drop_duplicates("input")
+        shapes: dict[str, Any] = dict(zip(made["input"], made["shape"], strict=True))
+        margin, raced = min(self.threshold, _WIDEST_MARGIN), list[Result]()
+        race_models(
+            RacePlan(model_of(model), variants, self.inputs, shapes, self.budget, margin, terms),
+            self.shop,
+            raced.append,
+        )
+        return raced[0]
+
+
+def check_races(new: Result | None, model: object, rematch: Rematch) -> Result:
+    """`new` is the result to check. With None, the `model` is measured as the baseline was."""
+    old, threshold, check = rematch.baseline, rematch.threshold, rematch.check
+    stored = stored_rows(new, old, threshold, check) if new else []
+    pairs = _pairs(old, new)
+    if new is None and not pairs:
+        raise PerflabError("Only a tuning for latency can be measured again here. Tune the new model, and check that.")
+    # What fails on the result's own terms stays so.
+    own = stored_rows(new, old, math.inf, False) if new else []
+    faults = {row["variant"] for row in own if not row["passed"]}
+    then, raced = {row["variant"]: row for row in old.frame.to_dict("records")}, {}
+    for title, (was, now) in pairs.items():
+        if title not in faults and (race := rematch.side_by_side(was, new, now, model)):
+            raced[title] = raced_row(title, race, then[was], threshold, check)
+    if new is None and (left := [title for title in pairs if title not in raced]):
+        new = rematch.measure(model, left)
+        stored = [row for row in stored_rows(new, old, threshold, check) if row["verdict"] != "gone"]
+    rows = [*raced.values(), *(row for row in stored if row["variant"] not in raced)]
+    subject = new or Result(old.kind, short_label(model), {}, {"versions": rematch.shop.versions})
+    return check_times(subject, old, rows, threshold, rematch.notes, check)
+
+
+def _pairs(old: Result, new: Result | None) -> dict[str, tuple[str, str]]:
+    """The set-ups that can be raced again, by the name of their row. Of a tuning, that is the winner."""
+    if old.kind not in ("run", "tune") or old.meta["options"].get("goal", "latency") != "latency":
+        return {}
+    was, now = (list(each.frame["variant"][: 1 if old.kind == "tune" else None]) for each in (old, new or old))
+    if new is None:
+        return {name: (name, name) for name in was if old.meta["variants"][name]["model"] == old.meta["model"]}
+    if len(was) == len(now) == 1:
+        return {" → ".join(dict.fromkeys(was + now)): (was[0], now[0])}
+    return {name: (name, name) for name in now if name in was}

@@ -1,0 +1,34 @@
+from collections.abc import Callable, Mapping
+from typing import Annotated
+
+from perflab.commands.shared.keeping import Keeper
+from perflab.commands.shared.options import Budget, Margin, Name, Sync
+from perflab.commands.syntax.definition import Option, code_command
+from perflab.core.result import Result
+from perflab.core.snippet import Snippet
+
+
+@code_command(
+    "%%perflab compare\n# --- loop\nsum(x * x for x in xs)\n# --- numpy\narr @ arr", "perflab compare blocks.py"
+)
+async def compare(
+    variants: Annotated[
+        Mapping[str, Callable[[], object]] | Snippet,
+        Option("blocks under `# --- name` lines, and an optional `# --- setup`; in a shell, a script", "CODE", "code"),
+    ],
+    budget: Budget = 1.0,
+    *,
+    margin: Margin = 0.005,
+    sync: Sync = None,
+    name: Name = None,
+) -> Result:
+    """Say whether one piece of code is really faster than another.
+
+    The first is the baseline. All run in short rounds, in random order, and each gets a ratio, a 95% interval
+    and a verdict. Blocks see the notebook's variables, but not what the other blocks assign.
+    """
+    from perflab.commands.compare.racing import race_code
+
+    keeper = Keeper(name)
+    await race_code("compare", variants, budget, margin, sync, keeper)
+    return keeper.result

@@ -1,0 +1,163 @@
+import contextlib
+import inspect
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Annotated, Any, Self
+
+from perflab.commands.profile import Profiler
+from perflab.commands.shared import options as shared
+from perflab.commands.shared.keeping import childs_result, keep
+from perflab.commands.syntax import readers
+from perflab.commands.syntax.definition import Option, command
+from perflab.commands.syntax.unused import refuse_unused
+from perflab.core import checks
+from perflab.core.errors import PerflabError
+from perflab.core.pandas_options import usual_pandas_options
+from perflab.core.result import Result
+from perflab.core.settings import own_settings, users_settings
+from perflab.core.snippet import title_of
+from perflab.profiling.launch import launch
+
+_OWN_OPTIONS = "Around your own code, `convert` takes no model, and only --scratch, --profile and --name."
+
+
+class _OwnCode:
+    """Times the stages of whatever conversions the user's own code makes in a `with` block."""
+
+    result: Result
+
+    def __init__(
+        self, name: str | None = None, scratch: object = None, profile: bool = False, **others: object
+    ) -> None:
+        if others:
+            raise PerflabError(_OWN_OPTIONS)
+        self._name, self._scratch = name, scratch
+        self._profiler = _profiler(name) if profile else None
+
+    def __enter__(self) -> Self:
+        self._pid = os.getpid()
+        with own_settings(), contextlib.ExitStack() as stack:
+            from perflab.conversion.watching import watching
+
+            stack.enter_context(self._profiler or contextlib.nullcontext())
+            self._probe = stack.enter_context(watching(self._scratch, bool(self._profiler), own_code=True))
+            self._stack = stack.pop_all()
+        return self
+
+    @own_settings()
+    def __exit__(self, *exception: object) -> None:
+        self._stack.close()
+        from perflab.commands.convert.result import conversion_result
+
+        with usual_pandas_options():
+            result = conversion_result(self._probe, "own code")
+        if stage := result.meta["failed_stage"]:
+            result.findings.insert(0, f"The conversion failed in the stage {stage!r}.")
+        result.meta |= {"options": {}, "output": None}
+        self.result = _keep(result, self._name, self._profiler, self._pid)
+
+
+def _targets() -> Iterable[str]:
+    from perflab.conversion.routes import target_names
+
+    return target_names()
+
+
+def _names(role: str) -> Option:
+    return Option(f"names for the {role}s, in order", "NAME[,NAME]", gather="list")
+
+
+_MODEL = Option(
+    "a variable that holds a torch module or a Paddle layer or function; a path; or hf://OWNER/REPO/FILE",
+    "MODEL",
+    form="word",
+    flag="--model",
+    read=readers.variable_or_path,
+)
+_DYNAMIC = Option(
+    "an input's free axes, with or without names (x=0:batch,1:length); with no input's name, every input's",
+    "NAME=AXES",
+    read=readers.shape,
+    gather="dict",
+)
+_INPUT_NAMES, _OUTPUT_NAMES = _names("input"), _names("output")
+_Path = str | os.PathLike[str] | None
+
+
+@command(
+    "%perflab convert net --to onnx --inputs x --dynamic 0:batch --output net.onnx",
+    "%perflab convert model.onnx --to openvino",
+    '%%perflab convert --profile\npaddle.jit.save(layer, "out/model", input_spec=specs)',
+    "perflab convert model.onnx --to openvino",
+    recorder=_OwnCode,
+)
+def convert(
+    model: Annotated[Any, _MODEL] = None,
+    to: Annotated[str, Option("onnx, openvino, paddle, exported or compile", "FORMAT", choices=_targets)] = "onnx",
+    inputs: shared.Inputs = None,
+    output: Annotated[_Path, Option("the file to write; NAME.converted.onnx or the like if not given", "FILE")] = None,
+    *,
+    shapes: shared.Shapes = None,
+    dynamic: Annotated[Mapping[Any, Any] | None, _DYNAMIC] = None,
+    opset: Annotated[
+        int | None, Option("the ONNX opset; the converter's own if not given", "N", read=readers.whole)
+    ] = None,
+    input_names: Annotated[Sequence[str], _INPUT_NAMES] = (),
+    output_names: Annotated[Sequence[str], _OUTPUT_NAMES] = (),
+    sot: Annotated[bool, Option("for Paddle, time SOT's translation as well", form="switch", flag="--sot")] = False,
+    scratch: Annotated[_Path, Option("the folder in which to make the one for generated files", "DIR")] = None,
+    profile: Annotated[
+        bool, Option("trace each stage to its lines of Python", form="switch", flag="--profile")
+    ] = False,
+    check: Annotated[bool, Option("don't compare outputs", form="switch", flag="--no-check")] = True,
+    tolerance: shared.Tolerance = None,
+    timeout: shared.Timeout = 600.0,
+    name: shared.Name = None,
+) -> Result:
+    """Convert a model, show where the time went stage by stage, and check the outcome against the source.
+
+    As a cell magic, or given a function that takes no arguments, it times the stages of your own export code.
+    If a stage fails, the error names it, and `last` gives the timings so far.
+    """
+    from perflab.commands.convert.converting import ConvertPlan, convert_model
+    from perflab.conversion.protocol import ExportOptions
+    from perflab.conversion.routes import read_target
+    from perflab.models.sources import short_label
+    from perflab.models.written import model_of
+    from perflab.runner.checking.reference import Terms
+    from perflab.runner.context import open_workshop
+
+    if model is None:
+        raise PerflabError("`convert` needs a model, or a cell of your own export code under %%perflab convert.")
+    if inspect.isfunction(model) and not inspect.signature(model).parameters:
+        given = to != "onnx" or inputs is not None or output or shapes or dynamic or opset or sot
+        if given or input_names or output_names or tolerance is not None or not check:
+            raise PerflabError(_OWN_OPTIONS)
+        refuse_unused("around your own code", "timeout")
+        with users_settings(), _OwnCode(name or title_of(model), scratch, profile) as recorder:
+            launch(model)
+        return recorder.result
+    model = model_of(model)
+    profiler = _profiler(name or short_label(model)) if profile else None
+    opset = None if opset is None else checks.whole("opset", opset)
+    options = ExportOptions({}, opset, checks.names(input_names), checks.names(output_names), sot)
+    terms = Terms.checked(tolerance, check)
+    plan = ConvertPlan(model, read_target(to), inputs, shapes, output, dynamic, options, scratch, terms, profiler)
+    kept: list[Result] = []
+    pid = os.getpid()
+    with open_workshop("convert", timeout) as shop, usual_pandas_options():
+        convert_model(plan, shop, lambda result: kept.append(_keep(result, name, profiler, pid)))
+    return kept[0]
+
+
+def _profiler(name: str | None) -> Profiler:
+    return Profiler(name=f"profile of {name or 'a conversion'}")
+
+
+def _keep(result: Result, name: str | None, profiler: Profiler | None, pid: int) -> Result:
+    if os.getpid() != pid:
+        return childs_result()
+    if profiler:
+        result.tables["profile"] = profiler.result.frame
+        result.meta["profile_id"] = profiler.result.id
+    return keep(result, name)

@@ -1,0 +1,163 @@
+"""Holding a converted model to the outputs of its source."""
+
+import functools
+import math
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import pandas as pd
+
+from perflab.accuracy.comparison import Comparison, worst_of
+from perflab.commands.convert.bounds import AGREES, CONVERTED_FAILS, DIFFERS, NOT_TRIED, SOURCE_FAILS, Bounds
+from perflab.commands.convert.check_sizes import Edge, edges, read_guards, second_size
+from perflab.commands.convert.free_axes import FreeAxes
+from perflab.conversion.chain import Chain
+from perflab.conversion.protocol import Arrays
+from perflab.core.errors import PerflabError
+from perflab.engines.protocol import InputSpec, Settings
+from perflab.engines.registry import all_engines, find_engine, own_engine
+from perflab.engines.server import WorkerServer
+from perflab.models.variants import Variant
+from perflab.runner.checking.cases import Case
+from perflab.runner.checking.probes import with_own_branches
+from perflab.runner.checking.reference import NO_CHECK, Reference, Terms, reference_of, take_reference, with_case
+from perflab.runner.checking.sources import FileSource, LiveSource, Source, source_of
+from perflab.runner.checking.summary import checks_table, own_findings, reference_findings
+from perflab.runner.context import Workshop
+from perflab.workers.worker import WorkerError
+from perflab.workloads.inputs.feed import Feed
+from perflab.workloads.inputs.shapes import show_shapes
+
+
+@dataclass
+class ConversionCheck:
+    """With no `terms`, nothing is compared."""
+
+    shop: Workshop
+    chain: Chain
+    terms: Terms | None
+    reference: Reference | None = None
+    _compared: list[tuple[str, Comparison]] = field(default_factory=list)
+    _loaded: bool = False
+    _taken: set[str] = field(default_factory=set)
+
+    def __post_init__(self) -> None:
+        example = self.chain.example
+        self.bounds = Bounds(self.terms is not None)
+        self._axes = FreeAxes(example.arrays if example else {}, self.chain.options.dynamic)
+        self._source: Source = LiveSource(self.chain, lent=True)
+        self._specs: list[InputSpec] = self._axes.specs
+
+    @property
+    def table(self) -> pd.DataFrame:
+        return checks_table([title for title, _ in self._compared], [found for _, found in self._compared])
+
+    @property
+    def outcome(self) -> Comparison:
+        gaps = Comparison(gaps=tuple(self.reference.gaps if self.reference else ()))
+        found = worst_of([*(found for _, found in self._compared), gaps])
+        # Converters have names of their own for outputs, which is no news.
+        return replace(found, notes=tuple(note for note in found.notes if " is called " not in note))
+
+    @property
+    def findings(self) -> list[str]:
+        if self.reference is None:
+            return ["Outputs were not checked."] * (self.terms is None) + self.bounds.findings()
+        own = own_findings(self.outcome, self.reference, "the converted model")
+        return [*reference_findings(self.reference), *own, *self.bounds.findings()]
+
+    def prepare(self, inputs: object, shapes: object) -> list[str]:
+        """Run the source, and return the names of its outputs if it is a model in memory."""
+        chain, example = self.chain, self.chain.example
+        if self.terms is None:
+            return list(chain.evaluate(example.arrays)) if example else []
+        terms = replace(self.terms, needs_all=True)
+        if example:
+            feed = Feed(example.arrays, (), {})
+            self.reference = take_reference(self._source, self._specs, lambda positive: feed, terms)
+        else:
+            model = Variant("the model", own_engine(chain.model) or find_engine(), chain.model, Settings())
+            self._source, self._specs = source_of(self.shop, model), self.shop.inputs(model)
+            self.reference = reference_of(self._source, self.shop, self._specs, inputs, shapes, terms)
+            if isinstance(self._source, FileSource):
+                self._source.racing = True
+        self.reference.refuse_if_random("convert")
+        return list(self.reference.outputs) if example else []
+
+    def compare(self, file: Path) -> None:
+        evaluate = self.chain.evaluate if self.reference else None
+        conditions, self.bounds.unread = read_guards(self._axes, self.chain.guards)
+        if evaluate and (arrays := second_size(self._axes, conditions, evaluate)):
+            self._add_size(arrays)
+        for number, case in enumerate(self.reference.cases if self.reference else ()):
+            assert self.reference is not None
+            found = self.reference.compare(number, self._outputs_or_refusal(file, case, is_first=not number))
+            self._compared.append((case.title, found))
+            if found.differs:
+                raise PerflabError(_refusal(case, found))
+        if self.reference and self.chain.example and not self.chain.function:
+            self.reference.gaps += with_own_branches(Comparison(), file, self.reference, self.shop, {}).gaps
+        # Compiled code checks its own guards, and is compiled again where they fail.
+        for edge in () if self.chain.function else edges(self._axes, conditions, evaluate):
+            self.bounds.record(edge, *self._try(file, edge))
+
+    def _add_size(self, arrays: Arrays) -> None:
+        assert self.reference is not None
+        try:
+            self.reference = with_case(self.reference, self._source, self._specs, Case("", arrays, resized=True))
+        except PerflabError as error:
+            self.reference.gaps.append(
+                f"its free axes were tried at one size only, as at {show_shapes(arrays)} {_lowered(error)}"
+            )
+
+    def _try(self, file: Path, edge: Edge) -> tuple[str, str]:
+        """The outcome outside a bound, and the mismatch if there is one."""
+        if edge.arrays is None or self.reference is None:
+            return NOT_TRIED, ""
+        case = Case("", edge.arrays, resized=True)
+        try:
+            reference = with_case(self.reference, self._source, self._specs, case)
+        except PerflabError:
+            return SOURCE_FAILS, ""
+        if isinstance(outputs := self._outputs_or_refusal(file, case), PerflabError):
+            return CONVERTED_FAILS, ""
+        found = reference.compare(-1, outputs)
+        return (DIFFERS, _refusal(case, found)) if found.differs else (AGREES, "")
+
+    def _outputs_or_refusal(self, file: Path, case: Case, is_first: bool = False) -> Arrays | PerflabError:
+        assert self.reference is not None
+        try:
+            outputs = (self.chain.function or functools.partial(self._run, file))(case.values)
+        except PerflabError as error:
+            if is_first:
+                raise
+            self._loaded = not isinstance(error, WorkerError)
+            return error
+        # New names may be the old ones in another order, so renamed outputs go by position.
+        renamed = self.chain.options.output_names and len(outputs) == len(self.reference.outputs)
+        return dict(zip(self.reference.outputs, outputs.values(), strict=True)) if renamed else outputs
+
+    def _run(self, file: Path, arrays: Arrays) -> Arrays:
+        shop, format = self.shop, self.chain.steps[-1].route.target
+        engine = next(each for each in all_engines() if format in each.formats)
+        staged = engine.stage(file, shop.folder)
+        if not self._loaded:
+            shop.ask(engine, WorkerServer.load, staged, engine.unoptimised)
+            self._loaded, self._taken = True, {spec.name for spec in shop.ask(engine, WorkerServer.inputs, staged)}
+        # A converter may drop an input that the model never reads.
+        return shop.ask(
+            engine, WorkerServer.outputs, {name: value for name, value in arrays.items() if name in self._taken}
+        )
+
+
+def _lowered(error: PerflabError) -> str:
+    text = str(error).rstrip(".")
+    return text[:1].lower() + text[1:]
+
+
+def _refusal(case: Case, found: Comparison) -> str:
+    remedy = f"raise --tolerance from {found.limit:.2g} or {NO_CHECK}" if math.isfinite(found.error) else NO_CHECK
+    return (
+        f"at {show_shapes(case.values)} the outputs differ from the source's: {found.mismatch}. Nothing was written. "
+        f"To keep it all the same, {remedy}."
+    )

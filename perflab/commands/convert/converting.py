@@ -1,0 +1,185 @@
+"""`convert`: take a model to another format under the probe, check the outcome, and only then write it."""
+
+import contextlib
+import dataclasses
+import json
+import traceback
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from perflab.commands.convert.check import ConversionCheck
+from perflab.commands.convert.check_sizes import traced_arrays
+from perflab.commands.convert.free_axes import FreeAxes
+from perflab.commands.convert.result import conversion_result
+from perflab.conversion.chain import Chain, checked_names, failure
+from perflab.conversion.dynamic import read_dynamic
+from perflab.conversion.probe import Probe
+from perflab.conversion.protocol import ExportOptions
+from perflab.conversion.quiet import quietly
+from perflab.conversion.routes import Leg, refuse_ignored, shortest_way, ways_from
+from perflab.conversion.stages import OTHER
+from perflab.conversion.watching import watching
+from perflab.core.errors import PerflabError
+from perflab.core.result import Result
+from perflab.engines.example import tensors_in
+from perflab.engines.protocol import Found
+from perflab.engines.registry import identify
+from perflab.models.drafts import Output
+from perflab.models.sources import label, locate, short_label
+from perflab.models.written import written_meta
+from perflab.runner.checking.reference import Terms
+from perflab.runner.checking.summary import check_meta, check_options
+from perflab.runner.context import Workshop
+from perflab.runner.logs import logs_table
+
+CHECK = "check"
+
+
+@dataclass(frozen=True)
+class ConvertPlan:
+    """`terms` is None where the outputs go unchecked. `profiler` is entered for the timed part alone."""
+
+    model: object
+    to: str
+    inputs: object
+    shapes: object
+    output: object
+    dynamic: object
+    options: ExportOptions
+    scratch: object
+    terms: Terms | None
+    profiler: contextlib.AbstractContextManager[object] | None
+
+
+def convert_model(plan: ConvertPlan, shop: Workshop, deliver: Callable[[Result], object]) -> None:
+    """Hand the result to `deliver`, also before the error or interrupt that cuts a conversion short goes on."""
+    found, steps = _way(plan, shop)
+    refuse_ignored(dataclasses.replace(plan.options, dynamic={"": {}} if plan.dynamic else {}), steps)
+    inputs = shop.staging.offer(plan.model, plan.inputs, plan.shapes)
+    chain = _named(shop.staging.chain(found, steps, plan.options), plan.dynamic)
+    attempt = _Attempt(plan, shop, chain, ConversionCheck(shop, chain, plan.terms), _output(plan, chain, found.model))
+    try:
+        attempt.run(inputs)
+    except BaseException as error:
+        if attempt.probe:
+            deliver(attempt.result(error))
+        raise
+    deliver(attempt.result(None))
+
+
+@dataclass
+class _Attempt:
+    """There is a `probe` once the timing has begun."""
+
+    plan: ConvertPlan
+    shop: Workshop
+    chain: Chain
+    check: ConversionCheck
+    output: Output | None
+    probe: Probe | None = None
+    files: Sequence[Path] = ()
+
+    def run(self, inputs: object) -> None:
+        plan, shop, output = self.plan, self.shop, self.output
+        with output.draft() if output else contextlib.nullcontext(shop.folder / "unused") as draft:
+            with quietly() as self._printed:
+                with self.chain.borrow():
+                    outputs = self.chain.name_outputs(self.check.prepare(inputs, plan.shapes))
+                    self._widen()
+                    shop.shut_down()
+                    shop.progress.show(0.1, f"converting to {plan.to}")
+                    with self._naming_failure(OTHER), plan.profiler or contextlib.nullcontext():
+                        self._convert(draft, outputs)
+                shop.progress.show(0.8, "checking the outputs")
+                # The source is run again, so whatever the tracer left in it is first put back.
+                with self.chain.borrow(), self._naming_failure(CHECK):
+                    self.check.compare(draft)
+            shop.shut_down()
+            if output:
+                self.files = output.publish(draft)
+
+    def result(self, error: BaseException | None) -> Result:
+        assert self.probe is not None
+        plan, checks = self.plan, self.check.table
+        result = conversion_result(self.probe, short_label(plan.model))
+        options = {"to": plan.to, **check_options(self.check.reference), **dataclasses.asdict(self.chain.options)}
+        result.meta |= {
+            "model": label(plan.model),
+            "options": json.loads(json.dumps(options)),
+            "output": label(self.files[0]) if self.files else None,
+            **(written_meta(self.files) if self.files else {}),
+            **check_meta(self.check.outcome),
+            "failed_stage": error and (self.probe.log.failed or OTHER),
+            "versions": self.shop.versions | result.meta["versions"],
+        }
+        trace = traceback.format_exception(error) if isinstance(error, Exception) else []
+        logs = {"conversion": "".join([self._printed.text, *self.chain.logs]), "traceback": "".join(trace)}
+        result.tables |= {"checks": checks, "logs": logs_table(logs)}
+        result.findings[:0] = [str(error) if isinstance(error, Exception) else "It was interrupted."] if error else []
+        result.findings += self.check.findings
+        if self.check.bounds.outcomes:
+            result.tables["bounds"] = self.check.bounds.table
+        if self.chain.example and (unused := self.chain.example.left_out):
+            result.findings.append(f"The model doesn't take {', '.join(map(repr, unused))}, so that was left out.")
+        return result
+
+    def _widen(self) -> None:
+        if example := self.chain.example:
+            arrays = traced_arrays(FreeAxes(example.arrays, self.chain.options.dynamic), self.chain.evaluate)
+            self.chain.example = dataclasses.replace(example, arrays=dict(arrays))
+
+    def _convert(self, draft: Path, outputs: Sequence[str]) -> None:
+        with watching(self.plan.scratch, bool(self.plan.profiler)) as self.probe:
+            self.chain.run(draft, outputs, self.probe)
+
+    @contextlib.contextmanager
+    def _naming_failure(self, otherwise: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            if self.probe is None:
+                raise
+            log = self.probe.log
+            log.failed = log.origin(error) or log.failed or otherwise
+            raise failure(error, log.failed) from error
+
+
+def _way(plan: ConvertPlan, shop: Workshop) -> tuple[Found, list[Leg]]:
+    located = locate(plan.model, "model", shop.progress)
+    claims = [found for _, found in identify(located, tensors_in(plan.inputs))]
+    if not claims and not isinstance(located, Path):
+        raise PerflabError(
+            f"perflab can't convert a {type(located).__name__}. It takes a torch module, a Paddle layer or function, "
+            "or a model's file."
+        )
+    claims = claims or [Found(located, "onnx")]
+    for found in claims:
+        if steps := shortest_way(found.format, [plan.to]):
+            return found, steps
+    source = claims[0].format
+    why = f"is in the format {source} already" if source == plan.to else f"can't go from {source} to {plan.to}"
+    others = f" With --to it can go to: {', '.join(ways_from(source))}." if ways_from(source) else ""
+    raise PerflabError(f"{short_label(plan.model)!r} {why}.{others}")
+
+
+def _named(chain: Chain, dynamic: object) -> Chain:
+    """The chain with its inputs under their final names, and its dynamic dimensions by those."""
+    if chain.example is None:
+        return chain
+    old, names = list(chain.example.arrays), chain.options.input_names
+    example = chain.example.renamed(checked_names(names, old, "input"))
+    if isinstance(dynamic, Mapping):
+        dynamic = {name: axes for name, axes in dynamic.items() if name not in example.left_out}
+    axes = read_dynamic(dynamic, example.arrays, old)
+    return dataclasses.replace(chain, example=example, options=dataclasses.replace(chain.options, dynamic=axes))
+
+
+def _output(plan: ConvertPlan, chain: Chain, source: object) -> Output | None:
+    suffix = chain.steps[-1].route.suffix
+    if suffix is None:
+        if plan.output is not None:
+            raise PerflabError(f"--to {plan.to} writes no file. Leave out --output.")
+        return None
+    stem = Path(short_label(plan.model)).stem.removesuffix(".converted")
+    return Output(plan.output, stem, f".converted{suffix}", source, [plan.inputs])

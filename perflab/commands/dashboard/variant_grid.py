@@ -1,0 +1,117 @@
+"""Variants as columns, with a row for each setting and each pass."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import ipywidgets as w
+import pandas as pd
+
+from perflab.commands.dashboard.drafts import Draft
+from perflab.commands.dashboard.variant_column import SETTINGS, VariantColumn
+from perflab.core import units
+from perflab.widgets.controls import button, markup, reveal, row, say, styled, text_box, watched, words
+from perflab.widgets.rows import Act
+
+_MOST_COLUMNS = 12
+
+
+class VariantGrid:
+    def __init__(self, drafts: Sequence[Draft], act: Act, changed: Callable[[], object]) -> None:
+        self._act, self._changed = act, changed
+        self.columns = [VariantColumn(at, draft, act, changed, self._remove) for at, draft in enumerate(drafts)]
+        self._made = len(drafts)
+        self._add = button("Add variant", act(self._add_column))
+        self._corner = row(self._add)
+        self._labels = [words(each, "setting") for each in SETTINGS]
+        self._search = watched(text_box("Find a pass", "Find a pass", classes="bare", live=True), act(self.draw))
+        self._all = watched(w.Checkbox(description="Show all", indent=False), act(self.draw))
+        self._count = words(classes="faint")
+        self._tools = row(words("Passes", "label"), self._count, self._all, self._search)
+        self._settings, self._passes = styled(w.GridBox(), "matrix"), styled(w.GridBox(), "matrix")
+        self._pass_list = styled(w.VBox([self._passes]), "scroll passes")
+        self._texts: dict[str, Any] = {}
+        self._gaps: list[Any] = []
+        # A pass stays in sight when its tick is put back, rather than vanish under the pointer.
+        self._touched: set[str] = set()
+        self.widget = styled(
+            w.VBox([styled(w.VBox([self._settings]), "scroll"), self._tools, self._pass_list]), "stack"
+        )
+
+    @property
+    def passes(self) -> pd.DataFrame:
+        """Those of every column's engine."""
+        frames = [column.survey.passes for column in self.columns if column.survey]
+        if not frames:
+            return pd.DataFrame(columns=["pass", "owner", "enabled", "fired", "rewrites", "switchable", "description"])
+        both = pd.concat(frames, ignore_index=True)
+        return both.sort_values("rewrites", key=lambda counts: ~(counts > 0), kind="stable").drop_duplicates("pass")
+
+    def draw(self) -> None:
+        tracks = f"minmax(200px, 1fr) repeat({len(self.columns)}, minmax(135px, 150px))"
+        self._settings.layout.grid_template_columns = self._passes.layout.grid_template_columns = tracks
+        cells = [self._corner, *(column.head for column in self.columns)]
+        for place, label in enumerate(self._labels):
+            cells += [label, *(column.settings[place] for column in self.columns)]
+        self._settings.children = cells
+        self._add.disabled = len(self.columns) >= _MOST_COLUMNS
+        self._draw_passes(self.passes.rename(columns={"pass": "name"}))
+
+    def _draw_passes(self, passes: pd.DataFrame) -> None:
+        self._touched |= {name for name in passes["name"] if any(column.toggles(name) for column in self.columns)}
+        wanted = self._search.value.casefold().split()
+        shown = [
+            each
+            for each in passes.itertuples()
+            if all(word in f"{each.name} {each.description}".casefold() for word in wanted)
+            and (wanted or self._all.value or each.rewrites > 0 or _untold(each) or each.name in self._touched)
+        ]
+        known = [dict(_switches(column)) for column in self.columns]
+        cells: list[Any] = []
+        gaps = 0
+        for each in shown:
+            if each.name not in self._texts:
+                self._texts[each.name] = w.HTML()
+            text = self._texts[each.name]
+            text.value = markup("graph_pass", each.name, _state(each), each.rewrites > 0, each.description)
+            cells.append(text)
+            for column, switches in zip(self.columns, known, strict=True):
+                gaps += each.name not in switches
+                self._gaps += [w.Box() for _ in range(gaps - len(self._gaps))]
+                cells.append(
+                    column.box(each.name, *switches[each.name]) if each.name in switches else self._gaps[gaps - 1]
+                )
+        self._passes.children = cells
+        active = passes.loc[passes["rewrites"] > 0, "enabled"]
+        would = f", and {more} more would" if (more := len(active) - active.sum()) else ""
+        say(self._count, f"{active.sum()} of {len(passes)} fire on this model{would}. A ticked pass is on.")
+        reveal(self._tools, len(passes))
+        reveal(self._pass_list, shown)
+
+    def _add_column(self) -> None:
+        base = self.columns[0].draft
+        draft = Draft(on=base.on, off=base.off)
+        self.columns.append(VariantColumn(self._made, draft, self._act, self._changed, self._remove))
+        self._made += 1
+        self._changed()
+
+    def _remove(self, column: VariantColumn) -> None:
+        self.columns = [each for each in self.columns if each is not column]
+        self._changed()
+
+
+def _switches(column: VariantColumn) -> list[tuple[str, tuple[bool, bool]]]:
+    rows = column.survey.passes[["pass", "enabled", "switchable"]].values.tolist() if column.survey else []
+    return [(name, (bool(enabled), bool(switchable))) for name, enabled, switchable in rows]
+
+
+def _untold(each: Any) -> bool:
+    return bool(each.enabled and each.switchable and math.isnan(each.rewrites))
+
+
+def _state(each: Any) -> str:
+    if each.rewrites > 0:
+        return "fires" if each.enabled else f"would make {units.counted(int(each.rewrites), 'rewrite')}"
+    if not each.enabled:
+        return "off by default"
+    return "keeps no count" if math.isnan(each.rewrites) else "doesn't fire"

@@ -1,0 +1,180 @@
+"""Each variant in two workers, one with its engine's profiler on and one without, which all take turns."""
+
+import contextlib
+import math
+import random
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from statistics import mean, median
+
+import pandas as pd
+
+from perflab.commands.ops.tables import operator_tables
+from perflab.core.errors import PerflabError
+from perflab.core.machine import MEMORY_HEADROOM, free_memory
+from perflab.core.result import Result
+from perflab.engines.operators import Totals, finish_turns, prepare_turns, profiler_of, take_turn
+from perflab.engines.server import WorkerServer
+from perflab.models.sources import label, short_label
+from perflab.models.variants import Variant
+from perflab.models.written import model_of
+from perflab.runner.context import Workshop
+from perflab.runner.fixture import Fixture, RacePlan
+from perflab.workers.worker import Worker
+from perflab.workloads.inputs.feed import Feed
+from perflab.workloads.inputs.shapes import show_shape
+
+_MUCH_OVERHEAD = 1.25
+_COLUMNS = ["variant", "engine", "runs", "unprofiled_s", "profiled_s", "overhead", "operators_s", "outside_s", "error"]
+_MOST_TURNS = 10
+
+
+@dataclass
+class Subject:
+    """A variant, and what was measured of it. `times` has the seconds of each run of each turn, by whether profiled."""
+
+    variant: Variant
+    feed: Feed
+    times: dict[bool, list[list[float]]] = field(default_factory=lambda: {False: [], True: []})
+    totals: Totals | None = None
+    failure: str = ""
+
+
+def operator_result(
+    model: object, variants: list[Variant], inputs: object, shapes: object, runs: int, shop: Workshop
+) -> Result:
+    for variant in variants:
+        profiler_of(variant.engine)
+    # Staged and fed as for a race whose outputs go unchecked.
+    fixture = Fixture(RacePlan(model_of(model), variants, inputs, shapes), shop)
+    members = {variant.name: fixture.enter(variant) for variant in variants}
+    subjects = [Subject(each.variant, each.feed) for each in members.values()]
+    together = profile_operators(subjects, runs, shop)
+    profiles = {each.variant.name: (each.totals.nodes, each.totals.runs) for each in subjects if each.totals}
+    if not profiles:
+        raise PerflabError(subjects[0].failure)
+    tables = operator_tables(profiles)
+    tables["variants"] = pd.DataFrame(map(_figures, subjects), columns=_COLUMNS)
+    given = [(name, value) for each in subjects for name, value in each.feed.values.items()]
+    rows = [
+        (name, show_shape(getattr(value, "shape", None)), str(getattr(value, "dtype", ""))) for name, value in given
+    ]
+    tables["inputs"] = pd.DataFrame(list(dict.fromkeys(rows)), columns=["input", "shape", "dtype"])
+    meta = {
+        "model": label(model),
+        "versions": shop.versions,
+        "options": {"runs": runs},
+        "variants": {each.name: {"model": label(each.model), **each.describe()} for each in variants},
+    }
+    return Result(
+        "ops", short_label(model), tables, meta, [*_findings(subjects, tables, together), *shop.staging.notes]
+    )
+
+
+def _figures(subject: Subject) -> tuple[object, ...]:
+    """The overhead is the median over the turns, each of which ran both ways at nearly the same time."""
+    head = subject.variant.name, subject.variant.engine.name
+    if subject.totals is None:
+        return *head, 0, *[math.nan] * 5, subject.failure
+    plain, profiled = ([each for turn in subject.times[way] for each in turn] for way in (False, True))
+    overhead = median(median(on) / median(off) for off, on in zip(*subject.times.values(), strict=True))
+    inside = sum(each.total_s for each in subject.totals.nodes) / subject.totals.runs
+    return (
+        *head,
+        subject.totals.runs,
+        median(plain),
+        median(profiled),
+        overhead,
+        inside,
+        max(0, mean(profiled) - inside),
+        "",
+    )
+
+
+def _findings(subjects: list[Subject], tables: dict[str, pd.DataFrame], together: bool) -> Iterator[str]:
+    for each in subjects:
+        if each.failure:
+            yield f"{each.variant.name!r} failed: {each.failure}"
+    yield from dict.fromkeys(note for each in subjects if each.totals for note in each.totals.notes)
+    if tables["variants"]["overhead"].max() > _MUCH_OVERHEAD:
+        yield "The profiler adds much the same time to every node, so small ones look dearer than they are."
+    if not together:
+        yield "The models don't fit in memory together, so they were measured one after another, and drift weighs more."
+    if len(subjects) > 1:
+        yield "Outputs were not checked, and these times have no interval. `run` gives both."
+    if assumed := {name: size for each in subjects for name, size in each.feed.assumed.items()}:
+        sizes = ", ".join(f"{name} = {size}" for name, size in assumed.items())
+        yield f"Assumed {sizes}. Set other sizes with --shape."
+
+
+def profile_operators(subjects: list[Subject], runs: int, shop: Workshop) -> bool:
+    """Fill in the subjects, and say whether they all fitted in memory together."""
+    for subject in subjects:
+        with _failing(subject):
+            shop.file(subject.variant)
+    shop.shut_down()
+    with contextlib.ExitStack() as stack:
+        alive = [subject for subject in subjects if not subject.failure]
+        waiting = [
+            (each, profiled, stack.enter_context(shop.spawn(each.variant.python)))
+            for each in alive
+            for profiled in (False, True)
+        ]
+        # Workers import side by side.
+        for subject, _, worker in waiting:
+            worker.send(WorkerServer.start, subject.variant.engine)
+        for subject, _, worker in waiting:
+            with _failing(subject):
+                worker.receive()
+        together = True
+        while waiting:
+            loaded: list[tuple[Subject, bool, Worker]] = []
+            peak = 0
+            while waiting and (not loaded or free_memory() > MEMORY_HEADROOM * peak):
+                subject, profiled, worker = entry = waiting.pop(0)
+                if not subject.failure:
+                    with _failing(subject):
+                        peak = max(peak, _load(worker, subject, profiled, shop))
+                        loaded.append(entry)
+            together &= not waiting
+            _take_turns(loaded, runs, shop)
+            for _, _, worker in loaded:
+                worker.close()
+    return together
+
+
+def _load(worker: Worker, subject: Subject, profiled: bool, shop: Workshop) -> int:
+    variant = subject.variant
+    shop.progress.show(0, f"loading {variant.name}")
+    arguments = variant.engine, shop.file(variant), variant.settings, subject.feed.values
+    worker.ask(prepare_turns, *arguments, shop.folder if profiled else None, subject.feed.explain(""))
+    peak = worker.ask(WorkerServer.peak_memory)
+    worker.suspend()
+    return peak
+
+
+def _take_turns(loaded: list[tuple[Subject, bool, Worker]], runs: int, shop: Workshop) -> None:
+    turns, rng = min(runs, _MOST_TURNS), random.Random(0)
+    for turn in range(turns):
+        shop.progress.show(turn / turns, "profiling")
+        for subject, profiled, worker in rng.sample(loaded, len(loaded)):
+            if not subject.failure:
+                with _failing(subject):
+                    worker.resume()
+                    subject.times[profiled].append(worker.ask(take_turn, runs // turns + (turn < runs % turns)))
+                worker.suspend()
+    for subject, profiled, worker in loaded:
+        if profiled and not subject.failure:
+            shop.progress.show(1, f"reading the profile of {subject.variant.name}")
+            with _failing(subject):
+                worker.resume()
+                subject.totals = worker.ask(finish_turns)
+            worker.suspend()
+
+
+@contextlib.contextmanager
+def _failing(subject: Subject) -> Iterator[None]:
+    try:
+        yield
+    except PerflabError as error:
+        subject.failure = str(error)

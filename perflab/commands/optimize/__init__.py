@@ -1,0 +1,86 @@
+import os
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any
+
+from perflab.commands.shared import options as shared
+from perflab.commands.shared.keeping import keep
+from perflab.commands.syntax import readers
+from perflab.commands.syntax.definition import Option, command
+from perflab.core.errors import PerflabError
+from perflab.core.result import Result
+from perflab.graph.passes.catalogue import catalogue
+
+
+def _passes(text: str) -> Option:
+    return Option(text, "PASS[,PASS]", gather="list", choices=catalogue)
+
+
+_ON = _passes("passes to add: lossy ones, other optimisers, your own")
+_OFF = _passes("passes to leave out")
+_VERIFY = Option("don't compare outputs", form="switch", flag="--no-verify", alias="--no-check")
+_ONLY = _passes("start from these passes, in place of all the exact ones")
+
+
+@command(
+    "%perflab optimize model.onnx --output fast.onnx",
+    "%perflab optimize model.onnx --only fuse_reshapes,inplace_views --shape input_ids=1x128",
+)
+def optimize(
+    model: shared.Model,
+    on: Annotated[Sequence[str], _ON] = (),
+    off: Annotated[Sequence[str], _OFF] = (),
+    only: Annotated[Sequence[str] | None, _ONLY] = None,
+    output: Annotated[
+        str | os.PathLike[str] | None,
+        Option("the file to write; NAME.optimized.onnx or .json here if not given", "FILE"),
+    ] = None,
+    inputs: shared.Inputs = None,
+    shapes: shared.Shapes = None,
+    verify: Annotated[bool, _VERIFY] = True,
+    *,
+    tolerance: Annotated[
+        float | None,
+        Option(
+            "the largest error to accept; if not given, what rounding or a lossy pass explains",
+            "SHARE",
+            read=readers.share,
+        ),
+    ] = None,
+    options: Annotated[
+        Mapping[str, Any] | None,
+        Option(
+            "a library that the check needs, as in custom_ops=PATH",
+            "KEY=VALUE",
+            flag="--option",
+            read=readers.setting,
+            gather="dict",
+        ),
+    ] = None,
+    timeout: shared.Timeout = 600.0,
+    name: shared.Name = None,
+) -> Result:
+    """Run graph passes on an ONNX or Paddle model, check it, and write it.
+
+    Every exact pass is on at the start. The outputs are compared with the original's at two sizes of the dynamic
+    dimensions; if they differ, the error names the guilty pass and nothing is written.
+    """
+    from perflab.commands.optimize.optimizing import OptimizePlan, optimize_model
+    from perflab.graph.passes.choice import choose_pipeline, pass_names
+    from perflab.models.variants import resolve_variants
+    from perflab.runner.checking.reference import Terms
+    from perflab.runner.context import open_workshop
+
+    (variant,) = resolve_variants({"model": model, "options": options}, None)
+    if others := variant.settings.options.keys() - variant.engine.libraries.keys():
+        taken = ", ".join(variant.engine.library_options) or "none"
+        raise PerflabError(f"`optimize` has no use for the option {min(others)!r}. Of the engine's, it takes {taken}.")
+    if variant.engine.libraries and not verify:
+        raise PerflabError("With --no-verify the model is not run, so --option has no use. Leave one out.")
+    specs = choose_pipeline(on, off, only, variant.engine.pass_names())
+    terms = Terms.checked(tolerance, verify)
+    with open_workshop("optimize", timeout) as shop:
+        if variant.engine.libraries:
+            shop.check(variant)
+        named = (*pass_names(on), *pass_names(only))
+        result = optimize_model(OptimizePlan(variant, specs, named, output, inputs, shapes, terms), shop)
+    return keep(result, name)

@@ -1,0 +1,135 @@
+"""`optimize`: run the passes, check the outcome, and only then write it."""
+
+import bisect
+import tempfile
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from perflab.accuracy.comparison import Comparison
+from perflab.commands.optimize.verification import Verifier
+from perflab.core.errors import PerflabError
+from perflab.core.result import Result
+from perflab.engines.protocol import InputSpec
+from perflab.graph.passes.catalogue import PassSpec
+from perflab.models.drafts import Output
+from perflab.models.rewriting import Rewriter, own_passes, rewriting_of
+from perflab.models.sources import label, locate, short_label
+from perflab.models.variants import Variant
+from perflab.models.written import written_meta
+from perflab.runner.checking.reference import Terms
+from perflab.runner.context import Workshop
+from perflab.workloads.inputs.feed import Feed, make_feed
+from perflab.workloads.inputs.shapes import shapes_of
+
+
+@dataclass(frozen=True)
+class OptimizePlan:
+    """Of `specs`, those that weren't `named` are left out where they can't run on the model.
+
+    `terms` is None where the outputs go unchecked.
+    """
+
+    model: Variant
+    specs: list[PassSpec]
+    named: tuple[str, ...]
+    output: object
+    inputs: object
+    shapes: object
+    terms: Terms | None
+
+
+def optimize_model(plan: OptimizePlan, shop: Workshop) -> Result:
+    inputs = shop.staging.offer(plan.model.model, plan.inputs, plan.shapes)
+    engine, source = plan.model.engine, shop.source(plan.model)
+    suffix, usable = rewriting_of(engine, source, plan.named).suffix, own_passes(engine, source)
+    plan = replace(plan, specs=[spec for spec in plan.specs if spec.name in usable])
+    # The engine may be working from a copy.
+    given = locate(plan.model.model, "model", shop.progress)
+    stem = (given if isinstance(given, Path) else source).stem
+    output = Output(plan.output, stem, f".optimized{suffix}", given, [plan.inputs])
+    terms, lossy = plan.terms, [spec for spec in plan.specs if spec.tolerance]
+    if terms and terms.tolerance is None and lossy:
+        terms = Terms(max(spec.tolerance or 0 for spec in lossy), at_least=True)
+    with output.draft() as draft:
+        with shop.spawn() as worker:
+            rewriter = Rewriter(worker, engine, source, shop.folder)
+            specs = rewriter.inputs()
+            feed, findings = _feed(specs, inputs, plan)
+            sizes = shapes_of(feed.values) if feed else {}
+            shop.progress.show(0.1, "running the passes")
+            finish = rewriter.begin(plan.specs, draft, sizes)
+            # pandas takes as long to import as many a model to rewrite, so the two go side by side.
+            from perflab.runner.checking.summary import (
+                check_meta,
+                check_options,
+                checks_table,
+                own_findings,
+                reference_findings,
+            )
+            from perflab.runner.pass_tables import pipeline_findings, pipeline_tables, plan_meta
+
+            report = finish()
+        verifier, found = Verifier(shop, engine, source, specs), Comparison()
+        if terms and feed:
+            verifier.prepare(inputs, plan.shapes, terms)
+            shop.progress.show(0.7, "checking the outputs")
+            if (found := verifier.compare(draft, _may_be_float16(plan.specs))).differs:
+                raise _blame(plan.specs, found, verifier, suffix)
+        shop.shut_down()
+        files = output.publish(draft)
+    reference = verifier.reference
+    tables = pipeline_tables(report)
+    tables["passes"] = tables["passes"][tables["passes"]["pass"].isin(usable)].reset_index(drop=True)
+    tables["checks"] = checks_table([case.title for case in reference.cases] if reference else [], verifier.by_case)
+    findings += verifier.findings if terms else ["Outputs were not checked."]
+    findings += [*reference_findings(reference), *own_findings(found, reference)] if reference else []
+    if lossy and reference:
+        caveat = " On generated inputs it says little about accuracy: pass --inputs." * bool(reference.feed.generated)
+        names = " and ".join(spec.name for spec in lossy)
+        findings.append(f"{names} is lossy, and the error was allowed to reach {reference.limit.tolerance:g}.{caveat}")
+    findings += pipeline_findings(report, feed.assumed if feed else {})
+    meta = {
+        "model": label(plan.model.model),
+        "output": label(files[0]),
+        **written_meta(files),
+        "options": {"passes": [spec.name for spec in plan.specs], "verify": bool(terms), **check_options(reference)},
+        **check_meta(found),
+        "versions": shop.versions,
+        **plan_meta(tables),
+    }
+    return Result("optimize", short_label(plan.model.model), tables, meta, findings)
+
+
+def _feed(specs: list[InputSpec], inputs: object, plan: OptimizePlan) -> tuple[Feed | None, list[str]]:
+    """A fault in what the user gave is an error. Inputs that can't be made up only leave the model unchecked."""
+    try:
+        return make_feed(specs, inputs, plan.shapes), []
+    except PerflabError as error:
+        if inputs is not None or plan.shapes:
+            raise
+        return None, [f"The outputs could not be checked. {error}"] if plan.terms else []
+
+
+def _may_be_float16(specs: list[PassSpec]) -> bool:
+    return not all(spec.standard for spec in specs)
+
+
+def _blame(specs: list[PassSpec], found: Comparison, verifier: Verifier, suffix: str) -> PerflabError:
+    """The guilty pass is the one whose addition, in running order, first makes the model wrong."""
+    shop = verifier.shop
+
+    def spoils(count: int) -> bool:
+        shop.progress.show(0.8, "looking for the pass that broke the model")
+        with tempfile.TemporaryDirectory(dir=shop.folder, ignore_cleanup_errors=True) as folder:
+            trial = Path(folder, f"trial{suffix}")
+            Rewriter(worker, verifier.engine, verifier.source, shop.folder).rewrite(specs[:count], trial, {})
+            return verifier.compare(trial, _may_be_float16(specs[:count])).differs
+
+    with shop.spawn() as worker:
+        count = bisect.bisect_left(range(len(specs)), True, key=spoils)
+    if count == 0:
+        return PerflabError(f"The model doesn't survive being read and written: {found.mismatch}. Nothing was written.")
+    name = specs[count - 1].name
+    cure = f"Leave it out with --off {name}" if specs[count - 1].standard else "Leave it out"
+    allow = ", or raise --tolerance" if found.error < 1 else ""
+    return PerflabError(f"The pass {name!r} breaks the model: {found.mismatch}. Nothing was written. {cure}{allow}.")

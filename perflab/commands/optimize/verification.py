@@ -1,0 +1,97 @@
+"""Holding a rewritten model to the outputs of the original, at more than one size."""
+
+import functools
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from perflab.accuracy.comparison import Comparison, over_cases
+from perflab.core.errors import PerflabError
+from perflab.engines.protocol import Engine, InputSpec, Settings
+from perflab.engines.server import WorkerServer
+from perflab.runner.checking.cases import Case, outputs_or_refusal, second_size
+from perflab.runner.checking.probes import with_true_float16
+from perflab.runner.checking.reference import Reference, Terms, take_reference
+from perflab.runner.checking.sources import FileSource
+from perflab.runner.context import Workshop
+from perflab.workloads.inputs.feed import Feed, make_feed
+from perflab.workloads.inputs.shapes import other_shapes, shapes_of
+
+
+@dataclass
+class Verifier:
+    """After `prepare` there is a `reference`, unless `findings` say why not. `by_case` is from the last `compare`."""
+
+    shop: Workshop
+    engine: Engine
+    source: Path
+    specs: list[InputSpec]
+    reference: Reference | None = None
+    findings: list[str] = field(default_factory=list)
+    by_case: list[Comparison] = field(default_factory=list)
+
+    def prepare(self, inputs: object, shapes: object, terms: Terms) -> None:
+        """A fault in what the user gave is an error. Anything else only leaves the model unchecked."""
+        self.shop.progress.show(0, "running the original")
+        source, feed = (
+            FileSource(self.shop, self.engine, self.source),
+            functools.partial(make_feed, self.specs, inputs, shapes),
+        )
+        try:
+            self.reference = take_reference(source, self.specs, feed, terms, more=self._second_size)
+        except PerflabError as error:
+            if inputs is not None and self._loads():
+                raise
+            self.findings.append(f"The outputs could not be checked, because the original doesn't run here: {error}")
+
+    def compare(self, file: Path, may_be_float16: bool) -> Comparison:
+        """With optimisation off, and then as the model will really be run."""
+        if self.reference is None:
+            return Comparison()
+        self.by_case = self._cases(file, self.engine.unoptimised)
+        found = over_cases(self.by_case)
+        if may_be_float16:
+            found = with_true_float16(found, file, self.reference, self.shop, self.engine.libraries)
+        defaults = Settings(options=self.engine.libraries)
+        if found.differs or not (optimised := over_cases(self._cases(file, defaults))).differs:
+            return found
+        original = over_cases(self._cases(self.source, defaults))
+        if not original.differs or (optimised.error == math.inf and original.error < math.inf):
+            return optimised.on(f"with {self.engine.name}'s own passes on")
+        finding = (
+            f"The check holds only with {self.engine.name}'s passes off. With them on the original fails it too: "
+            f"{original.mismatch}."
+        )
+        self.findings += [] if finding in self.findings else [finding]
+        return found
+
+    def _cases(self, file: Path, settings: Settings) -> list[Comparison]:
+        assert self.reference is not None
+        reference = self.reference
+        ask: Callable[..., Any] = functools.partial(self.shop.ask, self.engine)
+        try:
+            ask(WorkerServer.unload)
+            ask(WorkerServer.load, file, settings)
+            outputs = [
+                outputs_or_refusal(functools.partial(ask, WorkerServer.outputs), case, case.values)
+                for case in reference.cases
+            ]
+        except PerflabError as error:
+            return [Comparison(math.inf, reference.limit.tolerance, str(error).rstrip("."))]
+        each = (reference.compare(number, own) for number, own in enumerate(outputs))
+        return [replace(one, gaps=(*one.gaps, *reference.gaps)) for one in each]
+
+    def _second_size(self, feed: Feed) -> Iterator[Case]:
+        if case := second_size(feed, self.specs):
+            yield case
+        elif other_shapes(self.specs, sizes := shapes_of(feed.values)) != sizes:
+            self.findings.append("The check at a second size was skipped, because no inputs could be made up for it.")
+
+    def _loads(self) -> bool:
+        try:
+            self.shop.ask(self.engine, WorkerServer.load, self.source, self.engine.unoptimised)
+        except PerflabError:
+            return False
+        return True

@@ -1,0 +1,91 @@
+"""`passes`: what an engine can do to a graph, and what it did to this one."""
+
+import dataclasses
+
+import pandas as pd
+
+from perflab.core.errors import PerflabError
+from perflab.core.result import Result
+from perflab.engines.protocol import InputSpec, Settings
+from perflab.graph.accounts import PipelineReport
+from perflab.models.rewriting import Rewriter, own_passes
+from perflab.models.sources import label, short_label
+from perflab.models.variants import Variant
+from perflab.runner.context import Workshop
+from perflab.runner.effects import Effect, changes_table
+from perflab.runner.pass_tables import passes_table, pipeline_findings, pipeline_tables, plan_meta
+from perflab.workloads.inputs.feed import make_feed
+from perflab.workloads.inputs.shapes import complete_shapes, read_shapes, shapes_of
+
+
+def list_passes(variant: Variant, inputs: object, shapes: object, shop: Workshop) -> Result:
+    inputs = shop.staging.offer(variant.model, inputs, shapes)
+    engine, file = variant.engine, shop.source(variant)
+    shop.check(variant)
+    # Reading the inputs names the fault in a bad file better than the engine does.
+    sizes, assumed = _sizes(specs := shop.inputs(variant), inputs, shapes)
+    variant = variant.at_shapes(sizes, specs)
+    graph = shop.graph(variant, thorough=True)
+    frame = pd.DataFrame([dataclasses.asdict(report) for report in graph.passes]).rename(columns={"name": "pass"})
+    frame = frame.astype({"seconds": "float64"}).assign(owner=engine.name, fired=frame["rewrites"].astype(float) > 0)
+    columns = ["pass", "owner", "enabled", "fired", "rewrites", "seconds", "level", "switchable", "description"]
+    fired = frame.loc[frame["fired"] & frame["switchable"], "pass"]
+    effects, findings = [], []
+    if variant.settings != Settings(options=engine.libraries) or variant.passes:
+        defaults = variant.with_defaults()
+        try:
+            effects.append(Effect(variant, graph, defaults, shop.graph(defaults)))
+            findings.append(effects[0].finding())
+        except PerflabError as error:
+            findings.append(f"The model loads only with these settings. With the defaults: {error}")
+    if graph.caveat and not effects:
+        findings.append(graph.caveat)
+    if len(fired):
+        findings.append(f'To see what a pass is worth, race it: run MODEL --vs "--off {fired.iloc[-1]}".')
+    operators = pd.DataFrame(sorted(graph.operators.items(), key=lambda row: -row[1]), columns=["op", "nodes"])
+    if not frame["switchable"].any():
+        findings.append(f"{engine.name} has no switch for any of its passes. Its options are what can be raced.")
+    extra: dict[str, pd.DataFrame] = {}
+    if own_passes(engine, file):
+        ours, extra, notes = _own_passes(variant, assumed, shop)
+        frame, findings = pd.concat([frame, ours], ignore_index=True), findings + notes
+    tables = {"passes": frame[columns], "operators": operators, "changes": changes_table(effects), **extra}
+    meta = {"model": label(variant.model), "options": variant.describe(), "versions": shop.versions}
+    return Result("passes", short_label(variant.model), tables, meta | plan_meta(tables), findings)
+
+
+def _sizes(specs: list[InputSpec], inputs: object, shapes: object) -> tuple[dict[str, tuple[int, ...]], dict[str, int]]:
+    if inputs is not None:
+        return shapes_of(make_feed(specs, inputs, shapes).values), {}
+    wanted = read_shapes(shapes, specs)
+    try:
+        return complete_shapes(specs, *wanted)
+    except PerflabError:
+        return {}, {}
+
+
+def _own_passes(
+    variant: Variant, assumed: dict[str, int], shop: Workshop
+) -> tuple[pd.DataFrame, dict[str, pd.DataFrame], list[str]]:
+    """Rows for perflab's passes: what those that are on did, and what the exact ones would do in `optimize`."""
+    source, shapes = shop.source(variant), variant.settings.shapes
+    known = own_passes(variant.engine, source)
+    shop.progress.show(0.5, "trying perflab's passes")
+    with shop.spawn() as worker:
+        rewriter = Rewriter(worker, variant.engine, source, shop.folder)
+        chosen = PipelineReport({}, {}, {}, None)
+        if variant.passes:
+            chosen = rewriter.rewrite([known[name] for name in variant.passes], None, shapes)
+        try:
+            trial, notes = rewriter.rewrite([spec for spec in known.values() if spec.standard], None, shapes), []
+        except PerflabError as error:
+            trial, notes = chosen, [f"perflab's own passes could not be tried. {error}"]
+    rows = passes_table(dataclasses.replace(trial, accounts=trial.accounts | chosen.accounts))
+    rows.loc[~rows["enabled"], "seconds"] = float("nan")
+    rows = rows.assign(enabled=rows["pass"].isin(variant.passes), switchable=True)[rows["pass"].isin(known)]
+    extra = {name: table for name, table in pipeline_tables(chosen).items() if name not in ("passes", "operators")}
+    return (
+        rows.assign(fired=rows["enabled"] & (rows["rewrites"] > 0)),
+        extra,
+        notes + pipeline_findings(chosen, assumed),
+    )

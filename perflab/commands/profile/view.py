@@ -1,0 +1,130 @@
+"""The view of a `profile` result: hot spots, hot lines, a flame graph, and where the top function is called from."""
+
+from typing import Any
+
+import pandas as pd
+
+from perflab.commands.profile.flames import USUAL_BYTES, flame_graph
+from perflab.commands.profile.source_view import heated_sources
+from perflab.core import units
+from perflab.core.result import Result
+from perflab.profiling.profile import Profile, label, named, place
+from perflab.render.frame_tables import share_cell
+from perflab.render.view import Block, Column, Interactive, Layout, Table
+
+HOT_SPOTS = 12
+_MOST_ROWS = 12
+_MOST_SOURCES, _MOST_LINES = 4, 30
+
+
+def profile_view(result: Result) -> Layout:
+    profile = Profile.of(result)
+    sources = heated_sources(profile, _MOST_SOURCES, _MOST_LINES)
+    if not profile.whole:
+        return Layout(context_of(result), "", [*sources])
+    top = next(profile.functions.itertuples())
+    lead = f"{named(top)} has the most self time: {units.percent(top.share)}."
+    if profile.unit == "bytes":
+        lead = f"The peak was {profile.amount(profile.whole)}."
+        if "retained_bytes" in result.meta:
+            lead += f" At the end, {profile.amount(result.meta['retained_bytes'])} was still held."
+    blocks: list[Block] = [hot_spots(profile, HOT_SPOTS), *sources, profile_flame(profile)]
+    if len(callers := profile.neighbours(top, callers=True)):
+        blocks.append(_callers(profile, callers[:_MOST_ROWS], f"Callers of {label(top)}"))
+    blocks.append(packages(profile, _MOST_ROWS, "By package"))
+    if len(profile.tables["threads"]) > 1:
+        blocks.append(_threads(profile))
+    return Layout(context_of(result), lead, blocks)
+
+
+def context_of(result: Result) -> list[str]:
+    mode, samples, wall = result.meta["options"]["mode"], result.meta["samples"], result.meta.get("wall_s")
+    return [
+        *{"sample": [], "calls": ["every call recorded"], "file": ["from a file"]}.get(mode, [f"{mode} mode"]),
+        *([] if samples is None else [units.counted(samples, "sample")]),
+        *([] if wall is None else [units.seconds(wall, 2 if wall < 0.1 else 3)]),
+    ]
+
+
+def profile_flame(profile: Profile, most_bytes: int = USUAL_BYTES) -> Interactive:
+    return flame_graph(profile.stacks, ["total"], profile.unit, profile.amount, most_bytes)
+
+
+def hot_spots(profile: Profile, most: int) -> Table:
+    frame = profile.functions
+    least = profile.whole / 1000 if profile.unit == "bytes" else 0
+    count = max(1, min(most, int((frame["own"] > least).sum())))
+    rows, rest = list(frame[:count].itertuples()), frame[count:]
+    rest = rest[rest["own"] > 0]
+
+    def column(title: str, cells: list[str], last: str = "", numeric: bool = True, code: bool = False) -> Column:
+        return Column.of(title, [*cells, last] if len(rest) else cells, numeric, code)
+
+    timed = profile.unit == "s"
+    columns = [
+        column("function", [label(row) for row in rows], f"{len(rest):,} more", numeric=False, code=True),
+        column("where", [place(row) for row in rows], numeric=False),
+        column(
+            "self time" if timed else "own memory",
+            [profile.amount(row.own) for row in rows],
+            profile.amount(rest["own"].sum()),
+        ),
+        shares([row.share for row in rows] + [rest["share"].sum()] * bool(len(rest))),
+        column("with callees", [profile.amount(row.total) for row in rows]),
+    ]
+    if timed and (frame["waiting_s"][:count] > 0.05 * frame["own"][:count]).any():
+        columns.insert(4, column("waiting", [_waiting(row.waiting_s, row.own) for row in rows]))
+    if profile.counted:
+        columns.append(column("calls", [_calls(row) for row in rows]))
+        columns.append(column("own a call", [units.seconds(row.self_per_call_s, 2) for row in rows]))
+    elif not timed and frame["allocations"].notna().any():
+        columns.append(column("allocations", [f"{row.allocations:,}" for row in rows]))
+    return Table(columns)
+
+
+def packages(profile: Profile, most: int, title: str = "") -> Table:
+    table = profile.tables["packages"]
+    names, amounts, parts = (table[column].tolist() for column in ("package", f"self_{profile.unit}", "share"))
+    if len(table) > most:
+        names = [*names[:most], f"{len(table) - most:,} more"]
+        amounts, parts = ([*each[:most], sum(each[most:])] for each in (amounts, parts))
+    amount = Column.of("time" if profile.unit == "s" else "memory", [profile.amount(each) for each in amounts])
+    return Table([Column.of("package", names, numeric=False), amount, shares(parts)], title)
+
+
+def shares(values: list[float]) -> Column:
+    return Column("share", [share_cell(each) for each in values])
+
+
+def _calls(row: Any) -> str:
+    return f"{row.calls:,}" + (f" ({row.primitive_calls:,} outer)" if row.primitive_calls != row.calls else "")
+
+
+def _waiting(waiting: float, whole: float) -> str:
+    return f"{waiting / whole:.0%}" if waiting > 0.05 * whole else ""
+
+
+def _callers(profile: Profile, callers: pd.DataFrame, title: str) -> Table:
+    rows = list(callers.itertuples())
+    columns = [
+        Column.of("caller", [label(row) for row in rows], numeric=False, code=True),
+        Column.of("where", [place(row) for row in rows], numeric=False),
+        Column.of("in these calls", [profile.amount(row.total) for row in rows]),
+        shares([min(1.0, row.share) for row in rows]),
+        *([Column.of("calls", [f"{row.calls:,}" for row in rows])] if profile.counted else []),
+    ]
+    return Table(columns, title, "`callers NAME` and `callees NAME` go on from here. `view graph` draws them all.")
+
+
+def _threads(profile: Profile) -> Table:
+    table, total = profile.tables["threads"], f"total_{profile.unit}"
+    shown = table.nlargest(_MOST_ROWS, total).sort_index()
+    columns = [
+        Column.of("thread", [name[:60] for name in shown["thread"]], numeric=False),
+        Column.of("time" if profile.unit == "s" else "memory", [profile.amount(each) for each in shown[total]]),
+    ]
+    if profile.unit == "s" and shown["waiting_s"].notna().any():
+        columns.append(Column.of("waiting", list(map(_waiting, shown["waiting_s"], shown[total]))))
+    return Table(
+        columns, "By thread", f"{len(table) - len(shown):,} more are not shown." if len(table) > len(shown) else ""
+    )

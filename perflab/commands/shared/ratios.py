@@ -1,0 +1,76 @@
+"""Ratios, their intervals and their verdicts, as columns and as a plot. Any frame with those columns will do."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from perflab.accuracy.comparison import DIFFER, NOT_CHECKED
+from perflab.commands.shared.output_check import is_unchecked
+from perflab.core import units
+from perflab.render.view import Cell, Column, Tone
+
+TONES: dict[str, Tone] = {"faster": "good", "slower": "bad", "wrong": "bad", "failed": "bad", "unclear": "doubt"}
+_WIDEST = 100
+
+
+def ratio_texts(ratio: float, low: float, high: float, verdict: str) -> tuple[str, str]:
+    """The ratio and its interval, to the same decimal place. The ends are rounded outwards."""
+    if math.isnan(ratio):
+        return "", ""
+    if ratio == low == high == 1:
+        return "1", ""
+    digits = units.supported_digits(ratio, low, high)
+    places = max(0, digits - 1 - math.floor(math.log10(ratio)))
+    if verdict in ("faster", "slower") and round(ratio, places) == 1:
+        places += 1
+    text = f"{ratio:.{places}f}"
+    if not math.isfinite(high):
+        return text, ""
+    if high > _WIDEST * low and low < 1 < high:
+        return text, "too wide"
+    ends = math.floor(low * 10**places), math.ceil(high * 10**places)
+    return text, " to ".join(f"{end / 10**places:.{places}f}" for end in ends)
+
+
+def ratio_columns(frame: pd.DataFrame, title: str = "ratio", tones: dict[str, Tone] = TONES) -> list[Column]:
+    texts = [ratio_texts(row.ratio, row.ratio_low, row.ratio_high, row.verdict) for row in frame.itertuples()]
+    return [
+        Column.of(title, [ratio for ratio, _ in texts]),
+        Column.of("95% interval", [interval for _, interval in texts]),
+        Column("verdict", [_verdict(row, tones) for row in frame.to_dict("records")], numeric=False),
+    ]
+
+
+def _verdict(row: Mapping[Any, Any], tones: dict[str, Tone]) -> Cell:
+    if is_unchecked(row):
+        return Cell(f"{row['verdict']}, {NOT_CHECKED}", "doubt")
+    if row.get("outputs") == DIFFER and "max_error" not in row and row["verdict"] != "failed":
+        return Cell(f"{row['verdict']}, other value", "doubt")
+    if caveat_of(row):
+        return Cell(f"{row['verdict']}, with a caveat", "doubt")
+    return Cell(row["verdict"], tones.get(row["verdict"], "plain"))
+
+
+def caveat_of(row: Mapping[Any, Any]) -> str:
+    return caveat if isinstance(caveat := row.get("caveat"), str) else ""
+
+
+def row_in_words(row: Mapping[Any, Any]) -> str:
+    """As in `takes 12% less time`. It is worked out from the printed ratio, and so claims no further digit."""
+    ratio = float(ratio_texts(row["ratio"], row["ratio_low"], row["ratio_high"], row["verdict"])[0])
+    factor = max(ratio, 1 / ratio)
+    if factor >= 2:
+        return f"is {units.significant(factor, 2)} times as {'fast' if ratio < 1 else 'slow'}"
+    return f"takes {round(abs(ratio - 1) * 100, 1):g}% {'less' if ratio < 1 else 'more'} time"
+
+
+def row_names(frame: pd.DataFrame) -> list[str]:
+    """Each row's variant, after whatever else it takes to tell the rows of a sweep apart."""
+    keys = [key for key in ("model", "shape", "batch") if key in frame and frame[key].nunique() > 1]
+    keys += ["variant"] * (not keys or frame["variant"].nunique() > 1)
+    return [
+        ", ".join(f"batch {row[key]:g}" if key == "batch" else str(row[key]) for key in keys)
+        for row in frame.to_dict("records")
+    ]

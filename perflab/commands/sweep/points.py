@@ -1,0 +1,158 @@
+"""The grid, as points. A point is one race of all the variants, so that each meets its baseline on one host."""
+
+import contextlib
+import hashlib
+import importlib.util
+import itertools
+import math
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from perflab.commands.sweep.payloads import Label, Payload, pack
+from perflab.core import limits
+from perflab.core.errors import PerflabError
+from perflab.core.version import VERSION
+from perflab.engines.protocol import Settings
+from perflab.engines.registry import find_engine
+from perflab.graph.passes.catalogue import catalogue
+from perflab.graph.passes.digest import pass_digest
+from perflab.models.files import library_digests
+from perflab.models.sources import label, locate, short_label
+from perflab.models.staging import model_key
+from perflab.models.variants import KEYS, Variant, resolve_variants
+from perflab.models.written import model_of
+from perflab.runner.checking.reference import Terms
+from perflab.runner.context import Workshop
+from perflab.workloads.inputs.given import read_file
+from perflab.workloads.inputs.shapes import show_shape
+
+
+@dataclass(frozen=True)
+class Point:
+    """`variants` are whole, with a `Label` for each model. `terms` is None where outputs go unchecked.
+
+    `pass_digests` stand for the code of the passes and the libraries that the variants name, and for the engines
+    of their other environments.
+    """
+
+    title: str
+    model: Label
+    variants: dict[str, dict[str, Any]]
+    shapes: dict[str, tuple[int, ...]] | None
+    batch: int | None
+    inputs: object
+    budget: float
+    margin: float
+    terms: Terms | None
+    timeout: float
+    pass_digests: tuple[str, ...] = ()
+
+    @property
+    def shape(self) -> str:
+        return " ".join(f"{name}={show_shape(sizes)}".lstrip("=") for name, sizes in (self.shapes or {}).items())
+
+    @property
+    def labels(self) -> list[Label]:
+        return list(dict.fromkeys([self.model, *(each["model"] for each in self.variants.values())]))
+
+    @property
+    def key(self) -> str:
+        """The same for the same work, in any process, until perflab or one of the engines is installed anew."""
+        work = replace(self, inputs=_contents(self.inputs), timeout=0)
+        installed = [VERSION, *(_installed_at(each["engine"]) for each in self.variants.values())]
+        return hashlib.sha256(repr((work, installed)).encode(errors="replace")).hexdigest()[:32]
+
+
+def lay_out(spec: Mapping[str, Any], shop: Workshop, here: bool) -> tuple[list[Point], dict[Label, Payload]]:
+    """`here` says that this machine is to measure, and so has the last word on an engine's options."""
+    if "models" not in spec:
+        raise PerflabError("`sweep` needs a model: name one, or a TOML file that has the key 'models'.")
+    models = list({model_key(each): each for each in map(model_of, spec["models"])}.values())
+    shapes = list({repr(each): each for each in spec.get("shapes", [None])}.values())
+    batches, given = spec.get("batch", [None]), spec.get("variants")
+    _check_size(len(models), len(shapes), len(batches), len(given or [None]))
+    common = {key: spec[key] for key in KEYS if key in spec}
+    groups = [resolve_variants(common | {"model": model}, given) for model in models]
+    guests = [variant for variant in groups[0] if variant.python]
+    if guests and not here:
+        raise PerflabError("--python names an environment of this machine, so it can't go with --scheduler.")
+    inputs = locate(spec.get("inputs"), "inputs", shop.progress)
+    inputs = read_file(inputs) if isinstance(inputs, Path) else inputs
+    everyone = {model_key(each): each for each in (*models, *(variant.model for own in groups for variant in own))}
+    payloads = {key: pack(model, shop) for key, model in everyone.items()}
+    installed = tuple(shop.version_of(variant) for variant in guests)
+    _check_switches(groups, shop, here)
+    terms = Terms.checked(spec.get("tolerance"), spec.get("check", True))
+    rest = inputs, spec.get("budget", 2.0), spec.get("margin", 0.02), terms, shop.timeout
+    names = dict.fromkeys(name for group in groups for variant in group for name in variant.passes)
+    digests = tuple(pass_digest(catalogue()[name]) for name in names)
+    digests += tuple(digest for group in groups for each in group for digest in library_digests(each).values())
+    points = []
+    for model, title, group in zip(models, _titles(models), groups, strict=True):
+        variants = {each.name: each.describe() | {"model": payloads[model_key(each.model)].label} for each in group}
+        own = payloads[model_key(model)].label
+        points += [
+            Point(title, own, variants, shape, batch, *rest, digests + installed)
+            for shape, batch in itertools.product(shapes, batches)
+        ]
+    return points, {payload.label: payload for payload in payloads.values()}
+
+
+def _check_size(models: int, shapes: int, batches: int, variants: int) -> None:
+    limits.SWEEP_VARIANTS.check(variants, f"A list of {variants} variants")
+    rows = math.prod([models, shapes, batches, variants])
+    parts = f"models {models:,}, shapes {shapes:,}, batch sizes {batches:,}, variants {variants}"
+    limits.SWEEP_ROWS.check(rows, f"A grid of {rows:,} rows ({parts})")
+
+
+def _check_switches(groups: list[list[Variant]], shop: Workshop, here: bool) -> None:
+    """A setting that no model takes is a slip, and is refused now. One that some don't take makes failed rows."""
+    for same in zip(*groups, strict=True):
+        refusals = []
+        for variant in same:
+            own = variant.settings
+            asked = variant if here else replace(variant, settings=Settings(own.on, own.off, level=own.level))
+            askable = here or importlib.util.find_spec(variant.engine.package)
+            if not askable or not (own.on or own.off or asked.settings.options) or shop.staging.lives(variant.model):
+                break
+            try:
+                shop.check(asked)
+                break
+            except PerflabError as error:
+                refusals.append(error)
+        else:
+            raise PerflabError(f"In the variant {same[0].name!r}: {refusals[0]}")
+    shop.shut_down()
+
+
+def _titles(models: list[object]) -> list[str]:
+    """Short names, where they tell the models apart."""
+    for naming in (short_label, label):
+        if len(set(titles := list(map(naming, models)))) == len(models):
+            return titles
+    return [f"{title} {number}" for number, title in enumerate(titles, 1)]
+
+
+def _installed_at(engine: str) -> float | None:
+    """A version would take an import to learn."""
+    found = importlib.util.find_spec(find_engine(engine).package)
+    return os.path.getmtime(found.origin) if found and found.origin else None
+
+
+def _contents(value: object) -> object:
+    if isinstance(value, Mapping):
+        return {key: _contents(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_contents, value))
+    if not hasattr(value, "shape"):
+        return value
+    with contextlib.suppress(AttributeError):
+        value = value.detach().cpu().numpy()  # type: ignore[attr-defined]
+    array = np.asarray(value)
+    data = repr(array.tolist()).encode() if array.dtype == object else array.tobytes()
+    return str(array.dtype), array.shape, hashlib.sha256(data).hexdigest()

@@ -1,0 +1,61 @@
+"""The view of a `sweep` result."""
+
+import math
+
+import pandas as pd
+
+from perflab.commands.shared.output_check import rows_in_words
+from perflab.commands.shared.race_view import engines_of
+from perflab.commands.shared.ratios import ratio_columns
+from perflab.core import units
+from perflab.core.result import Result
+from perflab.render.frame_tables import frame_table
+from perflab.render.view import Block, Column, Image, Layout, Table
+
+_MOST_ROWS = 60
+
+
+def sweep_view(result: Result) -> Layout:
+    frame, axes = result.frame, result.meta["axes"]
+    shown = frame[:_MOST_ROWS]
+    places = {name: name for name in (*(axes or ["variant"]), *["host"] * (frame["host"].nunique() > 1))}
+    columns = frame_table(shown, places, _MOST_ROWS).columns
+    columns.append(Column.of("median", [units.seconds(each, 2) for each in shown["median_s"]]))
+    ratios = ratio_columns(shown)
+    columns += ratios if "variant" in axes else ratios[2:] * any(cell.text != "baseline" for cell in ratios[2].cells)
+    columns += [
+        Column.of("items/s", [units.rate(each, 2) for each in shown["items_per_s"]]),
+        Column.of("max error", ["" if math.isnan(each) else f"{each:.2g}" for each in shown["max_error"]]),
+        Column.of("peak memory", list(map(units.size, shown["peak_rss_bytes"]))),
+    ]
+    more = f"{len(frame) - _MOST_ROWS:,} more rows are in the frame." if len(frame) > _MOST_ROWS else ""
+    blocks: list[Block] = [Table([each for each in columns if any(cell.text for cell in each.cells)], note=more)]
+    if {"shape", "batch"} & set(axes) and frame["median_s"].notna().any():
+        blocks.append(Image("Scaling", lambda: _picture(result)))
+    context = engines_of(result) if result.meta.get("versions") else []
+    lead = f"{_lead(frame)} {rows_in_words(frame)}".strip()
+    return Layout([*context, units.counted(len(result.tables["hosts"]), "host")], lead, blocks)
+
+
+def _picture(result: Result) -> bytes:
+    from perflab.commands.sweep.plot import sweep_plot
+    from perflab.render.figures import quiet_png
+
+    return quiet_png(sweep_plot(result))
+
+
+def _lead(frame: pd.DataFrame) -> str:
+    base = frame["variant"].iloc[0]
+    points = (frame["variant"] == base).sum()
+    said = []
+    for name, rows in frame[frame["variant"] != base].groupby("variant", sort=False):
+        counts = rows["verdict"].value_counts()
+        where = ", ".join(f"{verdict} at {count}" for verdict, count in counts.items())
+        said.append(f"{name!r} is {where if len(counts) > 1 else counts.index[0] + ' at each' * (len(rows) > 1)}")
+    if said:
+        return f"Against {base!r} at {units.counted(points, 'point')}, {'; '.join(said)}."
+    times = frame["median_s"].dropna()
+    if times.empty:
+        return f"None of the {units.counted(points, 'point')} could be measured."
+    span = " to ".join(dict.fromkeys(units.seconds(each, 2) for each in (times.min(), times.max())))
+    return f"Over {units.counted(len(times), 'point')}, a call takes {span}."

@@ -1,0 +1,139 @@
+"""The changes that are tried on a set-up, in stages from the most promising to the least."""
+
+import contextlib
+import itertools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from perflab.commands.tune.goals import Goal
+from perflab.core.errors import PerflabError
+from perflab.core.machine import usable_cores
+from perflab.engines.protocol import Settings, Tunables
+from perflab.graph.passes.catalogue import PLAN, catalogue
+from perflab.models.rewriting import own_passes
+from perflab.models.variants import Variant
+from perflab.runner.context import Workshop
+from perflab.runner.group import PreparedVariant
+
+Stage = Callable[[PreparedVariant], Iterator[Variant]]
+
+
+@dataclass(frozen=True)
+class Moves:
+    """What the user set for the `default` is kept in every set-up on its engine."""
+
+    shop: Workshop
+    default: Variant
+    goal: Goal
+    threads: Sequence[int]
+    static: bool
+    lossy: bool
+
+    @property
+    def opening(self) -> list[Stage]:
+        """These can change an engine's time severalfold, so no engine is judged before them."""
+        return [self._strongest_lossy_pass, self._shapes, self._threads]
+
+    @property
+    def later(self) -> list[Stage]:
+        return [self._shapes, self._engines_own, self._engines_lossy, self._our_passes, self._lossy, self._passes_off]
+
+    def start(self, variant: Variant) -> Variant:
+        """Another engine is first tried at what is likely to be its best."""
+        change = self._tunables(variant).static
+        return _over(variant, change) if self.static and change else variant
+
+    def is_lossy(self, variant: Variant) -> bool:
+        own = variant.settings
+        return any(catalogue()[name].tolerance for name in variant.passes) or any(
+            _over(variant, each).settings == own for each in self._tunables(variant).lossy
+        )
+
+    def is_static(self, variant: Variant) -> bool:
+        change = self._tunables(variant).static
+        return change is not None and _over(variant, change).settings == variant.settings
+
+    def _tunables(self, variant: Variant) -> Tunables:
+        return variant.engine.tunables(self.shop.source(variant))
+
+    def _shapes(self, leader: PreparedVariant) -> Iterator[Variant]:
+        variant = leader.variant
+        if self.static and (change := self._tunables(variant).static):
+            yield from self._laid(variant, [change])
+            if variant.engine.name != self.default.engine.name:
+                options = {key: value for key, value in variant.settings.options.items() if key not in change.options}
+                yield replace(variant, settings=replace(variant.settings, options=options))
+
+    def _threads(self, leader: PreparedVariant) -> Iterator[Variant]:
+        cores = max(1, math.floor(usable_cores()))
+        shared = max(1, cores // self.goal.concurrency)
+        counts = self.threads or dict.fromkeys([shared, 1, *(cores >> step for step in range(3) if cores >> step)])
+        yield from (_over(leader.variant, Settings(threads=count)) for count in counts if count != leader.threads)
+
+    def _engines_own(self, leader: PreparedVariant) -> Iterator[Variant]:
+        known = self._tunables(leader.variant)
+        changes = [*known.concurrent * (self.goal.concurrency > 1), *known.frugal * bool(self.goal.memory_bytes)]
+        return self._laid(leader.variant, [*changes, *known.exact])
+
+    def _engines_lossy(self, leader: PreparedVariant) -> Iterator[Variant]:
+        return self._laid(leader.variant, self._tunables(leader.variant).lossy * self.lossy)
+
+    def _strongest_lossy_pass(self, leader: PreparedVariant) -> Iterator[Variant]:
+        return itertools.islice(self.with_lossy_passes(leader.variant), 1)
+
+    def _lossy(self, leader: PreparedVariant) -> Iterator[Variant]:
+        return self.with_lossy_passes(leader.variant)
+
+    def with_lossy_passes(self, variant: Variant) -> Iterator[Variant]:
+        """Each on its own, the strongest first."""
+        usable = own_passes(variant.engine, self.shop.source(variant))
+        if self.lossy and not any(usable[name].tolerance for name in variant.passes):
+            lossy = sorted(
+                (spec for spec in usable.values() if spec.tolerance), key=lambda spec: -(spec.tolerance or 0)
+            )
+            yield from (self._with_passes(variant, [spec.name]) for spec in lossy)
+
+    def _our_passes(self, leader: PreparedVariant) -> Iterator[Variant]:
+        variant, source = leader.variant, self.shop.source(leader.variant)
+        if way := variant.engine.rewriting(source):
+            usable = own_passes(variant.engine, source).values()
+            names = [spec.name for spec in usable if spec.standard and (spec.name != PLAN or way.in_place)]
+            yield self._with_passes(variant, names)
+
+    def _with_passes(self, variant: Variant, names: list[str]) -> Variant:
+        wanted = {*variant.passes, *names} - set(self.default.passes_off)
+        return replace(variant, passes=tuple(name for name in catalogue() if name in wanted))
+
+    def _passes_off(self, leader: PreparedVariant) -> Iterator[Variant]:
+        variant = leader.variant
+        kept = (*self.default.settings.on, *variant.engine.pass_groups)
+        with contextlib.suppress(PerflabError):
+            reports = self.shop.graph(variant).passes if variant.engine.pass_names() else ()
+            fired = [each.name for each in reports if each.switchable and each.rewrites and each.name not in kept]
+            # The last to run choose layouts and kernels, and are the likeliest to do harm.
+            yield from (variant.without([name], "") for name in reversed(fired))
+
+    def _laid(self, variant: Variant, changes: Sequence[Settings]) -> Iterator[Variant]:
+        fixed = self.default.settings if variant.engine.name == self.default.engine.name else Settings()
+        for change in changes:
+            clash = (change.level and fixed.level) or change.options.keys() & fixed.options.keys()
+            if not clash and not set(change.on) & set(fixed.off):
+                yield _over(variant, change)
+
+
+def _over(variant: Variant, change: Settings) -> Variant:
+    own = variant.settings
+    on, options = tuple(dict.fromkeys([*own.on, *change.on])), {**own.options, **change.options}
+    threads, level = change.threads or own.threads, change.level or own.level
+    return replace(variant, settings=replace(own, on=on, threads=threads, level=level, options=options))
+
+
+def changes_of(variant: Variant) -> list[str]:
+    """What sets it apart from its engine's defaults, in few words."""
+    specs = catalogue()
+    standard = [name for name in variant.passes if specs[name].standard]
+    whole = len(standard) > 1
+    rest = replace(variant, passes=tuple(name for name in variant.passes if not (whole and name in standard)))
+    words = [each.removeprefix("--").removeprefix("option ") for each in rest.spelt()]
+    return ["perflab's passes"] * whole + words

@@ -1,0 +1,112 @@
+"""What `tune` adds to the result of its last race: the winner, all that was tried, and the front."""
+
+import math
+from collections.abc import Iterator
+from statistics import median
+
+import numpy as np
+import pandas as pd
+
+from perflab.commands.tune.search import Search
+from perflab.core import units
+from perflab.core.frames import TEXT
+from perflab.core.result import Result
+from perflab.runner.group import PreparedVariant
+from perflab.workloads.inputs.shapes import show_shapes
+
+_TRIED = {"variant": TEXT, "engine": TEXT, **dict.fromkeys(("ratio", "max_error", "metric", "peak_rss_bytes"), float)}
+_TRIED |= {"lossy": bool, "outcome": TEXT, "workers": "int64", "error": TEXT}
+# Below this, errors are the rounding of float32, and no reason to prefer one set-up.
+_ROUNDING = 1e-5
+
+
+def add_search(result: Result, search: Search, finalists: dict[str, PreparedVariant]) -> PreparedVariant:
+    """Put the winner first, and return it."""
+    goal, judge, frame = search.moves.goal, search.judge, result.frame
+    default, best = next(iter(finalists.values())), next(reversed(finalists.values()))
+    verdicts = dict(zip(frame["variant"], frame["verdict"], strict=True))
+    usable = [each for each in (default, best) if verdicts[each.variant.name] != "failed" and search.holds(each)]
+    wins = best in usable and (verdicts[best.variant.name] == "faster" or default not in usable)
+    winner = best if wins else default
+    frame["throughput_per_s"] *= goal.concurrency
+    tried = _tried(search)
+    if judge.metric:
+        frame["metric"] = frame["variant"].map(judge.means).astype(float)
+        result.meta["options"] |= {"tolerance": judge.tolerance, "follows_noise": False}
+    else:
+        tried = tried.drop(columns="metric")
+    result.tables["summary"] = frame[::-1].reset_index(drop=True) if wins else frame
+    result.tables |= {"search": tried, "front": _front(tried, "metric" if judge.metric else "max_error")}
+    result.findings[:0] = _findings(search, result, winner, bool(usable))
+    samples = search.fixture.reference.samples if search.fixture.reference else 0
+    result.meta |= {"best": winner.variant.describe(), "default": default.variant.name}
+    result.meta["options"] |= {"goal": goal.name, "concurrency": goal.concurrency, "memory_bytes": goal.memory_bytes}
+    result.meta["options"] |= {"samples": samples, "metric": bool(judge.metric)}
+    return winner
+
+
+def _tried(search: Search) -> pd.DataFrame:
+    screening, rows = search.screening, []
+    scores = {name: score for name in search.members if math.isfinite(score := screening.score(name))}
+    base = next(iter(scores.values()), math.nan)
+    for name, prepared in search.members.items():
+        failure = screening.measurements.failures.get(name)
+        faults = {
+            "failed": failure,
+            "out of time": name not in scores,
+            "wrong": not search.judge.passes(prepared),
+            "too large": not search.moves.goal.fits(prepared),
+            "dropped": name in screening.dropped,
+        }
+        rows.append(
+            (
+                name,
+                prepared.variant.engine.name,
+                math.exp(scores.get(name, math.nan) - base),
+                prepared.comparison.error if prepared.comparison else None,
+                search.judge.means.get(name),
+                median(prepared.peak_bytes) if prepared.peak_bytes else None,
+                search.moves.is_lossy(prepared.variant),
+                next((word for word, found in faults.items() if found), "measured"),
+                screening.runs_of(name),
+                failure.cause if failure else None,
+            )
+        )
+    table = pd.DataFrame(rows, columns=list(_TRIED)).astype(_TRIED)
+    return table.sort_values("ratio", kind="stable", ignore_index=True)
+
+
+def _front(tried: pd.DataFrame, error: str) -> pd.DataFrame:
+    """From the fastest on, each set-up whose error is below that of all faster ones."""
+    timed = tried[np.isfinite(tried["ratio"]) & np.isfinite(tried[error])]
+    errors = timed[error].clip(lower=_ROUNDING if error == "max_error" else None)
+    return timed[errors < errors.cummin().shift(fill_value=math.inf)].reset_index(drop=True)
+
+
+def _findings(search: Search, result: Result, winner: PreparedVariant, usable: bool) -> Iterator[str]:
+    moves, fixture, tried = search.moves, search.fixture, result.tables["search"]
+    cap = moves.goal.memory_bytes
+    if not usable:
+        limit = f" within {units.size(cap)}" if cap else ""
+        yield f"Nothing that was tried runs right{limit}, so the answer is the default, which doesn't either."
+    elif cap and not moves.goal.fits(search.members.get(moves.default.name, winner)):
+        yield f"The default needs more than {units.size(cap)}, so the winner is the fastest that doesn't."
+    sampled = bool(fixture.reference and fixture.reference.samples)
+    if tried["lossy"].any() and fixture.feed.generated and not sampled:
+        yield (
+            f"{'The winner is lossy. ' * moves.is_lossy(winner.variant)}An error on generated inputs says little about "
+            "a lossy pass. Before you ship one, pass real data with --samples, and your own measure with --metric."
+        )
+    elif moves.is_lossy(winner.variant) and not sampled:
+        yield "The winner is lossy, and its error is that on one input. Pass more with --samples."
+    if moves.is_static(winner.variant):
+        yield f"The winner takes only these shapes: {show_shapes(fixture.feed.values)}. --no-static rules that out."
+    for row in tried[(tried["outcome"] == "wrong") & tried["lossy"]][:1].to_dict("records"):
+        if row["ratio"] < 0.9 * tried.loc[tried["outcome"].isin(["measured", "dropped"]), "ratio"].min():
+            error = row.get("metric", row["max_error"])
+            yield f"{row['variant']!r} looked faster still, at an error of {error:.2g}, which is over the tolerance."
+    if not moves.lossy and fixture.reference:
+        yield "Nothing lossy was tried. A --tolerance of 0.001 or more allows quantisation."
+    if not search.exhausted:
+        yield "The budget ended the search before it had tried every change."
+    yield from search.notes

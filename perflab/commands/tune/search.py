@@ -1,0 +1,214 @@
+"""The search: each stage of moves is tried on the set-up that leads on each engine, while there is time."""
+
+import contextlib
+import importlib.util
+import math
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from statistics import fmean
+
+from perflab.commands.tune.goals import Judge
+from perflab.commands.tune.moves import Moves, Stage, changes_of
+from perflab.conversion.routes import shortest_way
+from perflab.core.errors import PerflabError
+from perflab.engines.protocol import Engine, Settings
+from perflab.engines.registry import all_engines, identify
+from perflab.models.variants import Variant
+from perflab.runner.fixture import Fixture
+from perflab.runner.group import PreparedVariant, WorkerGroup
+from perflab.timing.measurements import Failure, Measurements
+from perflab.timing.pooling import Percentile
+from perflab.timing.process_races import FEWEST_RUNS
+from perflab.timing.screening import Screening
+
+_MOST_NEW = 6
+_MEASURE_S = 0.25
+# A change must earn its place, or the luck of one process would pick settings that do nothing.
+_PRICE_OF_A_CHANGE, _PRICE_OF_LOSS, _LUCK = 0.015, 0.03, 0.05
+_ENGINE_LAG, _FINALISTS_LAG = math.log(1.3), math.log(1.15)
+_FINALISTS, _MOST_FINAL_RUNS = 4, 5
+_SHARE_FOR_FINALS = 0.35
+# Of the time left, what one process run may take to gather the calls for a percentile.
+_SHARE_FOR_TAILS, _SHARE_FOR_FINAL_TAILS = 0.1, 0.5
+# The race that follows the search has about this much time, for each second of the search's own.
+_CONFIRMING_PER_SEARCH = 0.55
+# A conversion runs in the user's process, where it can't be cut short.
+_LEAST_FOR_CONVERSION_S = 15
+
+
+@dataclass
+class Search:
+    """`members` has all that was tried, by name, the default first. `notes` say what was left out."""
+
+    fixture: Fixture
+    moves: Moves
+    judge: Judge
+    members: dict[str, PreparedVariant] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    exhausted: bool = False
+    hurried: bool = False
+
+    def __post_init__(self) -> None:
+        measurements = Measurements([], by_process=True, statistic=self.moves.goal.statistic)
+        self.group = self.group_for(self.members, measurements, timed_loads=0)
+        self.screening = Screening(measurements, self.group, lambda name: self.holds(self.members[name]))
+        self._seen: set[str] = set()
+        self._end, self._reserved, self._seconds_each = math.inf, 0.0, _MEASURE_S
+
+    def group_for(
+        self, members: dict[str, PreparedVariant], measurements: Measurements, timed_loads: int = 1
+    ) -> WorkerGroup:
+        fixture, reference = self.fixture, self.fixture.reference
+        cases = reference.cases if reference else []
+        judge, concurrency = self.judge if reference else None, self.moves.goal.concurrency
+        return WorkerGroup(
+            members, measurements, fixture.shop.spawn, fixture.plan.sync, judge, cases, concurrency, timed_loads
+        )
+
+    def holds(self, prepared: PreparedVariant) -> bool:
+        return self.judge.passes(prepared) and self.moves.goal.fits(prepared)
+
+    def run(self, engines: Sequence[Engine], seconds: float, grace: float) -> None:
+        """Nothing new is begun after `seconds`. A model that was being rewritten then has `grace` more to be tried."""
+        shop, default = self.fixture.shop, self.moves.default
+        self._total, self._end = seconds, time.monotonic() + seconds
+        with shop.within(seconds + grace):
+            others = [self._on(engine) for engine in self._usable(engines)]
+            self._try([default, *map(self.moves.start, others)], [])
+            self._end -= (owed := self._owed_to_confirming())
+            for stage in self.moves.opening:
+                self._stage(stage, math.inf)
+            self._reserved = _SHARE_FOR_FINALS * (seconds - owed)
+            while not self.exhausted and not self.hurried:
+                before = len(self._seen)
+                for stage in [*self.moves.later, *self.moves.opening[-1:]]:
+                    self._stage(stage, _ENGINE_LAG)
+                self.exhausted = len(self._seen) == before and not self.hurried
+            self._finals()
+
+    def ranking(self) -> list[PreparedVariant]:
+        """Those that hold, the best first."""
+        timed = (each for each in self.members.values() if math.isfinite(self._merit(each)) and self.holds(each))
+        return sorted(timed, key=self._merit)
+
+    def _merit(self, prepared: PreparedVariant) -> float:
+        variant = prepared.variant
+        changes = len(changes_of(variant)) + (variant.engine.name != self.moves.default.engine.name)
+        price = _PRICE_OF_A_CHANGE * changes + _PRICE_OF_LOSS * self.moves.is_lossy(variant)
+        luck = _LUCK / math.sqrt(self.screening.runs_of(variant.name) or 1)
+        return self.screening.score(variant.name) + price + luck
+
+    def _left(self) -> float:
+        return self._end - time.monotonic()
+
+    def _owed_to_confirming(self) -> float:
+        """The seconds to give up, where the last race would else have too few calls to decide on a percentile."""
+        statistic, name = self.moves.goal.statistic, self.moves.default.name
+        times = [each for turn in self.screening.measurements.turns if turn.variant == name for each in turn.times]
+        if not isinstance(statistic, Percentile) or not times:
+            return 0.0
+        calls = 2 * FEWEST_RUNS * statistic.calls_a_run
+        needed = calls * fmean(times) / self.moves.goal.concurrency
+        return min(max(0.0, needed - _CONFIRMING_PER_SEARCH * self._total), self._total / 2)
+
+    def _on(self, engine: Engine) -> Variant:
+        default = self.moves.default
+        return Variant("", engine, default.model, Settings(threads=default.settings.threads))
+
+    def _usable(self, named: Sequence[Engine]) -> Iterator[Engine]:
+        """The other engines: those that the user named, or else all that are installed and can take the model."""
+        shop, default = self.fixture.shop, self.moves.default
+        formats = [found.format for _, found in identify(default.model)]
+        for engine in named or [each for each in all_engines() if importlib.util.find_spec(each.package)]:
+            direct = shop.staging.loads_as_given(engine, default.model)
+            way = direct or any(shortest_way(each, engine.formats) for each in formats)
+            if engine.name == default.engine.name or not (way or named):
+                continue
+            if not direct and not named and self._left() < _LEAST_FOR_CONVERSION_S:
+                self.notes.append(f"{engine.name} needs a conversion, and there was no time. Name it in --engine.")
+                continue
+            try:
+                shop.check(self._on(engine))
+            except PerflabError as error:
+                if named:
+                    raise
+                self.notes.append(f"{engine.name} was left out. {error}")
+            else:
+                yield engine
+
+    def _leaders(self, lag: float) -> list[PreparedVariant]:
+        """The best on each engine that is not far behind. Where nothing holds yet, it is the engine's first."""
+        ranking, tried = self.ranking(), list(self.members.values())
+        # The default's engine goes first, for which the lossy passes were made.
+        leaders = {each.variant.engine.name: each for each in [*tried, *tried[::-1], *ranking[::-1]]}
+        return [
+            each
+            for each in leaders.values()
+            if each not in ranking or self._merit(each) <= self._merit(ranking[0]) + lag
+        ]
+
+    def _stage(self, stage: Stage, lag: float) -> None:
+        if not self.hurried:
+            leaders = self._leaders(lag)
+            self._try((variant for leader in leaders for variant in stage(leader)), leaders)
+
+    def _try(self, variants: Iterable[Variant], leaders: list[PreparedVariant]) -> None:
+        """In process runs with the leaders, so that a newcomer is measured beside what it was made from."""
+        batch: list[PreparedVariant] = []
+        for variant in variants:
+            if self._title(variant) in self._seen:
+                continue
+            if self._left() - self._reserved < self._seconds_each * (len(batch) + 1 + len(leaders)):
+                self.hurried = True
+                break
+            batch += self._enter(variant)
+            if len(batch) == _MOST_NEW:
+                self._process_run([*leaders, *batch])
+                batch = []
+        if batch:
+            self._process_run([*leaders, *batch])
+
+    @staticmethod
+    def _title(variant: Variant) -> str:
+        return ", ".join([variant.engine.name, *changes_of(variant)])
+
+    def _enter(self, variant: Variant) -> list[PreparedVariant]:
+        """The prepared variant, unless it is refused by its engine, or can't be rewritten."""
+        shop, title = self.fixture.shop, self._title(variant)
+        variant = replace(variant, name=title if self._seen else self.moves.default.name)
+        self._seen.add(title)
+        with contextlib.suppress(PerflabError):
+            shop.check(variant)
+            prepared = self.fixture.enter(variant)
+            try:
+                prepared.file = shop.file(prepared.variant)
+            except PerflabError as error:
+                self.screening.measurements.failures[variant.name] = Failure(str(error))
+            self.members[variant.name] = prepared
+            return [] if variant.name in self.screening.measurements.failures else [prepared]
+        return []
+
+    def _process_run(self, members: list[PreparedVariant], share_for_tails: float = _SHARE_FOR_TAILS) -> None:
+        failures = self.screening.measurements.failures
+        names = [name for name in dict.fromkeys(each.variant.name for each in members) if name not in failures]
+        tried = f"{len(self.members)} set-ups tried"
+        self.fixture.shop.progress.show(0.6 * (1 - self._left() / self._total), tried)
+        began = time.monotonic()
+        with self.fixture.shop.suspended():
+            self.screening.process_run(names, _MEASURE_S * len(names), share_for_tails * self._left())
+        self._seconds_each = (time.monotonic() - began) / max(1, len(names))
+
+    def _finals(self) -> None:
+        """The best few meet again in fresh processes, so that the one to be confirmed is not just the luckiest."""
+        for _ in range(_MOST_FINAL_RUNS):
+            ranking = self.ranking()
+            # Every engine has a place, since one process run's luck can lift all the set-ups of another.
+            leaders = [each for each in self._leaders(_ENGINE_LAG) if each in ranking]
+            others = [each for each in ranking if self._merit(each) <= self._merit(ranking[0]) + _FINALISTS_LAG]
+            close = list(dict.fromkeys([*ranking[:1], *leaders, *others]))[:_FINALISTS]
+            while close and self._seconds_each * len(close) > self._left():
+                close.pop()
+            if len(close) < 2:
+                return
+            self._process_run(close, _SHARE_FOR_FINAL_TAILS)

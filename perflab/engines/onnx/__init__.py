@@ -1,0 +1,1 @@
+"""What any engine that loads ONNX files needs to know of them."""

@@ -1,1 +1,0 @@
-"""`ablate`: what each pass is worth, found by switching it off."""

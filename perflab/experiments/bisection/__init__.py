@@ -1,1 +1,0 @@
-"""`bisect`: which passes are to blame for a fault."""

@@ -1,1 +1,0 @@
-"""`convert`: a conversion that is timed and checked."""

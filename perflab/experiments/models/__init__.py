@@ -1,1 +1,0 @@
-"""Models as files: finding, fetching, identifying and writing them."""

@@ -1,1 +1,0 @@
-"""`ops`: which operators cost most."""

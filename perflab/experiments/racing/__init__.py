@@ -1,1 +1,0 @@
-"""`run`, and what all races of models share."""

@@ -1,1 +1,0 @@
-"""What `size` needs to know of models."""

@@ -1,1 +1,0 @@
-"""`sweep`: a grid of races, here or on other machines."""

@@ -1,1 +1,0 @@
-"""`tune`: the fastest set-up that is still right."""

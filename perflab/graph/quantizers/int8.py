@@ -1,0 +1,26 @@
+"""Dynamic 8-bit quantisation, by onnxruntime's own tool."""
+
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from perflab.graph.passes.catalogue import PassSpec
+
+if TYPE_CHECKING:
+    import onnx
+
+
+def quantize_int8(model: "onnx.ModelProto") -> Any:
+    """Matrix products alone: quantised convolutions are often slower. The reduced range can't saturate."""
+    import onnx
+    from onnxruntime.quantization import quantize_dynamic
+
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "int8.onnx")
+        quantize_dynamic(model, path, ["MatMul"], per_channel=True, reduce_range=True, use_external_data_format=True)
+        return onnx.load(path)
+
+
+QUANTIZE_INT8 = PassSpec(
+    "quantize_int8", "8-bit weights and activations in matrix products (lossy)", quantize_int8, tolerance=0.25
+)

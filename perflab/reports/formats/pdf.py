@@ -1,0 +1,149 @@
+"""A report as an A4 PDF, with its text as text and its fonts inside."""
+
+import io
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from reportlab import platypus
+from reportlab.lib.pagesizes import A4
+from reportlab.lib.styles import ParagraphStyle
+from reportlab.lib.utils import ImageReader
+
+from perflab.core.errors import PerflabWarning
+from perflab.render import fonts
+from perflab.render.view import Flame, Image, Listing, Still, Table, View, split_code, still
+from perflab.reports.formats.pdf_fonts import BOLD, MONO, REGULAR, Lettering
+from perflab.reports.formats.pdf_tables import pdf_table
+from perflab.reports.formats.pictures import as_picture
+from perflab.reports.outline import CONCLUSION, NOTES, REPEAT, Outline
+
+_MARGIN = 46
+# A frame keeps 6 points of its own on each side.
+_WIDTH, _HEIGHT = A4[0] - 2 * _MARGIN - 12, A4[1] - 2 * _MARGIN - 60
+_GREY = "#555555"
+
+
+def _style(font: str, size: float, **others: Any) -> ParagraphStyle:
+    return ParagraphStyle(font, fontName=font, fontSize=size, leading=size * 1.4, bulletFontName=REGULAR, **others)
+
+
+_STYLES = {
+    "title": _style(BOLD, 18, spaceAfter=2),
+    "heading": _style(BOLD, 12, spaceBefore=16, spaceAfter=3, keepWithNext=True),
+    "label": _style(BOLD, 9, spaceBefore=8, spaceAfter=2, keepWithNext=True),
+    "context": _style(REGULAR, 7.5, textColor=_GREY, spaceAfter=4, keepWithNext=True),
+    "text": _style(REGULAR, 9, spaceAfter=4),
+    "finding": _style(REGULAR, 9, leftIndent=11, spaceBefore=2),
+    "faint": _style(REGULAR, 7.5, textColor=_GREY, spaceBefore=2, spaceAfter=2),
+    "code": _style(MONO, 7.5, leftIndent=8),
+}
+_STYLES["note"] = _STYLES["faint"]
+
+
+def pdf_report(outline: Outline) -> bytes:
+    lettering = Lettering(set().union(*_texts(outline), "…·"))
+    story = list(_Story(lettering).whole(outline))
+    if missing := lettering.missing:
+        shown = fonts.code_points(missing[:4]) + " and others" * (len(missing) > 4)
+        problem = (
+            f"No installed font has {shown}, so the PDF shows boxes for them. "
+            f"Install the font {fonts.advice(missing)}, and export again."
+        )
+        story.append(platypus.Paragraph(lettering.markup(problem), _STYLES["faint"]))
+        warnings.warn_explicit(problem, PerflabWarning, "perflab", 0)
+    margins = {f"{side}Margin": _MARGIN for side in ("left", "right", "top", "bottom")}
+    about = {"title": outline.title, "author": "", "subject": "", "creator": "perflab"}
+    document = platypus.SimpleDocTemplate(file := io.BytesIO(), pagesize=A4, **margins, **about)
+    document.build(story, onFirstPage=_number_page, onLaterPages=_number_page)
+    return file.getvalue()
+
+
+@dataclass(frozen=True)
+class _Story:
+    lettering: Lettering
+
+    def say(self, text: str, style: str = "text") -> list[Any]:
+        bullet = "•" if style == "finding" else None
+        parts = map(self.lettering.markup, split_code(text) if style in ("finding", "note") else [text])
+        markup = "".join(f'<font name="{MONO}">{part}</font>' if n % 2 else part for n, part in enumerate(parts))
+        return [platypus.Paragraph(markup, _STYLES[style], bullet)] if text else []
+
+    def labelled(self, label: str, text: str) -> Any:
+        markup = self.lettering.markup
+        return platypus.Paragraph(f'<font name="{BOLD}">{markup(label)}</font>: {markup(text)}', _STYLES["text"])
+
+    def whole(self, outline: Outline) -> Iterator[Any]:
+        yield from (
+            self.say(outline.title, "title") + self.say(outline.byline, "faint") + self.say(CONCLUSION, "heading")
+        )
+        for title, sentence in outline.conclusions:
+            yield from [self.labelled(title, sentence)] if outline.results[1:] else self.say(sentence)
+        yield from self.say(NOTES * bool(outline.paragraphs), "heading")
+        for lines in outline.paragraphs:
+            yield platypus.Paragraph("<br/>".join(map(self.lettering.markup, lines)), _STYLES["text"])
+        for view in outline.sections:
+            yield from self.section(view)
+        yield from self.say(REPEAT, "heading")
+        for setup in outline.setups:
+            yield from (self.labelled(*fact) for fact in setup.facts)
+            for recipe in setup.recipes:
+                yield from (
+                    self.say(recipe.title, "label") + self.say(recipe.origin, "faint") + self.code(recipe.command)
+                )
+            yield platypus.Spacer(0, 8)
+
+    def section(self, view: View) -> Iterator[Any]:
+        yield platypus.CondPageBreak(170)
+        yield from self.say(view.title, "heading") + self.say(view.context, "context") + self.say(view.lead)
+        blocks = [self.block(still(block)) for block in view.blocks]
+        findings = [self.say(finding, "finding") for finding in view.findings]
+        for part in [*blocks[:1], *findings, *blocks[1:]]:
+            yield from part
+
+    def block(self, block: Still) -> list[Any]:
+        title = self.say(block.title, "label")
+        if isinstance(block, Listing):
+            return title + self.code(block.text)
+        if isinstance(block, Image | Flame):
+            data, note = as_picture(block)
+            return title + ([_picture(data)] if data else []) + self.say(note, "faint")
+        if not block.rows:
+            return []
+        # A label that is kept with a long table would take all of it to the next page.
+        if title and len(block.rows) > 15:
+            title[0].keepWithNext = False
+            title.insert(0, platypus.CondPageBreak(100))
+        return [*title, pdf_table(block, self.lettering, _WIDTH), *self.say(block.note, "note")]
+
+    def code(self, text: str) -> list[Any]:
+        lines = (line.expandtabs(4) for line in text.splitlines())
+        indented = ("\N{NO-BREAK SPACE}" * (len(line) - len(line.lstrip())) + line.lstrip() for line in lines)
+        return [each for line in indented for each in self.say(line or "\N{NO-BREAK SPACE}", "code")]
+
+
+def _picture(data: bytes) -> Any:
+    width, height = ImageReader(io.BytesIO(data)).getSize()
+    scale = min(_WIDTH / width, _HEIGHT / height)
+    picture = platypus.Image(io.BytesIO(data), width * scale, height * scale, hAlign="LEFT")
+    picture.spaceBefore = 6
+    return picture
+
+
+def _number_page(canvas: Any, document: Any) -> None:
+    canvas.setFont(REGULAR, 7.5)
+    canvas.setFillColor(_GREY)
+    canvas.drawCentredString(A4[0] / 2, _MARGIN / 2, str(document.page))
+
+
+def _texts(outline: Outline) -> Iterator[str]:
+    yield from (outline.title, outline.notes, *(sentence for _, sentence in outline.conclusions))
+    for setup in outline.setups:
+        yield from (setup.machine, setup.versions, *(each.origin + each.command for each in setup.recipes))
+    for view in outline.sections:
+        yield from (view.title, view.context, *view.findings)
+        for block in map(still, view.blocks):
+            yield block.title + (block.text if isinstance(block, Listing) else block.note)
+            for column in block.columns if isinstance(block, Table) else ():
+                yield from (column.title, *(cell.text for cell in column.cells))

@@ -1,0 +1,1 @@
+"""Variants of a model, raced on a workload and judged."""

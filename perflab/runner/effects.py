@@ -1,0 +1,66 @@
+"""Proof that a toggle took effect: what it changed in the executed graph, or why it changed nothing."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from perflab.core.frames import TEXT
+from perflab.engines.protocol import ExecutedGraph
+from perflab.models.variants import Variant
+
+_MOST_LISTED = 6
+
+
+@dataclass(frozen=True)
+class Effect:
+    """How the graph of `variant` differs from that of `base`."""
+
+    variant: Variant
+    graph: ExecutedGraph
+    base: Variant
+    base_graph: ExecutedGraph
+
+    @property
+    def changes(self) -> list[tuple[str, int, int]]:
+        """Operator types whose count changed, with the counts before and after, largest change first."""
+        before, after = self.base_graph.operators, self.graph.operators
+        counts = [(op, before.get(op, 0), after.get(op, 0)) for op in sorted({*before, *after})]
+        return sorted((row for row in counts if row[1] != row[2]), key=lambda row: -abs(row[1] - row[2]))
+
+    def finding(self) -> str:
+        caveats = dict.fromkeys(filter(None, [self.base_graph.caveat, self.graph.caveat]))
+        return " ".join([self._difference(), *caveats])
+
+    def _difference(self) -> str:
+        lead = f"Against {self.base.name!r}, {self.variant.name!r}"
+        if self.graph.fingerprint == self.base_graph.fingerprint:
+            if self.variant.model is not self.base.model:
+                return f"{lead} has an executed graph of the same structure; the weights may differ."
+            return f"{lead} changed nothing in the executed graph{self._why_nothing()}."
+        if not self.changes:
+            return f"{lead} changed the executed graph's wiring or constants, but no operator count."
+        listed = [f"{op} {before} → {after}" for op, before, after in self.changes[:_MOST_LISTED]]
+        more = ", …" if len(self.changes) > _MOST_LISTED else ""
+        nodes = [sum(graph.operators.values()) for graph in (self.base_graph, self.graph)]
+        return f"{lead} changed the executed graph: {nodes[0]} → {nodes[1]} nodes ({', '.join(listed)}{more})."
+
+    def _why_nothing(self) -> str:
+        before = {report.name: report for report in self.base_graph.passes}
+        settings, base = self.variant.settings, self.base.settings
+        reasons = ["the engine reaches the same graph by itself"] if self.variant.passes != self.base.passes else []
+        for name in (name for name in settings.off if name not in base.off and name in before):
+            if not before[name].enabled:
+                reasons.append(f"{name} was not running anyway")
+            elif before[name].rewrites:
+                reasons.append(f"{name} fires, but other passes reach the same graph without it")
+            elif before[name].rewrites == 0:
+                reasons.append(f"{name} doesn't fire on this model")
+        for name in (name for name in settings.on if name not in base.on and name in before):
+            reasons.append(f"{name} {'was on already' if before[name].enabled else 'finds nothing to rewrite'}")
+        return f": {'; '.join(reasons)}" if reasons else ""
+
+
+def changes_table(effects: list[Effect]) -> pd.DataFrame:
+    rows = [(each.variant.name, each.base.name, *change) for each in effects for change in each.changes]
+    kinds = {"variant": TEXT, "against": TEXT, "op": TEXT, "before": "int64", "after": "int64"}
+    return pd.DataFrame(rows, columns=list(kinds)).astype(kinds)

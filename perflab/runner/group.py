@@ -1,0 +1,183 @@
+"""Starting, feeding and suspending the workers of one process run."""
+
+import contextlib
+import functools
+import math
+from collections.abc import Callable, Generator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from perflab.accuracy.comparator import Outputs
+from perflab.accuracy.comparison import Comparison
+from perflab.core.errors import PerflabError
+from perflab.core.machine import MEMORY_HEADROOM, free_memory
+from perflab.engines.server import Loaded, WorkerServer
+from perflab.models.variants import Variant
+from perflab.runner.checking.cases import Case, outputs_or_refusal
+from perflab.timing.devices import Sync
+from perflab.timing.measurements import Failure, Measurements
+from perflab.timing.process_races import Sampler
+from perflab.workers.interpreter import Interpreter
+from perflab.workers.worker import Worker, WorkerError
+from perflab.workloads.inputs.feed import Feed
+
+# Beyond this a cold start is a small part of a call, and warming would halve the rounds and spread each pair out.
+_WORTH_REWARMING_S = 0.03
+
+
+@dataclass(eq=False)
+class PreparedVariant:
+    """A variant that is ready to race, and what its workers reported: one figure a worker."""
+
+    variant: Variant
+    file: Path
+    feed: Feed
+    is_other_graph: bool = False
+    digest: str | None = None
+    threads: int | None = None
+    comparison: Comparison | None = None
+    load_s: list[float] = field(default_factory=list)
+    first_s: list[float] = field(default_factory=list)
+    peak_bytes: list[int] = field(default_factory=list)
+    figures: list[dict[str, float]] = field(default_factory=list)
+    notes: Sequence[str] = ()
+    log: str = ""
+
+    def outputs(self, cases: Sequence[Case], worker: Worker) -> list[Outputs | PerflabError | None]:
+        """On each case, in a worker that has loaded it. Its own feed stands for the first."""
+
+        def ask(values: dict[str, Any]) -> Outputs:
+            return worker.ask(WorkerServer.outputs, values)
+
+        own, spared = self.feed.values, not self.is_other_graph
+        rest = (
+            None if case.is_for_other_graphs and spared else outputs_or_refusal(ask, case, own) for case in cases[1:]
+        )
+        return [ask(own), *rest]
+
+    @property
+    def is_wrong(self) -> bool:
+        return self.comparison is not None and self.comparison.differs
+
+
+@dataclass
+class WorkerGroup:
+    """`judge` turns a member's outputs, on each of the `cases`, into a comparison. Its feed stands for the first.
+
+    It is called once for each member, if given. `concurrency` is the number of requests under way at a time.
+    Once each has `timed_loads` load times, models load side by side, which is quicker but times nothing.
+    """
+
+    members: dict[str, PreparedVariant]
+    measurements: Measurements
+    spawn: Callable[[Interpreter | None], Worker]
+    sync: Sync | None
+    judge: Callable[[PreparedVariant, list[Outputs | PerflabError | None]], Comparison] | None
+    cases: Sequence[Case] = ()
+    concurrency: int = 1
+    timed_loads: float = math.inf
+    took_turns: bool = False
+    _quickest_s: float = math.inf
+
+    def __call__(self, names: list[str]) -> Generator[dict[str, Sampler], None, None]:
+        if not self.took_turns:
+            yield from self._group(names)
+        if self.took_turns:
+            for name in names:
+                if name not in self.measurements.failures:
+                    yield from self._group([name])
+
+    def _group(self, names: list[str]) -> Generator[dict[str, Sampler], None, None]:
+        """Yield the variants loaded together, unless memory runs short on the way."""
+        with contextlib.ExitStack() as stack:
+            workers = {name: stack.enter_context(self.spawn(self.members[name].variant.python)) for name in names}
+            # Workers import side by side. Models load one at a time, because that is measured.
+            for name, worker in workers.items():
+                worker.send(WorkerServer.start, self.members[name].variant.engine)
+            for name, worker in workers.items():
+                self._attempt(name, worker.receive)
+            samplers: dict[str, Sampler] = {}
+            loaded = self._load_together(workers)
+            for name, worker in workers.items():
+                if samplers and not loaded and free_memory() < MEMORY_HEADROOM * self._expected_bytes(name):
+                    self.took_turns = True
+                    return
+                if name not in self.measurements.failures and self._load(self.members[name], worker, loaded.get(name)):
+                    samplers[name] = functools.partial(self._turn, name, worker)
+            if samplers:
+                yield samplers
+            for name in samplers.keys() - self.measurements.failures.keys():
+                workers[name].resume()
+                if peak := self._attempt(name, functools.partial(workers[name].ask, WorkerServer.peak_memory)):
+                    self.members[name].peak_bytes[-1] = peak
+                    if figures := self._attempt(name, functools.partial(workers[name].ask, WorkerServer.figures)):
+                        self.members[name].figures.append(figures)
+
+    def _load_together(self, workers: dict[str, Worker]) -> dict[str, Loaded]:
+        members = {name: self.members[name] for name in workers if name not in self.measurements.failures}
+        if any(len(each.load_s) < self.timed_loads for each in members.values()):
+            return {}
+        if free_memory() < MEMORY_HEADROOM * sum(map(self._expected_bytes, members)):
+            return {}
+        for name, prepared in members.items():
+            workers[name].send(WorkerServer.load, prepared.file, prepared.variant.settings)
+        return {name: self._attempt(name, workers[name].receive) for name in members}
+
+    def _load(self, prepared: PreparedVariant, worker: Worker, early: Loaded | None) -> bool:
+        def prepare() -> list[Outputs | PerflabError | None]:
+            loaded = early or worker.ask(WorkerServer.load, prepared.file, prepared.variant.settings)
+            try:
+                prepared.first_s.append(worker.ask(WorkerServer.feed, prepared.feed.values, self.sync))
+            except WorkerError:
+                raise
+            except PerflabError as error:
+                # After a reference run, the inputs are known to be good.
+                raise PerflabError(str(error) if self.judge else prepared.feed.explain(error)) from None
+            prepared.threads, prepared.notes = loaded.threads or None, loaded.notes
+            prepared.load_s += [] if early else [loaded.load_s]
+            prepared.peak_bytes.append(worker.ask(WorkerServer.peak_memory))
+            if self.concurrency > 1:
+                worker.ask(WorkerServer.crowd, prepared.feed.values, self.sync, self.concurrency)
+            return prepared.outputs(self.cases, worker) if unchecked else []
+
+        unchecked = self.judge is not None and prepared.comparison is None
+        outputs = self._attempt(prepared.variant.name, prepare)
+        prepared.log = worker.log()
+        if outputs is None:
+            worker.close()
+            return False
+        worker.suspend()
+        if self.judge and unchecked:
+            prepared.comparison = self.judge(prepared, outputs)
+        return True
+
+    def _turn(self, name: str, worker: Worker) -> tuple[Sequence[float], float] | None:
+        worker.resume()
+        # One choice for all, so that rivals are treated alike.
+        rewarm = not _WORTH_REWARMING_S < self._quickest_s < math.inf
+        sampled: tuple[Sequence[float], float] | None = self._attempt(
+            name, lambda: worker.ask(WorkerServer.turn, rewarm)
+        )
+        worker.suspend()
+        self._quickest_s = min([self._quickest_s, *(sampled[0] if sampled else ())])
+        return sampled
+
+    def _attempt(self, name: str, step: Callable[[], Any]) -> Any:
+        """The step's value; or None, after making its failure the variant's."""
+        try:
+            return step()
+        except PerflabError as error:
+            self.measurements.failures[name] = Failure(str(error), getattr(error, "log", ""))
+            return None
+
+    def _expected_bytes(self, name: str) -> int:
+        """The variant's own peak or, before it has been loaded once, its rivals' scaled by file size."""
+        prepared = self.members[name]
+        size = prepared.file.stat().st_size
+        guesses = [
+            max(other.peak_bytes) + 2 * max(0, size - other.file.stat().st_size)
+            for other in self.members.values()
+            if other.peak_bytes
+        ]
+        return max(prepared.peak_bytes or guesses or [3 * size])

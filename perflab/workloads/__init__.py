@@ -1,0 +1,1 @@
+"""What a model is run on: given or generated inputs, samples, and the work of a timed turn."""
