@@ -46,7 +46,7 @@ test-calls:
 test-oldest: export OTHER_VERSIONS = $(abspath $(call env,test))/python
 test-oldest: .venv-oldest/ready .venv-test/ready
 	$(call env,oldest)/python -m pytest -W error::FutureWarning $(ARGS)
-	$(call env,oldest)/python -m pytest -m system tests/test_versions.py tests/experiments/test_hub.py
+	$(call env,oldest)/python -m pytest -m system tests/test_versions.py tests/models/test_hub.py
 
 soak: export PERFLAB_SOAK = 1
 soak: .venv-ci/ready

@@ -26,7 +26,7 @@ from perflab.accuracy.comparison import DIFFER, MATCH, NOT_CHECKED, Comparison
 from perflab.accuracy.fingerprints import Fingerprint, compare_fingerprints
 from perflab.models.variants import resolve_variants
 from perflab.runner.checking.reference import Terms
-from perflab.runner.context import open_workshop
+from perflab.runner.context import open_context
 from perflab.runner.fixture import Fixture, RacePlan
 from perflab.timing.measurements import Measurements
 
@@ -66,8 +66,8 @@ class Judge:
 def _judge(subject: Subject, real: bool = False) -> Iterator[Judge]:
     inputs, shapes = (subject.real, None) if real else (None, subject.shapes)
     plan = RacePlan(subject.file, resolve_variants({"model": subject.file}, None), inputs, shapes, terms=Terms())
-    with open_workshop("run", 600) as shop:
-        yield Judge(Fixture(plan, shop))
+    with open_context("run", 600) as context:
+        yield Judge(Fixture(plan, context))
 
 
 def _log(found: Comparison, how: str = "") -> None:

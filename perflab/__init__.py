@@ -6,6 +6,7 @@ with libraries:
     import importlib
     from typing import TYPE_CHECKING, Any
 
+    from perflab.core import kinds as _kinds
     from perflab.core.interrupts import InterruptGuard
     from perflab.core.settings import own_settings
     from perflab.core.span import span
@@ -93,6 +94,7 @@ _HOMES = {
     "PerflabError": "core.errors",
     "PerflabWarning": "core.errors",
     "Profiler": "commands.profile",
+    "graph_pass": "graph.passes.catalogue",
     "Result": "core.result",
     "Tracer": "commands.trace",
     "schedule": "timeline.schedules",
@@ -105,6 +107,15 @@ def __getattr__(name: str) -> Any:
         raise AttributeError(f"module 'perflab' has no attribute {name!r}")
     with InterruptGuard(), own_settings():
         return getattr(importlib.import_module(f"perflab.{_HOMES.get(name, f'commands.{name}')}"), name)
+
+
+def _catalogue() -> _kinds.Catalogue:
+    from perflab.commands.shared import catalogue
+
+    return catalogue
+
+
+_kinds.provide(_catalogue)
 
 
 def __dir__() -> list[str]:

@@ -14,9 +14,9 @@ from pathlib import Path
 from typing import Any
 
 from perflab.commands import find_command
-from perflab.commands.shared.keeping import showing_partial_results
+from perflab.commands.shared.defining import showing_partial_results
+from perflab.commands.shared.help import command_help, overview
 from perflab.commands.syntax.definition import Command, in_program
-from perflab.commands.syntax.help import command_help, overview
 from perflab.commands.syntax.parsing import parse
 from perflab.commands.syntax.scripts import module_snippet
 from perflab.commands.syntax.words import Word

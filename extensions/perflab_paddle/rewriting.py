@@ -8,13 +8,13 @@ from pathlib import Path
 from perflab.core.span import span
 from perflab.engines.protocol import Shapes
 from perflab.graph.accounts import PassAccount, PipelineReport
-from perflab.graph.passes.catalogue import PLAN, PassSpec
+from perflab.graph.passes.catalogue import PassSpec
 from perflab_paddle import pir
 from perflab_paddle.files import copy_weights
 from perflab_paddle.fuse_reshapes import fuse_reshapes
 from perflab_paddle.inplace_views import inplace_views
 
-PASSES = ("fuse_reshapes", PLAN)
+PASSES = ("fuse_reshapes", "inplace_views")
 
 
 def rewrite(
@@ -26,9 +26,9 @@ def rewrite(
         announce(spec.name)
         nodes, began = _operators(program).total(), time.perf_counter()
         with span(spec.name, "pass"):
-            if spec.name == PLAN:
+            if spec.stage == "analysis":
                 plan = inplace_views(program, shapes)
-                rewrites = sum(decision.inplace for decision in plan.decisions)
+                rewrites = plan.in_place
             else:
                 rewrites = fuse_reshapes(program)
         seconds = time.perf_counter() - began

@@ -66,6 +66,11 @@ class Comparator:
                 )
         return comparison
 
+    def is_alike(self, outputs: Outputs) -> bool:
+        """A count of things found may differ in one model. Where every output differs by more, it is another."""
+        shapes = ((self._shapes[name], as_tensor(value).array.shape) for name, value in self.by_name(outputs).items())
+        return any(len(a) == len(b) and sum(x != y for x, y in zip(a, b, strict=True)) <= 1 for a, b in shapes)
+
     def pairs(self, outputs: Outputs) -> dict[str, str]:
         """Each of the reference's names with the other side's."""
         return pair_names(self._shapes, {name: as_tensor(value).array.shape for name, value in outputs.items()})

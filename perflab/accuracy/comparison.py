@@ -15,6 +15,7 @@ class Comparison:
     `mismatch` says which output differs, where, by how much and in how many places, if one does.
     `gaps` say why a match proves little. `notes` tell of outputs with a new name or dtype, or that one side lacks.
     `missing` names the reference's outputs that the other side lacks. All the texts are clauses.
+    `metric` is the error by the user's own measure. Where there is one, it is that which was held to the `limit`.
     """
 
     error: float = math.nan
@@ -23,6 +24,7 @@ class Comparison:
     gaps: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     missing: tuple[str, ...] = ()
+    metric: float = math.nan
 
     @property
     def status(self) -> str:
@@ -41,6 +43,10 @@ class Comparison:
         """The same, with a missing output as a mismatch."""
         lack = f"the output {self.missing[0]!r} is missing" if self.missing else ""
         return replace(self, error=math.inf, mismatch=lack) if lack else self
+
+    def without_renamings(self) -> "Comparison":
+        """Engines and converters have names of their own for outputs, which is no news."""
+        return replace(self, notes=tuple(note for note in self.notes if " is called " not in note))
 
     def on(self, case: str) -> "Comparison":
         """The same, with the mismatch placed in a case such as `with a padded mask`."""

@@ -1,4 +1,4 @@
-"""Symbols' names as a programmer wrote them. These run `Apart`: a short name can stand for gigabytes of text."""
+"""Symbols' names as a programmer wrote them. These run isolated: a short name can stand for gigabytes of text."""
 
 import re
 

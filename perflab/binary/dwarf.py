@@ -1,4 +1,4 @@
-"""Compile units from DWARF, which pyelftools reads in a process `Apart`."""
+"""Compile units from DWARF, which pyelftools reads in an isolated process."""
 
 import io
 import itertools

@@ -1,20 +1,20 @@
-"""Mach-O and PE files, which lief reads in a process `Apart`."""
+"""Mach-O and PE files, which lief reads in an isolated process."""
 
 import io
 from pathlib import Path
 
-from perflab.binary.apart import Apart, Failed
 from perflab.binary.blob import Blob, Damaged
 from perflab.binary.image import Image, check_spans
+from perflab.binary.isolation import Failed, IsolatedProcess
 from perflab.binary.macho import check_macho, macho_image
 from perflab.binary.pe import check_pe, pe_image
 
 
-def read_foreign(kind: str, blob: Blob, apart: Apart) -> Image:
+def read_foreign(kind: str, blob: Blob, isolated: IsolatedProcess) -> Image:
     # lief reads what it can of a damaged file and says nothing, so the counts are checked first.
     (check_pe if kind == "PE" else check_macho)(blob)
     try:
-        image = apart.call(_parse, kind, blob.path.absolute(), blob.start, blob.size, size=blob.size)
+        image = isolated.call(_parse, kind, blob.path.absolute(), blob.start, blob.size, size=blob.size)
     except Failed as cause:
         raise Damaged(f"lief can't read it ({cause})") from None
     if isinstance(image, Damaged):

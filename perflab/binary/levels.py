@@ -9,9 +9,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from perflab.binary.apart import Apart, Failed
 from perflab.binary.blob import Flags, Ints
 from perflab.binary.demangling import first_matches, symbol_labels
+from perflab.binary.isolation import Failed, IsolatedProcess
 from perflab.binary.mangling import Heads, read_heads
 from perflab.binary.pieces import Pieces
 from perflab.core.errors import PerflabError
@@ -39,8 +39,10 @@ class Labels:
 class Inventory:
     """Pieces, and their labels at each level as these are asked for. `notes` gathers what a reader should know."""
 
-    def __init__(self, pieces: Pieces, apart: Apart, groups: Mapping[str, str] | None = None, depth: int = 2) -> None:
-        self._pieces, self._apart, self._groups, self._depth = pieces, apart, groups or {}, depth
+    def __init__(
+        self, pieces: Pieces, isolated: IsolatedProcess, groups: Mapping[str, str] | None = None, depth: int = 2
+    ) -> None:
+        self._pieces, self._isolated, self._groups, self._depth = pieces, isolated, groups or {}, depth
         self._labels: dict[str, Labels] = {}
         self._spelt = {0: UNATTRIBUTED}
         self.notes: list[str] = []
@@ -110,7 +112,7 @@ class Inventory:
     def _spell(self, names: list[bytes]) -> list[str]:
         if any(name.startswith((b"_Z", b"_R", b"?")) for name in names):
             try:
-                return self._apart.call(symbol_labels, names, size=sum(map(len, names)))
+                return self._isolated.call(symbol_labels, names, size=sum(map(len, names)))
             except Failed:
                 self.notes.append("The demangler failed on a name, so some names are shown mangled.")
         return [name.decode(errors="replace") for name in names]
@@ -121,7 +123,7 @@ class Inventory:
         for at in range(0, len(rows), _BATCH):
             names = self.names.take(rows[at : at + _BATCH])
             try:
-                found = self._apart.call(first_matches, names.to_pylist(), patterns, size=names.nbytes)
+                found = self._isolated.call(first_matches, names.to_pylist(), patterns, size=names.nbytes)
             except Failed as cause:
                 raise PerflabError(
                     f"Can't match the groups against the names: {cause}. Try simpler patterns."

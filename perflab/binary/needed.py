@@ -8,9 +8,9 @@ from collections import Counter, deque
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from perflab.binary.apart import Apart
 from perflab.binary.blob import Blob, Damaged
 from perflab.binary.image import Linkage, as_text
+from perflab.binary.isolation import IsolatedProcess
 from perflab.binary.links import Graph, Link, Target, unneeded
 from perflab.binary.reading import linkages_of
 from perflab.core.errors import PerflabError
@@ -20,7 +20,7 @@ _USUAL = ("/lib64", "/usr/lib64", "/lib", "/usr/lib")
 _MOST_FOLDERS = 200
 
 
-def needed_graph(own: Mapping[Path, Linkage], labels: Mapping[Path, str], apart: Apart) -> Graph:
+def needed_graph(own: Mapping[Path, Linkage], labels: Mapping[Path, str], isolated: IsolatedProcess) -> Graph:
     """`own` has the input's libraries and programs, and `labels` their paths in it."""
     uses = Counter(path.name for path in own)
     names = {os.path.realpath(path): as_text(labels[path] if uses[path.name] > 1 else path.name) for path in own}
@@ -38,7 +38,7 @@ def needed_graph(own: Mapping[Path, Linkage], labels: Mapping[Path, str], apart:
         for wanted in filter(None, linkage.needed):
             key = _key(wanted, linkage), linkage.machine
             if key not in loaded:
-                found = _first_suited(_candidates(wanted, path, linkage, rpath), linkage, own, apart)
+                found = _first_suited(_candidates(wanted, path, linkage, rpath), linkage, own, isolated)
                 if key in bundled and not (found and os.path.realpath(found[0]) in names):
                     found = bundled[key], own[bundled[key]]
                 name = os.path.basename(wanted) or wanted
@@ -80,11 +80,11 @@ def _candidates(wanted: str, path: Path, linkage: Linkage, rpath: list[str]) -> 
 
 
 def _first_suited(
-    candidates: Iterator[Path], wanted: Linkage, own: Mapping[Path, Linkage], apart: Apart
+    candidates: Iterator[Path], wanted: Linkage, own: Mapping[Path, Linkage], isolated: IsolatedProcess
 ) -> tuple[Path, Linkage] | None:
     for path in filter(os.path.isfile, candidates):
         try:
-            found = [own[path]] if path in own else linkages_of(Blob.open(path), apart)
+            found = [own[path]] if path in own else linkages_of(Blob.open(path), isolated)
         except (Damaged, PerflabError):
             continue
         for each in found:

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from perflab.binary import archives, elf_tables, macho
-from perflab.binary.apart import Apart, Failed
 from perflab.binary.blob import Blob, Damaged
 from perflab.binary.dwarf import LARGEST_WALK, read_units
 from perflab.binary.elf import read_elf, read_linkage
 from perflab.binary.foreign import read_foreign
 from perflab.binary.image import HEADERS, Image, Linkage, Units
+from perflab.binary.isolation import Failed, IsolatedProcess
 from perflab.binary.pe import is_pe
 from perflab.binary.pieces import Pieces, image_pieces, joined, labelled, listed
 from perflab.core import units
@@ -30,7 +30,7 @@ _LOOKALIKES = {
 class Reading:
     """How to read, and what was learnt on the way beside the pieces."""
 
-    apart: Apart
+    isolated: IsolatedProcess
     with_units: bool = False
     debug: Path | None = None
     formats: set[str] = field(default_factory=set)
@@ -61,15 +61,17 @@ def native_pieces(blob: Blob, reading: Reading, *, alone: bool = True) -> Pieces
         raise cause.of(blob.path.name) from None
 
 
-def linkages_of(blob: Blob, apart: Apart) -> list[Linkage]:
+def linkages_of(blob: Blob, isolated: IsolatedProcess) -> list[Linkage]:
     """One for each architecture in the file."""
     kind = native_format(blob)
     if kind == "ELF":
         return [read_linkage(elf_tables.Elf.open(blob))]
     if kind == "fat":
         slices = [content for _, content in archives.fat_slices(blob)]
-        return [linkage for each in slices if native_format(each) == "Mach-O" for linkage in linkages_of(each, apart)]
-    linkage = read_foreign(kind, blob, apart).linkage if kind in ("Mach-O", "PE") else None
+        return [
+            linkage for each in slices if native_format(each) == "Mach-O" for linkage in linkages_of(each, isolated)
+        ]
+    linkage = read_foreign(kind, blob, isolated).linkage if kind in ("Mach-O", "PE") else None
     return [linkage] if linkage else []
 
 
@@ -136,10 +138,10 @@ def _thin_member(archive: Blob, name: str) -> Blob:
 
 def _image(kind: str, blob: Blob, reading: Reading) -> Pieces:
     debug = Blob.open(reading.debug) if reading.debug else None
-    image = read_elf(blob, debug) if kind == "ELF" else read_foreign(kind, blob, reading.apart)
+    image = read_elf(blob, debug) if kind == "ELF" else read_foreign(kind, blob, reading.isolated)
     found = _units(image, blob, debug, reading) if reading.with_units and kind == "ELF" else None
     if len(image.symbols.size):
-        reading.apart.start()
+        reading.isolated.start()
     pieces = image_pieces(image, blob.size, found)
     reading.formats.add(kind)
     reading.exports += image.exports
@@ -159,7 +161,7 @@ def _units(image: Image, blob: Blob, debug: Blob | None, reading: Reading) -> Un
     source = debug or blob
     try:
         place = source.path.absolute(), source.start, source.size
-        found = reading.apart.call(read_units, *place, not debug, size=source.size)
+        found = reading.isolated.call(read_units, *place, not debug, size=source.size)
     except Failed as cause:
         reading.notes.append(f"The DWARF in {source.path.name!r} can't be read, so it has no units: {cause}.")
         return None

@@ -78,7 +78,7 @@ def read_subject(
         if build:
             subject.graph = build.graph
         elif own := {file: reading.linkages[file] for file in files.values() if file in reading.linkages}:
-            subject.graph = needed_graph(own, {file: label for label, file in files.items()}, reading.apart)
+            subject.graph = needed_graph(own, {file: label for label, file in files.items()}, reading.isolated)
     return subject
 
 

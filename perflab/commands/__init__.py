@@ -1,15 +1,17 @@
-"""The commands. Each is one function, whose signature is all that the three doors know of it.
+"""The commands: a package or a module each, with a function of its name. The three doors know only its signature.
 
 These modules import what they measure with only when called, so that help is instant, and so that a
 profile of `import pandas` sees that import.
 """
 
 import importlib
+import pkgutil
 
 from perflab.commands.syntax.definition import Command, definition_of
 from perflab.core.errors import PerflabError, suggest
 
-NAMES = (
+# Help lists these first, in this order.
+_USUAL = [
     "profile",
     "trace",
     "summary",
@@ -39,7 +41,9 @@ NAMES = (
     "dashboard",
     "export",
     "example",
-)
+]
+_FOUND = {module.name for module in pkgutil.iter_modules(__path__)} - {"shared", "syntax"}
+NAMES = (*(name for name in _USUAL if name in _FOUND), *sorted(_FOUND.difference(_USUAL)))
 
 
 def find_command(name: str) -> Command:

@@ -1,8 +1,9 @@
 from typing import Annotated
 
 from perflab.commands.shared.choosing import only_one
+from perflab.commands.shared.defining import command
 from perflab.commands.syntax import readers
-from perflab.commands.syntax.definition import Option, command
+from perflab.commands.syntax.definition import Option
 from perflab.core.errors import PerflabError
 from perflab.core.result import Result
 

@@ -1,8 +1,7 @@
 from typing import TYPE_CHECKING
 
 from perflab.commands.profile.choice import Function, ProfileChoice, ProfileName, chosen_profile
-from perflab.commands.syntax.definition import command
-from perflab.core.result import relying_on
+from perflab.commands.shared.defining import command
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -13,6 +12,7 @@ def callers(function: Function = None, result: ProfileChoice = None, *, name: Pr
     """List the functions that call this one, with its time in the calls from each."""
     from perflab.profiling.profile import Profile
     from perflab.profiling.relations import relatives
+    from perflab.store.trust import relying_on
 
     with relying_on(chosen := chosen_profile(result, name)):
         return relatives(Profile.of(chosen), function, callers=True)

@@ -2,8 +2,9 @@ from collections.abc import Iterable
 from typing import Annotated
 
 from perflab.commands.shared.choosing import each_choice, only_one
+from perflab.commands.shared.defining import command
 from perflab.commands.syntax import readers
-from perflab.commands.syntax.definition import Option, command
+from perflab.commands.syntax.definition import Option
 from perflab.core.errors import PerflabError
 from perflab.core.result import Result
 

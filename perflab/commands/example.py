@@ -2,7 +2,8 @@ import os
 from pathlib import Path
 from typing import Annotated
 
-from perflab.commands.syntax.definition import Option, command
+from perflab.commands.shared.defining import command
+from perflab.commands.syntax.definition import Option
 from perflab.core.files import as_path, write_atomically
 from perflab.core.overwriting import allow_writing
 

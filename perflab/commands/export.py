@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Annotated
 
 from perflab.commands.shared.choosing import each_choice, open_results
+from perflab.commands.shared.defining import command
 from perflab.commands.syntax import readers
-from perflab.commands.syntax.definition import Option, command, in_program
+from perflab.commands.syntax.definition import Option, in_program
 from perflab.core.errors import PerflabError
 from perflab.core.files import as_path, can_be_path
 from perflab.core.notebook import current_shell

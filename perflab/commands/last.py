@@ -1,6 +1,7 @@
 from typing import Annotated
 
-from perflab.commands.syntax.definition import Option, command
+from perflab.commands.shared.defining import command
+from perflab.commands.syntax.definition import Option
 from perflab.core.result import Result
 
 

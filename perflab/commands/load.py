@@ -3,7 +3,8 @@ from collections.abc import Iterable
 from typing import Annotated
 
 from perflab.commands.shared.choosing import open_results
-from perflab.commands.syntax.definition import Option, command
+from perflab.commands.shared.defining import command
+from perflab.commands.syntax.definition import Option
 from perflab.core.errors import PerflabError
 from perflab.core.result import Result
 
@@ -27,7 +28,7 @@ def load(
     Of several results with one name, it is the latest. A file is known by its content, and its results are stored.
     A .json that holds several gives a tuple of them, unless --name picks one.
     """
-    from perflab.render.several import Several
+    from perflab.render.showing import Several
     from perflab.store.history import history
 
     if name_or_id_or_file is not None:

@@ -1,6 +1,7 @@
 from typing import TYPE_CHECKING, Annotated
 
-from perflab.commands.syntax.definition import Option, command
+from perflab.commands.shared.defining import command
+from perflab.commands.syntax.definition import Option
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -2,11 +2,12 @@ import os
 from typing import TYPE_CHECKING, Annotated
 
 from perflab.commands.shared.choosing import open_result
+from perflab.commands.shared.defining import command
 from perflab.commands.syntax import readers
-from perflab.commands.syntax.definition import Option, command
+from perflab.commands.syntax.definition import Option
 from perflab.commands.syntax.unused import refuse_unused
 from perflab.core.errors import PerflabError, suggest
-from perflab.core.result import Result, relying_on
+from perflab.core.result import Result
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -37,6 +38,7 @@ def summary(
     The tables of other results can be sorted and scaled too.
     """
     from perflab.store.history import history
+    from perflab.store.trust import relying_on
     from perflab.timeline import summary as summaries
 
     if result is not None and name is not None:

@@ -1,9 +1,11 @@
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Annotated
 
-from perflab.commands.shared.keeping import Keeper
+from perflab.commands.shared.defining import code_command
 from perflab.commands.shared.options import Budget, Margin, Name, Sync
-from perflab.commands.syntax.definition import Option, code_command
+from perflab.commands.shared.races import RACE
+from perflab.commands.syntax.definition import Option
 from perflab.core.result import Result
 from perflab.core.snippet import Snippet, title_of
 
@@ -12,6 +14,7 @@ from perflab.core.snippet import Snippet, title_of
     "%perflab time sorted(words)",
     "%%perflab time --budget 5\n# --- setup\nxs = list(range(1000))\n# --- total\nsum(xs)",
     "perflab time 'sum(range(1000))'",
+    kind=replace(RACE, view="perflab.commands.compare.view:code_view"),
 )
 async def time(
     fn: Annotated[
@@ -31,6 +34,4 @@ async def time(
     """
     from perflab.commands.compare.racing import race_code
 
-    keeper = Keeper(name)
-    await race_code("time", fn if isinstance(fn, Snippet) else {title_of(fn): fn}, budget, margin, sync, keeper)
-    return keeper.result
+    return await race_code("time", fn if isinstance(fn, Snippet) else {title_of(fn): fn}, budget, margin, sync)

@@ -1,9 +1,9 @@
 from typing import Annotated
 
 from perflab.commands.profile.choice import ProfileChoice, ProfileName, chosen_profile
-from perflab.commands.syntax.definition import Option, command
+from perflab.commands.shared.defining import command
+from perflab.commands.syntax.definition import Option
 from perflab.core.errors import PerflabError, suggest
-from perflab.core.result import relying_on
 
 PARTS = ("table", "packages", "lines", "flame", "graph", "snakeviz")
 
@@ -21,6 +21,7 @@ def view(
     """
     from perflab.commands.profile.parts import part_view
     from perflab.render.showing import Shown
+    from perflab.store.trust import relying_on
 
     if part not in PARTS:
         raise PerflabError(f"No view {part!r:.60}. {suggest(str(part), PARTS)}")

@@ -12,8 +12,8 @@ from perflab.conversion.protocol import Arrays, ExportOptions, Guard, Job
 from perflab.conversion.routes import Leg
 from perflab.core.errors import PerflabError, in_brief, summarise
 from perflab.engines.example import Example
-from perflab.engines.server import WorkerServer
 from perflab.profiling.launch import launch
+from perflab.workers.serving import resident
 from perflab.workers.worker import Worker
 
 
@@ -74,7 +74,7 @@ class Chain:
             if not workers:
                 workers.append(stack.enter_context(self.spawn()))
                 stack.callback(lambda: self.logs.append(workers[0].log()))
-            return workers[0].ask(_with_state, function, *arguments)
+            return workers[0].call(_with_state, function, *arguments)
 
         return call
 
@@ -93,5 +93,5 @@ def failure(error: BaseException, stage: str) -> PerflabError:
     return PerflabError(f"The conversion failed in the stage {stage!r}: {in_brief(summarise(error))}")
 
 
-def _with_state(host: WorkerServer, function: Callable[..., Any], *arguments: object) -> Any:
-    return function(vars(host).setdefault("state", {}), *arguments)
+def _with_state(function: Callable[..., Any], *arguments: object) -> Any:
+    return function(resident(dict), *arguments)

@@ -5,24 +5,20 @@ from __future__ import annotations
 import contextlib
 import os
 import uuid
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
-from perflab.core.errors import PerflabError, in_brief, summarise
-from perflab.core.files import naming_lost_folder
+from perflab.core.findings import Finding, as_findings
 from perflab.core.interrupts import InterruptGuard
-from perflab.core.pandas_options import usual_pandas_options
+from perflab.core.kinds import catalogue
 from perflab.core.settings import own_settings
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
-
-# pandas raises NotImplementedError, a RuntimeError, for some values of the wrong type.
-_MISREADINGS = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, AssertionError, RuntimeError)
 
 
 @dataclass(eq=False, repr=False)
@@ -30,7 +26,7 @@ class Result:
     """Tables, plus what is needed to read them.
 
     `tables` holds every table by name, the main one (`frame`) first. `meta` holds the options, versions
-    and machine as plain JSON values. `findings` are short sentences on what to look at or try.
+    and machine as plain JSON values. `findings` are short sentences on what to look at or try, each a `Finding`.
     """
 
     kind: str
@@ -40,6 +36,13 @@ class Result:
     findings: list[str] = field(default_factory=list)
     id: str = field(default_factory=lambda: uuid.uuid4().hex[:12])
     created: datetime = field(default_factory=lambda: datetime.now(UTC))
+
+    def __post_init__(self) -> None:
+        """Findings are stored as their sentences, with the kind and the weight of each in `meta`."""
+        with contextlib.suppress(KeyError, TypeError, ValueError):
+            records = zip(self.findings, self.meta["findings"], strict=True)
+            self.findings = [text if isinstance(text, Finding) else Finding(text, *rest) for text, rest in records]
+        self.findings = list(as_findings(self.findings))
 
     @property
     def frame(self) -> pd.DataFrame:
@@ -51,40 +54,37 @@ class Result:
 
         For graph passes, `part` is "memory", "operators", or a pass's name for a picture of what it changed.
         """
-        with InterruptGuard(), own_settings(), relying_on(self):
-            from perflab.render.plots import plot
-
-            return plot(self, part)
+        with InterruptGuard(), own_settings():
+            return cast("Figure", catalogue().plot(self, part))
 
     def export(self, path: str | os.PathLike[str], *, title: str | None = None, notes: str | None = None) -> Path:
         """Write a report of this result, in the format that the file's name implies."""
-        with InterruptGuard(), own_settings(), relying_on(self), naming_lost_folder("`export`"):
-            from perflab.reports.export import export
-
-            return export(path, [self], title, notes)
+        with InterruptGuard(), own_settings():
+            return cast(Path, catalogue().export(self, path, title, notes))
 
     def __repr__(self) -> str:
-        with InterruptGuard(), own_settings(), relying_on(self):
-            from perflab.render.text import to_text
-
-            return to_text(self)
+        with InterruptGuard(), own_settings():
+            return catalogue().as_text(self)
 
     def _repr_html_(self) -> str:
-        with InterruptGuard(), own_settings(), relying_on(self):
-            from perflab.render.html import to_html
-
-            return to_html(self)
+        with InterruptGuard(), own_settings():
+            return catalogue().as_html(self)
 
 
-@contextlib.contextmanager
-def relying_on(*results: Result) -> Iterator[None]:
-    """For code that takes each kind's tables and `meta` for granted. Users may change both, here or in an export."""
-    try:
-        with usual_pandas_options():
-            yield
-    except _MISREADINGS as error:
-        names = " or ".join(repr(result.name) for result in results[:4])
-        raise PerflabError(
-            f"{names} lacks what its kind of result must have: {in_brief(summarise(error))} "
-            "If it or its file was changed, use the original. If not, this is a fault in perflab."
-        ) from error
+def carry(error: BaseException, partial: Result) -> None:
+    """Send what was measured so far along with the interrupt or the error that cut it short."""
+    vars(error)["perflab_partial"] = partial
+
+
+def carried_by(error: BaseException | None) -> Result | None:
+    """A second interrupt may have taken the first one's place."""
+    return None if error is None else vars(error).get("perflab_partial") or carried_by(error.__context__)
+
+
+def extended(
+    result: Result, tables: Mapping[str, pd.DataFrame], meta: Mapping[str, Any], findings: Iterable[str] = ()
+) -> Result:
+    """A copy with more in it. Of `meta`, the `options` are merged."""
+    options = {**result.meta.get("options", {}), **meta.get("options", {})}
+    merged, more = {**result.meta, **meta, "options": options}, [*result.findings, *findings]
+    return replace(result, tables={**result.tables, **tables}, meta=merged, findings=more)

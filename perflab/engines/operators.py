@@ -11,10 +11,10 @@ from typing import Any, Protocol
 from perflab.core.errors import PerflabError
 from perflab.core.units import counted
 from perflab.engines.protocol import Engine, Settings
-from perflab.engines.server import WorkerServer
 from perflab.timeline.operator_calls import Call, NodeTotal, add_up
 from perflab.timing.devices import synchroniser
 from perflab.timing.turns import warm_again
+from perflab.workers.serving import settle
 
 WARM_UP_RUNS = 3
 
@@ -74,6 +74,8 @@ class Turns:
     def __init__(self, run: Callable[[], float]) -> None:
         self._run = run
         self.counts: list[bool] = []
+
+    def warm_up(self) -> None:
         for _ in range(WARM_UP_RUNS):
             self._once(False)
 
@@ -88,8 +90,8 @@ class Turns:
 
 
 class ProfiledTurns(Turns):
-    def __init__(self, load: Callable[[], Profiled]) -> None:
-        self._load, self._session = load, load()
+    def __init__(self, session: Profiled, load: Callable[[], Profiled]) -> None:
+        self._load, self._session = load, session
         super().__init__(self._session.run)
 
     def finish(self) -> Totals:
@@ -119,7 +121,6 @@ class ProfiledTurns(Turns):
 
 
 def prepare_turns(
-    host: WorkerServer,
     engine: Engine,
     model: Path,
     settings: Settings,
@@ -130,21 +131,10 @@ def prepare_turns(
     """With a `folder`, the profiler is on. `advice` follows the cause of a failed run."""
     if folder:
         load = functools.partial(profiler_of(engine).load(), model, settings, inputs, folder)
-        turns: Turns = ProfiledTurns(load)
+        settle(ProfiledTurns(load(), load)).warm_up()
     else:
         call, wait = engine.load(model, settings).bind(inputs), synchroniser()
         try:
-            turns = Turns(lambda: timed(lambda: (call(), wait())))
+            settle(Turns(lambda: timed(lambda: (call(), wait())))).warm_up()
         except PerflabError as error:
             raise PerflabError(f"{error}{advice}") from None
-    vars(host)["turns"] = turns
-
-
-def take_turn(host: WorkerServer, runs: int) -> list[float]:
-    turns: Turns = vars(host)["turns"]
-    return turns.take(runs)
-
-
-def finish_turns(host: WorkerServer) -> Totals:
-    turns: ProfiledTurns = vars(host)["turns"]
-    return turns.finish()

@@ -13,15 +13,8 @@ from typing import Any
 
 from perflab.core.errors import PerflabError, missing_extra, summarise
 from perflab.core.paths import without_home
-from perflab.engines.protocol import Engine, ExecutedGraph, InputSpec, Settings, Traits
-from perflab.timing.devices import Sync, synchroniser
-from perflab.timing.turns import warm_again
+from perflab.engines.protocol import Engine, ExecutedGraph, InputSpec, Session, Settings, Traits
 from perflab.workers.home import at_home
-from perflab.workloads.workload import LoadGenerator
-
-# Short turns keep the two sides of a pair close in time, and make many pairs.
-_TURN_S = 0.01
-_MOST_CALLS_A_TURN = 500
 
 
 @dataclass(frozen=True)
@@ -33,8 +26,6 @@ class Loaded:
 
 class WorkerServer:
     """Lives in a worker, and holds its engine and at most one loaded model."""
-
-    _crowd: LoadGenerator | None = None
 
     def start(self, engine: Engine) -> str:
         if engine.extra and importlib.util.find_spec(engine.package) is None:
@@ -73,8 +64,8 @@ class WorkerServer:
     def load(self, model: Path, settings: Settings) -> Loaded:
         self._loaded = model, settings
         began = time.perf_counter()
-        self._session = self._engine.load(model, settings)
-        return Loaded(time.perf_counter() - began, self._session.threads, tuple(self._session.notes))
+        self.session = self._engine.load(model, settings)
+        return Loaded(time.perf_counter() - began, self.session.threads, tuple(self.session.notes))
 
     def traits(self, model: Path) -> Traits:
         return self._engine.traits(model)
@@ -84,57 +75,32 @@ class WorkerServer:
 
     def load_perturbed(self, model: Path, perturb: Callable[[Any], Any]) -> None:
         self.unload()
-        self._session = self._engine.load_perturbed(model, perturb)
+        self.session = self._engine.load_perturbed(model, perturb)
 
     def load_strict(self, model: Path) -> bool:
         """Whether the engine has such a way to load this model."""
         self.unload()
         if (session := self._engine.load_strict(model)) is None:
             return False
-        self._session = session
+        self.session = session
         return True
 
     def notes(self) -> tuple[str, ...]:
-        return tuple(self._session.notes)
+        return tuple(self.session.notes)
 
     def unload(self) -> None:
-        vars(self).pop("_session", None)
-        vars(self).pop("_run", None)
+        vars(self).pop("session", None)
 
-    def feed(self, inputs: Mapping[str, Any], sync: Sync | None = None) -> float:
-        """Take the inputs for all later calls, and return the seconds of a first run on them."""
-        self._run = self._session.bind(inputs)
-        self._wait = synchroniser(sync)
-        self._wait()
-        self._call_s = self._call()
-        return self._call_s
-
-    def crowd(self, inputs: Mapping[str, Any], sync: Sync | None, size: int) -> None:
-        """From now on, a turn has `size` requests under way at a time."""
-        sessions = [self._session.share() or self._engine.load(*self._loaded) for _ in range(size - 1)]
-        self._crowd = LoadGenerator([self._run, *(each.bind(inputs) for each in sessions)], synchroniser(sync))
+    def another_session(self) -> Session:
+        """On the loaded model, for another thread's requests."""
+        return self.session.share() or self._engine.load(*self._loaded)
 
     def outputs(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
-        values = self._session.run(inputs)
-        return dict(zip(self._session.output_names, values, strict=True))
+        values = self.session.run(inputs)
+        return dict(zip(self.session.output_names, values, strict=True))
 
     def figures(self) -> dict[str, float]:
-        return self._session.figures()
-
-    def turn(self, rewarm: bool = True) -> tuple[list[float], float]:
-        """The seconds of each of a few calls in a row, and the CPU seconds a call."""
-        if self._crowd:
-            return self._crowd.turn()
-        if rewarm:
-            warm_again(self._call, self._call_s)
-        self._wait()
-        times: list[float] = []
-        spent, cpu = 0.0, time.process_time()
-        while spent < _TURN_S and len(times) < _MOST_CALLS_A_TURN:
-            self._call_s = self._call()
-            times.append(self._call_s)
-            spent += self._call_s
-        return times, (time.process_time() - cpu) / len(times)
+        return self.session.figures()
 
     def peak_memory(self) -> int:
         """The most resident memory that this process has held."""
@@ -146,12 +112,6 @@ class WorkerServer:
         import resource
 
         return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-
-    def _call(self) -> float:
-        began = time.perf_counter()
-        self._run()
-        self._wait()
-        return time.perf_counter() - began
 
 
 if sys.platform == "win32":

@@ -34,6 +34,10 @@ class Plan:
     decisions: list[Decision]
     applied: bool = False
 
+    @property
+    def in_place(self) -> int:
+        return sum(decision.inplace for decision in self.decisions)
+
 
 @dataclass(frozen=True)
 class PipelineReport:

@@ -1,6 +1,7 @@
 """Running passes in order, and keeping account of what each one did."""
 
 import contextlib
+import itertools
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -16,11 +17,10 @@ from perflab.graph.difference import excerpt, snapshot
 from perflab.graph.map_types import holds_map
 from perflab.graph.nodes import all_nodes, bodies
 from perflab.graph.passes.base import Counted
-from perflab.graph.passes.catalogue import PLAN, PassSpec
+from perflab.graph.passes.catalogue import PassSpec
 from perflab.graph.passes.functions import FunctionPass
-from perflab.graph.passes.inplace_views import InplaceViews, Planned
 
-# One pass opens the way for another, so the standard ones repeat until none has work left.
+# One pass opens the way for another, so the exact ones repeat until none has work left.
 _MOST_ROUNDS = 5
 
 
@@ -35,17 +35,16 @@ class Pipeline:
 
     def __call__(self, model: ir.Model) -> tuple[ir.Model, PipelineReport]:
         before, job = _operators(model), _Job(self, model)
-        repeated = [spec for spec in self.specs if spec.standard and spec.name != PLAN]
-        idle = 0
-        for spec in repeated * _MOST_ROUNDS:
-            idle = 0 if job.run(spec) else idle + 1
-            if idle == len(repeated):
-                break
-        for spec in self.specs:
-            if spec not in repeated:
-                job.run(spec)
+        plan = None
+        for stage, group in itertools.groupby(self.specs, lambda spec: spec.stage):
+            specs, idle = list(group), 0
+            for spec in specs * (_MOST_ROUNDS if stage == "exact" else 1):
+                if stage == "analysis":
+                    plan = job.analyse(spec)
+                elif (idle := 0 if job.run(spec) else idle + 1) == len(specs):
+                    break
         self.announce("")
-        return job.model, PipelineReport(job.accounts, before, _operators(job.model), job.plan)
+        return job.model, PipelineReport(job.accounts, before, _operators(job.model), plan)
 
 
 class _Job:
@@ -53,7 +52,6 @@ class _Job:
 
     def __init__(self, pipeline: Pipeline, model: ir.Model) -> None:
         self.model = model
-        self.plan: Plan | None = None
         self.accounts = {spec.name: PassAccount() for spec in pipeline.specs}
         self._pipeline = pipeline
         self._interface, self._state = _interface(model), snapshot(model)
@@ -62,20 +60,10 @@ class _Job:
 
     def run(self, spec: PassSpec) -> bool:
         """Whether the pass changed the model."""
-        self._pipeline.announce(spec.name)
-        account = self.accounts[spec.name]
-        weights = _weights(self.model)
-        try:
-            run = self._instance(spec)
-            began = self._pipeline.clock()
-            with span(spec.name, "pass"), cleaning_up(self._nodes):
-                result = run(self.model)
-            account.seconds += self._pipeline.clock() - began
-        except Exception as error:
-            raise PerflabError(f"The pass {spec.name!r} failed: {summarise(error)}") from error
+        account, weights = self.accounts[spec.name], _weights(self.model)
+        with self._running(spec) as (code, keywords), _cleaning_up(self._nodes):
+            result = (code(**keywords) if isinstance(code, type) else FunctionPass(code, **keywords))(self.model)
         self.model = result.model
-        if isinstance(result, Planned):
-            self.plan, account.rewrites = Plan(result.flow, result.decisions), result.rewrites
         if spec.standard and not result.modified:
             return False
         for value, (kind, shape) in zip(self.model.graph.outputs, self._declared, strict=False):
@@ -93,11 +81,22 @@ class _Job:
         account.picture = account.picture or excerpt(earlier, self._state)
         return rewrites > 0
 
-    def _instance(self, spec: PassSpec) -> Any:
-        if spec.name == PLAN:
-            return InplaceViews(self._pipeline.shapes)
-        code = spec.load()
-        return code() if isinstance(code, type) else FunctionPass(code)
+    def analyse(self, spec: PassSpec) -> Plan:
+        with self._running(spec) as (code, keywords):
+            plan: Plan = code(self.model, self._pipeline.shapes, **keywords)
+        self.accounts[spec.name].rewrites = plan.in_place
+        return plan
+
+    @contextlib.contextmanager
+    def _running(self, spec: PassSpec) -> Iterator[tuple[Any, Mapping[str, object]]]:
+        self._pipeline.announce(spec.name)
+        try:
+            loaded, began = spec.load(), self._pipeline.clock()
+            with span(spec.name, "pass"):
+                yield loaded
+            self.accounts[spec.name].seconds += self._pipeline.clock() - began
+        except Exception as error:
+            raise PerflabError(f"The pass {spec.name!r} failed: {summarise(error)}") from error
 
 
 def _interface(model: ir.Model) -> list[list[tuple[str | None, str]]]:
@@ -113,8 +112,8 @@ def _weights(model: ir.Model) -> int:
 
 
 @contextlib.contextmanager
-def cleaning_up(nodes: list[ir.Node]) -> Iterator[None]:
-    """Wraps a pass on the model that holds `nodes`."""
+def _cleaning_up(nodes: list[ir.Node]) -> Iterator[None]:
+    """Mends what a library's pass leaves behind in the model that holds `nodes`."""
     omitted = [value for node in nodes for value in node.outputs if not value.name]
     yield
     # Making names unique also names the outputs that were left out, which would ask the operator for them.

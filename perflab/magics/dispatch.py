@@ -5,9 +5,9 @@ from typing import Any
 
 from IPython.display import display
 
-from perflab.commands.shared.keeping import showing_partial_results
-from perflab.commands.syntax.definition import Call, calling
-from perflab.commands.syntax.help import command_help, overview
+from perflab.commands.shared.defining import calling, showing_partial_results
+from perflab.commands.shared.help import command_help, overview
+from perflab.commands.syntax.definition import Call
 from perflab.core.errors import PerflabError
 from perflab.core.notebook import name_snippet
 from perflab.core.settings import users_settings

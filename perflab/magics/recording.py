@@ -8,7 +8,8 @@ from typing import Any
 
 from IPython.display import display
 
-from perflab.commands.syntax.definition import Call, calling
+from perflab.commands.shared.defining import calling
+from perflab.commands.syntax.definition import Call
 from perflab.core.interrupts import InterruptGuard
 from perflab.core.snippet import headline
 from perflab.magics.request import read_request

@@ -2,19 +2,15 @@
 
 import contextlib
 import hashlib
-import json
 import os
-from collections.abc import Iterable
 from pathlib import Path
 
 from perflab.core.errors import PerflabError
 from perflab.engines.registry import own_engine
-from perflab.engines.server import WorkerServer
 from perflab.graph.external_data import external_files
 from perflab.graph.files import read_model
-from perflab.models.sources import label, locate
+from perflab.models.sources import label
 from perflab.models.variants import Variant
-from perflab.runner.context import Workshop
 
 
 def files_of(model: Path) -> list[Path]:
@@ -41,18 +37,6 @@ def digest_of(model: Path) -> str:
     return whole.hexdigest()
 
 
-def digests_of(variants: Iterable[Variant], shop: Workshop) -> dict[str, str]:
-    """By label, for the models that are files. A worker reads them, which keeps ONNX out of the user's process."""
-    digests = {}
-    for variant in variants:
-        if isinstance(variant.model, str | os.PathLike) and label(variant.model) not in digests:
-            with contextlib.suppress(PerflabError):
-                file = locate(variant.model, "model", shop.progress)
-                digests[label(variant.model)] = shop.read(variant, _digest, Path(str(file)))
-        digests |= library_digests(variant)
-    return digests
-
-
 def library_digests(variant: Variant) -> dict[str, str]:
     """By label, for those of the variant's libraries that can be read."""
     digests = {}
@@ -62,20 +46,3 @@ def library_digests(variant: Variant) -> dict[str, str]:
                 with file.open("rb") as stream:
                     digests[label(file)] = hashlib.file_digest(stream, "sha256").hexdigest()
     return digests
-
-
-def setup_digest(variant: Variant, file: Path, shop: Workshop) -> str | None:
-    """The same for two rows only if they ran the same file, with the same settings, on one version of one engine."""
-    with contextlib.suppress(PerflabError):
-        contents = shop.read(variant, _digest, file)
-        setup = [contents, variant.describe(), shop.versions[variant.version_key], *library_digests(variant).values()]
-        return hashlib.sha256(json.dumps(setup, sort_keys=True).encode()).hexdigest()[:16]
-    return None
-
-
-def _digest(host: WorkerServer, model: Path) -> str:
-    """A command's files don't change while it runs, so its worker reads each once."""
-    known: dict[Path, str] = vars(host).setdefault("digests", {})
-    if model not in known:
-        known[model] = digest_of(model)
-    return known[model]

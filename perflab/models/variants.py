@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from perflab.core import checks, limits
@@ -10,7 +10,8 @@ from perflab.core.environment import version_key
 from perflab.core.errors import PerflabError, suggest
 from perflab.core.paths import without_home
 from perflab.engines.protocol import Engine, InputSpec, Settings, Shapes
-from perflab.engines.registry import find_engine, own_engine
+from perflab.engines.registry import find_engine, lent_to_guests, own_engine
+from perflab.graph.passes.catalogue import PassSpec, catalogue
 from perflab.graph.passes.choice import pass_names, split_by_owner
 from perflab.models.written import model_of
 from perflab.workers.interpreter import Interpreter, find_interpreter
@@ -24,7 +25,7 @@ _ENGINES_OWN = ("on", "off", "level", "options", "python")
 class Variant:
     """`model` is as the user gave it. `passes` are perflab's, and run on it before the engine sees it.
 
-    `python` is where its workers run, if not in perflab's own environment.
+    `python` is where its workers run, if not in perflab's own environment. `calibration` has the user's own inputs.
     """
 
     name: str
@@ -34,6 +35,13 @@ class Variant:
     passes: tuple[str, ...] = ()
     passes_off: tuple[str, ...] = ()
     python: Interpreter | None = None
+    calibration: Sequence[Mapping[str, Any]] = field(default=(), repr=False, compare=False)
+
+    @property
+    def specs(self) -> list[PassSpec]:
+        """Its passes, each with its configuration."""
+        known = catalogue()
+        return [known[name].configured(self.engine.name, self.calibration) for name in self.passes]
 
     @property
     def version_key(self) -> str:
@@ -100,18 +108,20 @@ def resolve_variants(common: Mapping[str, Any], variants: object) -> list[Varian
     return resolved
 
 
-def one_variant(
+def variants_of(
+    variants: object,
     model: object,
-    engine: object,
-    on: object,
-    off: object,
-    threads: object,
-    level: object,
-    options: object,
+    engine: object = None,
+    on: object = (),
+    off: object = (),
+    threads: object = None,
+    level: object = None,
+    options: object = None,
     python: object = None,
-) -> Variant:
+) -> list[Variant]:
+    """As `resolve_variants`, from a command's arguments."""
     given = {"model": model, "engine": engine, "on": on, "off": off, "python": python}
-    return resolve_variants(given | {"threads": threads, "level": level, "options": options}, None)[0]
+    return resolve_variants(given | {"threads": threads, "level": level, "options": options}, variants)
 
 
 def _resolve(name: str, common: Mapping[str, Any], own: object) -> Variant:
@@ -140,7 +150,7 @@ def _resolve(name: str, common: Mapping[str, Any], own: object) -> Variant:
     (ours_on, on), (ours_off, off) = (split_by_owner(names, engine.pass_names()) for names in (on, off))
     options = {**libraries, **_options(merged.get("options"))}
     settings = Settings(on, off, threads, _level(merged.get("level"), engine), options)
-    python = None if merged.get("python") is None else find_interpreter(merged["python"])
+    python = None if merged.get("python") is None else find_interpreter(merged["python"], lent_to_guests())
     return Variant(name, engine.with_libraries(options), model_of(merged["model"]), settings, ours_on, ours_off, python)
 
 

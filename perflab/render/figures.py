@@ -15,7 +15,10 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 
 from perflab.core import units
+from perflab.core.errors import PerflabError
 from perflab.core.interrupts import InterruptGuard
+from perflab.core.kinds import kind_named
+from perflab.core.result import Result
 from perflab.core.settings import own_settings
 from perflab.core.text import clipped
 from perflab.render import fonts
@@ -111,4 +114,15 @@ def bar_figure(names: list[str], values: list[float], title: str, unit: str = "s
     axes.set_xlabel(f"{title} ({unit})")
     name_rows(axes, names, lines=1)
     tidy(axes)
+    return figure
+
+
+@own_style()
+def figure_of(result: Result, part: str | None = None) -> Figure:
+    kind = kind_named(result.kind)
+    if part is not None and not kind.plot_part:
+        raise PerflabError(f"This result has no picture of {part!r}. Call plot() with no argument.")
+    if not kind.plot:
+        raise PerflabError(f"There is no plot for a {result.kind!r} result.")
+    figure: Figure = kind.load(kind.plot)(result) if part is None else kind.load(kind.plot_part)(result, part)
     return figure

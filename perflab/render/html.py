@@ -5,14 +5,8 @@ An interactive piece starts hidden, and takes its fallback's place only if its f
 Text takes the page's colour and fills are translucent, which suits light and dark themes alike.
 """
 
-from perflab.core.result import Result
 from perflab.render.templating import templates
 from perflab.render.view import View
-from perflab.render.views import view_of
-
-
-def to_html(result: Result) -> str:
-    return view_as_html(view_of(result))
 
 
 def view_as_html(view: View) -> str:

@@ -5,17 +5,11 @@ import textwrap
 import unicodedata
 
 from perflab.core import units
-from perflab.core.result import Result
 from perflab.render.view import Flame, Image, Listing, Still, Table, View, still
-from perflab.render.views import view_of
 
 _WIDTH = 110
 _NARROWEST_BRANCH = 0.02
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
-
-
-def to_text(result: Result) -> str:
-    return view_as_text(view_of(result))
 
 
 def view_as_text(view: View) -> str:

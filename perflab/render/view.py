@@ -6,8 +6,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from perflab.core.result import Result
-
 Tone = Literal["good", "bad", "doubt", "plain"]
 
 
@@ -125,11 +123,6 @@ def still(block: Block) -> Still:
 def split_code(text: str) -> list[str]:
     """A finding or a note as prose and what stands between backticks, in turns."""
     return re.split(r"(?<![\w`])`([^`]+)`(?![\w`])", text)
-
-
-def topic(result: Result) -> str:
-    """What picks a result's view and plot: its kind or, for a diff, the likes of `diff of profile`."""
-    return f"diff of {result.meta.get('of')}" if result.kind == "diff" else result.kind
 
 
 class Layout(NamedTuple):

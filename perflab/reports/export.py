@@ -1,5 +1,6 @@
 """Writing results to a file, in the format that its name implies."""
 
+import functools
 import gzip
 import importlib.util
 import os
@@ -7,15 +8,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from perflab.commands.profile.snakeviz import snakeviz_page
 from perflab.core.errors import PerflabError, missing_extra
 from perflab.core.files import as_path, write_atomically
+from perflab.core.kinds import catalogue
 from perflab.core.overwriting import allow_report
-from perflab.core.result import Result, relying_on
+from perflab.core.result import Result
 from perflab.core.text import whole_text
-from perflab.profiling import callgraph
-from perflab.profiling.formats import folded_writing, pprof, pstats, speedscope
-from perflab.profiling.profile import Profile
 from perflab.reports.announcing import announce
 from perflab.reports.formats import json_format
 from perflab.reports.formats.html import html_report
@@ -24,8 +22,7 @@ from perflab.reports.formats.spreadsheets import csv_table, parquet_table
 from perflab.reports.formats.workbook import workbook
 from perflab.reports.outline import Outline
 from perflab.reports.privacy import for_sending
-from perflab.timeline.own_format import chrome_json
-from perflab.timeline.perfetto import perfetto_bytes
+from perflab.store.trust import relying_on
 
 
 @dataclass(frozen=True)
@@ -64,8 +61,7 @@ def _latex(outline: Outline) -> str:
     return latex_report(outline)
 
 
-# The longest ending that fits decides. Any may be followed by .gz.
-_FORMATS: dict[str, Report | Illustrated | Single] = {
+_REPORTS: dict[str, Report | Illustrated] = {
     ".html": Report(html_report),
     ".htm": Report(html_report),
     ".md": Illustrated(markdown_report),
@@ -76,19 +72,6 @@ _FORMATS: dict[str, Report | Illustrated | Single] = {
     ".csv": Report(lambda outline: csv_table(outline.results)),
     ".parquet": Report(lambda outline: parquet_table(outline.results)),
     ".json": Report(lambda outline: json_format.write(outline.results, outline.title, outline.notes)),
-    ".trace.json": Single(chrome_json, ("trace",)),
-    ".pftrace": Single(perfetto_bytes, ("trace",)),
-    ".perfetto-trace": Single(perfetto_bytes, ("trace",)),
-    ".prof": Single(pstats.write, ("profile",)),
-    ".pstats": Single(pstats.write, ("profile",)),
-    ".speedscope.json": Single(speedscope.write, ("profile",)),
-    ".folded": Single(folded_writing.write, ("profile",)),
-    ".collapsed": Single(folded_writing.write, ("profile",)),
-    ".pprof": Single(pprof.write, ("profile",)),
-    ".pb": Single(pprof.write, ("profile",)),
-    ".dot": Single(callgraph.to_dot, ("profile",)),
-    ".svg": Single(callgraph.to_svg, ("profile",)),
-    ".snakeviz.html": Single(lambda result: snakeviz_page(Profile.of(result)), ("profile",)),
 }
 
 
@@ -107,7 +90,7 @@ def export(
     if not results:
         raise PerflabError("There are no results to export.")
     allow_report(target)
-    form, pictures = _FORMATS[ending], dict[str, bytes]()
+    form, pictures = _formats()[ending], dict[str, bytes]()
     with relying_on(*results):
         results = for_sending([_choose(results, form.kinds, ending, named)] if isinstance(form, Single) else results)
     outline = Outline(results, _text(title, "title").strip() or "perflab report", _text(notes, "notes"))
@@ -130,7 +113,7 @@ def export(
 
 def kinds_held(path: str | os.PathLike[str]) -> tuple[str, ...]:
     """The kinds of result that the file's format is for, if it isn't for all."""
-    form = _FORMATS[_ending(as_path(path, "file to write"))]
+    form = _formats()[_ending(as_path(path, "file to write"))]
     return form.kinds if isinstance(form, Single) else ()
 
 
@@ -139,11 +122,20 @@ def holds_text(path: str | os.PathLike[str]) -> bool:
     return not kinds_held(path) and _ending(as_path(path, "file to write")) not in (".csv", ".parquet")
 
 
+@functools.cache
+def _formats() -> dict[str, Report | Illustrated | Single]:
+    """The longest ending that fits decides. Any may be followed by .gz."""
+    formats: dict[str, Report | Illustrated | Single] = dict(_REPORTS)
+    for name, kind in catalogue().all_kinds().items():
+        formats |= {ending: Single(write, (name,)) for ending, write in (kind.load(kind.writers) or {}).items()}
+    return formats
+
+
 def _ending(target: Path) -> str:
     name = target.name.lower()
-    ending = max((each for each in _FORMATS if name.removesuffix(".gz").endswith(each)), key=len, default=None)
+    ending = max((each for each in _formats() if name.removesuffix(".gz").endswith(each)), key=len, default=None)
     if ending is None:
-        raise PerflabError(f"Can't tell a format from the name {target.name!r}. End it in {', '.join(_FORMATS)}.")
+        raise PerflabError(f"Can't tell a format from the name {target.name!r}. End it in {', '.join(_formats())}.")
     return ending
 
 

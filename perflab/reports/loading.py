@@ -6,13 +6,9 @@ from pathlib import Path
 
 from perflab.core.document import Document
 from perflab.core.errors import PerflabError
+from perflab.core.kinds import catalogue
 from perflab.core.result import Result
-from perflab.profiling.formats import folded, pstats, speedscope
-from perflab.profiling.formats.reading import as_profile
 from perflab.reports.formats import json_format
-from perflab.timeline.chrome_json import is_chrome_trace
-from perflab.timeline.files import read_traces
-from perflab.timeline.perfetto_reader import is_perfetto_trace
 
 
 @dataclass(frozen=True)
@@ -27,16 +23,6 @@ class Reader:
 
 class UnknownFormatError(PerflabError):
     """No reader recognises the file."""
-
-
-# The first that recognises a file reads it.
-_READERS = [
-    Reader("Chrome trace", is_chrome_trace, read_traces, merges=True),
-    Reader("Perfetto trace", is_perfetto_trace, read_traces, merges=True),
-    Reader("pstats", pstats.recognises, as_profile(pstats.read), merges=True),
-    Reader("speedscope", speedscope.recognises, as_profile(speedscope.read), merges=True),
-    Reader("folded stacks", folded.recognises, as_profile(folded.read), merges=True),
-]
 
 
 def load_files(paths: list[Path]) -> list[Result]:
@@ -68,8 +54,11 @@ def _merge(documents: list[Document]) -> Result:
 def _reader_of(document: Document) -> Reader:
     if not document.data:
         raise UnknownFormatError(f"{document.name!r} is empty.")
-    for reader in _READERS:
+    # The first that recognises a file reads it. A trace has the surest marks, and folded stacks have none.
+    kinds = reversed(catalogue().all_kinds().values())
+    readers: list[Reader] = [reader for kind in kinds for reader in kind.load(kind.readers) or ()]
+    for reader in readers:
         if reader.recognises(document):
             return reader
-    titles = ", ".join([*(reader.title for reader in _READERS), "perflab's JSON"])
+    titles = ", ".join([*(reader.title for reader in readers), "perflab's JSON"])
     raise UnknownFormatError(f"{document.name!r} is in none of the formats that `load` opens: {titles}.")

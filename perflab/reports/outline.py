@@ -6,6 +6,7 @@ from typing import Any
 
 from perflab.core import units
 from perflab.core.errors import PerflabError
+from perflab.core.kinds import kind_named
 from perflab.core.result import Result
 from perflab.render.view import Flame, Image, View, still
 from perflab.render.views import view_of
@@ -101,19 +102,17 @@ def _illustrated(result: Result, view: View) -> View:
         return view
     if "samples" in result.frame and not result.frame["samples"].any():
         return view
-    from perflab.commands.optimize.plot import graph_parts
-
-    parts: list[str | None] = [*graph_parts(result)[:3]] if result.kind == "optimize" else [None]
+    kind = kind_named(result.kind)
+    parts: list[str | None] = kind.load(kind.report_parts)(result) if kind.report_parts else [None]
     pictures = [picture for part in parts if (picture := _picture(result, part))]
     return replace(view, blocks=[*view.blocks[:1], *pictures, *view.blocks[1:]])
 
 
 def _picture(result: Result, part: str | None) -> Image | None:
-    from perflab.render.figures import PRINT_DPI, quiet_png
-    from perflab.render.plots import plot
+    from perflab.render.figures import PRINT_DPI, figure_of, quiet_png
 
     try:
-        figure = plot(result, part)
+        figure = figure_of(result, part)
     except PerflabError:
         return None  # Not every kind has a plot.
     return Image("", lambda: quiet_png(figure, PRINT_DPI))

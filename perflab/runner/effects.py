@@ -1,5 +1,6 @@
 """Proof that a toggle took effect: what it changed in the executed graph, or why it changed nothing."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import pandas as pd
@@ -60,7 +61,7 @@ class Effect:
         return f": {'; '.join(reasons)}" if reasons else ""
 
 
-def changes_table(effects: list[Effect]) -> pd.DataFrame:
+def changes_table(effects: Iterable[Effect]) -> pd.DataFrame:
     rows = [(each.variant.name, each.base.name, *change) for each in effects for change in each.changes]
     kinds = {"variant": TEXT, "against": TEXT, "op": TEXT, "before": "int64", "after": "int64"}
     return pd.DataFrame(rows, columns=list(kinds)).astype(kinds)

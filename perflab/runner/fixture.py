@@ -1,35 +1,36 @@
 """What the variants of an experiment share: their inputs, and the outputs that they are held to."""
 
 import dataclasses
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import pandas as pd
 
-from perflab.accuracy.comparator import Comparator, Outputs
+from perflab.accuracy.comparator import Outputs
 from perflab.accuracy.comparison import Comparison
 from perflab.accuracy.fingerprints import fingerprints_table
-from perflab.accuracy.tensors import as_tensor
 from perflab.core import checks
 from perflab.core.errors import PerflabError
 from perflab.core.snippet import require_callable
 from perflab.engines.protocol import Engine, Settings
 from perflab.engines.registry import own_engine
-from perflab.graph.passes.catalogue import catalogue
 from perflab.models.staging import model_key
 from perflab.models.variants import Variant
 from perflab.models.written import model_of
 from perflab.runner.checking.probes import with_own_branches, with_true_float16
 from perflab.runner.checking.reference import NO_CHECK, Reference, Terms, reference_of
-from perflab.runner.checking.sources import FileSource, source_of
-from perflab.runner.context import Workshop
+from perflab.runner.checking.sources import FileSource, Source, source_of
+from perflab.runner.context import Context
 from perflab.runner.group import PreparedVariant, WorkerGroup
 from perflab.timing.devices import Sync
 from perflab.timing.measurements import Measurements
 from perflab.timing.verdicts import checked_margin
 from perflab.workloads.inputs.feed import Feed, make_feed
 from perflab.workloads.inputs.shapes import dimension_names, shapes_of
-from perflab.workloads.samples import sample_feeds
+from perflab.workloads.samples import sample_feeds, users_own
+from perflab.workloads.workload import Calls, Workload
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,10 @@ class RacePlan:
     terms: Terms | None = None
     sync: Sync | None = None
     samples: Sequence[object] = ()
+    concurrency: int = 1
+
+    def workload(self, feed: Feed) -> Workload:
+        return Calls([feed.values], self.sync, self.concurrency)
 
 
 def checked_plan(given: RacePlan) -> RacePlan:
@@ -59,89 +64,108 @@ def checked_plan(given: RacePlan) -> RacePlan:
     )
 
 
-class Fixture:
-    """Making one stages and checks the plan's variants. Others may be entered too, unchecked."""
+def prepare_fixture(plan: RacePlan, context: Context) -> "Fixture":
+    """Stage and check the plan's variants, and run the reference. Others may be entered later, unchecked."""
+    cache, original = context.cache, Variant("the model", _reference_engine(plan), plan.model, Settings())
+    plan = dataclasses.replace(plan, inputs=cache.staging.offer(plan.model, plan.inputs, plan.shapes))
+    for variant in (original, *plan.variants):
+        cache.source(variant)
+    for variant in plan.variants:
+        cache.check(variant)
+    if plan.terms is None:
+        # With no reference to run, the model's engine need only be installed where the variants run.
+        alike = (each for each in plan.variants if cache.source(each) == cache.source(original) and each.python)
+        return Fixture(
+            plan, context, original, make_feed(cache.inputs(next(alike, original)), plan.inputs, plan.shapes)
+        )
+    specs = cache.inputs(original)
+    samples = sample_feeds(plan.samples, plan.model, specs, cache.staging.lives(plan.model), context.progress)
+    source = source_of(original, context)
+    reference = reference_of(source, context.progress, specs, plan.inputs, plan.shapes, plan.terms, samples)
+    reference.refuse_if_random("time")
+    if plan.terms.metric:
+        plan.terms.metric.refuse_if_no_error(reference.outputs)
+    return Fixture(plan, context, original, reference.feed, reference, source, samples)
 
-    def __init__(self, plan: RacePlan, shop: Workshop) -> None:
-        self.original = Variant("the model", _reference_engine(plan), plan.model, Settings())
-        self.plan = plan = dataclasses.replace(plan, inputs=shop.staging.offer(plan.model, plan.inputs, plan.shapes))
-        self.shop = shop
-        for variant in (self.original, *plan.variants):
-            shop.source(variant)
-        for variant in plan.variants:
-            shop.check(variant)
-        self.reference: Reference | None = None
-        if plan.terms is None:
-            # With no reference to run, the model's engine need only be installed where the variants run.
-            alike = (each for each in plan.variants if shop.source(each) == shop.source(self.original) and each.python)
-            self.feed = make_feed(shop.inputs(next(alike, self.original)), plan.inputs, plan.shapes)
-        else:
-            specs = shop.inputs(self.original)
-            samples = sample_feeds(plan.samples, plan.model, specs, shop)
-            self._source = source_of(shop, self.original)
-            self.reference = reference_of(self._source, shop, specs, plan.inputs, plan.shapes, plan.terms, samples)
-            self.reference.refuse_if_random("time")
-            self.feed = self.reference.feed
-        self._feeds = {shop.source(self.original): self.feed}
+
+@dataclass
+class Fixture:
+    """`original` is the model as it was given, and `source` where its outputs come from."""
+
+    plan: RacePlan
+    context: Context
+    original: Variant
+    feed: Feed
+    reference: Reference | None = None
+    source: Source | None = None
+    samples: Sequence[Feed] = ()
+    _feeds: dict[Path, Feed] = dataclasses.field(default_factory=dict)
 
     def enter(self, variant: Variant) -> PreparedVariant:
         """Give the variant its inputs. Its file is the one before perflab's passes."""
-        file = self.shop.source(variant)
-        if file not in self._feeds:
-            self._feeds[file] = self._for_other(variant) if self._is_other(variant) else self._for_converted(variant)
+        cache = self.context.cache
+        if (file := cache.source(variant)) not in self._feeds:
+            self._feeds[file] = self._feed_for(variant)
         feed = self._feeds[file]
         other_graph = bool(self._is_other(variant) or variant.passes) and not variant.settings.options.get("static")
-        return PreparedVariant(
-            variant.at_shapes(shapes_of(feed.values), self.shop.inputs(variant)), file, feed, other_graph
-        )
+        variant = variant.at_shapes(shapes_of(feed.values), cache.inputs(variant))
+        variant = dataclasses.replace(variant, calibration=users_own(self.samples or [feed]))
+        return PreparedVariant(variant, file, feed, other_graph)
 
     def ready(self, variant: Variant) -> PreparedVariant:
         """As `enter`, with the file after perflab's passes."""
         prepared = self.enter(variant)
-        prepared.file = self.shop.file(prepared.variant)
+        prepared.file = self.context.cache.file(prepared.variant)
         return prepared
 
-    def group(self, members: dict[str, PreparedVariant], measurements: Measurements) -> WorkerGroup:
+    def group(
+        self, members: dict[str, PreparedVariant], measurements: Measurements, timed_loads: float = math.inf
+    ) -> WorkerGroup:
         judge, cases = (self.judge, self.reference.cases) if self.reference else (None, [])
-        return WorkerGroup(members, measurements, self.shop.spawn, self.plan.sync, judge, cases)
+        measurements.phase, spawn = self.plan.workload(self.feed).phase, self.context.pool.spawn
+        return WorkerGroup(members, measurements, spawn, self.plan.workload, judge, cases, timed_loads)
 
     def fingerprints(self) -> pd.DataFrame:
         """By which `check` compares later outputs with these. Take them before the race, with a spare worker."""
-        self.shop.progress.show(0, "measuring the reference's rounding")
+        self.context.progress.show(0, "measuring the reference's rounding")
         return fingerprints_table(self.reference.fingerprints() if self.reference else [])
 
     def judge(self, prepared: PreparedVariant, outputs: Sequence[Outputs | PerflabError | None]) -> Comparison:
         """`outputs` are those on each of the reference's cases."""
-        reference, variant = self.reference, prepared.variant
+        reference, variant, pool = self.reference, prepared.variant, self.context.pool
         assert reference is not None
         assert isinstance(outputs[0], Mapping)
-        if isinstance(self._source, FileSource):
-            self._source.racing = True
-        is_other, as_given = self._is_other(variant), self.shop.source(variant) == self.shop.source(self.original)
-        if is_other and not reference.terms.needs_all and not _has_like_outputs(reference.comparators[0], outputs[0]):
+        if isinstance(self.source, FileSource):
+            self.source.racing = True
+        is_other = self._is_other(variant)
+        if is_other and not reference.terms.needs_all and not reference.comparators[0].is_alike(outputs[0]):
             raise _another_model(variant, "Its outputs differ in number or shape.")
-        found = reference.judge(outputs, fixed_shapes=not as_given or bool(variant.settings.options.get("static")))
-        if is_other or not all(catalogue()[name].standard for name in variant.passes):
-            found = with_true_float16(found, prepared.file, reference, self.shop, variant.engine.libraries)
-            return (
-                with_own_branches(found, prepared.file, reference, self.shop, variant.engine.libraries)
-                if is_other
-                else found
+        found = reference.judge(outputs, not self._as_given(variant) or bool(variant.settings.options.get("static")))
+        if is_other or not all(spec.standard for spec in variant.specs):
+            found = with_true_float16(found, prepared.file, reference, pool, variant.engine.libraries)
+        else:
+            found = found.without_renamings()
+        if is_other:
+            found = with_own_branches(
+                found, prepared.file, reference, pool, variant.engine.libraries, self.context.folder
             )
-        # Engines and converters have names of their own for outputs, which is no news.
-        return dataclasses.replace(found, notes=tuple(note for note in found.notes if " is called " not in note))
+        return reference.by_metric(found, outputs)
 
     def _is_other(self, variant: Variant) -> bool:
         return model_key(variant.model) != model_key(self.plan.model)
 
-    def _for_converted(self, variant: Variant) -> Feed:
-        """A converter may drop an input that the model never reads."""
-        taken = {spec.name for spec in self.shop.inputs(variant)}
-        return dataclasses.replace(self.feed, values={k: v for k, v in self.feed.values.items() if k in taken})
+    def _as_given(self, variant: Variant) -> bool:
+        return self.context.cache.source(variant) == self.context.cache.source(self.original)
 
-    def _for_other(self, variant: Variant) -> Feed:
+    def _feed_for(self, variant: Variant) -> Feed:
         """Another model gets the same inputs. Unchecked, it may have generated ones of its own."""
-        plan, specs = self.plan, self.shop.inputs(variant)
+        if self._as_given(variant):
+            return self.feed
+        plan, specs = self.plan, self.context.cache.inputs(variant)
+        if not self._is_other(variant):
+            # A converter may drop an input that the model never reads.
+            taken = {spec.name for spec in specs}
+            return dataclasses.replace(self.feed, values={k: v for k, v in self.feed.values.items() if k in taken})
         if plan.terms is None and plan.inputs is None:
             known = {"", *(spec.name for spec in specs), *dimension_names(specs)}
             given = plan.shapes.items() if isinstance(plan.shapes, Mapping) else ()
@@ -161,13 +185,6 @@ def _reference_engine(plan: RacePlan) -> Engine:
     alike = (each for each in plan.variants if model_key(each.model) == model_key(plan.model))
     named = (each.engine for each in alike if each.engine.name == engine.name and each.engine.libraries)
     return next(named, engine)
-
-
-def _has_like_outputs(comparator: Comparator, outputs: Outputs) -> bool:
-    """A count of things found may differ in one model. Where every output differs by more, it is another."""
-    ours = {name: as_tensor(value).array.shape for name, value in comparator.outputs.items()}
-    shapes = ((ours[name], as_tensor(value).array.shape) for name, value in comparator.by_name(outputs).items())
-    return any(len(a) == len(b) and sum(x != y for x, y in zip(a, b, strict=True)) <= 1 for a, b in shapes)
 
 
 def _another_model(variant: Variant, evidence: str) -> PerflabError:

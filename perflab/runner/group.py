@@ -15,12 +15,13 @@ from perflab.core.machine import MEMORY_HEADROOM, free_memory
 from perflab.engines.server import Loaded, WorkerServer
 from perflab.models.variants import Variant
 from perflab.runner.checking.cases import Case, outputs_or_refusal
-from perflab.timing.devices import Sync
 from perflab.timing.measurements import Failure, Measurements
 from perflab.timing.process_races import Sampler
+from perflab.timing.turns import Timing
 from perflab.workers.interpreter import Interpreter
 from perflab.workers.worker import Worker, WorkerError
 from perflab.workloads.inputs.feed import Feed
+from perflab.workloads.workload import Workload, start_workload
 
 # Beyond this a cold start is a small part of a call, and warming would halve the rounds and spread each pair out.
 _WORTH_REWARMING_S = 0.03
@@ -65,17 +66,16 @@ class PreparedVariant:
 class WorkerGroup:
     """`judge` turns a member's outputs, on each of the `cases`, into a comparison. Its feed stands for the first.
 
-    It is called once for each member, if given. `concurrency` is the number of requests under way at a time.
+    It is called once for each member, if given. `workload` gives what is timed, from a member's feed.
     Once each has `timed_loads` load times, models load side by side, which is quicker but times nothing.
     """
 
     members: dict[str, PreparedVariant]
     measurements: Measurements
     spawn: Callable[[Interpreter | None], Worker]
-    sync: Sync | None
+    workload: Callable[[Feed], Workload]
     judge: Callable[[PreparedVariant, list[Outputs | PerflabError | None]], Comparison] | None
     cases: Sequence[Case] = ()
-    concurrency: int = 1
     timed_loads: float = math.inf
     took_turns: bool = False
     _quickest_s: float = math.inf
@@ -104,7 +104,9 @@ class WorkerGroup:
                     self.took_turns = True
                     return
                 if name not in self.measurements.failures and self._load(self.members[name], worker, loaded.get(name)):
-                    samplers[name] = functools.partial(self._turn, name, worker)
+                    samplers[name] = functools.partial(
+                        self._turn, name, worker, self.workload(self.members[name].feed).cases
+                    )
             if samplers:
                 yield samplers
             for name in samplers.keys() - self.measurements.failures.keys():
@@ -128,7 +130,7 @@ class WorkerGroup:
         def prepare() -> list[Outputs | PerflabError | None]:
             loaded = early or worker.ask(WorkerServer.load, prepared.file, prepared.variant.settings)
             try:
-                prepared.first_s.append(worker.ask(WorkerServer.feed, prepared.feed.values, self.sync))
+                prepared.first_s.append(worker.call(start_workload, self.workload(prepared.feed)))
             except WorkerError:
                 raise
             except PerflabError as error:
@@ -137,8 +139,6 @@ class WorkerGroup:
             prepared.threads, prepared.notes = loaded.threads or None, loaded.notes
             prepared.load_s += [] if early else [loaded.load_s]
             prepared.peak_bytes.append(worker.ask(WorkerServer.peak_memory))
-            if self.concurrency > 1:
-                worker.ask(WorkerServer.crowd, prepared.feed.values, self.sync, self.concurrency)
             return prepared.outputs(self.cases, worker) if unchecked else []
 
         unchecked = self.judge is not None and prepared.comparison is None
@@ -152,16 +152,14 @@ class WorkerGroup:
             prepared.comparison = self.judge(prepared, outputs)
         return True
 
-    def _turn(self, name: str, worker: Worker) -> tuple[Sequence[float], float] | None:
+    def _turn(self, name: str, worker: Worker, cases: int, round: int) -> list[Timing] | None:
         worker.resume()
         # One choice for all, so that rivals are treated alike.
         rewarm = not _WORTH_REWARMING_S < self._quickest_s < math.inf
-        sampled: tuple[Sequence[float], float] | None = self._attempt(
-            name, lambda: worker.ask(WorkerServer.turn, rewarm)
-        )
+        timings: list[Timing] | None = self._attempt(name, lambda: worker.ask(Workload.turn, round % cases, rewarm))
         worker.suspend()
-        self._quickest_s = min([self._quickest_s, *(sampled[0] if sampled else ())])
-        return sampled
+        self._quickest_s = min([self._quickest_s, *(seconds for each in timings or () for seconds in each.times)])
+        return timings
 
     def _attempt(self, name: str, step: Callable[[], Any]) -> Any:
         """The step's value; or None, after making its failure the variant's."""

@@ -2,17 +2,20 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from statistics import median
+from typing import Any
 
 import pandas as pd
 
 from perflab.accuracy.comparison import Comparison
+from perflab.core.findings import caveats, faults, notes
 from perflab.core.frames import TEXT
 from perflab.core.machine import usable_cores
-from perflab.core.result import Result
+from perflab.core.result import Result, extended
 from perflab.models.sources import label, short_label
 from perflab.runner.checking.reference import NO_CHECK, Reference
-from perflab.runner.checking.summary import check_columns, check_options, own_findings, reference_findings
+from perflab.runner.checking.summary import UNCHECKED, check_columns, check_options, own_findings, reference_findings
 from perflab.runner.effects import Effect, changes_table
 from perflab.runner.fixture import Fixture
 from perflab.runner.group import PreparedVariant, WorkerGroup
@@ -22,49 +25,53 @@ from perflab.timing.outcome import Outcome
 from perflab.workloads.inputs.shapes import assumed_sizes, show_shape
 
 
-def race_result(kind: str, outcome: Outcome, group: WorkerGroup, fixture: Fixture, effects: list[Effect]) -> Result:
-    plan, shop, members = fixture.plan, fixture.shop, group.members
-    wrong = [name for name, prepared in members.items() if prepared.is_wrong]
-    result = outcome.result(kind, short_label(plan.model), wrong)
-    _add_model_figures(result, group, effects, fixture.reference)
-    versions = [shop.versions.get(each.variant.version_key) for each in members.values()]
-    result.frame["engine_version"] = pd.array(versions, dtype=TEXT)
-    result.findings += shop.staging.notes
-    result.tables["logs"] = logs_table(shop.staging.logs | {name: each.log for name, each in members.items()})
-    result.meta |= {"model": label(plan.model), "versions": shop.versions}
-    result.meta["options"] |= check_options(fixture.reference)
-    return result
-
-
-def _add_model_figures(result: Result, group: WorkerGroup, effects: list[Effect], reference: Reference | None) -> None:
-    members = list(group.members.values())
-    frame = result.frame
-    for column, values in check_columns([each.comparison or Comparison() for each in members]).items():
-        frame[column] = values
-    frame["load_s"] = [_typical(each.load_s) for each in members]
-    frame["first_s"] = [_typical(each.first_s) for each in members]
-    frame["peak_rss_bytes"] = [_typical(each.peak_bytes) for each in members]
-    frame["threads"] = [math.nan if each.threads is None else each.threads for each in members]
-    for column in dict.fromkeys(key for each in members for figures in each.figures for key in figures):
-        frame[column] = [_typical([own[column] for own in each.figures if column in own]) for each in members]
-    process_runs = result.tables["samples"].groupby("variant")["heat"].nunique()
-    frame["workers"] = [int(process_runs.get(name, 0)) for name in frame["variant"]]
-    frame["digest"] = pd.array([each.digest for each in members], dtype=TEXT)
-    result.tables |= {"changes": changes_table(effects), "inputs": _inputs_table(members)}
-    result.meta["variants"] = {
-        each.variant.name: {"model": label(each.variant.model), **each.variant.describe()} for each in members
+def race_result(
+    kind: str, outcome: Outcome, group: WorkerGroup, fixture: Fixture, effects: Sequence[Effect] = ()
+) -> Result:
+    members, model = list(group.members.values()), fixture.plan.model
+    staging, versions = fixture.context.cache.staging, fixture.context.pool.versions
+    raced = outcome.result(kind, short_label(model), [each.variant.name for each in members if each.is_wrong])
+    tables = {
+        "summary": raced.frame.assign(**_columns(members, raced.tables["samples"], versions)),
+        "changes": changes_table(effects),
+        "inputs": _inputs_table(members),
+        "logs": logs_table(staging.logs | {each.variant.name: each.log for each in members}),
     }
-    result.meta["output_notes"] = {
-        each.variant.name: list(each.comparison.notes) for each in members if each.comparison
+    meta = {
+        "variants": {
+            each.variant.name: {"model": label(each.variant.model), **each.variant.describe()} for each in members
+        },
+        "output_notes": {each.variant.name: list(each.comparison.notes) for each in members if each.comparison},
+        "took_turns": group.took_turns,
+        "model": label(model),
+        "versions": versions,
+        "options": check_options(fixture.reference),
     }
-    result.meta["took_turns"] = group.took_turns
-    result.findings[:] = [
-        *_check_findings(members, reference),
-        *(f"In {each.variant.name!r}, {note}" for each in members for note in each.notes),
-        *(effect.finding() for effect in effects),
-        *result.findings,
+    findings = [
+        *_check_findings(members, fixture.reference),
+        *notes("engine", *(f"In {each.variant.name!r}, {note}" for each in members for note in each.notes)),
+        *notes("effect", *(effect.finding() for effect in effects)),
+        *raced.findings,
         *_conditions(members, group.took_turns),
+        *notes("converted", *staging.notes),
     ]
+    return extended(replace(raced, findings=findings), tables, meta)
+
+
+def _columns(members: list[PreparedVariant], samples: pd.DataFrame, versions: dict[str, str]) -> dict[str, Any]:
+    runs = samples.groupby("variant")["heat"].nunique()
+    own = dict.fromkeys(key for each in members for figures in each.figures for key in figures)
+    return {
+        **check_columns([each.comparison or Comparison() for each in members]),
+        "load_s": [_typical(each.load_s) for each in members],
+        "first_s": [_typical(each.first_s) for each in members],
+        "peak_rss_bytes": [_typical(each.peak_bytes) for each in members],
+        "threads": [math.nan if each.threads is None else each.threads for each in members],
+        **{key: [_typical([one[key] for one in each.figures if key in one]) for each in members] for key in own},
+        "workers": [int(runs.get(each.variant.name, 0)) for each in members],
+        "digest": pd.array([each.digest for each in members], dtype=TEXT),
+        "engine_version": pd.array([versions.get(each.variant.version_key) for each in members], dtype=TEXT),
+    }
 
 
 def _typical(values: Sequence[float]) -> float:
@@ -88,15 +95,15 @@ def _inputs_table(members: list[PreparedVariant]) -> pd.DataFrame:
 
 def _check_findings(members: list[PreparedVariant], reference: Reference | None) -> Iterator[str]:
     if reference is None:
-        yield "Outputs were not checked."
+        yield UNCHECKED
         return
     judged = [(each.variant, each.comparison) for each in members if each.comparison]
     for variant, found in judged:
         if found.differs:
             is_other = variant.model is not members[0].variant.model
-            advice = ["If that is acceptable, raise --tolerance."] * math.isfinite(found.error)
-            advice += [f"If it is meant to be a different model, {NO_CHECK}."] * is_other
-            yield " ".join([f"{variant.name!r} is wrong: {found.mismatch}.", *advice])
+            remedies = ["If that is acceptable, raise --tolerance."] * math.isfinite(found.error)
+            remedies += [f"If it is meant to be a different model, {NO_CHECK}."] * is_other
+            yield from faults("wrong", " ".join([f"{variant.name!r} is wrong: {found.mismatch}.", *remedies]))
     yield from reference_findings(reference)
     for variant, found in judged:
         yield from own_findings(found, reference, repr(variant.name))
@@ -108,10 +115,13 @@ def _conditions(members: list[PreparedVariant], took_turns: bool) -> Iterator[st
             repr(prepared.variant.name), prepared.threads or 1, usable_cores(), "Try --threads {}."
         )
     if len({each.threads for each in members if each.threads and each.variant.settings.threads is None}) > 1:
-        yield "The engines' default thread counts differ. For a like-for-like race, pass --threads."
+        yield from caveats(
+            "other threads", "The engines' default thread counts differ. For a like-for-like race, pass --threads."
+        )
     if took_turns:
-        yield (
+        yield from caveats(
+            "took turns",
             "The variants don't fit in memory together, so they took turns, one loaded at a time. "
-            "Drift weighs more that way, and the intervals are wider."
+            "Drift weighs more that way, and the intervals are wider.",
         )
     yield from assumed_sizes({name: size for prepared in members for name, size in prepared.feed.assumed.items()})

@@ -27,6 +27,8 @@ class History:
         self._unsaved: dict[str, Result] = {}
         self._troubles: dict[Path, str] = {}
         self.latest: Result | None = None
+        # The ids of those that were read from a file.
+        self.imported: set[str] = set()
 
     def add(self, result: Result) -> None:
         """Save a fresh result. If the store can't take it, warn once, and hold it in memory until it can."""

@@ -1,19 +1,23 @@
 """Findings on a race: what weakens its figures, and what to do about it."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import pandas as pd
 
 from perflab.core import units
+from perflab.core.findings import Finding, Weight, advice, as_findings, caveats, faults, notes
 from perflab.timing import patterns
 from perflab.timing.intervals import Estimate
 from perflab.timing.measurements import Measurements
 from perflab.timing.pooling import Percentile
+from perflab.timing.tables import warm_samples
 from perflab.timing.verdicts import reach
 
-_INTERRUPTED = "Interrupted: the figures rest on the samples taken so far."
+_INTERRUPTED = Finding("Interrupted: the figures rest on the samples taken so far.", "interrupted", Weight.CAVEAT)
+# These take the budget to be the time of one race, and its first variant to be every other's baseline.
+_OF_A_PLAIN_RACE = {"interrupted", "overrun", "no baseline", "unclear", "drift", "bimodal"}
 _BUSY_SHARE = 0.2
 _LONGEST_SENSIBLE_FACTOR = 100
 _WIDEST_SENSIBLE_MARGIN = 0.1
@@ -21,28 +25,32 @@ _WIDEST_SENSIBLE_MARGIN = 0.1
 
 def race_findings(
     measurements: Measurements, tables: dict[str, pd.DataFrame], budget: float, margin: float
-) -> list[str]:
+) -> list[Finding]:
     summary, samples = tables["summary"], tables["samples"]
     findings = failure_findings(measurements)
     if measurements.ended == "interrupt":
         findings.append(_INTERRUPTED)
     elif measurements.spent_s > 1.5 * budget and measurements.spent_s > 0.5:
-        findings.append(
+        findings += notes(
+            "overrun",
             f"Measuring took {units.seconds(measurements.spent_s, 2)}, past the budget, "
-            "because an interval needs three samples of each variant."
+            "because an interval needs three samples of each variant.",
         )
     if measurements.variants[0] in measurements.failures:
         if measurements.running:
-            findings.append("The baseline failed, so there are no ratios. Mend it, or put another variant first.")
+            findings += advice(
+                "no baseline", "The baseline failed, so there are no ratios. Mend it, or put another variant first."
+            )
     else:
         unclear = summary[summary["verdict"] == "unclear"]
-        findings += [_unclear(row, max(budget, measurements.spent_s), margin) for row in unclear.itertuples()]
-    return findings + list(_shapes(samples[~samples["warmup"]], measurements.running))
+        spent_s = max(budget, measurements.spent_s)
+        findings += advice("unclear", *(_unclear(row, spent_s, margin) for row in unclear.itertuples()))
+    return findings + list(_shapes(warm_samples(samples, measurements), measurements.running))
 
 
-def too_few_calls(measurements: Measurements) -> list[str]:
+def too_few_calls(measurements: Measurements) -> list[Finding]:
     """A finding for each variant whose percentile has no interval."""
-    percentile, findings = measurements.statistic, []
+    percentile, findings = measurements.statistic, list[Finding]()
     if not isinstance(percentile, Percentile):
         return []
     steady, needed = (
@@ -52,43 +60,44 @@ def too_few_calls(measurements: Measurements) -> list[str]:
     for name in measurements.variants[1:]:
         calls = min(sum(map(len, runs)) for runs in steady.paired_calls(name))
         if 0 < calls < needed:
-            findings.append(
+            findings += advice(
+                "too few calls",
                 f"{name!r} is unclear: there were too few calls to tell its p{100 * percentile.share:g} from that of "
                 f"{measurements.base_of(name)!r}. An interval needs {needed} of each or more, and one has {calls}. "
-                "Raise --budget."
+                "Raise --budget.",
             )
     return findings
 
 
-def failure_findings(measurements: Measurements) -> list[str]:
-    return [f"{name!r} failed: {failure.cause}" for name, failure in measurements.failures.items()]
+def failure_findings(measurements: Measurements) -> list[Finding]:
+    return faults("failed", *(f"{name!r} failed: {failure.cause}" for name, failure in measurements.failures.items()))
 
 
-def overrun(measurements: Measurements, took_s: float, budget: float) -> list[str]:
-    """The finding on how an experiment ended, where its budget is wall time."""
+def against_the_clock(findings: Iterable[str], measurements: Measurements, took_s: float, budget: float) -> list[str]:
+    """A race's findings, for an experiment whose budget is wall time."""
+    kept: list[str] = [each for each in as_findings(findings) if each.kind not in _OF_A_PLAIN_RACE]
     if measurements.ended == "interrupt":
-        return [_INTERRUPTED]
-    if took_s <= 1.1 * budget:
-        return []
-    return [f"It took {units.seconds(took_s, 2)}, past the budget: an interval needs each variant in fresh workers."]
+        return [*kept, _INTERRUPTED]
+    late = f"It took {units.seconds(took_s, 2)}, past the budget: an interval needs each variant in fresh workers."
+    return [*kept, *notes("overrun", late) * (took_s > 1.1 * budget)]
 
 
-def busy_machine(foreign_cores: float, cores: int) -> list[str]:
-    if foreign_cores < _BUSY_SHARE * cores:
-        return []
-    return [
+def busy_machine(foreign_cores: float, cores: int) -> list[Finding]:
+    return caveats(
+        "busy machine",
         f"The machine was busy: other processes used {foreign_cores:.1f} of {units.counted(cores, 'core')}. "
-        "Ratios allow for that, but the times themselves may be high; measure again when it is idle."
-    ]
+        "Ratios allow for that, but the times themselves may be high; measure again when it is idle.",
+    ) * (foreign_cores >= _BUSY_SHARE * cores)
 
 
-def too_many_threads(who: str, threads: int, cores: float, remedy: str) -> list[str]:
+def too_many_threads(who: str, threads: int, cores: float, remedy: str) -> list[Finding]:
     if threads <= max(1.0, cores):
         return []
-    return [
+    return caveats(
+        "too many threads",
         f"{who} ran {threads} threads on the {cores:g} core{'' if cores == 1 else 's'} that this process may "
-        f"use, so they wait for each other. {remedy.format(max(1, math.floor(cores)))}"
-    ]
+        f"use, so they wait for each other. {remedy.format(max(1, math.floor(cores)))}",
+    )
 
 
 def _unclear(row: Any, spent_s: float, margin: float) -> str:
@@ -101,17 +110,17 @@ def _unclear(row: Any, spent_s: float, margin: float) -> str:
     needed = effect if effect > margin else max(margin - effect, margin / 4)
     factor = max(2.0, 1.5 * (doubt / needed) ** 2) if needed else math.inf
     if factor > _LONGEST_SENSIBLE_FACTOR:
-        advice = f"{lead}, and deciding would take over {_LONGEST_SENSIBLE_FACTOR} times as long."
+        text = f"{lead}, and deciding would take over {_LONGEST_SENSIBLE_FACTOR} times as long."
     else:
         times, longer = units.significant(factor, 2), units.significant(spent_s * factor, 2)
-        advice = f"{lead}. About {times} times as long should decide it: --budget {longer}."
+        text = f"{lead}. About {times} times as long should decide it: --budget {longer}."
     wider = 1.3 * max(row.ratio_high - 1, 1 - row.ratio_low)
     if wider > _WIDEST_SENSIBLE_MARGIN:
-        return advice
-    return f"{advice} If a difference this small doesn't matter, use --margin {units.percent(wider)}."
+        return text
+    return f"{text} If a difference this small doesn't matter, use --margin {units.percent(wider)}."
 
 
-def _shapes(samples: pd.DataFrame, names: list[str]) -> Iterator[str]:
+def _shapes(samples: pd.DataFrame, names: list[str]) -> Iterator[Finding]:
     drifted, bimodal = [], []
     for name in names:
         times = samples.loc[samples["variant"] == name, "time_s"].to_numpy()
@@ -121,13 +130,15 @@ def _shapes(samples: pd.DataFrame, names: list[str]) -> Iterator[str]:
             quick, slow = units.seconds(found.quick_s, 2), units.seconds(found.slow_s, 2)
             bimodal.append(f"{name!r} near {quick} and, {found.slow_share:.0%} of the time, near {slow}")
     if drifted:
-        yield (
+        yield from caveats(
+            "drift",
             f"Times drifted during the run: {', '.join(drifted)}. If all variants moved alike, the machine "
-            "changed pace and the ratios hold; if not, look for state that builds up from call to call."
+            "changed pace and the ratios hold; if not, look for state that builds up from call to call.",
         )
     if bimodal:
-        yield (
+        yield from caveats(
+            "bimodal",
             f"Timings are bimodal: {'; '.join(bimodal)}. The median shows only one mode, so read p95 and "
             "throughput too. Modes that all variants share are the machine's; in one alone, look for a cache "
-            "or garbage collection."
+            "or garbage collection.",
         )

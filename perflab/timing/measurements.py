@@ -12,6 +12,7 @@ import numpy as np
 
 from perflab.timing.intervals import Estimate, mean_interval, median_interval, moderated_interval
 from perflab.timing.pooling import Percentile, Statistic, pooled_ratio
+from perflab.timing.turns import CALL
 from perflab.timing.verdicts import FINAL_ALPHA, is_settled, reach
 from perflab.timing.warmup import warmup_length
 
@@ -37,6 +38,8 @@ class Turn(NamedTuple):
     times: Sequence[float]
     calls: int
     cpu_s: float
+    case: int = 0
+    phase: str = CALL
 
 
 class Failure(NamedTuple):
@@ -53,6 +56,7 @@ class Measurements:
     `against` names the base of a variant that is not set against the baseline, and `retired` has the error rate of
     each that left early. `statistic`, of all warm calls, takes the place of the median in ratios between processes.
     `alike` says that the variants tend to be about equally noisy, which guides where the time goes, but no interval.
+    `turns` are those of the main `phase`, on which all estimates rest. The rest are in `other_phases`.
     """
 
     variants: list[str]
@@ -67,6 +71,11 @@ class Measurements:
     retired: dict[str, float] = field(default_factory=dict)
     statistic: Statistic | None = None
     alike: bool = False
+    phase: str = CALL
+    other_phases: list[Turn] = field(default_factory=list)
+
+    def record(self, turn: Turn) -> None:
+        (self.turns if turn.phase == self.phase else self.other_phases).append(turn)
 
     def base_of(self, name: str) -> str:
         return self.against.get(name, self.variants[0])
@@ -156,7 +165,17 @@ class Steady:
     def _pairs(self, name: str) -> list[list[float]]:
         """For each process run, the logarithms of the variant's times over its base's."""
         base, own = self.logs[self.measurements.base_of(name)], self.logs[name]
-        return [_log_ratios(base[process_run], own[process_run]) for process_run in own if process_run in base]
+        runs = (_log_ratios(base[run], own[run]) or self._by_case(base[run], own[run]) for run in own if run in base)
+        return list(filter(None, runs))
+
+    def _by_case(self, base: dict[int, float], own: dict[int, float]) -> list[float]:
+        """Variants that had to take turns in memory share no round."""
+        cases = {turn.round: turn.case for turn in self.measurements.turns}
+
+        def level(logs: dict[int, float], case: int) -> float:
+            return median(log for round, log in logs.items() if cases[round] == case)
+
+        return [level(own, case) - level(base, case) for case in {cases[r] for r in own} & {cases[r] for r in base}]
 
     def _calls(self, name: str) -> dict[int, list[float]]:
         """The warm calls of each process run."""
@@ -171,7 +190,7 @@ class Steady:
         base, own = self.cold_logs[self.measurements.variants[0]], self.cold_logs[name]
         if min(len(base), len(own), len(warm)) < _FEWEST_IN_A_SPELL:
             return []
-        cold = _log_ratios(base, own)
+        cold = _log_ratios(base, own) or self._by_case(base, own)
         early, late = median_interval(cold, FINAL_ALPHA), median_interval(warm, FINAL_ALPHA)
         return cold if early.low <= late.high and late.low <= early.high else []
 
@@ -184,6 +203,4 @@ class Steady:
 
 
 def _log_ratios(base: dict[int, float], own: dict[int, float]) -> list[float]:
-    paired = [own[round] - base[round] for round in own if round in base]
-    # Variants that had to take turns in memory share no round.
-    return paired or [median(own.values()) - median(base.values())]
+    return [own[round] - base[round] for round in own if round in base]

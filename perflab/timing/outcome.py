@@ -5,8 +5,9 @@ import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
+from perflab.core.findings import Finding
 from perflab.core.machine import CpuReading, allowed_cores
-from perflab.core.result import Result
+from perflab.core.result import Result, carry
 from perflab.timing.advice import busy_machine, race_findings, too_few_calls
 from perflab.timing.measurements import Measurements
 from perflab.timing.tables import race_tables
@@ -14,36 +15,34 @@ from perflab.timing.tables import race_tables
 
 @dataclass
 class Outcome:
-    """Only what `watch` wraps counts towards the finding on a busy machine. `findings` are the race's own."""
+    """Only what `watch` wraps counts towards the finding on a busy machine."""
 
     measurements: Measurements
     budget: float
     margin: float
-    findings: list[str] = field(default_factory=list)
-    _conditions: list[str] = field(default_factory=list)
+    _conditions: list[Finding] = field(default_factory=list)
 
     @contextlib.contextmanager
-    def watch(self, finish: Callable[[], object]) -> Iterator[None]:
-        """Call `finish` after the race, and also after an interrupt that left samples, which then goes on."""
+    def watch(self, result: Callable[[], Result]) -> Iterator[None]:
+        """An interrupt that left samples carries the `result` so far."""
         before = CpuReading.take()
         try:
             yield
-        except (KeyboardInterrupt, asyncio.CancelledError):
+        except (KeyboardInterrupt, asyncio.CancelledError) as interrupt:
             self.measurements.ended = "interrupt"
             if self.measurements.turns:
-                finish()
+                carry(interrupt, result())
             raise
         self._conditions = busy_machine(CpuReading.take().foreign_cores(before), len(allowed_cores()))
-        finish()
 
     def result(self, kind: str, name: str, wrong: Sequence[str] = ()) -> Result:
         tables = race_tables(self.measurements, self.margin)
         summary = tables["summary"]
         summary.loc[summary["variant"].isin(wrong) & (summary["verdict"] != "failed"), "verdict"] = "wrong"
-        self.findings = race_findings(self.measurements, tables, self.budget, self.margin)
+        findings = race_findings(self.measurements, tables, self.budget, self.margin)
         meta = {
             "options": {"budget": self.budget, "margin": self.margin},
             "measured_s": self.measurements.spent_s,
             "ended": self.measurements.ended,
         }
-        return Result(kind, name, tables, meta, too_few_calls(self.measurements) + self.findings + self._conditions)
+        return Result(kind, name, tables, meta, [*too_few_calls(self.measurements), *findings, *self._conditions])

@@ -9,13 +9,14 @@ from typing import Protocol
 
 from perflab.timing.measurements import Measurements, Turn
 from perflab.timing.rounds import orders
+from perflab.timing.turns import Timing
 from perflab.timing.verdicts import Looks
 
 FEWEST_RUNS = 3
 _BUDGET_PER_RUN_S = 1.5
 
-# Plays one turn, and gives each call's seconds and the CPU seconds a call; or None, having recorded a failure.
-Sampler = Callable[[], tuple[Sequence[float], float] | None]
+# Takes the turn of the round with this number, and gives a timing for each phase; or None, having recorded a failure.
+Sampler = Callable[[int], Sequence[Timing] | None]
 
 
 class GroupStarter(Protocol):
@@ -72,8 +73,9 @@ def sample_rounds(
     for round, order in enumerate(orders(list(samplers), rng), first):
         for name in order:
             start = before + clock() - began
-            if name in samplers and name not in measurements.failures and (sampled := samplers[name]()):
-                measurements.turns.append(Turn(name, process_run, round, start, sampled[0], 1, sampled[1]))
+            if name in samplers and name not in measurements.failures:
+                for times, cpu_s, case, phase in samplers[name](round) or ():
+                    measurements.record(Turn(name, process_run, round, start, times, 1, cpu_s, case, phase))
         measurements.spent_s = before + clock() - began
         if measurements.failures.keys() >= samplers.keys():
             return

@@ -9,17 +9,16 @@ import pandas as pd
 from perflab.core.frames import TEXT
 from perflab.timing.intervals import Estimate
 from perflab.timing.measurements import Measurements, Steady
+from perflab.timing.turns import CALL
 from perflab.timing.verdicts import FINAL_ALPHA, judge
 
-# The kinds of result whose main table has these columns.
-RACES = ("time", "compare", "run", "tune", "sweep")
 _PERCENTILES = {"median_s": 0.5, "p90_s": 0.9, "p95_s": 0.95, "p99_s": 0.99}
 
 
 def race_tables(measurements: Measurements, margin: float) -> dict[str, pd.DataFrame]:
     steady = measurements.steady()
     samples = _samples(measurements, steady)
-    warm = samples[~samples["warmup"]]
+    warm = warm_samples(samples, measurements)
     rows = [
         _verdict(name, steady, margin) | _figures(name, steady, warm[warm["variant"] == name])
         for name in measurements.variants
@@ -35,16 +34,23 @@ def race_tables(measurements: Measurements, margin: float) -> dict[str, pd.DataF
     }
 
 
+def warm_samples(samples: pd.DataFrame, measurements: Measurements) -> pd.DataFrame:
+    """Those that the figures rest on."""
+    return samples[~samples["warmup"] & (samples.get("phase", measurements.phase) == measurements.phase)]
+
+
 def _samples(measurements: Measurements, steady: Steady) -> pd.DataFrame:
-    turns = measurements.turns
+    turns = [*measurements.turns, *measurements.other_phases]
     counts = np.array([len(turn.times) for turn in turns], dtype=int)
-    kinds = {"variant": object, "heat": int, "round": int, "start_s": float, "calls": int, "cpu_s": float}
-    table = pd.DataFrame(
-        {
-            column: np.repeat(np.array([getattr(turn, column) for turn in turns], dtype=kind), counts)
-            for column, kind in kinds.items()
-        }
-    ).astype({"variant": TEXT})
+    kinds = {"variant": object, "process_run": int, "round": int, "start_s": float, "calls": int, "cpu_s": float}
+    if any(turn.case or turn.phase != CALL for turn in turns):
+        kinds |= {"case": int, "phase": object}
+    columns: dict[str, Any] = {
+        name: np.array([getattr(turn, name) for turn in turns], dtype=kind) for name, kind in kinds.items()
+    }
+    table = pd.DataFrame({name: np.repeat(values, counts) for name, values in columns.items()})
+    table = table.astype({name: TEXT for name, kind in kinds.items() if kind is object})
+    table = table.rename(columns={"process_run": "heat"})
     table.insert(1, "time_s", np.array([seconds for turn in turns for seconds in turn.times], dtype=float))
     table["warmup"] = table["round"].isin(steady.cold_rounds)
     return table

@@ -42,6 +42,8 @@ class Interpreter:
     program: str = field(repr=False, compare=False)
     path: list[str] = field(repr=False, compare=False)
     variables: Mapping[str, str] = field(repr=False, compare=False)
+    # The folder of each package of this environment that its workers may import, and those packages' entry points.
+    lent: tuple[Mapping[str, str], str] = field(repr=False, compare=False)
 
     def require_same_bytecode(self, what: str) -> None:
         """Code that is pickled by value would crash another minor version of Python."""
@@ -57,7 +59,7 @@ def python_label(given: object) -> str:
     return without_home(str(as_path(given, "Python (--python)")))
 
 
-def find_interpreter(given: object) -> Interpreter:
+def find_interpreter(given: object, lent: tuple[Mapping[str, str], str]) -> Interpreter:
     """From an interpreter's path or name, or an environment's folder. It is started once, to see that it works."""
     label = python_label(given)
     advice = "Give --python an interpreter, or the folder of a virtual or conda environment."
@@ -85,12 +87,13 @@ def find_interpreter(given: object) -> Interpreter:
         raise PerflabError(f"Can't start {label!r}: {cause}. {advice}") from None
     _, marked, answer = done.stdout.decode(errors="replace").partition(_MARK)
     try:
-        python = Interpreter(label, *ast.literal_eval(answer.partition("\n")[0]))
+        reported, program, folders, environment = ast.literal_eval(answer.partition("\n")[0])
     except (ValueError, SyntaxError, TypeError):
         said = "" if marked else without_home(done.stderr.decode(errors="replace")).strip().rpartition("\n")[2]
         raise PerflabError(
             f"{label!r} is not a working Python{f': {in_brief(said)}' if said else '.'} {advice}"
         ) from None
+    python = Interpreter(label, reported, program, folders, environment, lent)
     if python.version < _OLDEST:
         version, oldest = (".".join(map(str, each)) for each in (python.version, _OLDEST))
         raise PerflabError(f"{label!r} is Python {version}. A worker needs {oldest} or newer.")

@@ -5,27 +5,30 @@ import ctypes
 import faulthandler
 import os
 import pickle
+import pkgutil
 import signal
 import sys
 import threading
 import traceback
 from collections.abc import Callable
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeVar
 
 from perflab.core.errors import PerflabError, summarise
 from perflab.core.settings import users_settings
 from perflab.core.span_relay import collecting_spans
 from perflab.workers import home, portable
 
+T = TypeVar("T")
+
 _PR_SET_PDEATHSIG = 1
+_residents: list[Any] = []
 
 
 def serve(parent: int, is_guest: bool = False) -> None:
     """A guest runs in another environment than perflab's."""
-    die_with(parent)
+    _die_with(parent)
     requests, replies = _take_pipes()
     faulthandler.enable()
-    from perflab.engines.server import WorkerServer
 
     def relay(function: str, arguments: tuple[object, ...]) -> Any:
         replies.write(dumps(("question", (function, arguments))))
@@ -38,7 +41,6 @@ def serve(parent: int, is_guest: bool = False) -> None:
     dumps: Callable[[object], bytes] = portable.dumps if is_guest else pickle.dumps
     if is_guest:
         home.relay_by(relay)
-    host = WorkerServer()
     while True:
         try:
             request = pickle.load(requests)
@@ -47,9 +49,9 @@ def serve(parent: int, is_guest: bool = False) -> None:
         spans: list[Any] = []
         try:
             # Pickled twice, so that a request that can't be unpickled here leaves the stream in step.
-            method, arguments, keywords, traced = _unpickled(request)
+            function, arguments, keywords, traced = _unpickled(request)
             with collecting_spans(traced) as spans:
-                value = method(host, *arguments, **keywords)
+                value = function(*arguments, **keywords)
             reply = dumps(("value", value, *spans))
         except PerflabError as error:
             reply = dumps(("refused", str(error), *spans))
@@ -59,6 +61,33 @@ def serve(parent: int, is_guest: bool = False) -> None:
         sys.stdout.flush()
         replies.write(reply)
         replies.flush()
+
+
+def settle(value: T) -> T:
+    """Keep an object in this worker, in place of any other of its class, for `Worker.ask` to call its methods."""
+    _residents[:] = [value, *(each for each in _residents if type(each) is not type(value))]
+    return value
+
+
+def resident(kind: type[T]) -> T:
+    """The object of this class that settled here last. If none has, one is made."""
+    found = [each for each in _residents if isinstance(each, kind)]
+    return found[0] if found else settle(kind())
+
+
+def call_resident(method: Callable[..., T], /, *arguments: object, **keywords: object) -> T:
+    kind = pkgutil.resolve_name(f"{method.__module__}:{method.__qualname__.rpartition('.')[0]}")
+    value: T = getattr(resident(kind), method.__name__)(*arguments, **keywords)
+    return value
+
+
+def limit_memory(most_bytes: int) -> None:
+    """Where the system can. A crash then leaves no core file either."""
+    with contextlib.suppress(ImportError, ValueError, OSError):
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        resource.setrlimit(resource.RLIMIT_DATA, (most_bytes, resource.getrlimit(resource.RLIMIT_DATA)[1]))
 
 
 def _unpickled(request: bytes) -> Any:
@@ -78,7 +107,7 @@ def _take_pipes() -> tuple[BinaryIO, BinaryIO]:
     return requests, replies
 
 
-def die_with(parent: int) -> None:
+def _die_with(parent: int) -> None:
     """A suspended or hung process never sees its pipe close, so Linux is asked to kill it with its parent.
 
     It also offers itself as the first to be killed when memory runs out, which spares the kernel.

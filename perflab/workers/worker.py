@@ -12,7 +12,7 @@ import sys
 import tempfile
 import threading
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
@@ -25,11 +25,10 @@ from perflab.core.files import working_folder
 from perflab.core.interrupts import defers_interrupts
 from perflab.core.machine import free_memory
 from perflab.core.span_relay import adopt_spans, spans_wanted
-from perflab.engines.registry import lent_to_guests
-from perflab.engines.server import WorkerServer
 from perflab.workers import portable
 from perflab.workers.capture import as_text
 from perflab.workers.interpreter import Interpreter
+from perflab.workers.serving import call_resident
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -49,7 +48,7 @@ _NOTABLE_GROWTH = 20_000_000
 
 
 class WorkerError(PerflabError):
-    """The engine raised, crashed or hung. `log` is the end of what it printed."""
+    """A call raised, crashed or hung. `log` is the end of what it printed."""
 
     def __init__(self, message: str, log: str = "") -> None:
         super().__init__(message)
@@ -60,7 +59,8 @@ class Worker:
     """Starting one returns at once, so several can import side by side.
 
     On Linux it dies with the thread that made it, so make and close it within one call. With a `python`, it runs in
-    that environment, and `answer` makes the calls that it hands to `at_home`.
+    that environment, and `answer` makes the calls that it hands to `at_home`. With `variables` it is isolated: it has
+    those in its environment too, and imports nothing from the working folder.
     """
 
     def __init__(
@@ -69,22 +69,23 @@ class Worker:
         while_waiting: Callable[[], None] = lambda: None,
         python: Interpreter | None = None,
         answer: Callable[[str, tuple[object, ...]], object] | None = None,
+        variables: Mapping[str, str] | None = None,
     ) -> None:
         self._python, self._answer = python, answer
-        self._timeout = timeout
+        self.timeout = timeout
         self._while_waiting = while_waiting
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 - closed by close()
         here = working_folder()
         if python:
-            command = [python.program, "-P", _GUEST, json.dumps([python.path, *lent_to_guests()])]
+            command = [python.program, "-P", _GUEST, json.dumps([python.path, *python.lent])]
         else:
             path = [entry for entry in sys.path if isinstance(entry, str) and (here or os.path.isabs(entry))]
-            command = [_PYTHON, "-P", "-c", _BOOT, json.dumps(path)]
+            command = [_PYTHON, "-P", "-c", _BOOT, json.dumps([entry for entry in path if entry or not variables])]
         # In a group of its own, a worker gets no Ctrl-C, and macOS hangs it up if it is orphaned while stopped.
         group: dict[str, Any] = {"creationflags": 0x200} if os.name == "nt" else {"process_group": 0}
         self._process = subprocess.Popen(
             [*command, str(os.getpid())],
-            env=python.variables if python else None,
+            env=python.variables if python else variables and {**os.environ, **variables},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,
@@ -104,16 +105,23 @@ class Worker:
     def alive(self) -> bool:
         return self._process.poll() is None
 
-    def ask(self, method: Callable[Concatenate[WorkerServer, P], T], *arguments: P.args, **keywords: P.kwargs) -> T:
-        self.send(method, *arguments, **keywords)
+    def ask(self, method: Callable[Concatenate[Any, P], T], /, *arguments: P.args, **keywords: P.kwargs) -> T:
+        """Call a method, such as `WorkerServer.load`, on the worker's own object of that class."""
+        return self.call(call_resident, method, *arguments, **keywords)
+
+    def call(self, function: Callable[P, T], /, *arguments: P.args, **keywords: P.kwargs) -> T:
+        self.begin(function, *arguments, **keywords)
         value: T = self.receive()
         return value
 
-    def send(
-        self, method: Callable[Concatenate[WorkerServer, P], object], *arguments: P.args, **keywords: P.kwargs
-    ) -> None:
+    def send(self, method: Callable[Concatenate[Any, P], object], /, *arguments: P.args, **keywords: P.kwargs) -> None:
+        """As `ask`, without waiting. `receive` gives the answer."""
+        self.begin(call_resident, method, *arguments, **keywords)
+
+    def begin(self, function: Callable[P, object], /, *arguments: P.args, **keywords: P.kwargs) -> None:
+        """As `call`, without waiting."""
         try:
-            self._requests.put(self._pickled((method, arguments, keywords, spans_wanted())))
+            self._requests.put(self._pickled((function, arguments, keywords, spans_wanted())))
         except (TypeError, ValueError, pickle.PicklingError) as error:
             raise PerflabError(f"A function or an input can't be sent to the worker process: {error}.") from None
 
@@ -184,7 +192,7 @@ class Worker:
     def _next_reply(self) -> tuple[Any, ...]:
         held = None
         # Short waits, because on Windows an interrupt can't end a long one.
-        for _ in range(max(1, round(self._timeout / _POLL_S))):
+        for _ in range(max(1, round(self.timeout / _POLL_S))):
             with contextlib.suppress(queue.Empty):
                 return self._replies.get(timeout=_POLL_S)
             if not self.alive:
@@ -196,7 +204,7 @@ class Worker:
                 return "failed", f"The worker was stopped at {units.size(held)}, as memory was about to run out."
             self._while_waiting()
         self._kill()
-        return ("failed", f"The worker gave no answer in {self._timeout:g} s. Raise --timeout if it needs longer.")
+        return ("failed", f"The worker gave no answer in {self.timeout:g} s. Raise --timeout if it needs longer.")
 
     def _resident_bytes(self) -> int:
         with contextlib.suppress(psutil.Error):

@@ -5,13 +5,14 @@ import itertools
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from perflab.core import limits
 from perflab.core.errors import PerflabError
 from perflab.core.files import as_path
+from perflab.core.progress import Progress
 from perflab.engines.protocol import InputSpec
 from perflab.models.sources import label, locate
-from perflab.runner.context import Workshop
 from perflab.workloads.inputs.examples import take_example
 from perflab.workloads.inputs.feed import Feed, make_feed
 
@@ -38,12 +39,14 @@ def list_samples(given: object) -> list[object]:
     return samples
 
 
-def sample_feeds(samples: Sequence[object], model: object, specs: list[InputSpec], shop: Workshop) -> list[Feed]:
+def sample_feeds(
+    samples: Sequence[object], model: object, specs: list[InputSpec], in_memory: bool, progress: Progress
+) -> list[Feed]:
     feeds = []
     for number, sample in enumerate(samples, 1):
         try:
-            given = locate(sample, "sample", shop.progress)
-            if shop.staging.lives(model):
+            given = locate(sample, "sample", progress)
+            if in_memory:
                 feeds.append(Feed(take_example(model, given, None).arrays, (), {}))
             else:
                 feeds.append(make_feed(specs, given, None))
@@ -51,3 +54,8 @@ def sample_feeds(samples: Sequence[object], model: object, specs: list[InputSpec
             place = repr(label(sample)) if isinstance(sample, str | os.PathLike) else number
             raise PerflabError(f"Sample {place}: {error}") from None
     return feeds
+
+
+def users_own(feeds: Iterable[Feed]) -> list[Mapping[str, Any]]:
+    """The values of those that have real data in them."""
+    return [feed.values for feed in feeds if feed.values.keys() - set(feed.generated)]

@@ -2,7 +2,7 @@ import contextlib
 
 import pytest
 
-from perflab.binary.apart import Apart
+from perflab.binary.isolation import IsolatedProcess
 from tests.support.native import unpacked
 
 
@@ -12,12 +12,12 @@ def native(tmp_path_factory):
 
 
 @pytest.fixture(scope="package")
-def apart():
-    with Apart() as shared:
+def isolated():
+    with IsolatedProcess() as shared:
         yield shared
 
 
 @pytest.fixture
-def one_process(apart, monkeypatch):
-    """Every call of `size` uses the same process apart, which spares an import of lief each time."""
-    monkeypatch.setattr("perflab.commands.size.result.Apart", lambda: contextlib.nullcontext(apart))
+def one_process(isolated, monkeypatch):
+    """Every call of `size` uses the same isolated process, which spares an import of lief each time."""
+    monkeypatch.setattr("perflab.commands.size.result.IsolatedProcess", lambda: contextlib.nullcontext(isolated))

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 import perflab
-from perflab.binary import apart as apart_module
-from perflab.binary.apart import Apart, Failed
+from perflab.binary import isolation
+from perflab.binary.isolation import Failed, IsolatedProcess
 from tests.support.native import object_file, rows
 
 pytestmark = pytest.mark.usefixtures("one_process")
@@ -90,13 +90,13 @@ def test_a_name_that_overflows_the_demanglers_stack_still_has_its_row():
 
 
 def test_a_call_apart_survives_a_crash_and_a_hang(monkeypatch):
-    with Apart() as apart:
+    with IsolatedProcess() as isolated:
         with pytest.raises(Failed, match="crashed"):
-            apart.call(os._exit, 1)
+            isolated.call(os._exit, 1)
         with pytest.raises(Failed, match="ValueError"):
-            apart.call(int, "no number")
-        assert 0 < apart.call(resource.getrlimit, resource.RLIMIT_DATA)[0] < 1 << 30
-        assert apart.call(len, "again") == 5
-        monkeypatch.setattr(apart_module, "_SECONDS", 0.05)
+            isolated.call(int, "no number")
+        assert 0 < isolated.call(resource.getrlimit, resource.RLIMIT_DATA)[0] < 1 << 30
+        assert isolated.call(len, "again") == 5
+        monkeypatch.setattr(isolation, "_SECONDS", 0.05)
         with pytest.raises(Failed, match="took more than"):
-            apart.call(time.sleep, 1000)
+            isolated.call(time.sleep, 1000)

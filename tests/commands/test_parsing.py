@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from perflab import PerflabError
 from perflab.commands import NAMES, find_command
-from perflab.commands.syntax.help import command_help
+from perflab.commands.shared.help import command_help
 from perflab.commands.syntax.parsing import parse
 from perflab.commands.syntax.words import split_words
 

@@ -10,8 +10,8 @@ import torch
 import perflab
 from perflab import PerflabError
 from perflab.engines.server import WorkerServer
-from perflab.models.variants import one_variant
-from perflab.runner.context import open_workshop
+from perflab.models.variants import variants_of
+from perflab.runner.context import open_context
 from perflab.workloads.inputs.feed import make_feed
 from tests.support import paddle_models
 from tests.support.damage import damaged
@@ -41,18 +41,18 @@ MODELS = [(exported, "m.pt2", []), (paddle, "m.json", ["m.pdiparams"]), (openvin
 @pytest.mark.parametrize(("make", "main", "others"), MODELS)
 def test_each_gives_outputs_or_a_refusal(make, main, others):
     make()
-    variant = one_variant(main, None, (), (), None, None, None)
+    variant = variants_of(None, main)[0]
 
     def outcome():
         try:
-            file = shop.source(variant)
-            feed = make_feed(shop.ask(variant.engine, WorkerServer.inputs, file), None, None)
-            shop.ask(variant.engine, WorkerServer.load, file, variant.settings)
-            return shop.ask(variant.engine, WorkerServer.outputs, feed.values)
+            file = context.cache.source(variant)
+            feed = make_feed(context.pool.started(variant.engine).ask(WorkerServer.inputs, file), None, None)
+            context.pool.started(variant.engine).ask(WorkerServer.load, file, variant.settings)
+            return context.pool.started(variant.engine).ask(WorkerServer.outputs, feed.values)
         except PerflabError as error:
             return str(error)
 
-    with open_workshop("test", 120) as shop:
+    with open_context("test", 120) as context:
         for path in map(Path, (main, *others)):
             assert isinstance(outcome(), dict)
             sound, refusals = path.read_bytes(), []

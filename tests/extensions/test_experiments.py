@@ -13,8 +13,9 @@ from perflab.engines.example import Bound, example_of
 from perflab.engines.protocol import Settings
 from perflab.engines.registry import find_engine
 from perflab.engines.server import WorkerServer
-from perflab.runner.context import Workshop
+from perflab.models.rewriting import Rewrites
 from perflab.workers.worker import Worker
+from perflab.workloads.workload import Calls, Workload, start_workload
 from tests.support import paddle_models
 from tests.support.models import RELU, saved
 from tests.support.recipes import run_recipe
@@ -38,9 +39,8 @@ def serves_alike(name, model, settings, inputs=None, setup=""):
             shape = [size if isinstance(size, int) else 2 for size in spec.shape]
             inputs = {spec.name: np.random.default_rng(0).normal(size=shape).astype("f")}
         worker.ask(WorkerServer.load, model, settings)
-        worker.ask(WorkerServer.feed, inputs)
-        worker.ask(WorkerServer.crowd, inputs, None, 3)
-        assert len(worker.ask(WorkerServer.turn)[0]) >= 6
+        worker.call(start_workload, Calls([inputs], concurrency=3))
+        assert len(worker.ask(Workload.turn, 0, True)[0].times) >= 6
         expected = next(iter(worker.ask(WorkerServer.outputs, inputs).values()))
         code = worker.ask(WorkerServer.recipe, model, settings, str(model))
     assert run_recipe(code, inputs, setup)[0] == pytest.approx(expected, abs=1e-5)
@@ -83,14 +83,14 @@ def test_tune_tries_every_engine_that_takes_the_model(monkeypatch):
 
 def test_bisect_sees_inside_a_paddle_program(cnn, monkeypatch):
     """The fault is a rewrite that turns the ReLU into a sigmoid."""
-    collect = Workshop._collect
+    collect = Rewrites._collect
 
-    def spoilt(shop):
-        collect(shop)
-        for file in shop.folder.glob("*/model.json"):
+    def spoilt(rewrites):
+        collect(rewrites)
+        for file in rewrites._folder.glob("*/model.json"):
             file.write_text(file.read_text().replace('"1.relu"', '"1.sigmoid"'))
 
-    monkeypatch.setattr(Workshop, "_collect", spoilt)
+    monkeypatch.setattr(Rewrites, "_collect", spoilt)
     result = perflab.bisect(cnn, on="fuse_reshapes", level="none", options={"onednn": False})
     assert (list(result.frame["pass"]), result.meta["avoid"]["on"]) == (["fuse_reshapes"], [])
     assert f"{result.meta['tensor']!r}, from relu" in result.findings[1]

@@ -15,7 +15,7 @@ import pandas as pd
 import pytest
 
 import perflab
-from perflab.reports.export import _FORMATS, Single
+from perflab.reports.export import Single, _formats
 from tests.support import every_kind
 from tests.support.models import saved
 from tests.support.results import pdf_text
@@ -118,7 +118,7 @@ def test_no_format_of_any_kind_holds_the_home_the_host_or_the_data(private):
     tuned = perflab.tune(model, samples=[feed], budget=1, engine="onnxruntime", threads=1, output=here / "fast.onnx")
     perflab.size(here / "new.whl")
     results = [perflab.load(id) for id in perflab.runs()["id"]]
-    for ending, form in _FORMATS.items():
+    for ending, form in _formats().items():
         if isinstance(form, Single):
             for result in (each for each in results if each.kind in form.kinds):
                 with contextlib.suppress(perflab.PerflabError):

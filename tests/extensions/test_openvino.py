@@ -55,7 +55,7 @@ def test_an_ir_model_lists_passes_that_have_no_switch(ir):
 
 
 def test_its_telemetry_is_off(worker):
-    assert worker.ask(lambda host: sys.modules["openvino_telemetry"].Telemetry.opted_out_by_env())
+    assert worker.call(lambda: sys.modules["openvino_telemetry"].Telemetry.opted_out_by_env())
 
 
 @pytest.mark.parametrize(

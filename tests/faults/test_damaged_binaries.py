@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from perflab.binary.apart import Apart
+from perflab.binary.isolation import IsolatedProcess
 from perflab.binary.levels import Inventory
 from perflab.binary.reading import Reading
 from perflab.binary.subject import read_subject
@@ -18,7 +18,7 @@ from tests.support.native import cmake_graph, paddle_files, unpacked, weighted_m
 from tests.support.soak import count
 
 pytestmark = pytest.mark.system
-shared_apart = functools.cache(Apart)
+shared_process = functools.cache(IsolatedProcess)
 
 
 @pytest.fixture(scope="module")
@@ -34,9 +34,9 @@ def native(tmp_path_factory):
 
 def add_up(path, others):
     """`others` are the bytes of the files that count with it."""
-    apart = shared_apart()
-    subject = read_subject(path, Reading(apart, "dwarf" in path.name), Progress(""), None, find_model)
-    inventory = Inventory(subject.pieces, apart)
+    isolated = shared_process()
+    subject = read_subject(path, Reading(isolated, "dwarf" in path.name), Progress(""), None, find_model)
+    inventory = Inventory(subject.pieces, isolated)
     assert min(inventory.file_bytes.min(initial=0), inventory.vm_bytes.min(initial=0)) >= 0
     assert others is None or zipfile.is_zipfile(path) or inventory.file_bytes.sum() == path.stat().st_size + others
     for level in ("namespace", "template"):

@@ -16,7 +16,7 @@ from perflab.engines.onnx.inputs import read_inputs
 from perflab.engines.protocol import InputSpec
 from perflab.graph.files import as_file
 from perflab.models.files import digest_of
-from perflab.runner.context import open_workshop
+from perflab.runner.context import open_context
 from perflab.store.history import history
 from perflab.workloads.inputs.examples import take_example
 from perflab.workloads.inputs.feed import make_feed
@@ -139,9 +139,9 @@ def test_inputs_as_json(cage):
 
 def plan_sweep(path):
     """Up to the point where a worker would be asked."""
-    with open_workshop("sweep", 60) as shop:
-        shop.check = lambda variant: None
-        return [point.key for point in lay_out(read_spec_file(path), shop, here=True)[0]]
+    with open_context("sweep", 60) as context:
+        context.cache.check = lambda variant: None
+        return [point.key for point in lay_out(read_spec_file(path), context, here=True)[0]]
 
 
 def test_sweep_files(cage):

@@ -79,12 +79,12 @@ def test_a_child_that_unwinds_leaves_the_workers_and_their_folder():
     script = """
 import os, sys
 from perflab.engines.host import WorkerServer
-from perflab.experiments.workshop import open_workshop
-with open_workshop("test", 60) as shop:
-    worker = shop.staging.spawn()
+from perflab.experiments.workshop import open_context
+with open_context("test", 60) as context:
+    worker = context.cache.staging.spawn()
     if not os.fork():
         sys.exit()
     assert os.wait()[1] == 0
-    assert shop.folder.is_dir() and worker.ask(WorkerServer.peak_memory)
+    assert context.folder.is_dir() and worker.ask(WorkerServer.peak_memory)
 """
     assert subprocess.run([sys.executable, "-c", script], timeout=120).returncode == 0

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from perflab.commands import NAMES, find_command
-from perflab.commands.syntax.help import explanation, spelling
+from perflab.commands.shared.help import explanation, spelling
 from perflab.magics.request import OUT
 
 PAGE = Path(__file__).parents[2] / "docs" / "reference.md"

@@ -7,6 +7,7 @@ from perflab.core.awaiting import drive
 from perflab.timing.measurements import Measurements
 from perflab.timing.process_races import ProcessRace
 from perflab.timing.rounds import CodeRace
+from perflab.timing.turns import Timing
 
 
 class Clock:
@@ -91,10 +92,10 @@ def race_processes(costs, noise, luck, seed, budget=5.0, margin=0.02, together=T
     def start(name):
         cost = costs[name] * math.exp(luck(rng))
 
-        def play():
+        def play(round):
             seconds = cost * machine(clock.now)
             clock.now += seconds
-            return [seconds], seconds
+            return [Timing([seconds], seconds)]
 
         return play
 

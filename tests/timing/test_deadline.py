@@ -12,6 +12,7 @@ from perflab.timing.deadline import DeadlineRace
 from perflab.timing.measurements import Measurements
 from perflab.timing.screening import Screening
 from perflab.timing.tables import race_tables
+from perflab.timing.turns import Timing
 from perflab.timing.verdicts import FINAL_ALPHA
 from tests.support.simulation import Clock
 
@@ -33,10 +34,10 @@ class Machine:
     def _sampler(self, cost, luck):
         factor = math.exp(self.rng.gauss(0, luck)) * self.pace(len(self.process_runs))
 
-        def play():
+        def play(round):
             times = [(cost(self.rng) if callable(cost) else cost) * factor * self.rng.uniform(1, 1.05) for _ in "12"]
             self.clock.now += sum(times)
-            return times, 0.0
+            return [Timing(times, 0.0)]
 
         return play
 

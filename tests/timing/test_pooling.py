@@ -15,6 +15,7 @@ from perflab.timing.outcome import Outcome
 from perflab.timing.pooling import pooled_ratio
 from perflab.timing.process_races import sample_rounds
 from perflab.timing.screening import Screening
+from perflab.timing.turns import Timing
 from perflab.timing.verdicts import judge
 from tests.support.simulation import Clock
 
@@ -49,9 +50,9 @@ class Machine:
         yield {name: self._sampler(self.costs[name], math.exp(self.rng.gauss(0, self.luck))) for name in names}
 
     def _sampler(self, cost, factor):
-        def play():
+        def play(round):
             self.clock.now += (seconds := cost(self.rng) * factor)
-            return [seconds], 0.0
+            return [Timing([seconds], 0.0)]
 
         return play
 

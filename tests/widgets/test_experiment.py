@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import perflab
 from perflab import PerflabError
+from perflab.commands import find_command
 from perflab.commands.dashboard.drafts import Draft, run_arguments
 from perflab.commands.dashboard.model_picker import models_in, models_on_disk
 from perflab.commands.syntax.spelling import spell
@@ -148,7 +149,7 @@ ON_BY_DEFAULT = st.sets(st.sampled_from(["ConstantFolding", "ReshapeFusion"]))
 @given(st.lists(st.tuples(OFF_BY_DEFAULT, ON_BY_DEFAULT), min_size=1, max_size=4))
 def test_the_line_gives_each_column_exactly_its_ticks(ticks):
     drafts = [Draft(on=tuple(sorted(on)), off=tuple(sorted(off))) for on, off in ticks]
-    line = spell("run", run_arguments({"model": "m.onnx"}, drafts, {}), {})
+    line = spell(find_command("run"), run_arguments({"model": "m.onnx"}, drafts, {}), {})
     for (on, off), variant in zip(ticks, variants_of(line).values(), strict=True):
         assert set(variant["on"]) & {"GeluApproximation", "fold_shapes"} == on
         assert set(variant["off"]) & {"ConstantFolding", "ReshapeFusion"} == off

@@ -1,10 +1,24 @@
 from perflab.commands.shared import options as shared
-from perflab.commands.shared.keeping import Keeper
-from perflab.commands.syntax.definition import command
+from perflab.commands.shared.defining import command
+from perflab.commands.shared.races import ModelRaceMeta
+from perflab.core.kinds import Diff, Kind
 from perflab.core.result import Result
 
 
-@command("%perflab ablate model.onnx", "%perflab ablate model.onnx --shape input_ids=1x64 --threads 1 --budget 2min")
+class AblateMeta(ModelRaceMeta):
+    wall_s: float
+
+
+@command(
+    "%perflab ablate model.onnx",
+    "%perflab ablate model.onnx --shape input_ids=1x64 --threads 1 --budget 2min",
+    kind=Kind(
+        AblateMeta,
+        ".view:ablate_view",
+        ".view:ablate_plot",
+        diff=Diff(keys=("pass",), figures=("ratio", "verdict", "nodes_change")),
+    ),
+)
 def ablate(
     model: shared.Model,
     inputs: shared.Inputs = None,
@@ -31,14 +45,12 @@ def ablate(
     Where another pass takes over its work, the two are also switched off together.
     """
     from perflab.commands.ablate.ablation import ablate_model
-    from perflab.models.variants import one_variant
+    from perflab.models.variants import variants_of
     from perflab.runner.checking.reference import Terms
-    from perflab.runner.context import open_workshop
+    from perflab.runner.context import open_context
     from perflab.runner.fixture import RacePlan, checked_plan
 
-    base = one_variant(model, engine, on, off, threads, level, options, python)
+    base = variants_of(None, model, engine, on, off, threads, level, options, python)[0]
     plan = checked_plan(RacePlan(model, [base], inputs, shapes, budget, margin, Terms.checked(tolerance, check), sync))
-    keeper = Keeper(name)
-    with open_workshop("ablate", timeout) as shop:
-        ablate_model(plan, shop, keeper)
-    return keeper.result
+    with open_context("ablate", timeout) as context:
+        return ablate_model(plan, context)

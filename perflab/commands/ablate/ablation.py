@@ -1,18 +1,20 @@
 """One race of the baseline and of each removal, made into a row for each pass."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from dataclasses import replace
 
 import pandas as pd
 
 from perflab.commands.ablate.removals import OURS, Removal, Survey
 from perflab.core import units
+from perflab.core.findings import advice
 from perflab.core.frames import TEXT
 from perflab.core.result import Result
-from perflab.runner.context import Workshop
-from perflab.runner.fixture import Fixture, RacePlan
+from perflab.runner.context import Context
+from perflab.runner.fixture import RacePlan, prepare_fixture
 from perflab.runner.results import race_result
-from perflab.timing.advice import failure_findings, overrun
+from perflab.timing.advice import against_the_clock
 from perflab.timing.deadline import DeadlineRace
 from perflab.timing.measurements import Failure, Measurements
 from perflab.timing.outcome import Outcome
@@ -34,50 +36,44 @@ _KINDS = {
 }
 
 
-def ablate_model(plan: RacePlan, shop: Workshop, deliver: Callable[[Result], object]) -> None:
-    """The plan's budget is wall time. An interrupt delivers what there is."""
+def ablate_model(plan: RacePlan, context: Context) -> Result:
+    """The plan's budget is wall time. An interrupt carries what there is."""
     began = time.monotonic()
-    fixture = Fixture(plan, shop)
-    survey = Survey(shop, [fixture.enter(plan.variants[0]).variant])
+    fixture = prepare_fixture(plan, context)
+    survey = Survey(context.cache, [fixture.enter(plan.variants[0]).variant])
     survey.take()
     removals = [*survey.singles, *survey.teams]
     members = {base.name: fixture.ready(base) for base in survey.bases}
     members |= {each.variant.name: (fixture.enter if each.fault else fixture.ready)(each.variant) for each in removals}
-    shop.shut_down()
+    context.pool.shut_down()
     measurements = Measurements(
         list(members), by_process=True, against={each.variant.name: each.base.name for each in removals}
     )
     measurements.alike = True
     measurements.failures |= {each.variant.name: Failure(each.fault) for each in removals if each.fault}
-    group = fixture.group(members, measurements)
-    group.timed_loads = _TIMED_LOADS
+    group = fixture.group(members, measurements, _TIMED_LOADS)
     outcome = Outcome(measurements, plan.budget, plan.margin)
 
-    def finish() -> None:
-        race = race_result("ablate", outcome, group, fixture, [])
-        deliver(ablation_result(race, survey, outcome, plan.budget, time.monotonic() - began))
+    def result() -> Result:
+        race = race_result("ablate", outcome, group, fixture)
+        return _ablation_result(race, survey, measurements, plan.budget, time.monotonic() - began)
 
     # More process runs would only measure noise where the engine executes the same graph.
     brief = [each.variant.name for each in removals if each.same_graph]
     left_s = plan.budget - (time.monotonic() - began) if removals else 0
-    with outcome.watch(finish):
-        DeadlineRace(measurements, group, left_s, plan.margin, shop.progress.show, brief).run()
+    with outcome.watch(result):
+        DeadlineRace(measurements, group, left_s, plan.margin, context.progress.show, brief).run()
+    return result()
 
 
-def ablation_result(race: Result, survey: Survey, outcome: Outcome, budget: float, took_s: float) -> Result:
+def _ablation_result(race: Result, survey: Survey, measurements: Measurements, budget: float, took_s: float) -> Result:
     raced = race.frame.set_index("variant")
     passes, teams = (_table(removals, raced, survey) for removals in (survey.singles, survey.teams))
-    failures = failure_findings(outcome.measurements)
-    race.findings[:] = [
-        *failures,
-        *_findings(passes, teams, raced, survey),
-        *(each for each in race.findings if each not in outcome.findings),
-        *overrun(outcome.measurements, took_s, budget),
-    ]
     others = {name: table for name, table in race.tables.items() if name not in ("summary", "changes")}
-    race.tables = {"passes": passes, "together": teams, "variants": race.frame, **others}
-    race.meta["options"]["budget"], race.meta["wall_s"] = budget, took_s
-    return race
+    tables = {"passes": passes, "together": teams, "variants": race.frame, **others}
+    own = advice("passes", *_findings(passes, teams, raced, survey))
+    findings = [*own, *against_the_clock(race.findings, measurements, took_s, budget)]
+    return replace(race, tables=tables, meta=race.meta | {"wall_s": took_s}, findings=findings)
 
 
 def _table(removals: list[Removal], raced: pd.DataFrame, survey: Survey) -> pd.DataFrame:
@@ -109,7 +105,7 @@ def _table(removals: list[Removal], raced: pd.DataFrame, survey: Survey) -> pd.D
 def _findings(passes: pd.DataFrame, teams: pd.DataFrame, raced: pd.DataFrame, survey: Survey) -> Iterator[str]:
     base = survey.bases[0]
     if base.engine.name not in set(passes["owner"]):
-        reports = survey.shop.graph(base, thorough=True).passes
+        reports = survey.cache.graph(base, thorough=True).passes
         switchable = [each for each in reports if each.switchable]
         if not switchable:
             yield f"{base.engine.name} has no switch for any of its passes. `tune` tries its options."

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field, replace
 
 from perflab.core.errors import PerflabError
 from perflab.engines.protocol import ExecutedGraph
-from perflab.graph.passes.catalogue import PLAN, catalogue
-from perflab.models.rewriting import own_passes
+from perflab.graph.passes.catalogue import catalogue
+from perflab.models.cache import ModelCache
+from perflab.models.rewriting import changing_passes
 from perflab.models.variants import Variant
-from perflab.runner.context import Workshop
 
 OURS = "with perflab's passes"
 _LARGEST_TEAM = 4
@@ -33,7 +33,7 @@ class Removal:
 class Survey:
     """`about` has the owner, the count of rewrites and the description of each pass that fires."""
 
-    shop: Workshop
+    cache: ModelCache
     bases: list[Variant]
     singles: list[Removal] = field(default_factory=list)
     teams: list[Removal] = field(default_factory=list)
@@ -43,7 +43,7 @@ class Survey:
     def take(self) -> None:
         base = self.bases[0]
         try:
-            reports = self.shop.graph(base, thorough=True).passes
+            reports = self.cache.graph(base, thorough=True).passes
         except PerflabError as error:
             raise PerflabError(f"{error} `bisect` finds the pass or the option to blame.") from None
         for each in reports:
@@ -52,8 +52,8 @@ class Survey:
         for name, (_, rewrites, _) in list(self.about.items()):
             self._add(name, base, certain=rewrites is not None)
         if full := self._with_ours(base):
-            for name, account in self.shop.rewritten(full)[1].accounts.items():
-                if account.rewrites and (name != PLAN or self._plans_apply(base)):
+            for name, account in self.cache.rewritten(full)[1].accounts.items():
+                if account.rewrites and name in changing_passes(base.engine, self.cache.source(base)):
                     spec = catalogue()[name]
                     self.about[name] = spec.owner, account.rewrites, spec.description
                     self._add(name, full, certain=True)
@@ -63,18 +63,14 @@ class Survey:
         """Where none of perflab's passes is on, they get a baseline of their own, and so hide none of the engine's."""
         if base.passes:
             return base
-        usable = own_passes(base.engine, self.shop.source(base))
+        usable = changing_passes(base.engine, self.cache.source(base))
         names = [name for name, spec in usable.items() if spec.standard and name not in base.passes_off]
-        full = replace(base, name=OURS, passes=tuple(each for each in names if each != PLAN or self._plans_apply(base)))
+        full = replace(base, name=OURS, passes=tuple(names))
         try:
-            return full if full.passes and self.shop.graph(full) else None
+            return full if full.passes and self.cache.graph(full) else None
         except PerflabError as error:
             self.notes.append(f"perflab's own passes are left out. {error}")
             return None
-
-    def _plans_apply(self, base: Variant) -> bool:
-        way = base.engine.rewriting(self.shop.source(base))
-        return way is not None and way.in_place
 
     def _add(self, name: str, base: Variant, certain: bool) -> None:
         """A pass that keeps no count of its rewrites has fired if the graph changes without it."""
@@ -92,8 +88,8 @@ class Survey:
     def _remove(self, names: tuple[str, ...], base: Variant) -> Removal:
         variant = base.without(names, f"off {' + '.join(names)}")
         try:
-            self.shop.check(variant)
-            before, after = self.shop.graph(base), self.shop.graph(variant)
+            self.cache.check(variant)
+            before, after = self.cache.graph(base), self.cache.graph(variant)
         except PerflabError as error:
             return Removal(names, base, variant, fault=str(error))
         same = before.fingerprint == after.fingerprint
@@ -108,7 +104,7 @@ class Survey:
     def _rescue(self, variant: Variant, others: tuple[str, ...], change: int) -> bool:
         """Whether the others save the graph much of its growth, and have not just found other work."""
         with contextlib.suppress(PerflabError):
-            graphs = [self.shop.graph(each) for each in (variant, variant.without(others, variant.name))]
+            graphs = [self.cache.graph(each) for each in (variant, variant.without(others, variant.name))]
             spared = _nodes(graphs[1]) - _nodes(graphs[0])
             return bool(others) and (change == 0 or spared > _LEAST_RESCUE * abs(change))
         return False
@@ -117,10 +113,10 @@ class Survey:
         """The engine's passes that fire only in `variant` and, if `ours` count, those that rewrite more there."""
 
         def firing(each: Variant, thorough: bool) -> dict[str, int]:
-            accounts = self.shop.rewritten(each)[1].accounts if ours and each.passes else {}
-            theirs = [report for report in self.shop.graph(each, thorough).passes if report.switchable]
+            accounts = self.cache.rewritten(each)[1].accounts if ours and each.passes else {}
+            theirs = [report for report in self.cache.graph(each, thorough).passes if report.switchable]
             return {report.name: int(bool(report.rewrites)) for report in theirs} | {
-                name: account.rewrites for name, account in accounts.items() if name != PLAN
+                name: account.rewrites for name, account in accounts.items() if catalogue()[name].stage != "analysis"
             }
 
         groups, busier = base.engine.pass_groups, []
@@ -136,7 +132,7 @@ class Survey:
         for other, (owner, _, _) in self.about.items():
             if owner == base.engine.name and other not in variant.settings.off:
                 with contextlib.suppress(PerflabError):
-                    graphs = [self.shop.graph(each.without([other], other)) for each in (base, variant)]
+                    graphs = [self.cache.graph(each.without([other], other)) for each in (base, variant)]
                     if graphs[0].fingerprint != graphs[1].fingerprint:
                         yield other
                         return

@@ -1,10 +1,21 @@
 from perflab.commands.shared import options as shared
-from perflab.commands.shared.keeping import keep
-from perflab.commands.syntax.definition import command
+from perflab.commands.shared.defining import command
+from perflab.commands.shared.races import Setup
+from perflab.core.kinds import Diff, Kind, Meta
 from perflab.core.result import Result
 
 
-@command("%perflab bisect model.onnx", "%perflab bisect model.onnx --inputs feed --on fold_shapes,fuse_reshapes")
+class BisectMeta(Meta):
+    fault: str | None
+    tensor: str | None
+    avoid: Setup | None
+
+
+@command(
+    "%perflab bisect model.onnx",
+    "%perflab bisect model.onnx --inputs feed --on fold_shapes,fuse_reshapes",
+    kind=Kind(BisectMeta, ".view:bisect_view", diff=Diff(keys=("pass",), figures=("fault",))),
+)
 def bisect(
     model: shared.Model,
     inputs: shared.Inputs = None,
@@ -28,12 +39,12 @@ def bisect(
     shows the fault, names the first tensor that differs, and gives options that avoid it.
     """
     from perflab.commands.bisect.blame import bisect_model
-    from perflab.models.variants import one_variant
+    from perflab.models.variants import variants_of
     from perflab.runner.checking.reference import Terms
-    from perflab.runner.context import open_workshop
+    from perflab.runner.context import open_context
     from perflab.runner.fixture import RacePlan, checked_plan
 
-    given = one_variant(model, engine, on, off, threads, level, options, python)
+    given = variants_of(None, model, engine, on, off, threads, level, options, python)[0]
     plan = checked_plan(RacePlan(model, [given], inputs, shapes, terms=Terms.checked(tolerance, check)))
-    with open_workshop("bisect", timeout) as shop:
-        return keep(bisect_model(plan, shop), name)
+    with open_context("bisect", timeout) as context:
+        return bisect_model(plan, context)

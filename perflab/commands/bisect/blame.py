@@ -8,16 +8,18 @@ import pandas as pd
 
 from perflab.accuracy.comparison import DIFFER, MATCH, NOT_CHECKED
 from perflab.commands.bisect.search import WRONG, Fault, Trials, guilty_sets
-from perflab.commands.bisect.tensors import first_wrong_tensor
+from perflab.commands.bisect.tensors import Tensor, first_wrong_tensor
 from perflab.core import units
 from perflab.core.errors import PerflabError
+from perflab.core.findings import faults
 from perflab.core.frames import TEXT
 from perflab.core.result import Result
 from perflab.graph.passes.catalogue import catalogue
+from perflab.models.cache import ModelCache
 from perflab.models.sources import label, short_label
 from perflab.models.variants import Variant
-from perflab.runner.checking.summary import check_options, reference_findings
-from perflab.runner.context import Workshop
+from perflab.runner.checking.summary import UNCHECKED, check_options, reference_findings
+from perflab.runner.context import Context
 from perflab.runner.fixture import RacePlan
 from perflab.workloads.inputs.shapes import assumed_sizes
 
@@ -25,13 +27,13 @@ _BLAMED = {"pass": TEXT, "owner": TEXT, "fault": TEXT, "together_with": TEXT, "d
 _TRIES = {"try": "int64", "passes_on": "int64", "fault": TEXT, "max_error": "float64", "passes": TEXT}
 
 
-def bisect_model(plan: RacePlan, shop: Workshop) -> Result:
-    trials = Trials.prepare(plan, shop)
+def bisect_model(plan: RacePlan, context: Context) -> Result:
+    trials = Trials.prepare(plan, context)
     given = trials.fixture.enter(plan.variants[0]).variant
     fault = trials.fault(given)
     if fault is None and trials.unrunnable:
         raise trials.unrunnable
-    suspects = _suspects(given, shop)
+    suspects = _suspects(given, context.cache)
 
     def only(names: Sequence[str]) -> Variant:
         return given.without([name for name in suspects if name not in names], "")
@@ -58,11 +60,7 @@ def bisect_model(plan: RacePlan, shop: Workshop) -> Result:
         "tries": pd.DataFrame(tries, columns=list(_TRIES)).astype(_TRIES),
     }
     reference = trials.fixture.reference
-    findings = list(_findings(trials, fault, cure, len(suspects)))
-    if tensor:
-        where = f"tensor to differ is {tensor.name!r}, from {tensor.maker}" if tensor.maker else None
-        where = where or f"output to differ is {tensor.name!r}; the tensors before it can't be seen"
-        findings.insert(1, f"The first {where} (error {tensor.error:.2g}).")
+    findings = list(_findings(trials, fault, tensor, cure, len(suspects)))
     meta = {
         "model": label(plan.model),
         "options": given.describe() | check_options(reference),
@@ -74,12 +72,12 @@ def bisect_model(plan: RacePlan, shop: Workshop) -> Result:
         "fault": fault.kind if fault else None,
         "tensor": tensor.name if tensor else None,
         "avoid": cure.describe() if cure else None,
-        "versions": shop.versions,
+        "versions": context.pool.versions,
     }
     return Result("bisect", short_label(plan.model), tables, meta, findings)
 
 
-def _suspects(given: Variant, shop: Workshop) -> dict[str, tuple[str, str]]:
+def _suspects(given: Variant, cache: ModelCache) -> dict[str, tuple[str, str]]:
     """Each with its owner and description. A pass that doesn't fire now is one too: it may when another is off."""
     specs, engine = catalogue(), given.engine
     suspects = {name: (specs[name].owner, specs[name].description) for name in given.passes}
@@ -87,7 +85,7 @@ def _suspects(given: Variant, shop: Workshop) -> dict[str, tuple[str, str]]:
     # Which passes are on can only be read from a model that loads.
     for variant, loads in ((replace(given, passes=(), settings=engine.unoptimised), False), (given, True)):
         with contextlib.suppress(PerflabError):
-            reports = shop.graph(variant).passes
+            reports = cache.graph(variant).passes
             theirs = {each.name: each.description for each in reports if each.switchable and each.enabled >= loads}
     left_out = (*given.settings.off, *engine.pass_groups)
     return suspects | {name: (engine.name, text) for name, text in theirs.items() if name not in left_out}
@@ -111,7 +109,9 @@ def _outcome(variant: Variant, fault: Fault | None, suspects: dict[str, tuple[st
     return len(on), fault.kind if fault else "", fault.error if fault else None, ", ".join(on)
 
 
-def _findings(trials: Trials, fault: Fault | None, cure: Variant | None, suspects: int) -> Iterator[str]:
+def _findings(
+    trials: Trials, fault: Fault | None, tensor: Tensor | None, cure: Variant | None, suspects: int
+) -> Iterator[str]:
     feed = trials.fixture.feed
     if fault is None:
         yield (
@@ -119,7 +119,11 @@ def _findings(trials: Trials, fault: Fault | None, cure: Variant | None, suspect
             + (", and real inputs: a fault may not show on generated ones." if feed.generated else ".")
         )
     else:
-        yield fault.detail
+        yield from faults("fault", fault.detail)
+        if tensor:
+            where = f"tensor to differ is {tensor.name!r}, from {tensor.maker}" if tensor.maker else None
+            where = where or f"output to differ is {tensor.name!r}; the tensors before it can't be seen"
+            yield from faults("first tensor", f"The first {where} (error {tensor.error:.2g}).")
         if cure:
             yield f"These options avoid it: {' '.join(cure.spelt()) or 'none at all, that is, the defaults'}"
         else:
@@ -129,7 +133,7 @@ def _findings(trials: Trials, fault: Fault | None, cure: Variant | None, suspect
     if trials.unrunnable:
         yield f"The model was only loaded, not run. {trials.unrunnable}"
     elif trials.fixture.reference is None:
-        yield "Outputs were not checked."
+        yield UNCHECKED
     else:
         yield from reference_findings(trials.fixture.reference)
     yield from assumed_sizes(feed.assumed)

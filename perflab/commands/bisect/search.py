@@ -8,8 +8,8 @@ from dataclasses import dataclass, field, replace
 from perflab.core.errors import PerflabError
 from perflab.engines.server import WorkerServer
 from perflab.models.variants import Variant
-from perflab.runner.context import Workshop
-from perflab.runner.fixture import Fixture, RacePlan
+from perflab.runner.context import Context
+from perflab.runner.fixture import Fixture, RacePlan, prepare_fixture
 from perflab.workers.worker import WorkerError
 
 WRONG = "gives wrong outputs"
@@ -37,19 +37,19 @@ class Trials:
     log: dict[str, tuple[Variant, Fault | None]] = field(default_factory=dict)
 
     @staticmethod
-    def prepare(plan: RacePlan, shop: Workshop) -> "Trials":
+    def prepare(plan: RacePlan, context: Context) -> "Trials":
         """A fault in loading can be found even where no valid inputs can be made up."""
         try:
-            return Trials(Fixture(plan, shop))
+            return Trials(prepare_fixture(plan, context))
         except PerflabError as error:
             if plan.inputs is not None:
                 raise
-            return Trials(Fixture(replace(plan, terms=None), shop), error)
+            return Trials(prepare_fixture(replace(plan, terms=None), context), error)
 
     def fault(self, variant: Variant) -> Fault | None:
         key = repr((variant.passes, variant.settings))
         if key not in self.log:
-            self.fixture.shop.progress.show(1 - 0.85 ** len(self.log), f"try {len(self.log) + 1}")
+            self.fixture.context.progress.show(1 - 0.85 ** len(self.log), f"try {len(self.log) + 1}")
             self.log[key] = variant, self._try(variant)
         return self.log[key][1]
 
@@ -66,7 +66,7 @@ class Trials:
         fixture, doing = self.fixture, "can't be rewritten"
         try:
             prepared = fixture.ready(variant)
-            with fixture.shop.spawn(variant.python) as worker:
+            with fixture.context.pool.spawn(variant.python) as worker:
                 doing = "fails to load"
                 worker.ask(WorkerServer.start, variant.engine)
                 worker.ask(WorkerServer.load, prepared.file, prepared.variant.settings)

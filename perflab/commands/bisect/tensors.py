@@ -16,7 +16,6 @@ from typing import Any, NamedTuple
 from perflab.accuracy.comparator import Comparator
 from perflab.accuracy.padding import Padding
 from perflab.core.errors import PerflabError
-from perflab.engines.protocol import Exposure
 from perflab.engines.registry import own_engine
 from perflab.engines.server import WorkerServer
 from perflab.models.variants import Variant
@@ -32,20 +31,22 @@ class Tensor(NamedTuple):
 
 
 def first_wrong_tensor(fixture: Fixture, variant: Variant, case: int) -> Tensor | None:
-    shop, prepared, reference = fixture.shop, fixture.ready(variant), fixture.reference
+    context, prepared, reference = fixture.context, fixture.ready(variant), fixture.reference
     assert reference is not None
-    source, comparator = shop.source(variant), reference.comparators[case]
+    source, comparator = context.cache.source(variant), reference.comparators[case]
     values = {name: reference.cases[case].values[name] for name in prepared.feed.values}
 
     def outputs(each: Variant, names: Sequence[str] = ()) -> dict[str, Any]:
-        shop.progress.show(0.95, "looking for the first wrong tensor")
-        with tempfile.TemporaryDirectory(dir=shop.folder, ignore_cleanup_errors=True) as folder:
+        context.progress.show(0.95, "looking for the first wrong tensor")
+        with tempfile.TemporaryDirectory(dir=context.folder, ignore_cleanup_errors=True) as folder:
             if exposure and names:
-                each = replace(each, model=shop.read(each, _write, exposure, source, names, Path(folder)))
-            shop.ask_for(each, WorkerServer.load, file := shop.file(each), each.settings)
+                each = replace(
+                    each, model=context.pool.reader_of(each).call(exposure.write, source, names, Path(folder))
+                )
+            context.pool.runner_of(each).ask(WorkerServer.load, file := context.cache.file(each), each.settings)
             if names and file != each.model:
                 shutil.rmtree(file.parent, ignore_errors=True)
-            return shop.ask_for(each, WorkerServer.outputs, values)
+            return context.pool.runner_of(each).ask(WorkerServer.outputs, values)
 
     def first_of(expected: Comparator, found: dict[str, Any], makers: dict[str, str]) -> Tensor | None:
         shared = (name for name in makers if name in expected.expected and name in found)
@@ -62,7 +63,7 @@ def first_wrong_tensor(fixture: Fixture, variant: Variant, case: int) -> Tensor 
     if exposure := variant.engine.exposure(source):
         engine = (own_engine(source) or variant.engine).with_libraries(variant.engine.libraries)
         try:
-            makers = shop.ask(engine, _tensors, exposure, source)
+            makers = context.pool.started(engine).call(exposure.tensors, source)
             inner = outputs(Variant("", engine, variant.model, engine.unoptimised), list(makers))
             expected = Comparator(inner, reference.limit, Padding.of(values))
         except PerflabError:
@@ -73,11 +74,3 @@ def first_wrong_tensor(fixture: Fixture, variant: Variant, case: int) -> Tensor 
         if start < len(makers):
             return wrong_from(start)
     return first_of(comparator, comparator.by_name(outputs(prepared.variant)), dict.fromkeys(comparator.outputs, ""))
-
-
-def _tensors(host: WorkerServer, exposure: Exposure, model: Path) -> dict[str, str]:
-    return exposure.tensors(model)
-
-
-def _write(host: WorkerServer, exposure: Exposure, model: Path, names: Sequence[str], folder: Path) -> Path:
-    return exposure.write(model, names, folder)

@@ -5,17 +5,27 @@ from typing import Annotated, Any
 
 from perflab.commands.shared import options as shared
 from perflab.commands.shared.choosing import open_result
-from perflab.commands.shared.keeping import keep
+from perflab.commands.shared.defining import command
 from perflab.commands.syntax import readers
-from perflab.commands.syntax.definition import Option, command
+from perflab.commands.syntax.definition import Option
 from perflab.commands.syntax.unused import refuse_unused
 from perflab.core import checks, units
 from perflab.core.errors import PerflabError
 from perflab.core.files import as_path, can_be_path
-from perflab.core.result import Result, relying_on
+from perflab.core.kinds import Kind, Meta, catalogue
+from perflab.core.result import Result
 
 
-@command("%perflab check model.onnx baseline.json", "%perflab check after before --threshold 10%")
+class CheckMeta(Meta):
+    of: str
+    passed: bool
+
+
+@command(
+    "%perflab check model.onnx baseline.json",
+    "%perflab check after before --threshold 10%",
+    kind=Kind(CheckMeta, ".view:check_view", "perflab.commands.diff.view:times_diff_plot"),
+)
 def check(
     result: Annotated[
         Any,
@@ -62,13 +72,14 @@ def check(
     """
     from perflab.commands.check.rematch import Rematch, check_races
     from perflab.models.consent import Consent
-    from perflab.runner.context import open_workshop
-    from perflab.timing.tables import RACES
+    from perflab.runner.context import open_context
+    from perflab.store.trust import relying_on
 
     share, most_bytes = _limit(threshold)
     old = open_result(baseline)
-    if old.kind not in (*RACES, "size"):
-        raise PerflabError(f"`check` takes results of {', '.join(RACES)} or size. For {old.kind}, there is `diff`.")
+    races = [name for name, kind in catalogue().all_kinds().items() if kind.diff.timed_rows]
+    if old.kind not in (*races, "size"):
+        raise PerflabError(f"`check` takes results of {', '.join(races)} or size. For {old.kind}, there is `diff`.")
     new = open_result(result) if _is_result(result) else None
     if new and new.kind != old.kind:
         raise PerflabError(f"`check` needs two results of one kind, not of {new.kind} and {old.kind}.")
@@ -77,7 +88,7 @@ def check(
     if old.kind == "size":
         refuse_unused("on a size", "baseline_model", "inputs", "python", "options", "budget", "check", "timeout")
         with relying_on(*filter(None, [new, old])):
-            return keep(_sizes(new or result, old, share, most_bytes), name)
+            return _sizes(new or result, old, share, most_bytes)
     if share is None:
         raise PerflabError(f"A threshold on time is a share, such as 5%, not {threshold!r}.")
     if new is None and old.kind not in ("run", "tune"):
@@ -94,11 +105,11 @@ def check(
     consent = Consent.checked(python, options, [each for each in (old, new) if each and each.kind in ("run", "tune")])
     is_path = isinstance(baseline, str | os.PathLike) and can_be_path(baseline)
     folders = [as_path(baseline, "baseline").parent] if is_path else []
-    with open_workshop("check", timeout) as shop, relying_on(*filter(None, [new, old])):
+    with open_context("check", timeout) as context, relying_on(*filter(None, [new, old])):
         rematch = Rematch(
-            old, shop, checks.positive("budget", budget), share, check, inputs, baseline_model, folders, consent
+            old, context, checks.positive("budget", budget), share, check, inputs, baseline_model, folders, consent
         )
-        return keep(check_races(new, result, rematch), name)
+        return check_races(new, result, rematch)
 
 
 def _limit(given: object) -> tuple[float | None, float | None]:

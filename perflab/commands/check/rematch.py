@@ -23,7 +23,7 @@ from perflab.models.sources import label, locate, short_label
 from perflab.models.variants import Variant, resolve_variants
 from perflab.models.written import model_of
 from perflab.runner.checking.reference import Terms
-from perflab.runner.context import Workshop
+from perflab.runner.context import Context
 from perflab.runner.fixture import RacePlan
 from perflab.runner.race import race_models
 
@@ -39,7 +39,7 @@ class Rematch:
     """
 
     baseline: Result
-    shop: Workshop
+    context: Context
     budget: float
     threshold: float
     check: bool
@@ -55,13 +55,13 @@ class Rematch:
         if not self._has_inputs():
             raise PerflabError("The baseline was measured on inputs of your own. Pass them again with --inputs.")
         variants = resolve_variants({"model": model}, setups)
-        locate(model_of(model), "model", self.shop.progress)
+        locate(model_of(model), "model", self.context.progress)
         try:
             result = self._race(model, variants, self._terms(self.baseline))
         except PerflabError as error:
             rows = pd.DataFrame({"variant": names, "verdict": "failed", "error": str(error)})
             tables = {"summary": rows, "inputs": self.baseline.tables["inputs"]}
-            result = Result("run", short_label(model), tables, {"versions": self.shop.versions, "options": {}})
+            result = Result("run", short_label(model), tables, {"versions": self.context.pool.versions, "options": {}})
         if self.baseline.kind == "tune":
             result.meta["options"] |= {key: self.baseline.meta["options"][key] for key in ("goal", "concurrency")}
         result.kind, result.meta["machine"] = self.baseline.kind, describe_machine()
@@ -94,9 +94,9 @@ class Rematch:
             self.notes.append(f"The baseline can't be made again as it was: {cause}.")
             return None
         old, _ = variants = resolve_variants({"model": old_file}, setups)
-        self.shop.check(old)
+        self.context.cache.check(old)
         was = self.baseline.meta["versions"].get(version_key(old.engine.name, old_setup.get("python")))
-        now = self.shop.versions[old.version_key]
+        now = self.context.pool.versions[old.version_key]
         if was != now:
             # Both would run on the new version, and what that cost would cancel out.
             self.notes.append(f"The baseline ran on {old.engine.name} {was}, and {now} is installed.")
@@ -120,7 +120,7 @@ class Rematch:
         return race
 
     def _is_same(self, old_file: Path, model: object) -> bool:
-        file = locate(model_of(model), "model", self.shop.progress)
+        file = locate(model_of(model), "model", self.context.progress)
         return isinstance(file, Path) and digest_of(file) == digest_of(old_file)
 
     def _terms(self, result: Result) -> Terms | None:
@@ -146,7 +146,7 @@ class Rematch:
     def _find(self, result: Result, name: str, named: object) -> Path | None:
         wanted = result.meta.get("digests", {}).get(name)
         if named is not None and name == result.meta["model"]:
-            file = Path(str(locate(named, "model", self.shop.progress)))
+            file = Path(str(locate(named, "model", self.context.progress)))
             if wanted and digest_of(file) != wanted:
                 raise PerflabError(
                     f"{label(named)!r} is not the model that the baseline measured: its contents differ."
@@ -154,7 +154,7 @@ class Rematch:
             return file
         for place in (name, *(folder / Path(name).name for folder in self.folders)) if wanted else ():
             with contextlib.suppress(PerflabError):
-                if digest_of(file := Path(str(locate(place, "model", self.shop.progress)))) == wanted:
+                if digest_of(file := Path(str(locate(place, "model", self.context.progress)))) == wanted:
                     return file
         return None
 
@@ -162,13 +162,10 @@ class Rematch:
         table = self.baseline.tables["inputs"]
         made = table[table["generated"] & table["shape"].str.fullmatch(r"[\dx]+")].drop_duplicates("input")
         shapes: dict[str, Any] = dict(zip(made["input"], made["shape"], strict=True))
-        margin, raced = min(self.threshold, _WIDEST_MARGIN), list[Result]()
-        race_models(
-            RacePlan(model_of(model), variants, self.inputs, shapes, self.budget, margin, terms),
-            self.shop,
-            raced.append,
+        margin = min(self.threshold, _WIDEST_MARGIN)
+        return race_models(
+            RacePlan(model_of(model), variants, self.inputs, shapes, self.budget, margin, terms), self.context
         )
-        return raced[0]
 
 
 def check_races(new: Result | None, model: object, rematch: Rematch) -> Result:
@@ -189,7 +186,7 @@ def check_races(new: Result | None, model: object, rematch: Rematch) -> Result:
         new = rematch.measure(model, left)
         stored = [row for row in stored_rows(new, old, threshold, check) if row["verdict"] != "gone"]
     rows = [*raced.values(), *(row for row in stored if row["variant"] not in raced)]
-    subject = new or Result(old.kind, short_label(model), {}, {"versions": rematch.shop.versions})
+    subject = new or Result(old.kind, short_label(model), {}, {"versions": rematch.context.pool.versions})
     return check_times(subject, old, rows, threshold, rematch.notes, check)
 
 

@@ -1,23 +1,18 @@
 """The view of a `check` result."""
 
-from typing import TYPE_CHECKING
-
 import pandas as pd
 
-from perflab.commands.diff.view import _MOST_ROWS, _changes, _margin, _times
+from perflab.commands.diff.view import MOST_ROWS, changes_in_words, margin_in_words, times_table
 from perflab.commands.shared.output_check import is_unchecked, rows_in_words
 from perflab.core import units
 from perflab.core.result import Result
 from perflab.render.frame_tables import frame_table
 from perflab.render.view import Block, Cell, Column, Layout, Table
 
-if TYPE_CHECKING:
-    pass
-
 
 def check_view(result: Result) -> Layout:
     frame, passed = result.frame, result.meta["passed"]
-    marks = [Cell("passed", "good") if each else Cell("failed", "bad") for each in frame["passed"][:_MOST_ROWS]]
+    marks = [Cell("passed", "good") if each else Cell("failed", "bad") for each in frame["passed"][:MOST_ROWS]]
     mark, word = Column("check", marks, numeric=False), "Passed" if passed else "Failed"
     if result.meta["of"] == "size":
         row = frame.iloc[0]
@@ -30,18 +25,20 @@ def check_view(result: Result) -> Layout:
         blocks: list[Block] = [Table([*frame_table(frame, titles, 1).columns, mark])]
         return Layout([], lead, blocks + [frame_table(moved, parts, 15, "What changed")] * bool(len(moved)))
     said = (
-        [f"No regression of more than {_margin(result)} is shown.", rows_in_words(frame)] if passed else _causes(frame)
+        [f"No regression of more than {margin_in_words(result)} is shown.", rows_in_words(frame)]
+        if passed
+        else _causes(frame)
     )
     how = {True: "raced side by side", False: "from stored times, not paired"}
     context = [how[each] for each in frame.loc[frame["ratio"].notna(), "paired"].unique()]
-    table = _times(frame)
+    table = times_table(frame)
     return Layout(context, " ".join([f"{word}.", *said]).strip(), [Table([*table.columns, mark], note=table.note)])
 
 
 def _causes(frame: pd.DataFrame) -> list[str]:
     failing = frame[~frame["passed"]]
     unproven = any(map(is_unchecked, failing.to_dict("records")))
-    said = _changes(
+    said = changes_in_words(
         failing[
             failing["verdict"].isin(["wrong", "failed"]) | failing.get("regressed", failing["verdict"] == "slower")
         ],

@@ -1,15 +1,19 @@
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Annotated
 
-from perflab.commands.shared.keeping import Keeper
+from perflab.commands.shared.defining import code_command
 from perflab.commands.shared.options import Budget, Margin, Name, Sync
-from perflab.commands.syntax.definition import Option, code_command
+from perflab.commands.shared.races import RACE
+from perflab.commands.syntax.definition import Option
 from perflab.core.result import Result
 from perflab.core.snippet import Snippet
 
 
 @code_command(
-    "%%perflab compare\n# --- loop\nsum(x * x for x in xs)\n# --- numpy\narr @ arr", "perflab compare blocks.py"
+    "%%perflab compare\n# --- loop\nsum(x * x for x in xs)\n# --- numpy\narr @ arr",
+    "perflab compare blocks.py",
+    kind=replace(RACE, view=".view:code_view"),
 )
 async def compare(
     variants: Annotated[
@@ -29,6 +33,4 @@ async def compare(
     """
     from perflab.commands.compare.racing import race_code
 
-    keeper = Keeper(name)
-    await race_code("compare", variants, budget, margin, sync, keeper)
-    return keeper.result
+    return await race_code("compare", variants, budget, margin, sync)

@@ -2,12 +2,14 @@
 
 import time
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 import pandas as pd
 
 from perflab.accuracy.comparison import NOT_CHECKED
 from perflab.core import checks
 from perflab.core.errors import PerflabError
+from perflab.core.findings import caveats, notes
 from perflab.core.frames import TEXT
 from perflab.core.machine import cpu_by_thread, usable_cores
 from perflab.core.pandas_options import usual_pandas_options
@@ -26,59 +28,55 @@ from perflab.timing.verdicts import checked_margin
 _LOOP_MATTERS_S = 4e-8
 _BUSY_THREAD_SHARE = 0.05
 _QUIET_S = 0.01
+_LOOP = "Times this short include some nanoseconds for the loop that repeats the code."
+_SPINNING = (
+    "Threads were still spinning after the last call, and may have slowed whichever variant came next. "
+    "Race models with `run`, which keeps rivals apart, or limit the thread pools to one."
+)
 
 
 async def race_code(
-    kind: str,
-    code: Snippet | Mapping[str, Callable[[], object]],
-    budget: float,
-    margin: float,
-    sync: Sync | None,
-    deliver: Callable[[Result], object],
-) -> None:
-    """Hand the result to `deliver`: when the race ends, or with what there is when it is interrupted."""
+    kind: str, code: Snippet | Mapping[str, Callable[[], object]], budget: float, margin: float, sync: Sync | None
+) -> Result:
     budget, margin = checks.positive("budget", budget), checked_margin(margin)
     if sync is not None:
         require_callable(sync, "sync")
     benchmarks = await _benchmarks(kind, code)
 
     @usual_pandas_options()
-    def finish() -> None:
+    def result() -> Result:
         spinning = len(race.measurements.running) > 1 and _threads_still_spin()
         threads = _busy_threads(cpu_before, race.measurements.spent_s)
-        result = outcome.result(kind, " vs ".join(benchmarks))
+        raced = outcome.result(kind, " vs ".join(benchmarks))
+        frame, doubts = _with_doubts(raced.frame, race) if kind == "compare" else (raced.frame, [])
         remedy = "Limit its thread pools to {}, for example with OMP_NUM_THREADS."
-        result.findings[:0] = race.values.findings + (_add_doubts(result, race) if kind == "compare" else [])
-        result.findings += too_many_threads("The code", threads, usable_cores(), remedy)
-        if (result.frame["median_s"] < _LOOP_MATTERS_S).any():
-            result.findings.append("Times this short include some nanoseconds for the loop that repeats the code.")
-        if spinning:
-            result.findings.append(
-                "Threads were still spinning after the last call, and may have slowed whichever variant came next. "
-                "Race models with `run`, which keeps rivals apart, or limit the thread pools to one."
-            )
-        deliver(result)
+        findings = [
+            *caveats("other values", *race.values.findings),
+            *caveats("other work", *doubts),
+            *raced.findings,
+            *too_many_threads("The code", threads, usable_cores(), remedy),
+            *notes("loop", _LOOP) * bool((frame["median_s"] < _LOOP_MATTERS_S).any()),
+            *caveats("spinning threads", _SPINNING) * spinning,
+        ]
+        return replace(raced, tables=raced.tables | {"summary": frame}, findings=findings)
 
     with Progress(kind) as progress:
         race = CodeRace(benchmarks, budget, margin, sync, progress.show)
         outcome = Outcome(race.measurements, budget, margin)
         cpu_before = cpu_by_thread()
-        with outcome.watch(finish):
+        with outcome.watch(result):
             await race.run()
+        return result()
 
 
-def _add_doubts(result: Result, race: CodeRace) -> list[str]:
-    """The columns that say whether the rivals did the same work, and the findings on them."""
-    frame = result.frame
-    timed = frame.dropna(subset="median_s")
-    caveats = race.caveats(
-        {} if race.measurements.ended == "interrupt" else dict(zip(timed["variant"], timed["median_s"], strict=True))
-    )
-    base = frame["variant"].iloc[0]
-    clauses = [[each.clause for each in caveats if {name, base} & set(each.variants)] for name in frame["variant"][1:]]
-    frame["outputs"] = [race.values.statuses.get(name, NOT_CHECKED) for name in frame["variant"]]
-    frame["caveat"] = pd.array([None, *(" and ".join(each) or None for each in clauses)], dtype=TEXT)
-    return [each.finding for each in caveats]
+def _with_doubts(frame: pd.DataFrame, race: CodeRace) -> tuple[pd.DataFrame, list[str]]:
+    """With the columns that say whether the rivals did the same work, and the findings on them."""
+    timed = frame[:0] if race.measurements.ended == "interrupt" else frame.dropna(subset="median_s")
+    found, base = race.caveats(dict(zip(timed["variant"], timed["median_s"], strict=True))), frame["variant"].iloc[0]
+    clauses = [[each.clause for each in found if {name, base} & set(each.variants)] for name in frame["variant"][1:]]
+    outputs = [race.values.statuses.get(name, NOT_CHECKED) for name in frame["variant"]]
+    caveat = pd.array([None, *(" and ".join(each) or None for each in clauses)], dtype=TEXT)
+    return frame.assign(outputs=outputs, caveat=caveat), [each.finding for each in found]
 
 
 async def _benchmarks(kind: str, code: Snippet | Mapping[str, Callable[[], object]]) -> dict[str, Benchmark]:

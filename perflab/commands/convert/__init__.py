@@ -6,14 +6,15 @@ from typing import Annotated, Any, Self
 
 from perflab.commands.profile import Profiler
 from perflab.commands.shared import options as shared
-from perflab.commands.shared.keeping import childs_result, keep
+from perflab.commands.shared.defining import childs_result, command, keep
 from perflab.commands.syntax import readers
-from perflab.commands.syntax.definition import Option, command
+from perflab.commands.syntax.definition import Option
 from perflab.commands.syntax.unused import refuse_unused
 from perflab.core import checks
 from perflab.core.errors import PerflabError
+from perflab.core.kinds import Diff, Kind, Meta
 from perflab.core.pandas_options import usual_pandas_options
-from perflab.core.result import Result
+from perflab.core.result import Result, extended
 from perflab.core.settings import own_settings, users_settings
 from perflab.core.snippet import title_of
 from perflab.profiling.launch import launch
@@ -49,12 +50,13 @@ class _OwnCode:
         self._stack.close()
         from perflab.commands.convert.result import conversion_result
 
+        if os.getpid() != self._pid:
+            self.result = childs_result()
+            return
+        causes = [f"The conversion failed in the stage {stage!r}." for stage in filter(None, [self._probe.log.failed])]
         with usual_pandas_options():
-            result = conversion_result(self._probe, "own code")
-        if stage := result.meta["failed_stage"]:
-            result.findings.insert(0, f"The conversion failed in the stage {stage!r}.")
-        result.meta |= {"options": {}, "output": None}
-        self.result = _keep(result, self._name, self._profiler, self._pid)
+            timed = conversion_result(self._probe, "own code", self._profiler, causes)
+        self.result = keep(extended(timed, {}, {"output": None}), self._name)
 
 
 def _targets() -> Iterable[str]:
@@ -84,12 +86,26 @@ _INPUT_NAMES, _OUTPUT_NAMES = _names("input"), _names("output")
 _Path = str | os.PathLike[str] | None
 
 
+class ConvertMeta(Meta):
+    wall_s: float
+    import_s: float
+    failed_stage: str | None
+    output: str | None
+
+
 @command(
     "%perflab convert net --to onnx --inputs x --dynamic 0:batch --output net.onnx",
     "%perflab convert model.onnx --to openvino",
     '%%perflab convert --profile\npaddle.jit.save(layer, "out/model", input_spec=specs)',
     "perflab convert model.onnx --to openvino",
     recorder=_OwnCode,
+    kind=Kind(
+        ConvertMeta,
+        ".view:convert_view",
+        ".plot:waterfall",
+        sums={"conversion": "seconds"},
+        diff=Diff(keys=("stage",), figures=("seconds",)),
+    ),
 )
 def convert(
     model: Annotated[Any, _MODEL] = None,
@@ -125,7 +141,7 @@ def convert(
     from perflab.models.sources import short_label
     from perflab.models.written import model_of
     from perflab.runner.checking.reference import Terms
-    from perflab.runner.context import open_workshop
+    from perflab.runner.context import open_context
 
     if model is None:
         raise PerflabError("`convert` needs a model, or a cell of your own export code under %%perflab convert.")
@@ -143,21 +159,9 @@ def convert(
     options = ExportOptions({}, opset, checks.names(input_names), checks.names(output_names), sot)
     terms = Terms.checked(tolerance, check)
     plan = ConvertPlan(model, read_target(to), inputs, shapes, output, dynamic, options, scratch, terms, profiler)
-    kept: list[Result] = []
-    pid = os.getpid()
-    with open_workshop("convert", timeout) as shop, usual_pandas_options():
-        convert_model(plan, shop, lambda result: kept.append(_keep(result, name, profiler, pid)))
-    return kept[0]
+    with open_context("convert", timeout) as context, usual_pandas_options():
+        return convert_model(plan, context)
 
 
 def _profiler(name: str | None) -> Profiler:
     return Profiler(name=f"profile of {name or 'a conversion'}")
-
-
-def _keep(result: Result, name: str | None, profiler: Profiler | None, pid: int) -> Result:
-    if os.getpid() != pid:
-        return childs_result()
-    if profiler:
-        result.tables["profile"] = profiler.result.frame
-        result.meta["profile_id"] = profiler.result.id
-    return keep(result, name)

@@ -22,8 +22,8 @@ from perflab.runner.checking.cases import Case
 from perflab.runner.checking.probes import with_own_branches
 from perflab.runner.checking.reference import NO_CHECK, Reference, Terms, reference_of, take_reference, with_case
 from perflab.runner.checking.sources import FileSource, LiveSource, Source, source_of
-from perflab.runner.checking.summary import checks_table, own_findings, reference_findings
-from perflab.runner.context import Workshop
+from perflab.runner.checking.summary import UNCHECKED, checks_table, own_findings, reference_findings
+from perflab.runner.context import Context
 from perflab.workers.worker import WorkerError
 from perflab.workloads.inputs.feed import Feed
 from perflab.workloads.inputs.shapes import show_shapes
@@ -33,7 +33,7 @@ from perflab.workloads.inputs.shapes import show_shapes
 class ConversionCheck:
     """With no `terms`, nothing is compared."""
 
-    shop: Workshop
+    context: Context
     chain: Chain
     terms: Terms | None
     reference: Reference | None = None
@@ -55,14 +55,12 @@ class ConversionCheck:
     @property
     def outcome(self) -> Comparison:
         gaps = Comparison(gaps=tuple(self.reference.gaps if self.reference else ()))
-        found = worst_of([*(found for _, found in self._compared), gaps])
-        # Converters have names of their own for outputs, which is no news.
-        return replace(found, notes=tuple(note for note in found.notes if " is called " not in note))
+        return worst_of([*(found for _, found in self._compared), gaps]).without_renamings()
 
     @property
     def findings(self) -> list[str]:
         if self.reference is None:
-            return ["Outputs were not checked."] * (self.terms is None) + self.bounds.findings()
+            return [UNCHECKED] * (self.terms is None) + self.bounds.findings()
         own = own_findings(self.outcome, self.reference, "the converted model")
         return [*reference_findings(self.reference), *own, *self.bounds.findings()]
 
@@ -77,8 +75,8 @@ class ConversionCheck:
             self.reference = take_reference(self._source, self._specs, lambda positive: feed, terms)
         else:
             model = Variant("the model", own_engine(chain.model) or find_engine(), chain.model, Settings())
-            self._source, self._specs = source_of(self.shop, model), self.shop.inputs(model)
-            self.reference = reference_of(self._source, self.shop, self._specs, inputs, shapes, terms)
+            self._source, self._specs = source_of(model, self.context), self.context.cache.inputs(model)
+            self.reference = reference_of(self._source, self.context.progress, self._specs, inputs, shapes, terms)
             if isinstance(self._source, FileSource):
                 self._source.racing = True
         self.reference.refuse_if_random("convert")
@@ -96,7 +94,8 @@ class ConversionCheck:
             if found.differs:
                 raise PerflabError(_refusal(case, found))
         if self.reference and self.chain.example and not self.chain.function:
-            self.reference.gaps += with_own_branches(Comparison(), file, self.reference, self.shop, {}).gaps
+            pool, folder = self.context.pool, self.context.folder
+            self.reference.gaps += with_own_branches(Comparison(), file, self.reference, pool, {}, folder).gaps
         # Compiled code checks its own guards, and is compiled again where they fail.
         for edge in () if self.chain.function else edges(self._axes, conditions, evaluate):
             self.bounds.record(edge, *self._try(file, edge))
@@ -138,15 +137,18 @@ class ConversionCheck:
         return dict(zip(self.reference.outputs, outputs.values(), strict=True)) if renamed else outputs
 
     def _run(self, file: Path, arrays: Arrays) -> Arrays:
-        shop, format = self.shop, self.chain.steps[-1].route.target
+        context, format = self.context, self.chain.steps[-1].route.target
         engine = next(each for each in all_engines() if format in each.formats)
-        staged = engine.stage(file, shop.folder)
+        staged = engine.stage(file, context.folder)
         if not self._loaded:
-            shop.ask(engine, WorkerServer.load, staged, engine.unoptimised)
-            self._loaded, self._taken = True, {spec.name for spec in shop.ask(engine, WorkerServer.inputs, staged)}
+            context.pool.started(engine).ask(WorkerServer.load, staged, engine.unoptimised)
+            self._loaded, self._taken = (
+                True,
+                {spec.name for spec in context.pool.started(engine).ask(WorkerServer.inputs, staged)},
+            )
         # A converter may drop an input that the model never reads.
-        return shop.ask(
-            engine, WorkerServer.outputs, {name: value for name, value in arrays.items() if name in self._taken}
+        return context.pool.started(engine).ask(
+            WorkerServer.outputs, {name: value for name, value in arrays.items() if name in self._taken}
         )
 
 

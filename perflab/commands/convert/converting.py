@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import json
 import traceback
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from perflab.commands.convert.check import ConversionCheck
 from perflab.commands.convert.check_sizes import traced_arrays
 from perflab.commands.convert.free_axes import FreeAxes
 from perflab.commands.convert.result import conversion_result
+from perflab.commands.profile import Profiler
 from perflab.conversion.chain import Chain, checked_names, failure
 from perflab.conversion.dynamic import read_dynamic
 from perflab.conversion.probe import Probe
@@ -21,7 +22,9 @@ from perflab.conversion.routes import Leg, refuse_ignored, shortest_way, ways_fr
 from perflab.conversion.stages import OTHER
 from perflab.conversion.watching import watching
 from perflab.core.errors import PerflabError
-from perflab.core.result import Result
+from perflab.core.findings import caveats, notes
+from perflab.core.progress import Progress
+from perflab.core.result import Result, carry, extended
 from perflab.engines.example import tensors_in
 from perflab.engines.protocol import Found
 from perflab.engines.registry import identify
@@ -30,7 +33,7 @@ from perflab.models.sources import label, locate, short_label
 from perflab.models.written import written_meta
 from perflab.runner.checking.reference import Terms
 from perflab.runner.checking.summary import check_meta, check_options
-from perflab.runner.context import Workshop
+from perflab.runner.context import Context
 from perflab.runner.logs import logs_table
 
 CHECK = "check"
@@ -49,23 +52,25 @@ class ConvertPlan:
     options: ExportOptions
     scratch: object
     terms: Terms | None
-    profiler: contextlib.AbstractContextManager[object] | None
+    profiler: Profiler | None
 
 
-def convert_model(plan: ConvertPlan, shop: Workshop, deliver: Callable[[Result], object]) -> None:
-    """Hand the result to `deliver`, also before the error or interrupt that cuts a conversion short goes on."""
-    found, steps = _way(plan, shop)
+def convert_model(plan: ConvertPlan, context: Context) -> Result:
+    """An error or an interrupt carries the timings so far."""
+    found, steps = _way(plan, context.progress)
     refuse_ignored(dataclasses.replace(plan.options, dynamic={"": {}} if plan.dynamic else {}), steps)
-    inputs = shop.staging.offer(plan.model, plan.inputs, plan.shapes)
-    chain = _named(shop.staging.chain(found, steps, plan.options), plan.dynamic)
-    attempt = _Attempt(plan, shop, chain, ConversionCheck(shop, chain, plan.terms), _output(plan, chain, found.model))
+    inputs = context.cache.staging.offer(plan.model, plan.inputs, plan.shapes)
+    chain = _named(context.cache.staging.chain(found, steps, plan.options), plan.dynamic)
+    attempt = _Attempt(
+        plan, context, chain, ConversionCheck(context, chain, plan.terms), _output(plan, chain, found.model)
+    )
     try:
         attempt.run(inputs)
     except BaseException as error:
         if attempt.probe:
-            deliver(attempt.result(error))
+            carry(error, attempt.result(error))
         raise
-    deliver(attempt.result(None))
+    return attempt.result(None)
 
 
 @dataclass
@@ -73,7 +78,7 @@ class _Attempt:
     """There is a `probe` once the timing has begun."""
 
     plan: ConvertPlan
-    shop: Workshop
+    context: Context
     chain: Chain
     check: ConversionCheck
     output: Output | None
@@ -81,48 +86,46 @@ class _Attempt:
     files: Sequence[Path] = ()
 
     def run(self, inputs: object) -> None:
-        plan, shop, output = self.plan, self.shop, self.output
-        with output.draft() if output else contextlib.nullcontext(shop.folder / "unused") as draft:
+        plan, context, output = self.plan, self.context, self.output
+        with output.draft() if output else contextlib.nullcontext(context.folder / "unused") as draft:
             with quietly() as self._printed:
                 with self.chain.borrow():
                     outputs = self.chain.name_outputs(self.check.prepare(inputs, plan.shapes))
                     self._widen()
-                    shop.shut_down()
-                    shop.progress.show(0.1, f"converting to {plan.to}")
+                    context.pool.shut_down()
+                    context.progress.show(0.1, f"converting to {plan.to}")
                     with self._naming_failure(OTHER), plan.profiler or contextlib.nullcontext():
                         self._convert(draft, outputs)
-                shop.progress.show(0.8, "checking the outputs")
+                context.progress.show(0.8, "checking the outputs")
                 # The source is run again, so whatever the tracer left in it is first put back.
                 with self.chain.borrow(), self._naming_failure(CHECK):
                     self.check.compare(draft)
-            shop.shut_down()
+            context.pool.shut_down()
             if output:
                 self.files = output.publish(draft)
 
     def result(self, error: BaseException | None) -> Result:
         assert self.probe is not None
-        plan, checks = self.plan, self.check.table
-        result = conversion_result(self.probe, short_label(plan.model))
-        options = {"to": plan.to, **check_options(self.check.reference), **dataclasses.asdict(self.chain.options)}
-        result.meta |= {
+        plan, check = self.plan, self.check
+        cause = [str(error) if isinstance(error, Exception) else "It was interrupted."] * bool(error)
+        timed = conversion_result(self.probe, short_label(plan.model), plan.profiler, cause)
+        options = {"to": plan.to, **check_options(check.reference), **dataclasses.asdict(self.chain.options)}
+        meta = {
             "model": label(plan.model),
             "options": json.loads(json.dumps(options)),
             "output": label(self.files[0]) if self.files else None,
             **(written_meta(self.files) if self.files else {}),
-            **check_meta(self.check.outcome),
+            **check_meta(check.outcome),
             "failed_stage": error and (self.probe.log.failed or OTHER),
-            "versions": self.shop.versions | result.meta["versions"],
+            "versions": self.context.pool.versions | timed.meta["versions"],
         }
         trace = traceback.format_exception(error) if isinstance(error, Exception) else []
         logs = {"conversion": "".join([self._printed.text, *self.chain.logs]), "traceback": "".join(trace)}
-        result.tables |= {"checks": checks, "logs": logs_table(logs)}
-        result.findings[:0] = [str(error) if isinstance(error, Exception) else "It was interrupted."] if error else []
-        result.findings += self.check.findings
-        if self.check.bounds.outcomes:
-            result.tables["bounds"] = self.check.bounds.table
-        if self.chain.example and (unused := self.chain.example.left_out):
-            result.findings.append(f"The model doesn't take {', '.join(map(repr, unused))}, so that was left out.")
-        return result
+        tables = {"checks": check.table, "logs": logs_table(logs)}
+        tables |= {"bounds": check.bounds.table} if check.bounds.outcomes else {}
+        unused = ", ".join(map(repr, self.chain.example.left_out if self.chain.example else ()))
+        left_out = notes("unused input", f"The model doesn't take {unused}, so that was left out.") * bool(unused)
+        return extended(timed, tables, meta, [*caveats("bounds", *check.findings), *left_out])
 
     def _widen(self) -> None:
         if example := self.chain.example:
@@ -145,8 +148,8 @@ class _Attempt:
             raise failure(error, log.failed) from error
 
 
-def _way(plan: ConvertPlan, shop: Workshop) -> tuple[Found, list[Leg]]:
-    located = locate(plan.model, "model", shop.progress)
+def _way(plan: ConvertPlan, progress: Progress) -> tuple[Found, list[Leg]]:
+    located = locate(plan.model, "model", progress)
     claims = [found for _, found in identify(located, tensors_in(plan.inputs))]
     if not claims and not isinstance(located, Path):
         raise PerflabError(

@@ -1,14 +1,16 @@
 """What a probe saw, as a Result."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
+from perflab.commands.profile import Profiler
 from perflab.conversion.probe import Probe
 from perflab.conversion.routes import converters
 from perflab.conversion.stages import IMPORT, OTHER, Stretch
 from perflab.core import units
+from perflab.core.findings import advice, faults, notes
 from perflab.core.result import Result
 from perflab.engines.registry import all_engines
 
@@ -19,7 +21,8 @@ _OTHER_ADVICE = "It is time outside the stages that perflab knows, such as your 
 _timed_before: set[str] = set()
 
 
-def conversion_result(probe: Probe, name: str) -> Result:
+def conversion_result(probe: Probe, name: str, profiler: Profiler | None, causes: Sequence[str]) -> Result:
+    """`causes` say why it ended early, if it did."""
     events = pd.DataFrame(probe.log.stretches, columns=Stretch._fields)
     seconds = events.groupby("stage", sort=False)["duration_s"].sum()
     # Stages interleave, so each is placed by its longest stretch.
@@ -42,8 +45,12 @@ def conversion_result(probe: Probe, name: str) -> Result:
         "failed_stage": probe.log.failed,
     }
     meta["versions"] = _versions()
-    findings = [*_dominant(frame, tables.get("lines"), probe), *_start(frame, start, bool(work))]
-    return Result("convert", name, tables, meta, findings + probe.findings)
+    if profiler:
+        tables["profile"], meta["profile_id"] = profiler.result.frame, profiler.result.id
+    findings = faults("failed", *causes) + advice("stage", *_dominant(frame, tables.get("lines"), probe))
+    return Result(
+        "convert", name, tables, meta, [*findings, *notes("start", *_start(frame, start, bool(work))), *probe.findings]
+    )
 
 
 def _versions() -> dict[str, str]:
@@ -73,8 +80,8 @@ def _dominant(frame: pd.DataFrame, lines: pd.DataFrame | None, probe: Probe) -> 
         text += " It is the converter's native code, in a worker process."
     elif "lines" not in probe.tables:
         text += " --profile traces it to a line."
-    advice = {OTHER: _OTHER_ADVICE} | {stage: tip for each in converters() for stage, tip in each.advice.items()}
-    yield f"{text} {advice.get(top['stage'], '')}".strip()
+    tips = {OTHER: _OTHER_ADVICE} | {stage: tip for each in converters() for stage, tip in each.advice.items()}
+    yield f"{text} {tips.get(top['stage'], '')}".strip()
 
 
 def _start(frame: pd.DataFrame, start: str, converted: bool) -> Iterator[str]:

@@ -2,8 +2,9 @@ import os
 from typing import Annotated, Any
 
 from perflab.commands.shared.choosing import open_result
+from perflab.commands.shared.defining import command
 from perflab.commands.syntax import readers
-from perflab.commands.syntax.definition import Option, command
+from perflab.commands.syntax.definition import Option
 from perflab.core.errors import PerflabError, suggest
 from perflab.core.result import Result
 

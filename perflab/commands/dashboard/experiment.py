@@ -13,11 +13,11 @@ from perflab.commands.dashboard.pass_survey import survey
 from perflab.commands.dashboard.restoring import form_of, repeats
 from perflab.commands.dashboard.variant_grid import VariantGrid
 from perflab.commands.run import run
-from perflab.commands.shared.keeping import showing_partial_results
+from perflab.commands.syntax.definition import definition_of
 from perflab.commands.syntax.spelling import spell
 from perflab.core.errors import PerflabError, summarise
 from perflab.core.notebook import in_kernel
-from perflab.core.result import Result
+from perflab.core.result import Result, carried_by
 from perflab.engines.registry import find_engine, own_engine
 from perflab.models.written import model_of
 from perflab.render.html import view_as_html
@@ -59,7 +59,7 @@ class Experiment(Panel):
         self._lay_out(self._picker.widget, self._grid.widget, controls, self._notice, self._line, self._outcome)
         with self._reporting():
             self._picker.look()
-            if result and result.kind == "run":
+            if result and "variants" in result.meta:
                 self._show(result)
             # Where nobody can click, nobody needs the passes.
             self._edited(list_passes=in_kernel())
@@ -91,7 +91,7 @@ class Experiment(Panel):
         try:
             self._match_surveys(list_passes)
             if self._picker.model.value.strip():
-                self.line = spell("run", self._arguments(), self._picker.variables)
+                self.line = spell(definition_of(run), self._arguments(), self._picker.variables)
                 self._line.value = markup("line", _CHANGED if self._ran not in ("", self.line) else _REPEATS, self.line)
         finally:
             self._grid.draw()
@@ -149,15 +149,16 @@ class Experiment(Panel):
         partial: list[Result] = []
 
         def work() -> Result:
-            with showing_partial_results(partial.append):
+            try:
                 return run(**arguments)
+            except BaseException as error:
+                partial.extend(filter(None, [carried_by(error)]))
+                raise
 
         self._run.disabled, self._surveying = True, None
         self._jobs.start("Running", work, lambda job: self._raced(job, line, partial))
 
-    def _raced(self, job: Job, line: str, kept: list[Result]) -> None:
-        # A cell may have kept a result of its own meanwhile.
-        partial = [each for each in kept if each.kind == "run" and each.meta["ended"] == "interrupt"]
+    def _raced(self, job: Job, line: str, partial: list[Result]) -> None:
         self._run.disabled = False
         if job.error:
             self._complain(job.error)

@@ -1,14 +1,9 @@
 """The Explore view: the explorer of one result, with a menu of the latest."""
 
-from collections.abc import Callable
-
 import ipywidgets as w
 import pandas as pd
 
-from perflab.commands.ops.explorer import OpsExplorer
-from perflab.commands.profile.explorer import ProfileExplorer
-from perflab.commands.size.explorer import SizeExplorer
-from perflab.commands.sweep.explorer import SweepExplorer
+from perflab.core.kinds import kind_named
 from perflab.core.result import Result
 from perflab.render.view import View
 from perflab.render.views import view_of
@@ -19,12 +14,6 @@ from perflab.widgets.controls import dismantle, menu, offer, watched
 from perflab.widgets.panel import Panel
 
 _MOST_OFFERED = 50
-_EXPLORERS: dict[str, Callable[[Result], Panel]] = {
-    "profile": ProfileExplorer,
-    "ops": OpsExplorer,
-    "size": SizeExplorer,
-    "sweep": SweepExplorer,
-}
 
 
 class Explore(Panel):
@@ -71,7 +60,9 @@ class Explore(Panel):
 
 
 def explorer_of(result: Result) -> Panel:
-    return _EXPLORERS.get(result.kind, Reader)(result) if len(result.frame) else Reader(result)
+    kind = kind_named(result.kind)
+    explorer: Panel = (kind.load(kind.explorer) if kind.explorer and len(result.frame) else Reader)(result)
+    return explorer
 
 
 class Reader(Panel):

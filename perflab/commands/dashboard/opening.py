@@ -10,12 +10,12 @@ from perflab.commands.dashboard.explore import Explore, explorer_of
 from perflab.commands.dashboard.export import Choices, Export
 from perflab.commands.dashboard.history import History
 from perflab.core.errors import PerflabError
+from perflab.core.kinds import kind_named
 from perflab.core.result import Result
 from perflab.store.entries import Entry, Query
 from perflab.store.history import history
 from perflab.widgets.panel import Panel
 
-_EXPERIMENTS = ("run", "passes")
 # ipywidgets holds every widget until it is closed, long after its cell was cleared or run again.
 _MOST_OPEN = 10
 _open: deque[Panel] = deque()
@@ -23,7 +23,7 @@ _open: deque[Panel] = deque()
 
 def open_view(result: Result | None, view: str | None, model: object) -> Panel:
     if view is None and result:
-        view = "experiment" if result.kind in _EXPERIMENTS else "explore"
+        view = "experiment" if kind_named(result.kind).experiment else "explore"
     if model is not None and view not in (None, "experiment"):
         raise PerflabError(f"A model is for the experiment, and this would open the {view} view. Leave it out.")
     panel = _panel(result, view, model)
@@ -44,7 +44,7 @@ def _close(widget: w.Widget) -> None:
 def _panel(result: Result | None, view: str | None, model: object) -> Panel:
     match view:
         case "experiment":
-            if result and result.kind not in _EXPERIMENTS:
+            if result and not kind_named(result.kind).experiment:
                 raise PerflabError(f"An experiment opens from a result of run or passes, not of {result.kind}.")
             return Experiment(result, model)
         case "history":

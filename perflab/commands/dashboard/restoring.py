@@ -25,7 +25,7 @@ def form_of(result: Result) -> tuple[dict[str, str], list[Draft]]:
     typed = _typed(result)
     model = typed.get("model", result.meta["model"])
     fields = {"model": model, "inputs": typed.get("--inputs", ""), "name": typed.get("--name", "")}
-    if result.kind == "passes":
+    if "variants" not in result.meta:
         base = _draft("", result.meta["options"], _plain(model), [])
         return fields | {"shapes": typed.get("--shape", "")}, [base, Draft(on=base.on, off=base.off)]
     inputs, options = result.tables["inputs"].drop_duplicates("input"), result.meta["options"]

@@ -2,14 +2,27 @@ import os
 from typing import Annotated
 
 from perflab.commands.shared.choosing import open_result
-from perflab.commands.shared.keeping import keep
+from perflab.commands.shared.defining import command
 from perflab.commands.shared.options import Name
 from perflab.commands.syntax import readers
-from perflab.commands.syntax.definition import Option, command
+from perflab.commands.syntax.definition import Option
+from perflab.core.errors import PerflabError
+from perflab.core.findings import caveats
+from perflab.core.kinds import Kind, Meta, kind_named
 from perflab.core.result import Result
 
 
-@command("%perflab diff before after", "%perflab diff old.prof new.prof")
+class DiffMeta(Meta):
+    of: str
+    a: dict[str, str]
+    b: dict[str, str]
+
+
+@command(
+    "%perflab diff before after",
+    "%perflab diff old.prof new.prof",
+    kind=Kind(DiffMeta, ".view:diff_view", ".view:diff_plot"),
+)
 def diff(
     a: Annotated[
         Result | str | os.PathLike[str],
@@ -22,6 +35,20 @@ def diff(
     name: Name = None,
 ) -> Result:
     """Show what changed between two results of one kind."""
-    from perflab.reports.differences import difference
+    from perflab.commands.diff.circumstances import warnings_on
+    from perflab.commands.diff.tables import diff_tables
+    from perflab.store.trust import relying_on
 
-    return keep(difference(open_result(a), open_result(b)), name)
+    a, b = open_result(a), open_result(b)
+    if a.kind != b.kind:
+        raise PerflabError(
+            f"`diff` needs two results of one kind. {a.name!r} is of {a.kind} and {b.name!r} of {b.kind}."
+        )
+    kind = kind_named(a.kind)
+    with relying_on(a, b):
+        found = (kind.load(kind.diff.make) or diff_tables)(a, b)
+        findings = [*caveats("circumstances", *warnings_on(a, b)), *found.findings]
+    sides = {"of": a.kind, "a": {"id": a.id, "name": a.name}, "b": {"id": b.id, "name": b.name}}
+    return Result(
+        "diff", f"{a.name} → {b.name}", found.tables, {"options": {}, "paired": False} | found.meta | sides, findings
+    )

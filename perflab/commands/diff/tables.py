@@ -3,27 +3,18 @@
 import pandas as pd
 
 from perflab.core.frames import TEXT
+from perflab.core.kinds import kind_named
 from perflab.core.result import Result
 
-# For each kind, what names a row, and the columns to set side by side. The rows are ordered by the first's change.
-_COLUMNS = {
-    "passes": (["pass"], ["rewrites", "enabled", "seconds"]),
-    "optimize": (["pass"], ["rewrites", "enabled", "seconds"]),
-    "convert": (["stage"], ["seconds"]),
-    "trace": (["name", "category"], ["total_s", "self_s", "calls"]),
-    "doctor": (["check"], ["status", "detail"]),
-    "ablate": (["pass"], ["ratio", "verdict", "nodes_change"]),
-    "bisect": (["pass"], ["fault"]),
-}
 _ONE_RUN = "Each time is from one run, and runs vary, so no change is called faster or slower. `compare` can say."
 
 
 def diff_tables(a: Result, b: Result) -> Result:
     """Each figure becomes one column for before, one for after and, if it is a number, one for its change."""
     shared = [name for name in a.frame if name in b.frame]
-    keys, figures = _COLUMNS.get(a.kind, ([], []))
-    keys = [name for name in keys if name in shared] or shared[:1]
-    figures = [name for name in figures or shared if name in shared and name not in keys]
+    own = kind_named(a.kind).diff
+    keys = [name for name in own.keys if name in shared] or shared[:1]
+    figures = [name for name in own.figures or shared if name in shared and name not in keys]
     before, after = (_numbered(each.frame, keys)[[*keys, "_n", *figures]] for each in (a, b))
     both = before.merge(after, "outer", on=[*keys, "_n"], suffixes=("_a", "_b"), indicator=True, sort=False)
     table, changed = both[keys].copy(), pd.Series(False, index=both.index)

@@ -8,11 +8,10 @@ import pandas as pd
 from perflab.commands.diff.circumstances import hardware_by_host
 from perflab.core import units
 from perflab.core.errors import PerflabError
+from perflab.core.kinds import kind_named
 from perflab.core.result import Result
 from perflab.timing.intervals import Estimate, difference
-from perflab.timing.measurements import STATISTICS
-from perflab.timing.pooling import Percentile, pooled_figure
-from perflab.timing.verdicts import FINAL_ALPHA, judge
+from perflab.timing.verdicts import judge
 
 # Two runs of the same thing differ by this much on an ordinary machine, and neither run's interval knows of it.
 DRIFT = 0.1
@@ -39,14 +38,6 @@ def diff_times(a: Result, b: Result) -> Result:
         "The two were measured at different times, not in turns, so the intervals leave out the machine's drift. "
         f"A change under {units.percent(DRIFT)} is not called one. `run` and `compare` race things side by side."
     ]
-    if a.kind == "tune" and isinstance(percentile := STATISTICS[_goal(a)[0]], Percentile):
-        needed = percentile.fewest_calls(FINAL_ALPHA)
-        findings += [
-            f"{each.name!r} has too few calls for an interval on its {_goal(a)[0]}: {calls}, and it takes {needed}. "
-            "Tune with a larger --budget."
-            for each in (a, b)
-            if "samples" in each.tables and 0 < (calls := sum(map(len, _winners_calls(each)))) < needed
-        ]
     if inputs_of(a) != inputs_of(b):
         findings.append("Their inputs differ in name, shape or type.")
     return Result("diff", "", {"times": table}, {"options": {"margin": DRIFT}}, findings)
@@ -63,12 +54,13 @@ def _shared_keys(a: Result, b: Result) -> list[str]:
 
 def matched_rows(a: Result, b: Result) -> dict[tuple[Any, ...], tuple[dict[Any, Any], dict[Any, Any]]]:
     """By name. Two lone rows are a pair whatever their names, and so are two winners, and two lone models."""
-    if a.kind == "tune" and _goal(a) != _goal(b):
+    if goal_of(a) != goal_of(b):
         raise PerflabError(
             f"{a.name!r} and {b.name!r} were tuned for different goals, or numbers of requests at a time."
         )
     keys = _shared_keys(a, b)
-    frames = [_winner(each) if each.kind == "tune" else _with_hardware(each) for each in (a, b)]
+    kind = kind_named(a.kind)
+    frames = [kind.load(kind.diff.timed_rows)(each) for each in (a, b)]
     for key in {"model", "variant"}.intersection(keys):
         if all(frame[key].nunique() == 1 for frame in frames):
             name = " → ".join(dict.fromkeys(frame[key].iloc[0] for frame in frames))
@@ -80,27 +72,12 @@ def matched_rows(a: Result, b: Result) -> dict[tuple[Any, ...], tuple[dict[Any, 
     return {key: (before.get(key, {}), after.get(key, {})) for key in {**after, **before}}
 
 
-def _goal(result: Result) -> tuple[str, int]:
+def goal_of(result: Result) -> tuple[str, int]:
     return result.meta["options"].get("goal", "latency"), result.meta["options"].get("concurrency", 1)
 
 
-def _winner(result: Result) -> pd.DataFrame:
-    """With the figure that it was tuned for in the median's place."""
-    row = result.frame[:1]
-    if (statistic := STATISTICS[_goal(result)[0]]) is None or "samples" not in result.tables:
-        return row
-    centre = pooled_figure(statistic, _winners_calls(result), FINAL_ALPHA)
-    return row.assign(median_s=centre.value, median_low_s=centre.low, median_high_s=centre.high)
-
-
-def _winners_calls(result: Result) -> list[list[float]]:
-    samples = result.tables["samples"]
-    own = samples[(samples["variant"] == result.frame["variant"].iloc[0]) & ~samples["warmup"]]
-    return [list(times) for _, times in own.groupby("heat")["time_s"]]
-
-
-def _with_hardware(result: Result) -> pd.DataFrame:
-    """A sweep's rows may each be from another host."""
+def timed_rows(result: Result) -> pd.DataFrame:
+    """Those of a race. A sweep's may each be from another host."""
     return (
         result.frame.assign(hardware=result.frame["host"].map(hardware_by_host(result)))
         if "host" in result.frame

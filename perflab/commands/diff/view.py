@@ -1,4 +1,4 @@
-"""The views of `check`, and of a `diff` of races or of plain tables."""
+"""The view and the plot of a `diff`: those that its kind gives, and those for races and for plain tables."""
 
 from typing import TYPE_CHECKING
 
@@ -7,21 +7,36 @@ import pandas as pd
 from perflab.commands.shared.ratios import ratio_columns, row_in_words, row_names
 from perflab.core import units
 from perflab.core.errors import PerflabError
+from perflab.core.kinds import kind_named
 from perflab.core.result import Result
 from perflab.render.frame_tables import frame_table
 from perflab.render.view import Column, Layout, Table
+from perflab.render.views import plain_layout
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-_MOST_ROWS, _MOST_NAMED = 60, 3
+MOST_ROWS, _MOST_NAMED = 60, 3
+
+
+def diff_view(result: Result) -> Layout:
+    kind, otherwise = kind_named(result.meta["of"]), tables_diff_view if "changes" in result.tables else plain_layout
+    layout: Layout = (kind.load(kind.diff.view) or otherwise)(result)
+    return layout
+
+
+def diff_plot(result: Result) -> "Figure":
+    if not (kind := kind_named(result.meta["of"])).diff.plot:
+        raise PerflabError("There is no plot for a 'diff' result.")
+    figure: Figure = kind.load(kind.diff.plot)(result)
+    return figure
 
 
 def times_diff_view(result: Result) -> Layout:
     frame = result.frame
-    said = _changes(frame) or [f"No time is shown to have changed by more than {_margin(result)}."]
-    return Layout(["measured apart, not paired"], " ".join(said), [_times(frame)])
+    said = changes_in_words(frame) or [f"No time is shown to have changed by more than {margin_in_words(result)}."]
+    return Layout(["measured apart, not paired"], " ".join(said), [times_table(frame)])
 
 
 def times_diff_plot(result: Result) -> "Figure":
@@ -40,28 +55,28 @@ def tables_diff_view(result: Result) -> Layout:
     counts = ", ".join(f"{count:,} {status}" for status, count in changed["status"].value_counts().items())
     lead = f"Of {units.counted(len(frame), 'row')}: {counts}." if counts else "The two have the same rows and figures."
     titles = {name: str(name).removesuffix("_s").removesuffix("_bytes").replace("_", " ") for name in frame}
-    return Layout(["measured apart, not paired"], lead, [frame_table(changed, titles, _MOST_ROWS)] * bool(counts))
+    return Layout(["measured apart, not paired"], lead, [frame_table(changed, titles, MOST_ROWS)] * bool(counts))
 
 
-def _margin(result: Result) -> str:
+def margin_in_words(result: Result) -> str:
     options = result.meta["options"]
     return units.percent(options.get("margin", options.get("threshold")))
 
 
-def _times(frame: pd.DataFrame) -> Table:
-    shown = frame[:_MOST_ROWS]
+def times_table(frame: pd.DataFrame) -> Table:
+    shown = frame[:MOST_ROWS]
     columns = [
-        Column.of("variant", row_names(frame)[:_MOST_ROWS], numeric=False),
+        Column.of("variant", row_names(frame)[:MOST_ROWS], numeric=False),
         *(Column.of(when, [units.seconds(each, 2) for each in shown[f"{when}_s"]]) for when in ("before", "after")),
         *ratio_columns(shown),
         *frame_table(
-            shown, {"peak_rss_before_bytes": "memory before", "peak_rss_after_bytes": "memory after"}, _MOST_ROWS
+            shown, {"peak_rss_before_bytes": "memory before", "peak_rss_after_bytes": "memory after"}, MOST_ROWS
         ).columns,
     ]
-    return Table(columns, note=f"{len(frame) - _MOST_ROWS:,} more rows are in the frame." * (len(frame) > _MOST_ROWS))
+    return Table(columns, note=f"{len(frame) - MOST_ROWS:,} more rows are in the frame." * (len(frame) > MOST_ROWS))
 
 
-def _changes(frame: pd.DataFrame, every_failure: bool = False) -> list[str]:
+def changes_in_words(frame: pd.DataFrame, every_failure: bool = False) -> list[str]:
     words = {"wrong": "gives wrong outputs", "failed": "fails to run"}
     said = [
         f"{name!r} now {words.get(row['verdict']) or row_in_words(row)}.".replace(" now is ", " is now ")

@@ -1,15 +1,16 @@
-from perflab.commands.shared.keeping import keep
+from perflab.commands.shared.defining import command
 from perflab.commands.shared.options import Name
-from perflab.commands.syntax.definition import command
+from perflab.core.kinds import Diff, Kind
 from perflab.core.result import Result
 
 
-@command("%perflab doctor")
+@command(
+    "%perflab doctor", kind=Kind(view=".view:doctor_view", diff=Diff(keys=("check",), figures=("status", "detail")))
+)
 def doctor(*, name: Name = None) -> Result:
     """Measure what in this machine and environment would slow a conversion or spoil a timing."""
     from perflab.commands.doctor.examination import examine
-    from perflab.runner.context import open_workshop
+    from perflab.runner.context import open_context
 
-    with open_workshop("doctor", timeout=120) as shop:
-        result = examine(shop)
-    return keep(result, name)
+    with open_context("doctor", timeout=120, warn_of_builds=False) as context:
+        return examine(context)

@@ -21,24 +21,24 @@ from perflab.engines.protocol import Engine
 from perflab.engines.registry import all_engines
 from perflab.engines.server import WorkerServer
 from perflab.profiling.native import NativeSampler
-from perflab.runner.context import Workshop
+from perflab.runner.context import Context
 from perflab.workers.worker import Worker
 
 
-def examine(shop: Workshop) -> Result:
+def examine(context: Context) -> Result:
     folders = {"temporary folder": Path(tempfile.gettempdir())}
     for converter in converters():
         folders |= converter.cache_folders()
     versions: dict[str, str] = {}
-    shop.progress.show(0, "timing folders and the machine")
+    context.progress.show(0, "timing folders and the machine")
     checks = [
         *check_writing(folders),
         *check_search_path(sys.path),
         check_threads(os.environ, usable_cores(), os.cpu_count() or 1),
         check_noise(len(allowed_cores())),
     ]
-    shop.progress.show(0.3, "starting the engines")
-    checks += check_engines(all_engines(), shop.spawn, versions)
+    context.progress.show(0.3, "starting the engines")
+    checks += check_engines(all_engines(), context.pool.spawn, versions)
     checks += check_builds()
     checks.append(check_native_profiling())
     findings = [f"{each.check}: {each.detail} {each.advice}" for each in checks if each.status != "ok"]

@@ -1,14 +1,32 @@
 from typing import Annotated
 
 from perflab.commands.shared import options as shared
-from perflab.commands.shared.keeping import keep
+from perflab.commands.shared.defining import command
+from perflab.commands.shared.races import Setup
 from perflab.commands.syntax import readers
-from perflab.commands.syntax.definition import Option, command
+from perflab.commands.syntax.definition import Option
 from perflab.core import checks
+from perflab.core.kinds import Diff, Kind, Meta
 from perflab.core.result import Result
 
 
-@command("%perflab ops model.onnx --shape input_ids=1x128", '%perflab ops model.onnx --vs "--level basic"')
+class OpsMeta(Meta):
+    model: str
+    variants: dict[str, Setup]
+
+
+@command(
+    "%perflab ops model.onnx --shape input_ids=1x128",
+    '%perflab ops model.onnx --vs "--level basic"',
+    kind=Kind(
+        OpsMeta,
+        ".view:ops_view",
+        ".plot:ops_plot",
+        headlines=".tables:ops_headlines",
+        diff=Diff(".tables:diff_operators", ".view:ops_diff_view", ".plot:ops_diff_plot"),
+        explorer=".explorer:OpsExplorer",
+    ),
+)
 def ops(
     model: shared.Model,
     engine: shared.Engine = None,
@@ -32,11 +50,10 @@ def ops(
     operator types of each variant stand beside the first one's.
     """
     from perflab.commands.ops.measuring import operator_result
-    from perflab.models.variants import resolve_variants
-    from perflab.runner.context import open_workshop
+    from perflab.models.variants import variants_of
+    from perflab.runner.context import open_context
 
-    common = {"model": model, "engine": engine, "on": on, "off": off, "python": python}
-    chosen = resolve_variants(common | {"threads": threads, "level": level, "options": options}, variants)
+    chosen = variants_of(variants, model, engine, on, off, threads, level, options, python)
     runs = checks.whole("number of runs", runs)
-    with open_workshop("ops", timeout) as shop:
-        return keep(operator_result(model, chosen, inputs, shapes, runs, shop), name)
+    with open_context("ops", timeout) as context:
+        return operator_result(model, chosen, inputs, shapes, runs, context)

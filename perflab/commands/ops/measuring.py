@@ -11,15 +11,17 @@ import pandas as pd
 
 from perflab.commands.ops.tables import operator_tables
 from perflab.core.errors import PerflabError
+from perflab.core.findings import faults
 from perflab.core.machine import MEMORY_HEADROOM, free_memory
+from perflab.core.progress import Progress
 from perflab.core.result import Result
-from perflab.engines.operators import Totals, finish_turns, prepare_turns, profiler_of, take_turn
+from perflab.engines.operators import ProfiledTurns, Totals, Turns, prepare_turns, profiler_of
 from perflab.engines.server import WorkerServer
 from perflab.models.sources import label, short_label
 from perflab.models.variants import Variant
 from perflab.models.written import model_of
-from perflab.runner.context import Workshop
-from perflab.runner.fixture import Fixture, RacePlan
+from perflab.runner.context import Context
+from perflab.runner.fixture import RacePlan, prepare_fixture
 from perflab.workers.worker import Worker
 from perflab.workloads.inputs.feed import Feed
 from perflab.workloads.inputs.shapes import show_shape
@@ -41,15 +43,15 @@ class Subject:
 
 
 def operator_result(
-    model: object, variants: list[Variant], inputs: object, shapes: object, runs: int, shop: Workshop
+    model: object, variants: list[Variant], inputs: object, shapes: object, runs: int, context: Context
 ) -> Result:
     for variant in variants:
         profiler_of(variant.engine)
     # Staged and fed as for a race whose outputs go unchecked.
-    fixture = Fixture(RacePlan(model_of(model), variants, inputs, shapes), shop)
+    fixture = prepare_fixture(RacePlan(model_of(model), variants, inputs, shapes), context)
     members = {variant.name: fixture.enter(variant) for variant in variants}
     subjects = [Subject(each.variant, each.feed) for each in members.values()]
-    together = profile_operators(subjects, runs, shop)
+    together = _profile_operators(subjects, runs, context)
     profiles = {each.variant.name: (each.totals.nodes, each.totals.runs) for each in subjects if each.totals}
     if not profiles:
         raise PerflabError(subjects[0].failure)
@@ -62,12 +64,12 @@ def operator_result(
     tables["inputs"] = pd.DataFrame(list(dict.fromkeys(rows)), columns=["input", "shape", "dtype"])
     meta = {
         "model": label(model),
-        "versions": shop.versions,
+        "versions": context.pool.versions,
         "options": {"runs": runs},
         "variants": {each.name: {"model": label(each.model), **each.describe()} for each in variants},
     }
     return Result(
-        "ops", short_label(model), tables, meta, [*_findings(subjects, tables, together), *shop.staging.notes]
+        "ops", short_label(model), tables, meta, [*_findings(subjects, tables, together), *context.cache.staging.notes]
     )
 
 
@@ -94,7 +96,7 @@ def _figures(subject: Subject) -> tuple[object, ...]:
 def _findings(subjects: list[Subject], tables: dict[str, pd.DataFrame], together: bool) -> Iterator[str]:
     for each in subjects:
         if each.failure:
-            yield f"{each.variant.name!r} failed: {each.failure}"
+            yield from faults("failed", f"{each.variant.name!r} failed: {each.failure}")
     yield from dict.fromkeys(note for each in subjects if each.totals for note in each.totals.notes)
     if tables["variants"]["overhead"].max() > _MUCH_OVERHEAD:
         yield "The profiler adds much the same time to every node, so small ones look dearer than they are."
@@ -107,16 +109,16 @@ def _findings(subjects: list[Subject], tables: dict[str, pd.DataFrame], together
         yield f"Assumed {sizes}. Set other sizes with --shape."
 
 
-def profile_operators(subjects: list[Subject], runs: int, shop: Workshop) -> bool:
+def _profile_operators(subjects: list[Subject], runs: int, context: Context) -> bool:
     """Fill in the subjects, and say whether they all fitted in memory together."""
     for subject in subjects:
         with _failing(subject):
-            shop.file(subject.variant)
-    shop.shut_down()
+            context.cache.file(subject.variant)
+    context.pool.shut_down()
     with contextlib.ExitStack() as stack:
         alive = [subject for subject in subjects if not subject.failure]
         waiting = [
-            (each, profiled, stack.enter_context(shop.spawn(each.variant.python)))
+            (each, profiled, stack.enter_context(context.pool.spawn(each.variant.python)))
             for each in alive
             for profiled in (False, True)
         ]
@@ -134,41 +136,41 @@ def profile_operators(subjects: list[Subject], runs: int, shop: Workshop) -> boo
                 subject, profiled, worker = entry = waiting.pop(0)
                 if not subject.failure:
                     with _failing(subject):
-                        peak = max(peak, _load(worker, subject, profiled, shop))
+                        peak = max(peak, _load(worker, subject, profiled, context))
                         loaded.append(entry)
             together &= not waiting
-            _take_turns(loaded, runs, shop)
+            _take_turns(loaded, runs, context.progress)
             for _, _, worker in loaded:
                 worker.close()
     return together
 
 
-def _load(worker: Worker, subject: Subject, profiled: bool, shop: Workshop) -> int:
+def _load(worker: Worker, subject: Subject, profiled: bool, context: Context) -> int:
     variant = subject.variant
-    shop.progress.show(0, f"loading {variant.name}")
-    arguments = variant.engine, shop.file(variant), variant.settings, subject.feed.values
-    worker.ask(prepare_turns, *arguments, shop.folder if profiled else None, subject.feed.explain(""))
+    context.progress.show(0, f"loading {variant.name}")
+    arguments = variant.engine, context.cache.file(variant), variant.settings, subject.feed.values
+    worker.call(prepare_turns, *arguments, context.folder if profiled else None, subject.feed.explain(""))
     peak = worker.ask(WorkerServer.peak_memory)
     worker.suspend()
     return peak
 
 
-def _take_turns(loaded: list[tuple[Subject, bool, Worker]], runs: int, shop: Workshop) -> None:
+def _take_turns(loaded: list[tuple[Subject, bool, Worker]], runs: int, progress: Progress) -> None:
     turns, rng = min(runs, _MOST_TURNS), random.Random(0)
     for turn in range(turns):
-        shop.progress.show(turn / turns, "profiling")
+        progress.show(turn / turns, "profiling")
         for subject, profiled, worker in rng.sample(loaded, len(loaded)):
             if not subject.failure:
                 with _failing(subject):
                     worker.resume()
-                    subject.times[profiled].append(worker.ask(take_turn, runs // turns + (turn < runs % turns)))
+                    subject.times[profiled].append(worker.ask(Turns.take, runs // turns + (turn < runs % turns)))
                 worker.suspend()
     for subject, profiled, worker in loaded:
         if profiled and not subject.failure:
-            shop.progress.show(1, f"reading the profile of {subject.variant.name}")
+            progress.show(1, f"reading the profile of {subject.variant.name}")
             with _failing(subject):
                 worker.resume()
-                subject.totals = worker.ask(finish_turns)
+                subject.totals = worker.ask(ProfiledTurns.finish)
             worker.suspend()
 
 

@@ -1,6 +1,7 @@
 """Time by operator type, with a bar for each variant or each side of a diff."""
 
 import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
 
 from perflab.commands.ops.view import MOST_ROWS, side_names
@@ -13,11 +14,15 @@ _COLOURS = (BLUE, TONE_COLOURS["doubt"], TONE_COLOURS["good"], TONE_COLOURS["bad
 
 
 def ops_plot(result: Result) -> Figure:
-    if result.kind == "diff":
-        times = result.frame.set_index("op")[["before_s", "after_s"]].set_axis(side_names(result), axis=1)
-    else:
-        types = result.tables["types"]
-        times = types.pivot(index="op", columns="variant", values="per_run_s")[types["variant"].unique()].fillna(0.0)
+    types = result.tables["types"]
+    return _bars(types.pivot(index="op", columns="variant", values="per_run_s")[types["variant"].unique()].fillna(0.0))
+
+
+def ops_diff_plot(result: Result) -> Figure:
+    return _bars(result.frame.set_index("op")[["before_s", "after_s"]].set_axis(side_names(result), axis=1))
+
+
+def _bars(times: pd.DataFrame) -> Figure:
     times = times.loc[times.max(axis=1).nlargest(MOST_ROWS).index]
     count = len(times.columns)
     figure = new_figure(len(times), 0.18 + 0.14 * count)

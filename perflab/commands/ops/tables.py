@@ -1,7 +1,7 @@
 """Operators' times as tables: by node, by type, by module, and two sets of types side by side."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -9,6 +9,7 @@ import pandas as pd
 from perflab.core.errors import PerflabError
 from perflab.core.frames import TEXT
 from perflab.core.result import Result
+from perflab.store.headlines import Headline
 from perflab.timeline.operator_calls import NodeTotal
 
 TOP_LEVEL = "<top level>"
@@ -106,3 +107,9 @@ def _side_by_side(a: pd.DataFrame, b: pd.DataFrame) -> pd.DataFrame:
     columns = {"calls_before": a["calls"], "calls_after": b["calls"], "before_s": a["total_s"], "after_s": b["total_s"]}
     table = pd.DataFrame(columns).assign(change_s=b["total_s"] - a["total_s"]).rename_axis("op").reset_index()
     return table.sort_values("change_s", key=abs, ascending=False, kind="stable", ignore_index=True)
+
+
+def ops_headlines(result: Result) -> Iterator[Headline]:
+    if {"variant", "per_run_s"} <= set(result.frame):
+        for variant, seconds in result.frame.groupby("variant", sort=False)["per_run_s"].sum().items():
+            yield Headline(str(variant), "s", float(seconds))

@@ -3,10 +3,11 @@ from collections.abc import Mapping, Sequence
 from typing import Annotated, Any
 
 from perflab.commands.shared import options as shared
-from perflab.commands.shared.keeping import keep
+from perflab.commands.shared.defining import command
 from perflab.commands.syntax import readers
-from perflab.commands.syntax.definition import Option, command
+from perflab.commands.syntax.definition import Option
 from perflab.core.errors import PerflabError
+from perflab.core.kinds import Diff, Kind, Meta
 from perflab.core.result import Result
 from perflab.graph.passes.catalogue import catalogue
 
@@ -21,9 +22,24 @@ _VERIFY = Option("don't compare outputs", form="switch", flag="--no-verify", ali
 _ONLY = _passes("start from these passes, in place of all the exact ones")
 
 
+class OptimizeMeta(Meta):
+    model: str
+    output: str
+    max_error: float | None
+
+
 @command(
     "%perflab optimize model.onnx --output fast.onnx",
     "%perflab optimize model.onnx --only fuse_reshapes,inplace_views --shape input_ids=1x128",
+    kind=Kind(
+        OptimizeMeta,
+        ".view:optimize_view",
+        ".plot:graph_plot",
+        ".plot:graph_plot",
+        ".plot:report_parts",
+        sums={"time in passes": "seconds"},
+        diff=Diff(keys=("pass",), figures=("rewrites", "enabled", "seconds")),
+    ),
 )
 def optimize(
     model: shared.Model,
@@ -68,7 +84,7 @@ def optimize(
     from perflab.graph.passes.choice import choose_pipeline, pass_names
     from perflab.models.variants import resolve_variants
     from perflab.runner.checking.reference import Terms
-    from perflab.runner.context import open_workshop
+    from perflab.runner.context import open_context
 
     (variant,) = resolve_variants({"model": model, "options": options}, None)
     if others := variant.settings.options.keys() - variant.engine.libraries.keys():
@@ -78,9 +94,8 @@ def optimize(
         raise PerflabError("With --no-verify the model is not run, so --option has no use. Leave one out.")
     specs = choose_pipeline(on, off, only, variant.engine.pass_names())
     terms = Terms.checked(tolerance, verify)
-    with open_workshop("optimize", timeout) as shop:
+    with open_context("optimize", timeout) as context:
         if variant.engine.libraries:
-            shop.check(variant)
+            context.cache.check(variant)
         named = (*pass_names(on), *pass_names(only))
-        result = optimize_model(OptimizePlan(variant, specs, named, output, inputs, shapes, terms), shop)
-    return keep(result, name)
+        return optimize_model(OptimizePlan(variant, specs, named, output, inputs, shapes, terms), context)

@@ -17,9 +17,11 @@ from perflab.models.sources import label, locate, short_label
 from perflab.models.variants import Variant
 from perflab.models.written import written_meta
 from perflab.runner.checking.reference import Terms
-from perflab.runner.context import Workshop
+from perflab.runner.checking.summary import UNCHECKED
+from perflab.runner.context import Context
 from perflab.workloads.inputs.feed import Feed, make_feed
 from perflab.workloads.inputs.shapes import shapes_of
+from perflab.workloads.samples import users_own
 
 
 @dataclass(frozen=True)
@@ -38,25 +40,28 @@ class OptimizePlan:
     terms: Terms | None
 
 
-def optimize_model(plan: OptimizePlan, shop: Workshop) -> Result:
-    inputs = shop.staging.offer(plan.model.model, plan.inputs, plan.shapes)
-    engine, source = plan.model.engine, shop.source(plan.model)
+def optimize_model(plan: OptimizePlan, context: Context) -> Result:
+    inputs = context.cache.staging.offer(plan.model.model, plan.inputs, plan.shapes)
+    engine, source = plan.model.engine, context.cache.source(plan.model)
     suffix, usable = rewriting_of(engine, source, plan.named).suffix, own_passes(engine, source)
     plan = replace(plan, specs=[spec for spec in plan.specs if spec.name in usable])
     # The engine may be working from a copy.
-    given = locate(plan.model.model, "model", shop.progress)
+    given = locate(plan.model.model, "model", context.progress)
     stem = (given if isinstance(given, Path) else source).stem
     output = Output(plan.output, stem, f".optimized{suffix}", given, [plan.inputs])
     terms, lossy = plan.terms, [spec for spec in plan.specs if spec.tolerance]
     if terms and terms.tolerance is None and lossy:
         terms = Terms(max(spec.tolerance or 0 for spec in lossy), at_least=True)
     with output.draft() as draft:
-        with shop.spawn() as worker:
-            rewriter = Rewriter(worker, engine, source, shop.folder)
+        with context.pool.spawn() as worker:
+            rewriter = Rewriter(worker, engine, source, context.folder)
             specs = rewriter.inputs()
             feed, findings = _feed(specs, inputs, plan)
             sizes = shapes_of(feed.values) if feed else {}
-            shop.progress.show(0.1, "running the passes")
+            context.progress.show(0.1, "running the passes")
+            plan = replace(
+                plan, specs=[spec.configured(engine.name, users_own([feed] if feed else [])) for spec in plan.specs]
+            )
             finish = rewriter.begin(plan.specs, draft, sizes)
             # pandas takes as long to import as many a model to rewrite, so the two go side by side.
             from perflab.runner.checking.summary import (
@@ -69,19 +74,19 @@ def optimize_model(plan: OptimizePlan, shop: Workshop) -> Result:
             from perflab.runner.pass_tables import pipeline_findings, pipeline_tables, plan_meta
 
             report = finish()
-        verifier, found = Verifier(shop, engine, source, specs), Comparison()
+        verifier, found = Verifier(context, engine, source, specs), Comparison()
         if terms and feed:
             verifier.prepare(inputs, plan.shapes, terms)
-            shop.progress.show(0.7, "checking the outputs")
+            context.progress.show(0.7, "checking the outputs")
             if (found := verifier.compare(draft, _may_be_float16(plan.specs))).differs:
                 raise _blame(plan.specs, found, verifier, suffix)
-        shop.shut_down()
+        context.pool.shut_down()
         files = output.publish(draft)
     reference = verifier.reference
     tables = pipeline_tables(report)
     tables["passes"] = tables["passes"][tables["passes"]["pass"].isin(usable)].reset_index(drop=True)
     tables["checks"] = checks_table([case.title for case in reference.cases] if reference else [], verifier.by_case)
-    findings += verifier.findings if terms else ["Outputs were not checked."]
+    findings += verifier.findings if terms else [UNCHECKED]
     findings += [*reference_findings(reference), *own_findings(found, reference)] if reference else []
     if lossy and reference:
         caveat = " On generated inputs it says little about accuracy: pass --inputs." * bool(reference.feed.generated)
@@ -94,7 +99,7 @@ def optimize_model(plan: OptimizePlan, shop: Workshop) -> Result:
         **written_meta(files),
         "options": {"passes": [spec.name for spec in plan.specs], "verify": bool(terms), **check_options(reference)},
         **check_meta(found),
-        "versions": shop.versions,
+        "versions": context.pool.versions,
         **plan_meta(tables),
     }
     return Result("optimize", short_label(plan.model.model), tables, meta, findings)
@@ -116,16 +121,16 @@ def _may_be_float16(specs: list[PassSpec]) -> bool:
 
 def _blame(specs: list[PassSpec], found: Comparison, verifier: Verifier, suffix: str) -> PerflabError:
     """The guilty pass is the one whose addition, in running order, first makes the model wrong."""
-    shop = verifier.shop
+    context = verifier.context
 
     def spoils(count: int) -> bool:
-        shop.progress.show(0.8, "looking for the pass that broke the model")
-        with tempfile.TemporaryDirectory(dir=shop.folder, ignore_cleanup_errors=True) as folder:
+        context.progress.show(0.8, "looking for the pass that broke the model")
+        with tempfile.TemporaryDirectory(dir=context.folder, ignore_cleanup_errors=True) as folder:
             trial = Path(folder, f"trial{suffix}")
-            Rewriter(worker, verifier.engine, verifier.source, shop.folder).rewrite(specs[:count], trial, {})
+            Rewriter(worker, verifier.engine, verifier.source, context.folder).rewrite(specs[:count], trial, {})
             return verifier.compare(trial, _may_be_float16(specs[:count])).differs
 
-    with shop.spawn() as worker:
+    with context.pool.spawn() as worker:
         count = bisect.bisect_left(range(len(specs)), True, key=spoils)
     if count == 0:
         return PerflabError(f"The model doesn't survive being read and written: {found.mismatch}. Nothing was written.")

@@ -20,12 +20,17 @@ _FILLS = {"before": "#F6CDB0", "after": "#B5E3D3"}
 def graph_parts(result: Result) -> list[str]:
     """What can be drawn for this result."""
     pictured = result.tables["pictures"]["pass"] if "pictures" in result.tables else []
-    counted = ["operators"] if result.kind == "optimize" else []
+    counted = ["operators"] if "before" in result.tables.get("operators", ()) else []
     return [*(["memory"] if "memory" in result.tables else []), *counted, *dict.fromkeys(pictured)]
 
 
-def graph_plot(result: Result, part: str) -> Figure:
+def report_parts(result: Result) -> list[str]:
+    return graph_parts(result)[:3]
+
+
+def graph_plot(result: Result, part: str | None = None) -> Figure:
     parts = graph_parts(result)
+    part = part or parts[0]
     if part not in parts:
         hint = suggest(str(part), parts) if parts else "Call plot() with no argument."
         raise PerflabError(f"This result has no picture of {part!r}. {hint}")

@@ -15,7 +15,7 @@ from perflab.runner.checking.cases import Case, outputs_or_refusal, second_size
 from perflab.runner.checking.probes import with_true_float16
 from perflab.runner.checking.reference import Reference, Terms, take_reference
 from perflab.runner.checking.sources import FileSource
-from perflab.runner.context import Workshop
+from perflab.runner.context import Context
 from perflab.workloads.inputs.feed import Feed, make_feed
 from perflab.workloads.inputs.shapes import other_shapes, shapes_of
 
@@ -24,7 +24,7 @@ from perflab.workloads.inputs.shapes import other_shapes, shapes_of
 class Verifier:
     """After `prepare` there is a `reference`, unless `findings` say why not. `by_case` is from the last `compare`."""
 
-    shop: Workshop
+    context: Context
     engine: Engine
     source: Path
     specs: list[InputSpec]
@@ -34,9 +34,9 @@ class Verifier:
 
     def prepare(self, inputs: object, shapes: object, terms: Terms) -> None:
         """A fault in what the user gave is an error. Anything else only leaves the model unchecked."""
-        self.shop.progress.show(0, "running the original")
+        self.context.progress.show(0, "running the original")
         source, feed = (
-            FileSource(self.shop, self.engine, self.source),
+            FileSource(self.context.pool, self.engine, self.source, self.context.folder),
             functools.partial(make_feed, self.specs, inputs, shapes),
         )
         try:
@@ -53,7 +53,7 @@ class Verifier:
         self.by_case = self._cases(file, self.engine.unoptimised)
         found = over_cases(self.by_case)
         if may_be_float16:
-            found = with_true_float16(found, file, self.reference, self.shop, self.engine.libraries)
+            found = with_true_float16(found, file, self.reference, self.context.pool, self.engine.libraries)
         defaults = Settings(options=self.engine.libraries)
         if found.differs or not (optimised := over_cases(self._cases(file, defaults))).differs:
             return found
@@ -70,8 +70,8 @@ class Verifier:
     def _cases(self, file: Path, settings: Settings) -> list[Comparison]:
         assert self.reference is not None
         reference = self.reference
-        ask: Callable[..., Any] = functools.partial(self.shop.ask, self.engine)
         try:
+            ask: Callable[..., Any] = self.context.pool.started(self.engine).ask
             ask(WorkerServer.unload)
             ask(WorkerServer.load, file, settings)
             outputs = [
@@ -91,7 +91,7 @@ class Verifier:
 
     def _loads(self) -> bool:
         try:
-            self.shop.ask(self.engine, WorkerServer.load, self.source, self.engine.unoptimised)
+            self.context.pool.started(self.engine).ask(WorkerServer.load, self.source, self.engine.unoptimised)
         except PerflabError:
             return False
         return True

@@ -1,10 +1,25 @@
 from perflab.commands.shared import options as shared
-from perflab.commands.shared.keeping import keep
-from perflab.commands.syntax.definition import command
+from perflab.commands.shared.defining import command
+from perflab.core.kinds import Diff, Kind, Meta
 from perflab.core.result import Result
 
 
-@command("%perflab passes model.onnx", "%perflab passes model.onnx --off ReshapeFusion")
+class PassesMeta(Meta):
+    model: str
+
+
+@command(
+    "%perflab passes model.onnx",
+    "%perflab passes model.onnx --off ReshapeFusion",
+    kind=Kind(
+        PassesMeta,
+        ".view:passes_view",
+        ".plot:passes_plot",
+        "perflab.commands.optimize.plot:graph_plot",
+        diff=Diff(keys=("pass",), figures=("rewrites", "enabled", "seconds")),
+        experiment=True,
+    ),
+)
 def passes(
     model: shared.Model,
     engine: shared.Engine = None,
@@ -25,11 +40,9 @@ def passes(
     With toggles, the result also says how the executed graph differs from the default one.
     """
     from perflab.commands.passes.listing import list_passes
-    from perflab.models.variants import resolve_variants
-    from perflab.runner.context import open_workshop
+    from perflab.models.variants import variants_of
+    from perflab.runner.context import open_context
 
-    settings = {"model": model, "engine": engine, "on": on, "off": off, "level": level, "options": options}
-    (variant,) = resolve_variants(settings | {"python": python}, {"this set-up": {}})
-    with open_workshop("passes", timeout) as shop:
-        result = list_passes(variant, inputs, shapes, shop)
-    return keep(result, name)
+    (variant,) = variants_of({"this set-up": {}}, model, engine, on, off, None, level, options, python)
+    with open_context("passes", timeout) as context:
+        return list_passes(variant, inputs, shapes, context)

@@ -11,21 +11,23 @@ from perflab.graph.accounts import PipelineReport
 from perflab.models.rewriting import Rewriter, own_passes
 from perflab.models.sources import label, short_label
 from perflab.models.variants import Variant
-from perflab.runner.context import Workshop
+from perflab.runner.context import Context
 from perflab.runner.effects import Effect, changes_table
 from perflab.runner.pass_tables import passes_table, pipeline_findings, pipeline_tables, plan_meta
 from perflab.workloads.inputs.feed import make_feed
 from perflab.workloads.inputs.shapes import complete_shapes, read_shapes, shapes_of
+from perflab.workloads.samples import users_own
 
 
-def list_passes(variant: Variant, inputs: object, shapes: object, shop: Workshop) -> Result:
-    inputs = shop.staging.offer(variant.model, inputs, shapes)
-    engine, file = variant.engine, shop.source(variant)
-    shop.check(variant)
+def list_passes(variant: Variant, inputs: object, shapes: object, context: Context) -> Result:
+    inputs = context.cache.staging.offer(variant.model, inputs, shapes)
+    engine, file = variant.engine, context.cache.source(variant)
+    context.cache.check(variant)
     # Reading the inputs names the fault in a bad file better than the engine does.
-    sizes, assumed = _sizes(specs := shop.inputs(variant), inputs, shapes)
-    variant = variant.at_shapes(sizes, specs)
-    graph = shop.graph(variant, thorough=True)
+    sizes, assumed = _sizes(specs := context.cache.inputs(variant), inputs, shapes)
+    given = [] if inputs is None else users_own([make_feed(specs, inputs, shapes)])
+    variant = dataclasses.replace(variant.at_shapes(sizes, specs), calibration=given)
+    graph = context.cache.graph(variant, thorough=True)
     frame = pd.DataFrame([dataclasses.asdict(report) for report in graph.passes]).rename(columns={"name": "pass"})
     frame = frame.astype({"seconds": "float64"}).assign(owner=engine.name, fired=frame["rewrites"].astype(float) > 0)
     columns = ["pass", "owner", "enabled", "fired", "rewrites", "seconds", "level", "switchable", "description"]
@@ -34,7 +36,7 @@ def list_passes(variant: Variant, inputs: object, shapes: object, shop: Workshop
     if variant.settings != Settings(options=engine.libraries) or variant.passes:
         defaults = variant.with_defaults()
         try:
-            effects.append(Effect(variant, graph, defaults, shop.graph(defaults)))
+            effects.append(Effect(variant, graph, defaults, context.cache.graph(defaults)))
             findings.append(effects[0].finding())
         except PerflabError as error:
             findings.append(f"The model loads only with these settings. With the defaults: {error}")
@@ -47,10 +49,10 @@ def list_passes(variant: Variant, inputs: object, shapes: object, shop: Workshop
         findings.append(f"{engine.name} has no switch for any of its passes. Its options are what can be raced.")
     extra: dict[str, pd.DataFrame] = {}
     if own_passes(engine, file):
-        ours, extra, notes = _own_passes(variant, assumed, shop)
+        ours, extra, notes = _own_passes(variant, assumed, context)
         frame, findings = pd.concat([frame, ours], ignore_index=True), findings + notes
     tables = {"passes": frame[columns], "operators": operators, "changes": changes_table(effects), **extra}
-    meta = {"model": label(variant.model), "options": variant.describe(), "versions": shop.versions}
+    meta = {"model": label(variant.model), "options": variant.describe(), "versions": context.pool.versions}
     return Result("passes", short_label(variant.model), tables, meta | plan_meta(tables), findings)
 
 
@@ -65,17 +67,17 @@ def _sizes(specs: list[InputSpec], inputs: object, shapes: object) -> tuple[dict
 
 
 def _own_passes(
-    variant: Variant, assumed: dict[str, int], shop: Workshop
+    variant: Variant, assumed: dict[str, int], context: Context
 ) -> tuple[pd.DataFrame, dict[str, pd.DataFrame], list[str]]:
     """Rows for perflab's passes: what those that are on did, and what the exact ones would do in `optimize`."""
-    source, shapes = shop.source(variant), variant.settings.shapes
+    source, shapes = context.cache.source(variant), variant.settings.shapes
     known = own_passes(variant.engine, source)
-    shop.progress.show(0.5, "trying perflab's passes")
-    with shop.spawn() as worker:
-        rewriter = Rewriter(worker, variant.engine, source, shop.folder)
+    context.progress.show(0.5, "trying perflab's passes")
+    with context.pool.spawn() as worker:
+        rewriter = Rewriter(worker, variant.engine, source, context.folder)
         chosen = PipelineReport({}, {}, {}, None)
         if variant.passes:
-            chosen = rewriter.rewrite([known[name] for name in variant.passes], None, shapes)
+            chosen = rewriter.rewrite(variant.specs, None, shapes)
         try:
             trial, notes = rewriter.rewrite([spec for spec in known.values() if spec.standard], None, shapes), []
         except PerflabError as error:

@@ -4,13 +4,14 @@ from collections.abc import Callable, Iterable
 from types import CodeType
 from typing import Annotated, Any, Self
 
-from perflab.commands.shared.keeping import childs_result, keep
+from perflab.commands.shared.defining import childs_result, code_command, keep
 from perflab.commands.shared.options import Name
-from perflab.commands.syntax.definition import Option, Variables, code_command
+from perflab.commands.syntax.definition import Option, Variables
 from perflab.core.errors import PerflabError, suggest
 from perflab.core.forks import undone_in_children
 from perflab.core.garbage import without_collections
 from perflab.core.interrupts import InterruptGuard
+from perflab.core.kinds import Diff, Kind, Meta
 from perflab.core.pandas_options import usual_pandas_options
 from perflab.core.paths import without_home
 from perflab.core.result import Result
@@ -98,6 +99,11 @@ def _function(word: str, variables: Variables) -> object:
     return value
 
 
+class ProfileMeta(Meta):
+    samples: int | None
+    distortion: str
+
+
 @code_command(
     "%%perflab profile\nembeddings = encode(sentences)",
     "%perflab profile encode(sentences)",
@@ -105,6 +111,17 @@ def _function(word: str, variables: Variables) -> object:
     "perflab profile script.py ARGUMENT",
     "perflab profile --mode memory -m module ARGUMENT",
     recorder=Profiler,
+    kind=Kind(
+        ProfileMeta,
+        ".view:profile_view",
+        ".plot:profile_plot",
+        ".plot:no_parts",
+        sums={"total time": "self_s", "peak memory": "self_bytes"},
+        diff=Diff(".diff:diff_profiles", ".diff_view:profile_diff_view", ".plot:profile_diff_plot"),
+        writers=".formats:WRITERS",
+        readers=".formats:READERS",
+        explorer=".explorer:ProfileExplorer",
+    ),
 )
 async def profile(
     fn: Annotated[

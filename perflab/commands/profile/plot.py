@@ -4,12 +4,13 @@ from matplotlib.figure import Figure
 
 from perflab.commands.profile.diff_view import unit_of
 from perflab.commands.profile.view import HOT_SPOTS
+from perflab.core.errors import PerflabError
 from perflab.core.result import Result
 from perflab.profiling.profile import label
 from perflab.render.figures import BLUE, TONE_COLOURS, bar_figure
 
 
-def _profile(result: Result) -> Figure:
+def profile_plot(result: Result) -> Figure:
     top = result.frame[:HOT_SPOTS]
     names = [label(row) for row in top.itertuples()]
     if "self_bytes" in top:
@@ -17,7 +18,7 @@ def _profile(result: Result) -> Figure:
     return bar_figure(names, list(top["self_s"]), "self time")
 
 
-def _profile_diff(result: Result) -> Figure:
+def profile_diff_plot(result: Result) -> Figure:
     top, unit = result.frame[:HOT_SPOTS], unit_of(result)
     changes = list(top[f"change_{unit}"])
     title = f"change in own {'time' if unit == 's' else 'memory'}"
@@ -25,3 +26,7 @@ def _profile_diff(result: Result) -> Figure:
     for bar, change in zip(figure.axes[0].patches, changes, strict=True):
         bar.set_facecolor(TONE_COLOURS["bad"] if change > 0 else BLUE)
     return figure
+
+
+def no_parts(result: Result, part: str) -> Figure:
+    raise PerflabError("A profile has one plot. `view` has its flame graph, its call graph and snakeviz.")

@@ -1,12 +1,15 @@
+from dataclasses import replace
+
 from perflab.commands.shared import options as shared
-from perflab.commands.shared.keeping import Keeper
-from perflab.commands.syntax.definition import command
+from perflab.commands.shared.defining import command
+from perflab.commands.shared.races import RACE, ModelRaceMeta
 from perflab.core.result import Result
 
 
 @command(
     '%perflab run model.onnx --vs "--off ConstantFolding" --vs "--threads 1"',
     '%perflab run model.onnx --shape input_ids=1x128 --vs "--model smaller.onnx" --no-check',
+    kind=replace(RACE, meta=ModelRaceMeta, view=".view:run_view", experiment=True),
 )
 def run(
     model: shared.Model,
@@ -35,16 +38,13 @@ def run(
     `variants` is a dict of such overrides by name, and its first entry is the baseline. Every variant runs
     in fresh worker processes, and its outputs are compared with those of the unoptimised model.
     """
-    from perflab.models.variants import resolve_variants
+    from perflab.models.variants import variants_of
     from perflab.runner.checking.reference import Terms
-    from perflab.runner.context import open_workshop
+    from perflab.runner.context import open_context
     from perflab.runner.fixture import RacePlan, checked_plan
     from perflab.runner.race import race_models
 
-    common = {"model": model, "engine": engine, "on": on, "off": off, "python": python}
-    chosen = resolve_variants(common | {"threads": threads, "level": level, "options": options}, variants)
+    chosen = variants_of(variants, model, engine, on, off, threads, level, options, python)
     plan = checked_plan(RacePlan(model, chosen, inputs, shapes, budget, margin, Terms.checked(tolerance, check), sync))
-    keeper = Keeper(name)
-    with open_workshop("run", timeout) as shop:
-        race_models(plan, shop, keeper)
-    return keeper.result
+    with open_context("run", timeout) as context:
+        return race_models(plan, context)

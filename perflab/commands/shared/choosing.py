@@ -89,6 +89,7 @@ def _read(words: list[object], name: str | None) -> list[Result]:
         if result.id in stored and name and name != result.name:
             result.id = uuid.uuid4().hex[:12]
         result.name = whole_text(name or result.name)
+        history.imported.add(result.id)
         if result.id in stored:
             history.latest = result
         else:

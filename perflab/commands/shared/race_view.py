@@ -1,92 +1,75 @@
 """What the views of all races share."""
 
-import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import pandas as pd
 
-from perflab.accuracy.comparison import DIFFER, NOT_CHECKED
-from perflab.commands.shared.output_check import rows_in_words
 from perflab.commands.shared.ratios import caveat_of, ratio_columns, row_in_words
 from perflab.core import units
 from perflab.core.environment import engine_in_words
 from perflab.core.result import Result
 from perflab.render.view import Block, Cell, Column, Layout, Listing, Table
+from perflab.store.headlines import MOST_HEADLINES, Headline, finite
 
 # A percentile is shown only where about one sample lies beyond it.
 _TAILS = {"p90": 10, "p95": 20, "p99": 100}
-_DEVICE: dict[str, tuple[str, Callable[[float], str]]] = {
-    "to_device_s": ("to device", units.seconds),
-    "from_device_s": ("from device", units.seconds),
-    "device_peak_bytes": ("device memory", units.size),
-}
 
 
-def race_view(result: Result) -> Layout:
-    frame, is_model = result.frame, result.kind == "run"
+def race_columns(frame: pd.DataFrame) -> tuple[list[Column], list[Column]]:
+    """Those of the main table, and those of the one with more figures."""
     rows = list(frame.itertuples())
 
-    def column(title: str, show: Callable[[Any], str]) -> Column:
-        return Column.of(title, [show(row) for row in rows])
-
     def tail(name: str) -> Column:
-        return column(name, lambda row: _time(row, getattr(row, f"{name}_s")) if row.samples >= _TAILS[name] else "")
+        return column(
+            frame, name, lambda row: _time(row, getattr(row, f"{name}_s")) if row.samples >= _TAILS[name] else ""
+        )
 
     names = Column.of("variant", list(frame["variant"]), numeric=False)
     slowest = frame["median_s"].max()
     medians = [Cell(_time(row, row.median_s), bar=row.median_s / slowest if row.median_s > 0 else 0) for row in rows]
-    main = [names, Column("median", medians), tail("p95")]
     ratios = ratio_columns(frame)
-    main += ratios if len(rows) > 1 else ratios[2:] * (ratios[2].cells[0].text != "baseline")
-    more = [
+    ratios = ratios if len(rows) > 1 else ratios[2:] * (ratios[2].cells[0].text != "baseline")
+    return [names, Column("median", medians), tail("p95"), *ratios], [
         names,
         tail("p90"),
         tail("p99"),
-        column("calls/s", lambda row: units.rate(row.throughput_per_s, _digits(row))),
-        column("CPU time", lambda row: units.seconds(row.cpu_s, 2)),
-        column("first call", lambda row: units.seconds(row.first_s, 2)),
-        column("samples", lambda row: f"{row.samples:,}"),
+        column(frame, "calls/s", lambda row: units.rate(row.throughput_per_s, _digits(row))),
+        column(frame, "CPU time", lambda row: units.seconds(row.cpu_s, 2)),
+        column(frame, "first call", lambda row: units.seconds(row.first_s, 2)),
+        column(frame, "samples", lambda row: f"{row.samples:,}"),
     ]
-    if is_model:
-        main += [
-            column("max error", lambda row: "" if math.isnan(row.max_error) else f"{row.max_error:.2g}"),
-            column("threads", lambda row: "" if math.isnan(row.threads) else f"{row.threads:.0f}"),
-            column("peak memory", lambda row: units.size(row.peak_rss_bytes)),
-        ]
-        engines = [variant["engine"] for variant in result.meta["variants"].values()]
-        if any("python" in variant for variant in result.meta["variants"].values()):
-            shown = [f"{engine} {row.engine_version}" for engine, row in zip(engines, rows, strict=True)]
-            main.insert(1, Column.of("engine", shown, numeric=False))
-        elif any(engine != engines[0] and engine not in row.variant for engine, row in zip(engines, rows, strict=True)):
-            main.insert(1, Column.of("engine", engines, numeric=False))
-        more += [
-            Column.of(title, list(map(show, frame[name]))) for name, (title, show) in _DEVICE.items() if name in frame
-        ]
-        more += [
-            column("load", lambda row: units.seconds(row.load_s, 2)),
-            column("workers", lambda row: str(row.workers)),
-        ]
-    else:
-        more.append(column("calls", lambda row: f"{row.calls:,}"))
+
+
+def column(frame: pd.DataFrame, title: str, show: Callable[[Any], str]) -> Column:
+    return Column.of(title, [show(row) for row in frame.itertuples()])
+
+
+def race_layout(
+    result: Result, main: list[Column], more: list[Column], before: str, after: str, own: Sequence[Block] = ()
+) -> Layout:
+    """The sentences on the ratios stand between `before` and `after`."""
+    frame, rows = result.frame, list(result.frame.itertuples())
     batched = (frame["calls"] > frame["samples"]).any()
     note = "Quick code is timed in batches, so its percentiles are those of batch means." if batched else ""
-    blocks: list[Block] = [Table(_filled(main)), Table(_filled(more), "More figures", note)]
-    if is_model:
-        blocks += changes_block(result.tables["changes"])
+    blocks: list[Block] = [Table(_filled(main)), Table(_filled(more), "More figures", note), *own]
     for failure in result.tables["failures"].itertuples():
         if failure.detail.strip():
             blocks.append(Listing(f"How {failure.variant!r} failed", failure.detail.strip()))
     sentences = [_sentence(row, rows, result) for row in rows if row.verdict != "unclear"]
     if unclear := [repr(row.variant) for row in rows if row.verdict == "unclear"]:
         sentences.append(f"The data can't tell {' or '.join(unclear)} from {rows[0].variant!r}.")
-    if is_model:
-        sentences.append(rows_in_words(frame))
-    elif differing := [repr(row.variant) for row in rows if getattr(row, "outputs", "") == DIFFER]:
-        sentences.insert(0, f"The values differ: {' and '.join(differing)} may not do the same job as the rest.")
-    elif any(getattr(row, "outputs", "") == NOT_CHECKED and row.verdict in ("faster", "slower") for row in rows):
-        sentences.append("Not all give a value that could be compared.")
-    return Layout(race_context(result), " ".join(filter(None, sentences)), blocks)
+    return Layout(race_context(result), " ".join(filter(None, [before, *sentences, after])), blocks)
+
+
+def race_headlines(result: Result) -> Iterator[Headline]:
+    """A sweep has each variant at many points."""
+    frame = result.frame
+    names = [each for each in result.meta.get("axes", ()) if each in frame] or ["variant"]
+    for row in frame[:MOST_HEADLINES].to_dict("records") if {"variant", "median_s"} <= set(frame) else ():
+        low, high = (finite(row.get(f"median_{end}_s")) for end in ("low", "high"))
+        label = ", ".join(str(row[name]) for name in names)
+        yield Headline(label, "s", finite(row["median_s"]) or 0.0, low, high, str(row.get("verdict", "")))
 
 
 def changes_block(changes: pd.DataFrame) -> list[Block]:

@@ -66,7 +66,7 @@ def scale_x(axes: Axes, low: float, high: float, show: Callable[[float], str]) -
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: show(value)))
 
 
-def _race(result: Result) -> Figure:
+def race_plot(result: Result) -> Figure:
     frame = result.frame
     figure = new_figure(len(frame), 0.6)
     panels = figure.subplots(1, min(2, len(frame)), sharey=True, squeeze=False)[0]

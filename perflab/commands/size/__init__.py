@@ -3,11 +3,12 @@ from collections.abc import Mapping, Sequence
 from types import ModuleType
 from typing import Annotated, Any
 
-from perflab.commands.shared.keeping import keep
+from perflab.commands.shared.defining import command
 from perflab.commands.shared.options import Name
 from perflab.commands.size.question import LEVELS, ask
 from perflab.commands.syntax import readers
-from perflab.commands.syntax.definition import Option, Variables, command
+from perflab.commands.syntax.definition import Option, Variables
+from perflab.core.kinds import Diff, Kind, Meta
 from perflab.core.progress import Progress
 from perflab.core.result import Result
 
@@ -28,6 +29,15 @@ def _group(word: str, variables: Variables) -> dict[str, str]:
     return {name: pattern}
 
 
+class SizeMeta(Meta):
+    input: str
+    file_bytes: int
+    vm_bytes: int
+    packed_bytes: int | None
+    file_count: int
+    symbol_count: int
+
+
 @command(
     "%perflab size libinfer.so --by namespace",
     "%perflab size paddle --by file,section",
@@ -35,6 +45,15 @@ def _group(word: str, variables: Variables) -> dict[str, str]:
     "%perflab size new/libinfer.so --base old/libinfer.so --by symbol",
     "%perflab size build/libinfer.so --graph build/targets.dot --why autograd",
     "%perflab size model.onnx --by dtype",
+    kind=Kind(
+        SizeMeta,
+        ".view:size_view",
+        ".plot:size_plot",
+        ".plot:size_plot",
+        sums={"file size": "file_bytes"},
+        diff=Diff(".diff:diff_sizes", ".view:size_diff_view", ".plot:size_plot"),
+        explorer=".explorer:SizeExplorer",
+    ),
 )
 def size(
     path: Annotated[
@@ -83,7 +102,7 @@ def size(
     # It is not refused, because `check` repeats the options of a stored baseline.
     if depth != _USUAL_DEPTH and not any("namespace" in table for table in result.tables.values()):
         result.findings.append("--depth had no effect, since nothing is broken down by namespace. Add --by namespace.")
-    return keep(result, name)
+    return result
 
 
 def _is_onnx(value: object) -> bool:

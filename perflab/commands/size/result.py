@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from perflab.binary.apart import Apart
+from perflab.binary.isolation import IsolatedProcess
 from perflab.binary.levels import LEFTOVER, Inventory
 from perflab.binary.pieces import joined, labelled
 from perflab.binary.reading import Reading
@@ -30,28 +30,30 @@ _SIDE_TABLES = {"file": "files", "arch": "archs", "member": "members", "dtype": 
 
 
 def size_result(path: object, question: Question, base: object = None, models: ModelReader | None = None) -> Result:
-    with Apart() as apart, Progress("size") as progress:
+    with IsolatedProcess() as isolated, Progress("size") as progress:
         with_units, old = "unit" in question.by, None
         try:
-            subject = read_subject(path, Reading(apart, with_units, question.debug), progress, question.graph, models)
+            subject = read_subject(
+                path, Reading(isolated, with_units, question.debug), progress, question.graph, models
+            )
             if base is not None:
-                old = read_subject(base, Reading(apart, with_units), progress, None, models)
+                old = read_subject(base, Reading(isolated, with_units), progress, None, models)
         except OSError as error:
             raise PerflabError(f"Can't read {Path(error.filename or str(path)).name!r}: {error.strerror}.") from None
         progress.show(0.8, "adding up")
-        return _result(subject, old, question, apart)
+        return _result(subject, old, question, isolated)
 
 
-def _result(subject: Subject, old: Subject | None, question: Question, apart: Apart) -> Result:
+def _result(subject: Subject, old: Subject | None, question: Question, isolated: IsolatedProcess) -> Result:
     graph_tables, answers = graph_report(subject.graph, question.why, question.cuts)
-    own = both = Inventory(subject.pieces, apart, question.groups, question.depth)
+    own = both = Inventory(subject.pieces, isolated, question.groups, question.depth)
     current = None
     if old:
         if not subject.kind and not old.kind:
             # Two lone files are versions of one, whatever their names.
             old.pieces = labelled(old.pieces, "file", subject.name)
         # Labelled together, the two sides agree on which scopes are classes.
-        both = Inventory(joined([subject.pieces, old.pieces]), apart, question.groups, question.depth)
+        both = Inventory(joined([subject.pieces, old.pieces]), isolated, question.groups, question.depth)
         current = np.arange(len(both.names)) < len(subject.pieces)
     amounts = amounts_of(both, current)
     with ThreadPoolExecutor(1) as beside:

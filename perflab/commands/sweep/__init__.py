@@ -4,19 +4,36 @@ from dataclasses import replace
 from typing import Annotated, Any
 
 from perflab.commands.shared import options as shared
-from perflab.commands.shared.keeping import Keeper
+from perflab.commands.shared.defining import command
+from perflab.commands.shared.races import RACE, Setup
 from perflab.commands.syntax import readers
-from perflab.commands.syntax.definition import Option, command
+from perflab.commands.syntax.definition import Option
 from perflab.core.files import as_path
+from perflab.core.kinds import Meta
 from perflab.core.result import Result
 
 # Here --model stands for `models`, inside --vs too.
 _VARIANTS = replace(shared.VARIANTS, inner=("models", *shared.VARIANTS.inner))
 
 
+class SweepMeta(Meta):
+    axes: list[str]
+    points: int
+    ended: str
+    variants: dict[str, Setup]
+
+
 @command(
     '%perflab sweep model.onnx --shape input_ids=1x32 --shape input_ids=1x128 --batch 1,4 --vs "--threads 1"',
     "%perflab sweep grid.toml --scheduler tcp://HOST:8786",
+    kind=replace(
+        RACE,
+        meta=SweepMeta,
+        view=".view:sweep_view",
+        plot=".plot:sweep_plot",
+        plot_part=".plot:sweep_plot",
+        explorer=".explorer:SweepExplorer",
+    ),
 )
 def sweep(
     spec: Annotated[
@@ -70,7 +87,7 @@ def sweep(
     """
     from perflab.commands.sweep.spec import Reader, is_spec_file, read_spec_file
     from perflab.commands.sweep.sweeping import sweep_grid
-    from perflab.runner.context import open_workshop
+    from perflab.runner.context import open_context
 
     grid, listed = {}, list(models) if isinstance(models, list | tuple) else [models]
     if isinstance(spec, Mapping):
@@ -83,7 +100,5 @@ def sweep(
     given |= {"engine": engine, "on": on or None, "off": off or None, "threads": threads, "level": level}
     given |= {"options": options, "budget": budget, "tolerance": tolerance, "margin": margin, "timeout": timeout}
     grid |= Reader("the options").read(given | {"python": python, "check": None if check else False})
-    keeper = Keeper(name)
-    with open_workshop("sweep", grid.get("timeout", 600.0)) as shop:
-        sweep_grid(grid, executor, resume, shop, keeper)
-    return keeper.result
+    with open_context("sweep", grid.get("timeout", 600.0)) as context:
+        return sweep_grid(grid, executor, resume, context)

@@ -13,12 +13,14 @@ from perflab.commands.sweep.payloads import Label
 from perflab.commands.sweep.points import Point
 from perflab.core.environment import describe_machine, describe_versions
 from perflab.core.errors import PerflabError
+from perflab.core.findings import as_findings
 from perflab.core.frames import TEXT
 from perflab.core.progress import Watcher, watched_by
 from perflab.core.result import Result
 from perflab.engines.protocol import InputSpec
-from perflab.models.variants import Variant, one_variant, resolve_variants
-from perflab.runner.context import Workshop, open_workshop
+from perflab.models.cache import ModelCache
+from perflab.models.variants import Variant, resolve_variants, variants_of
+from perflab.runner.context import open_context
 from perflab.runner.fixture import RacePlan
 from perflab.runner.race import race_models
 from perflab.workloads.inputs.examples import take_example
@@ -54,26 +56,25 @@ def serve_point(point: Point, sweep: str, ticket: str, contents: Mapping[Label, 
 
 def measure_point(point: Point, models: Mapping[Label, object], watch: Watcher) -> Result:
     """A row for every variant, whatever becomes of it."""
-    raced: list[Result] = []
     turn = host_cache.alone_on_this_host(lambda: watch(0, "waiting for another sweep on this host"))
-    with turn, watched_by(watch), open_workshop("sweep", point.timeout) as shop:
+    with turn, watched_by(watch), open_context("sweep", point.timeout) as context:
         try:
             model = models[point.model]
-            inputs, shapes, batch, assumed = _at_batch(point, model, shop)
-            shop.staging.offer(model, inputs, shapes)
-            variants, refused = _accepted(point, models, shop)
+            inputs, shapes, batch, assumed = _at_batch(point, model, context.cache)
+            context.cache.staging.offer(model, inputs, shapes)
+            variants, refused = _accepted(point, models, context.cache)
             plan = RacePlan(model, variants, inputs, shapes, point.budget, point.margin, point.terms)
-            race_models(plan, shop, raced.append)
+            result = race_models(plan, context)
         except PerflabError as error:
             result = unmeasured(point, str(error))
         else:
-            (result,) = raced
             result.tables = {name: result.tables[name] for name in TABLES if name in result.tables}
             if refused:
                 rest = _failed(refused)
                 result.tables |= {name: pd.concat([result.tables[name], rest[name]]) for name in rest}
             result.meta = {"batch": batch, "assumed": assumed, "options": result.meta["options"]}
-    versions = describe_versions() | shop.versions
+            result.meta["busy"] = any(each.kind == "busy machine" for each in as_findings(result.findings))
+    versions = describe_versions() | context.pool.versions
     result.meta |= {"host": platform.node(), "machine": describe_machine(), "versions": versions}
     return result
 
@@ -87,13 +88,13 @@ def _failed(causes: dict[str, str]) -> dict[str, pd.DataFrame]:
     return {"summary": rows.assign(verdict="failed", samples=0), "failures": rows.assign(detail="")}
 
 
-def _accepted(point: Point, models: Mapping[Label, object], shop: Workshop) -> tuple[list[Variant], dict[str, str]]:
+def _accepted(point: Point, models: Mapping[Label, object], cache: ModelCache) -> tuple[list[Variant], dict[str, str]]:
     """The variants that this host takes for this model, and why it refuses the others. The baseline must be taken."""
     variants, refused = [], {}
     for name, own in point.variants.items():
         try:
             (variant,) = resolve_variants(own | {"model": models[own["model"]]}, {name: {}})
-            shop.check(variant)
+            cache.check(variant)
             variants.append(variant)
         except PerflabError as error:
             if not variants:
@@ -102,15 +103,15 @@ def _accepted(point: Point, models: Mapping[Label, object], shop: Workshop) -> t
     return variants, refused
 
 
-def _at_batch(point: Point, model: object, shop: Workshop) -> tuple[object, object, int, dict[str, int]]:
+def _at_batch(point: Point, model: object, cache: ModelCache) -> tuple[object, object, int, dict[str, int]]:
     """The inputs and shapes at the point's batch size, that size, and the other sizes that were assumed."""
-    if shop.staging.lives(model):
+    if cache.staging.lives(model):
         example = take_example(model, point.inputs, point.shapes)
         feed = Feed(example.arrays, (), {})
         axes = {name: 0 for name, array in feed.values.items() if array.ndim}
     else:
-        plain = one_variant(model, None, (), (), None, None, None)
-        specs = shop.inputs(plain)
+        plain = variants_of(None, model)[0]
+        specs = cache.inputs(plain)
         feed = make_feed(specs, point.inputs, point.shapes)
         axes = {
             spec.name: axis for spec in specs if (axis := _batch_axis(spec, feed.values.get(spec.name))) is not None
@@ -130,7 +131,7 @@ def _at_batch(point: Point, model: object, shop: Workshop) -> tuple[object, obje
             shapes[name][axis] = point.batch
         else:
             given[name] = np.take(given[name], np.arange(point.batch), axis, mode="wrap")
-    if shop.staging.lives(model):
+    if cache.staging.lives(model):
         args, kwargs = example.fill(given)
         return args or kwargs, None, point.batch, assumed
     return given or None, shapes, point.batch, assumed

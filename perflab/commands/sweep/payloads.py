@@ -11,7 +11,7 @@ from perflab.core.errors import PerflabError, summarise
 from perflab.engines.registry import find_engine, own_engine
 from perflab.models.files import digest_of, files_of
 from perflab.models.sources import locate
-from perflab.runner.context import Workshop
+from perflab.runner.context import Context
 
 _MODULE = "module.pickle"
 
@@ -38,16 +38,16 @@ class Payload:
     size: int
 
 
-def pack(model: object, shop: Workshop) -> Payload:
-    if shop.staging.lives(model):
+def pack(model: object, context: Context) -> Payload:
+    if context.cache.staging.lives(model):
         try:
             data = cloudpickle.dumps(model)
         except Exception as error:
             raise PerflabError(f"The model can't be sent to a worker: {summarise(error)}. Convert it first.") from None
-        (file := Path(tempfile.mkdtemp(dir=shop.folder), _MODULE)).write_bytes(data)
+        (file := Path(tempfile.mkdtemp(dir=context.folder), _MODULE)).write_bytes(data)
         return Payload(Label(hashlib.sha256(data).hexdigest(), _MODULE), model, {_MODULE: file}, len(data))
-    located = locate(model, "model", shop.progress)
-    main = (own_engine(located) or find_engine()).stage(located, shop.folder)
+    located = locate(model, "model", context.progress)
+    main = (own_engine(located) or find_engine()).stage(located, context.folder)
     files = {f"main{main.suffix.lower()}": main}
     # An ONNX model names its weights' files itself. Others find theirs by the suffix.
     by_name = main.suffix.lower() == ".onnx" or own_engine(main) is None

@@ -17,6 +17,7 @@ from perflab.commands.sweep.payloads import Label, Payload, pack
 from perflab.core import limits
 from perflab.core.errors import PerflabError
 from perflab.core.version import VERSION
+from perflab.engines.pool import EnginePool
 from perflab.engines.protocol import Settings
 from perflab.engines.registry import find_engine
 from perflab.graph.passes.catalogue import catalogue
@@ -27,7 +28,7 @@ from perflab.models.staging import model_key
 from perflab.models.variants import KEYS, Variant, resolve_variants
 from perflab.models.written import model_of
 from perflab.runner.checking.reference import Terms
-from perflab.runner.context import Workshop
+from perflab.runner.context import Context
 from perflab.workloads.inputs.given import read_file
 from perflab.workloads.inputs.shapes import show_shape
 
@@ -68,7 +69,7 @@ class Point:
         return hashlib.sha256(repr((work, installed)).encode(errors="replace")).hexdigest()[:32]
 
 
-def lay_out(spec: Mapping[str, Any], shop: Workshop, here: bool) -> tuple[list[Point], dict[Label, Payload]]:
+def lay_out(spec: Mapping[str, Any], context: Context, here: bool) -> tuple[list[Point], dict[Label, Payload]]:
     """`here` says that this machine is to measure, and so has the last word on an engine's options."""
     if "models" not in spec:
         raise PerflabError("`sweep` needs a model: name one, or a TOML file that has the key 'models'.")
@@ -81,14 +82,14 @@ def lay_out(spec: Mapping[str, Any], shop: Workshop, here: bool) -> tuple[list[P
     guests = [variant for variant in groups[0] if variant.python]
     if guests and not here:
         raise PerflabError("--python names an environment of this machine, so it can't go with --scheduler.")
-    inputs = locate(spec.get("inputs"), "inputs", shop.progress)
+    inputs = locate(spec.get("inputs"), "inputs", context.progress)
     inputs = read_file(inputs) if isinstance(inputs, Path) else inputs
     everyone = {model_key(each): each for each in (*models, *(variant.model for own in groups for variant in own))}
-    payloads = {key: pack(model, shop) for key, model in everyone.items()}
-    installed = tuple(shop.version_of(variant) for variant in guests)
-    _check_switches(groups, shop, here)
+    payloads = {key: pack(model, context) for key, model in everyone.items()}
+    installed = tuple(_version_of(variant, context.pool) for variant in guests)
+    _check_switches(groups, context, here)
     terms = Terms.checked(spec.get("tolerance"), spec.get("check", True))
-    rest = inputs, spec.get("budget", 2.0), spec.get("margin", 0.02), terms, shop.timeout
+    rest = inputs, spec.get("budget", 2.0), spec.get("margin", 0.02), terms, context.pool.timeout
     names = dict.fromkeys(name for group in groups for variant in group for name in variant.passes)
     digests = tuple(pass_digest(catalogue()[name]) for name in names)
     digests += tuple(digest for group in groups for each in group for digest in library_digests(each).values())
@@ -110,7 +111,7 @@ def _check_size(models: int, shapes: int, batches: int, variants: int) -> None:
     limits.SWEEP_ROWS.check(rows, f"A grid of {rows:,} rows ({parts})")
 
 
-def _check_switches(groups: list[list[Variant]], shop: Workshop, here: bool) -> None:
+def _check_switches(groups: list[list[Variant]], context: Context, here: bool) -> None:
     """A setting that no model takes is a slip, and is refused now. One that some don't take makes failed rows."""
     for same in zip(*groups, strict=True):
         refusals = []
@@ -118,16 +119,25 @@ def _check_switches(groups: list[list[Variant]], shop: Workshop, here: bool) -> 
             own = variant.settings
             asked = variant if here else replace(variant, settings=Settings(own.on, own.off, level=own.level))
             askable = here or importlib.util.find_spec(variant.engine.package)
-            if not askable or not (own.on or own.off or asked.settings.options) or shop.staging.lives(variant.model):
+            if (
+                not askable
+                or not (own.on or own.off or asked.settings.options)
+                or context.cache.staging.lives(variant.model)
+            ):
                 break
             try:
-                shop.check(asked)
+                context.cache.check(asked)
                 break
             except PerflabError as error:
                 refusals.append(error)
         else:
             raise PerflabError(f"In the variant {same[0].name!r}: {refusals[0]}")
-    shop.shut_down()
+    context.pool.shut_down()
+
+
+def _version_of(variant: Variant, pool: EnginePool) -> str:
+    pool.runner_of(variant)
+    return pool.versions[variant.version_key]
 
 
 def _titles(models: list[object]) -> list[str]:

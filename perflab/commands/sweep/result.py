@@ -11,6 +11,7 @@ from perflab.commands.sweep.points import Point
 from perflab.core import units
 from perflab.core.frames import TEXT
 from perflab.core.result import Result
+from perflab.runner.checking.summary import UNCHECKED
 from perflab.workloads.inputs.shapes import assumed_sizes
 
 _AXES = ("model", "shape", "batch", "variant")
@@ -113,8 +114,8 @@ def _findings(
     versions = {pair for meta in measured for pair in meta["versions"].items()}
     if mixed := sorted({name for name, _ in versions if sum(other == name for other, _ in versions) > 1}):
         yield f"The points ran with different versions of {', '.join(mixed)}."
-    if busy := sum(any(each.startswith("The machine was busy") for each in result.findings) for _, result in ended):
+    if busy := sum(result.meta.get("busy", False) for _, result in ended):
         yield f"The machine was busy during {units.counted(busy, 'point')}. Ratios allow for that; times may be high."
     if ended[0][0].terms is None:
-        yield "Outputs were not checked."
+        yield UNCHECKED
     yield from assumed_sizes({name: size for meta in measured for name, size in meta.get("assumed", {}).items()})

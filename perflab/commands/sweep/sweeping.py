@@ -1,7 +1,7 @@
 """A sweep from start to end: what is left to do, where, and the journal by which it resumes."""
 
 import contextlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -11,17 +11,16 @@ from perflab.commands.sweep.payloads import Label
 from perflab.commands.sweep.points import Point, lay_out
 from perflab.commands.sweep.result import sweep_result
 from perflab.core.errors import PerflabError
-from perflab.core.result import Result
-from perflab.runner.context import Workshop
+from perflab.core.findings import caveats
+from perflab.core.result import Result, carry
+from perflab.runner.context import Context
 from perflab.store.database import Database
 from perflab.store.history import store_folder
 
 
-def sweep_grid(
-    spec: Mapping[str, Any], executor: object, resume: bool, shop: Workshop, deliver: Callable[[Result], object]
-) -> None:
-    """An interrupt delivers the points that ended. They stay in the journal until a sweep has measured all of its."""
-    points, payloads = lay_out(spec, shop, here=executor is None)
+def sweep_grid(spec: Mapping[str, Any], executor: object, resume: bool, context: Context) -> Result:
+    """An interrupt carries the points that ended. They stay in the journal until a sweep has measured all of its."""
+    points, payloads = lay_out(spec, context, here=executor is None)
     journal, keys = Journal(), {id(point): point.key for point in points}
     if not resume:
         journal.forget(keys.values())
@@ -39,15 +38,14 @@ def sweep_grid(
         lost.append(point)
 
     def show(share: float, doing: str) -> None:
-        shop.progress.show((len(ended) + share) / len(points), f"{len(ended)} of {len(points)} points done, {doing}")
+        context.progress.show((len(ended) + share) / len(points), f"{len(ended)} of {len(points)} points done, {doing}")
 
-    def finish() -> None:
+    def so_far() -> Result:
         rows = [(point, ended[keys[id(point)]]) for point in points if keys[id(point)] in ended]
         transfers = [(host, label.digest, payloads[label].size) for host, label in sent]
         result = sweep_result(rows, points, resumed, len(lost), transfers)
-        result.name = spec.get("name", result.name)
-        result.findings += [journal.trouble] * bool(journal.trouble)
-        deliver(result)
+        findings = [*result.findings, *caveats("journal", journal.trouble) * bool(journal.trouble)]
+        return replace(result, name=spec.get("name", result.name), findings=findings)
 
     left = [point for point in points if keys[id(point)] not in ended]
     try:
@@ -57,13 +55,14 @@ def sweep_grid(
                 Dispatch(pool, payloads, done, lose, lambda busy: show(0, doing[busy]), sent).run(left)
             for point in () if pool else left:
                 done(point, measure_point(point, {label: each.model for label, each in payloads.items()}, show))
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as interrupt:
         if ended:
-            finish()
+            carry(interrupt, so_far())
         raise
-    finish()
+    result = so_far()
     if not lost:
         journal.forget(keys.values())
+    return result
 
 
 @dataclass

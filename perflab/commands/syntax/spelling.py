@@ -9,7 +9,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from perflab.commands import find_command
 from perflab.commands.syntax import readers
 from perflab.commands.syntax.calls import as_call, is_literal, variable_of
 from perflab.commands.syntax.definition import Command, Option, Variables
@@ -27,13 +26,12 @@ class _NoWordsError(Exception):
     """No command line can say this value."""
 
 
-def spell(name: str, arguments: Mapping[str, Any], variables: Variables | None = None) -> str:
-    """The magic that calls the command `name` with these Python arguments; where no magic can, the Python call.
+def spell(command: Command, arguments: Mapping[str, Any], variables: Variables | None = None) -> str:
+    """The magic that calls the command with these Python arguments; where no magic can, the Python call.
 
     An object is written as the variable that holds it, among `variables` or else the notebook's own. With no such
     variable it becomes a word in capitals. The baseline of a magic has no name, so the first variant's is lost.
     """
-    command = find_command(name)
     variables = vars(sys.modules["__main__"]) if variables is None else variables
     given = {
         option.name: arguments[option.name]
@@ -44,7 +42,7 @@ def spell(name: str, arguments: Mapping[str, Any], variables: Variables | None =
         return without_home(_Speller(command, variables).magic(given))
     except _NoWordsError:
         words = (f"{key}={_python(value, key, variables)}" for key, value in given.items())
-        return without_home(f"perflab.{name}({', '.join(words)})")
+        return without_home(f"perflab.{command.name}({', '.join(words)})")
 
 
 @dataclass(frozen=True)

@@ -4,14 +4,15 @@ import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
-from perflab.commands.shared.keeping import childs_result, keep
+from perflab.commands.shared.defining import childs_result, code_command, keep
 from perflab.commands.shared.options import Name
 from perflab.commands.syntax import readers
-from perflab.commands.syntax.definition import Option, Variables, code_command
+from perflab.commands.syntax.definition import Option, Variables
 from perflab.core import checks
 from perflab.core.errors import PerflabError, PerflabWarning
 from perflab.core.forks import undone_in_children
 from perflab.core.interrupts import InterruptGuard
+from perflab.core.kinds import Diff, Kind, Meta
 from perflab.core.pandas_options import usual_pandas_options
 from perflab.core.result import Result
 from perflab.core.settings import own_settings, users_settings
@@ -151,12 +152,26 @@ def _schedule(word: str, variables: Variables) -> Any:
         raise ValueError("START:END, a variable, or the likes of skip=1,wait=1,warmup=1,record=2,repeat=1") from None
 
 
+class TraceMeta(Meta):
+    recorded_s: float
+    recording: dict[str, Any]
+
+
 @code_command(
     "%%perflab trace\nloss = train_step(batch)",
     "%%perflab trace --schedule warmup=1,record=3,repeat=1\nfor batch in loader:\n    train_step(batch)\n"
     "    perflab.step(samples=len(batch))",
     "perflab trace --schedule 10:15 train.py ARGUMENT",
     recorder=Tracer,
+    kind=Kind(
+        TraceMeta,
+        ".view:trace_view",
+        ".picture:timeline_plot",
+        sums={"time in spans": "self_s"},
+        diff=Diff(keys=("name", "category"), figures=("total_s", "self_s", "calls")),
+        writers=".formats:WRITERS",
+        readers=".formats:READERS",
+    ),
 )
 async def trace(
     fn: Annotated[

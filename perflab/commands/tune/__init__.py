@@ -1,11 +1,13 @@
 import os
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Annotated, Any
 
 from perflab.commands.shared import options as shared
-from perflab.commands.shared.keeping import Keeper
+from perflab.commands.shared.defining import command
+from perflab.commands.shared.races import RACE, ModelRaceMeta, Setup
 from perflab.commands.syntax import readers
-from perflab.commands.syntax.definition import Option, command
+from perflab.commands.syntax.definition import Option
 from perflab.core import checks
 from perflab.core.errors import PerflabError
 from perflab.core.result import Result
@@ -13,10 +15,25 @@ from perflab.core.snippet import require_callable
 from perflab.engines.registry import engine_names, find_engine
 
 
+class TuneMeta(ModelRaceMeta):
+    best: Setup
+    default: str
+    output: str | None
+    code: str | None
+    wall_s: float
+
+
 @command(
     "%perflab tune model.onnx --shape input_ids=1x64",
     "%perflab tune model.onnx --tolerance 0.15 --samples real/ --output fast.onnx",
     "%perflab tune model.onnx --goal throughput --concurrency 8 --max-memory 500MB",
+    kind=replace(
+        RACE,
+        meta=TuneMeta,
+        view=".view:tune_view",
+        plot=".view:tune_plot",
+        diff=replace(RACE.diff, make=".diff:diff_winners", timed_rows=".diff:winner_row"),
+    ),
 )
 def tune(
     model: shared.Model,
@@ -66,11 +83,11 @@ def tune(
     then raced afresh against the default, and wins only if it is faster. The result has the model's file, and
     plain code that runs it.
     """
-    from perflab.commands.tune.goals import Goal
+    from perflab.commands.tune.goals import Goal, for_tuning
     from perflab.commands.tune.tuning import TunePlan, tune_model
-    from perflab.models.variants import one_variant
+    from perflab.models.variants import variants_of
     from perflab.runner.checking.reference import Terms
-    from perflab.runner.context import open_workshop
+    from perflab.runner.context import open_context
     from perflab.runner.fixture import RacePlan, checked_plan
     from perflab.workloads.samples import list_samples
 
@@ -79,11 +96,13 @@ def tune(
     if (terms := Terms.checked(tolerance, check)) is None and (metric is not None or samples is not None):
         raise PerflabError("With --no-check no outputs are compared, so --samples and --metric have no use.")
     engines, counts = checks.names(engine), checks.wholes("number of threads", threads)
-    default = one_variant(model, next(iter(engines), None), on, off, next(iter(counts), None), level, options, python)
-    race = RacePlan(model, [default], inputs, shapes, budget, margin, terms, sync, list_samples(samples))
-    aim = Goal.checked(goal, concurrency, max_memory)
-    plan = TunePlan(checked_plan(race), aim, list(map(find_engine, engines)), counts, static, metric, output)
-    keeper = Keeper(name)
-    with open_workshop("tune", timeout) as shop:
-        tune_model(plan, shop, keeper)
-    return keeper.result
+    default = variants_of(
+        None, model, next(iter(engines), None), on, off, next(iter(counts), None), level, options, python
+    )[0]
+    aim, terms = Goal.checked(goal, concurrency, max_memory), for_tuning(terms, metric)
+    race = RacePlan(
+        model, [default], inputs, shapes, budget, margin, terms, sync, list_samples(samples), aim.concurrency
+    )
+    plan = TunePlan(checked_plan(race), aim, list(map(find_engine, engines)), counts, static, output)
+    with open_context("tune", timeout) as context:
+        return tune_model(plan, context)

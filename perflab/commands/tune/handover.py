@@ -7,49 +7,48 @@ from pathlib import Path
 from typing import Any
 
 from perflab.core.paths import without_home
+from perflab.core.progress import Progress
 from perflab.engines.server import WorkerServer
 from perflab.graph.external_data import weights_name
 from perflab.models.drafts import Output
 from perflab.models.files import files_of
 from perflab.models.sources import locate, short_label
 from perflab.models.written import written_meta
-from perflab.runner.context import Workshop
+from perflab.runner.context import Context
 from perflab.runner.fixture import RacePlan
 from perflab.runner.group import PreparedVariant
 
 
-def output_for(plan: RacePlan, given: object, suffix: str, shop: Workshop) -> Output:
-    stem, source = Path(short_label(plan.model)).stem, locate(plan.model, "model", shop.progress)
+def output_for(plan: RacePlan, given: object, suffix: str, progress: Progress) -> Output:
+    stem, source = Path(short_label(plan.model)).stem, locate(plan.model, "model", progress)
     return Output(given, stem, f".tuned{suffix}", source, [plan.inputs, *plan.samples])
 
 
-def hand_over(winner: PreparedVariant, plan: RacePlan, given: object, shop: Workshop) -> dict[str, Any]:
+def hand_over(winner: PreparedVariant, plan: RacePlan, given: object, context: Context) -> dict[str, Any]:
     """For `meta`: the model's path, or None for a module that is run as it is; and the code, if the engine has any.
 
     A file of the user's that won unchanged is not copied unless an output is `given`.
     """
     variant, path, files = winner.variant, "", list[Path]()
-    model, source = variant.model, locate(variant.model, "model", shop.progress)
+    model, source = variant.model, locate(variant.model, "model", context.progress)
     if given is None and winner.file == source and "://" not in str(model):
         path = os.path.expanduser(str(model)) if Path(str(model)).name == winner.file.name else str(source)
-        files = shop.read(variant, _files, winner.file)
-    elif not (shop.staging.lives(model) and shop.staging.loads_as_given(variant.engine, model)):
-        output = output_for(plan, given, winner.file.suffix.lower(), shop)
+        files = context.pool.reader_of(variant).call(files_of, winner.file)
+    elif not (context.cache.staging.lives(model) and context.cache.staging.loads_as_given(variant.engine, model)):
+        output = output_for(plan, given, winner.file.suffix.lower(), context.progress)
         with output.draft() as draft:
-            shop.read(variant, _copy, winner.file, draft)
+            context.pool.reader_of(variant).call(_copy, winner.file, draft)
             files = output.publish(draft)
         path = str(files[0])
-    code = shop.ask_for(variant, WorkerServer.recipe, winner.file, variant.settings, shown := without_home(path))
+    code = context.pool.runner_of(variant).ask(
+        WorkerServer.recipe, winner.file, variant.settings, shown := without_home(path)
+    )
     if code and shown != path:
         code = "import os\n" + re.sub(r"'~[^']*'", lambda text: f"os.path.expanduser({text[0]})", code)
     return {"output": path or None, "code": code, **(written_meta(files) if files else {})}
 
 
-def _files(host: WorkerServer, model: Path) -> list[Path]:
-    return files_of(model)
-
-
-def _copy(host: WorkerServer, model: Path, draft: Path) -> None:
+def _copy(model: Path, draft: Path) -> None:
     _, *weights = files_of(model)
     if weights and model.suffix.lower() == ".onnx":
         import onnx

@@ -10,10 +10,10 @@ from perflab.commands.tune.goals import Goal
 from perflab.core.errors import PerflabError
 from perflab.core.machine import usable_cores
 from perflab.engines.protocol import Settings, Tunables
-from perflab.graph.passes.catalogue import PLAN, catalogue
-from perflab.models.rewriting import own_passes
+from perflab.graph.passes.catalogue import catalogue
+from perflab.models.cache import ModelCache
+from perflab.models.rewriting import changing_passes, own_passes
 from perflab.models.variants import Variant
-from perflab.runner.context import Workshop
 from perflab.runner.group import PreparedVariant
 
 Stage = Callable[[PreparedVariant], Iterator[Variant]]
@@ -23,7 +23,7 @@ Stage = Callable[[PreparedVariant], Iterator[Variant]]
 class Moves:
     """What the user set for the `default` is kept in every set-up on its engine."""
 
-    shop: Workshop
+    cache: ModelCache
     default: Variant
     goal: Goal
     threads: Sequence[int]
@@ -55,7 +55,7 @@ class Moves:
         return change is not None and _over(variant, change).settings == variant.settings
 
     def _tunables(self, variant: Variant) -> Tunables:
-        return variant.engine.tunables(self.shop.source(variant))
+        return variant.engine.tunables(self.cache.source(variant))
 
     def _shapes(self, leader: PreparedVariant) -> Iterator[Variant]:
         variant = leader.variant
@@ -87,7 +87,7 @@ class Moves:
 
     def with_lossy_passes(self, variant: Variant) -> Iterator[Variant]:
         """Each on its own, the strongest first."""
-        usable = own_passes(variant.engine, self.shop.source(variant))
+        usable = own_passes(variant.engine, self.cache.source(variant))
         if self.lossy and not any(usable[name].tolerance for name in variant.passes):
             lossy = sorted(
                 (spec for spec in usable.values() if spec.tolerance), key=lambda spec: -(spec.tolerance or 0)
@@ -95,11 +95,8 @@ class Moves:
             yield from (self._with_passes(variant, [spec.name]) for spec in lossy)
 
     def _our_passes(self, leader: PreparedVariant) -> Iterator[Variant]:
-        variant, source = leader.variant, self.shop.source(leader.variant)
-        if way := variant.engine.rewriting(source):
-            usable = own_passes(variant.engine, source).values()
-            names = [spec.name for spec in usable if spec.standard and (spec.name != PLAN or way.in_place)]
-            yield self._with_passes(variant, names)
+        if usable := changing_passes(leader.variant.engine, self.cache.source(leader.variant)):
+            yield self._with_passes(leader.variant, [name for name, spec in usable.items() if spec.standard])
 
     def _with_passes(self, variant: Variant, names: list[str]) -> Variant:
         wanted = {*variant.passes, *names} - set(self.default.passes_off)
@@ -109,7 +106,7 @@ class Moves:
         variant = leader.variant
         kept = (*self.default.settings.on, *variant.engine.pass_groups)
         with contextlib.suppress(PerflabError):
-            reports = self.shop.graph(variant).passes if variant.engine.pass_names() else ()
+            reports = self.cache.graph(variant).passes if variant.engine.pass_names() else ()
             fired = [each.name for each in reports if each.switchable and each.rewrites and each.name not in kept]
             # The last to run choose layouts and kernels, and are the likeliest to do harm.
             yield from (variant.without([name], "") for name in reversed(fired))

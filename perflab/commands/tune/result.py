@@ -2,15 +2,19 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from statistics import median
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from perflab.accuracy.comparison import Comparison
 from perflab.commands.tune.search import Search
 from perflab.core import units
+from perflab.core.findings import advice
 from perflab.core.frames import TEXT
-from perflab.core.result import Result
+from perflab.core.result import Result, extended
 from perflab.runner.group import PreparedVariant
 from perflab.workloads.inputs.shapes import show_shapes
 
@@ -20,29 +24,27 @@ _TRIED |= {"lossy": bool, "outcome": TEXT, "workers": "int64", "error": TEXT}
 _ROUNDING = 1e-5
 
 
-def add_search(result: Result, search: Search, finalists: dict[str, PreparedVariant]) -> PreparedVariant:
-    """Put the winner first, and return it."""
-    goal, judge, frame = search.moves.goal, search.judge, result.frame
+def with_search(race: Result, search: Search, finalists: dict[str, PreparedVariant]) -> tuple[Result, PreparedVariant]:
+    """The result with the winner's row first, and the winner."""
+    goal, reference = search.moves.goal, search.fixture.reference
     default, best = next(iter(finalists.values())), next(reversed(finalists.values()))
-    verdicts = dict(zip(frame["variant"], frame["verdict"], strict=True))
+    verdicts = dict(zip(race.frame["variant"], race.frame["verdict"], strict=True))
     usable = [each for each in (default, best) if verdicts[each.variant.name] != "failed" and search.holds(each)]
     wins = best in usable and (verdicts[best.variant.name] == "faster" or default not in usable)
-    winner = best if wins else default
-    frame["throughput_per_s"] *= goal.concurrency
-    tried = _tried(search)
-    if judge.metric:
-        frame["metric"] = frame["variant"].map(judge.means).astype(float)
-        result.meta["options"] |= {"tolerance": judge.tolerance, "follows_noise": False}
+    winner, metric = best if wins else default, reference.terms.metric if reference else None
+    frame, tried = race.frame.assign(throughput_per_s=race.frame["throughput_per_s"] * goal.concurrency), _tried(search)
+    options: dict[str, Any] = {"goal": goal.name, "concurrency": goal.concurrency, "memory_bytes": goal.memory_bytes}
+    options |= {"samples": reference.samples if reference else 0, "metric": bool(metric)}
+    if metric:
+        frame["metric"] = [(each.comparison or Comparison()).metric for each in finalists.values()]
+        options |= {"tolerance": metric.tolerance, "follows_noise": False}
     else:
         tried = tried.drop(columns="metric")
-    result.tables["summary"] = frame[::-1].reset_index(drop=True) if wins else frame
-    result.tables |= {"search": tried, "front": _front(tried, "metric" if judge.metric else "max_error")}
-    result.findings[:0] = _findings(search, result, winner, bool(usable))
-    samples = search.fixture.reference.samples if search.fixture.reference else 0
-    result.meta |= {"best": winner.variant.describe(), "default": default.variant.name}
-    result.meta["options"] |= {"goal": goal.name, "concurrency": goal.concurrency, "memory_bytes": goal.memory_bytes}
-    result.meta["options"] |= {"samples": samples, "metric": bool(judge.metric)}
-    return winner
+    tables = {"summary": frame[::-1].reset_index(drop=True) if wins else frame, "search": tried}
+    tables["front"] = _front(tried, "metric" if metric else "max_error")
+    meta = {"best": winner.variant.describe(), "default": default.variant.name, "options": options}
+    findings = [*advice("search", *_findings(search, tried, winner, bool(usable))), *race.findings]
+    return extended(replace(race, findings=findings), tables, meta), winner
 
 
 def _tried(search: Search) -> pd.DataFrame:
@@ -54,7 +56,7 @@ def _tried(search: Search) -> pd.DataFrame:
         faults = {
             "failed": failure,
             "out of time": name not in scores,
-            "wrong": not search.judge.passes(prepared),
+            "wrong": prepared.is_wrong,
             "too large": not search.moves.goal.fits(prepared),
             "dropped": name in screening.dropped,
         }
@@ -64,7 +66,7 @@ def _tried(search: Search) -> pd.DataFrame:
                 prepared.variant.engine.name,
                 math.exp(scores.get(name, math.nan) - base),
                 prepared.comparison.error if prepared.comparison else None,
-                search.judge.means.get(name),
+                prepared.comparison.metric if prepared.comparison else None,
                 median(prepared.peak_bytes) if prepared.peak_bytes else None,
                 search.moves.is_lossy(prepared.variant),
                 next((word for word, found in faults.items() if found), "measured"),
@@ -83,8 +85,8 @@ def _front(tried: pd.DataFrame, error: str) -> pd.DataFrame:
     return timed[errors < errors.cummin().shift(fill_value=math.inf)].reset_index(drop=True)
 
 
-def _findings(search: Search, result: Result, winner: PreparedVariant, usable: bool) -> Iterator[str]:
-    moves, fixture, tried = search.moves, search.fixture, result.tables["search"]
+def _findings(search: Search, tried: pd.DataFrame, winner: PreparedVariant, usable: bool) -> Iterator[str]:
+    moves, fixture = search.moves, search.fixture
     cap = moves.goal.memory_bytes
     if not usable:
         limit = f" within {units.size(cap)}" if cap else ""

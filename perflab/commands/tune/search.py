@@ -8,7 +8,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from statistics import fmean
 
-from perflab.commands.tune.goals import Judge
 from perflab.commands.tune.moves import Moves, Stage, changes_of
 from perflab.conversion.routes import shortest_way
 from perflab.core.errors import PerflabError
@@ -16,7 +15,7 @@ from perflab.engines.protocol import Engine, Settings
 from perflab.engines.registry import all_engines, identify
 from perflab.models.variants import Variant
 from perflab.runner.fixture import Fixture
-from perflab.runner.group import PreparedVariant, WorkerGroup
+from perflab.runner.group import PreparedVariant
 from perflab.timing.measurements import Failure, Measurements
 from perflab.timing.pooling import Percentile
 from perflab.timing.process_races import FEWEST_RUNS
@@ -43,7 +42,6 @@ class Search:
 
     fixture: Fixture
     moves: Moves
-    judge: Judge
     members: dict[str, PreparedVariant] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     exhausted: bool = False
@@ -51,29 +49,19 @@ class Search:
 
     def __post_init__(self) -> None:
         measurements = Measurements([], by_process=True, statistic=self.moves.goal.statistic)
-        self.group = self.group_for(self.members, measurements, timed_loads=0)
+        self.group = self.fixture.group(self.members, measurements, timed_loads=0)
         self.screening = Screening(measurements, self.group, lambda name: self.holds(self.members[name]))
         self._seen: set[str] = set()
         self._end, self._reserved, self._seconds_each = math.inf, 0.0, _MEASURE_S
 
-    def group_for(
-        self, members: dict[str, PreparedVariant], measurements: Measurements, timed_loads: int = 1
-    ) -> WorkerGroup:
-        fixture, reference = self.fixture, self.fixture.reference
-        cases = reference.cases if reference else []
-        judge, concurrency = self.judge if reference else None, self.moves.goal.concurrency
-        return WorkerGroup(
-            members, measurements, fixture.shop.spawn, fixture.plan.sync, judge, cases, concurrency, timed_loads
-        )
-
     def holds(self, prepared: PreparedVariant) -> bool:
-        return self.judge.passes(prepared) and self.moves.goal.fits(prepared)
+        return not prepared.is_wrong and self.moves.goal.fits(prepared)
 
     def run(self, engines: Sequence[Engine], seconds: float, grace: float) -> None:
         """Nothing new is begun after `seconds`. A model that was being rewritten then has `grace` more to be tried."""
-        shop, default = self.fixture.shop, self.moves.default
+        context, default = self.fixture.context, self.moves.default
         self._total, self._end = seconds, time.monotonic() + seconds
-        with shop.within(seconds + grace):
+        with context.deadline.within(seconds + grace, context.pool):
             others = [self._on(engine) for engine in self._usable(engines)]
             self._try([default, *map(self.moves.start, others)], [])
             self._end -= (owed := self._owed_to_confirming())
@@ -118,10 +106,10 @@ class Search:
 
     def _usable(self, named: Sequence[Engine]) -> Iterator[Engine]:
         """The other engines: those that the user named, or else all that are installed and can take the model."""
-        shop, default = self.fixture.shop, self.moves.default
+        context, default = self.fixture.context, self.moves.default
         formats = [found.format for _, found in identify(default.model)]
         for engine in named or [each for each in all_engines() if importlib.util.find_spec(each.package)]:
-            direct = shop.staging.loads_as_given(engine, default.model)
+            direct = context.cache.staging.loads_as_given(engine, default.model)
             way = direct or any(shortest_way(each, engine.formats) for each in formats)
             if engine.name == default.engine.name or not (way or named):
                 continue
@@ -129,7 +117,7 @@ class Search:
                 self.notes.append(f"{engine.name} needs a conversion, and there was no time. Name it in --engine.")
                 continue
             try:
-                shop.check(self._on(engine))
+                context.cache.check(self._on(engine))
             except PerflabError as error:
                 if named:
                     raise
@@ -175,14 +163,14 @@ class Search:
 
     def _enter(self, variant: Variant) -> list[PreparedVariant]:
         """The prepared variant, unless it is refused by its engine, or can't be rewritten."""
-        shop, title = self.fixture.shop, self._title(variant)
+        context, title = self.fixture.context, self._title(variant)
         variant = replace(variant, name=title if self._seen else self.moves.default.name)
         self._seen.add(title)
         with contextlib.suppress(PerflabError):
-            shop.check(variant)
+            context.cache.check(variant)
             prepared = self.fixture.enter(variant)
             try:
-                prepared.file = shop.file(prepared.variant)
+                prepared.file = context.cache.file(prepared.variant)
             except PerflabError as error:
                 self.screening.measurements.failures[variant.name] = Failure(str(error))
             self.members[variant.name] = prepared
@@ -193,9 +181,9 @@ class Search:
         failures = self.screening.measurements.failures
         names = [name for name in dict.fromkeys(each.variant.name for each in members) if name not in failures]
         tried = f"{len(self.members)} set-ups tried"
-        self.fixture.shop.progress.show(0.6 * (1 - self._left() / self._total), tried)
+        self.fixture.context.progress.show(0.6 * (1 - self._left() / self._total), tried)
         began = time.monotonic()
-        with self.fixture.shop.suspended():
+        with self.fixture.context.pool.suspended():
             self.screening.process_run(names, _MEASURE_S * len(names), share_for_tails * self._left())
         self._seconds_each = (time.monotonic() - began) / max(1, len(names))
 

@@ -5,15 +5,29 @@ import importlib.util
 import inspect
 import pkgutil
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from importlib import metadata
-from typing import Any, TypeVar, overload
+from typing import Any, Literal, TypeVar, get_args, overload
 
 from perflab.core.errors import PerflabError
 
-PLAN = "inplace_views"
-F = TypeVar("F", bound=Callable[[Any], Any])
+# Where a pass runs. The exact ones repeat until none has work left. An analysis reads the final graph.
+Stage = Literal["first", "exact", "middle", "lossy", "last", "analysis"]
+_STAGES: tuple[Stage, ...] = get_args(Stage)
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True)
+class PassConfig:
+    """What a pass is told beside the model. All of it is part of the key under which the rewritten model is cached.
+
+    `calibration` has the user's own inputs, and never generated ones. `engine` names the one that is to run the model.
+    """
+
+    parameters: Mapping[str, Any] = field(default_factory=dict)
+    calibration: Sequence[Mapping[str, Any]] = ()
+    engine: str = ""
 
 
 @dataclass(frozen=True)
@@ -21,19 +35,34 @@ class PassSpec:
     """`code` is a function of a model, or the `module:name` of such a function or of a pass class.
 
     A `standard` pass is exact, runs in `optimize` by default, and may run several times. A lossy one has the
-    `tolerance` that it is held to by default. `needs` is a package without which the pass isn't offered.
+    `tolerance` that it is held to by default. `needs` is a package without which the pass isn't offered. `runs` is its
+    stage, if that isn't the usual one. Its code is given the `config` if that has parameters, or if it `uses` the
+    engine or the calibration. What it doesn't use stays empty, so that one rewrite serves every engine and input.
     """
 
     name: str
     description: str
-    code: str | Callable[[Any], Any]
+    code: str | Callable[..., Any]
     owner: str = "perflab"
     standard: bool = False
     tolerance: float | None = None
     needs: str | None = None
+    runs: Stage | None = None
+    config: PassConfig = field(default=PassConfig(), hash=False)
+    uses: tuple[Literal["engine", "calibration"], ...] = ()
 
-    def load(self) -> Any:
-        return pkgutil.resolve_name(self.code) if isinstance(self.code, str) else self.code
+    @property
+    def stage(self) -> Stage:
+        return self.runs or ("exact" if self.standard else "middle" if self.tolerance is None else "lossy")
+
+    def configured(self, engine: str, calibration: Sequence[Mapping[str, Any]]) -> "PassSpec":
+        known: dict[str, Any] = {"engine": engine, "calibration": calibration}
+        return replace(self, config=replace(self.config, **{name: known[name] for name in self.uses}))
+
+    def load(self) -> tuple[Any, dict[str, PassConfig]]:
+        """Its code, and the keywords to call that with."""
+        code = pkgutil.resolve_name(self.code) if isinstance(self.code, str) else self.code
+        return code, {"config": self.config} if self.uses or self.config.parameters else {}
 
 
 def _standard(name: str, code: str, description: str, owner: str = "perflab") -> PassSpec:
@@ -63,14 +92,19 @@ _OPTIMISERS = tuple(
     PassSpec(name, f"All of {name}, with its defaults", f"{__package__}.functions:run_{name}", name, needs=name)
     for name in ("onnxslim", "onnxsim")
 )
-_PLAN = _standard(PLAN, "inplace_views:InplaceViews", "Plans which views may take over their input's buffer")
+_MEMORY_PLAN = PassSpec(
+    "inplace_views",
+    "Plans which views may take over their input's buffer",
+    "perflab.graph.planning:plan_views",
+    standard=True,
+    runs="analysis",
+)
 _own: dict[str, PassSpec] = {}
 
 
 def catalogue() -> dict[str, PassSpec]:
-    """Lossy passes come after all others but the plan, which must see the final graph."""
-    added = sorted([*_own.values(), *_OPTIMISERS, *_registered()], key=lambda spec: spec.tolerance is not None)
-    specs = (*_STANDARD, *added, _PLAN)
+    every = (*_STANDARD, *_own.values(), *_OPTIMISERS, *_registered(), _MEMORY_PLAN)
+    specs = sorted(every, key=lambda spec: _STAGES.index(spec.stage))
     return {spec.name: spec for spec in specs if not spec.needs or importlib.util.find_spec(spec.needs)}
 
 
@@ -80,14 +114,6 @@ def explain_absence(name: str) -> None:
         raise PerflabError(f"The pass {name!r} needs its package. Run: pip install {name}")
 
 
-def register(function: Callable[[Any], Any], name: str) -> None:
-    """A later function replaces an earlier one of its name, as when a cell is run again."""
-    if name in catalogue() and name not in _own:
-        raise PerflabError(f"There is a pass {name!r} already. Give yours another name.")
-    description = (function.__doc__ or "").strip().partition("\n")[0]
-    _own[name] = PassSpec(name, description, function, owner="user")
-
-
 @functools.cache
 def _registered() -> list[PassSpec]:
     """Each entry point in `perflab.passes` names a PassSpec."""
@@ -95,22 +121,31 @@ def _registered() -> list[PassSpec]:
 
 
 @overload
-def graph_pass(function: F, *, name: str | None = None) -> F: ...
+def graph_pass(function: F, *, name: str | None = None, runs: Stage = "middle") -> F: ...
 @overload
-def graph_pass(function: None = None, *, name: str | None = None) -> Callable[[F], F]: ...
-def graph_pass(function: F | None = None, *, name: str | None = None) -> F | Callable[[F], F]:
+def graph_pass(function: None = None, *, name: str | None = None, runs: Stage = "middle") -> Callable[[F], F]: ...
+def graph_pass(function: F | None = None, *, name: str | None = None, runs: Stage = "middle") -> F | Callable[[F], F]:
     """Make a function a pass, to be named in `--on`. It has the function's name, and its docstring's first line.
 
     The function takes an `onnx_ir.Model`, or an `onnx.ModelProto` if its parameter is annotated so. It may change
-    that model or return another, and may return its number of rewrites. It runs in a worker, on a copy.
+    that model or return another, and may return its number of rewrites. It runs in a worker, on a copy. `runs` puts it
+    "first", in the "middle" (after the exact passes, before the lossy ones) or "last". A parameter called `config`,
+    with no default, is given the engine's name and the user's inputs.
     """
     if function is None:
-        return lambda later: graph_pass(later, name=name)
-    if not inspect.isfunction(function) or not inspect.signature(function).parameters:
+        return lambda later: graph_pass(later, name=name, runs=runs)
+    if not inspect.isfunction(function) or not (parameters := inspect.signature(function).parameters):
         raise PerflabError("graph_pass goes on a function that takes a model. To name the pass, write name=...")
     title = name or function.__name__
     if not re.fullmatch(r"\w[\w.-]*", title):
         raise PerflabError(f"{title!r} can't be a pass's name. Use letters, digits and underscores.")
-    register(function, title)
+    if runs not in ("first", "middle", "last"):
+        raise PerflabError(f"A pass runs 'first', in the 'middle' or 'last', not {runs!r:.60}.")
+    # A later function replaces an earlier one of its name, as when a cell is run again.
+    if title in catalogue() and title not in _own:
+        raise PerflabError(f"There is a pass {title!r} already. Give yours another name.")
+    spec = PassSpec(title, (function.__doc__ or "").strip().partition("\n")[0], function, "user", runs=runs)
+    configured = any(each.name == "config" and each.default is each.empty for each in [*parameters.values()][1:])
+    _own[title] = replace(spec, uses=("engine", "calibration")) if configured else spec
     vars(function)["perflab_pass"] = title
     return function

@@ -17,7 +17,7 @@ from types import CodeType, FunctionType, MappingProxyType, ModuleType
 from typing import Any
 
 from perflab.core.version import VERSION
-from perflab.graph.passes.catalogue import PassSpec
+from perflab.graph.passes.catalogue import PassConfig, PassSpec
 
 # Any pass reads and writes its model with these, and perflab's own are built on them.
 _LIBRARIES = ("onnx", "onnx_ir", "onnxscript", "onnxruntime")
@@ -35,11 +35,15 @@ def pass_digest(spec: PassSpec) -> str:
     points = metadata.entry_points(group="perflab.passes")
     versions = [point.dist.version for point in points if point.dist and point.load().name == spec.name]
     try:
-        own = digest.of(spec.code)
+        own = digest.of((spec.code, spec.stage, spec.config.parameters))
     except RecursionError:
         # What can't be followed can't be shown to be unchanged.
         return uuid.uuid4().hex
     return _hash(own, versions, sorted(_module_stamps(digest.modules).items()))
+
+
+def config_digest(config: PassConfig) -> str:
+    return _Digest().of((config.parameters, config.calibration, config.engine))
 
 
 def _hash(*parts: object) -> str:

@@ -17,14 +17,14 @@ class FunctionPass:
     It may change that model or return another, and may return its number of rewrites.
     """
 
-    def __init__(self, function: Callable[[Any], Any]) -> None:
-        self._function = function
+    def __init__(self, function: Callable[..., Any], **keywords: object) -> None:
+        self._function, self._keywords = function, keywords
 
     def __call__(self, model: ir.Model) -> ir.passes.PassResult:
         parameter = next(iter(inspect.signature(self._function).parameters.values()))
         wants_proto = "ModelProto" in str(parameter.annotation)
         given = to_proto(ir.external_data.load_to_model(model)) if wants_proto else model
-        returned = self._function(given)
+        returned = self._function(given, **self._keywords)
         if isinstance(returned, ir.passes.PassResult):
             return returned
         counted = isinstance(returned, int)

@@ -3,23 +3,24 @@
 import contextlib
 import functools
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from perflab.accuracy.comparator import Comparator, Outputs
 from perflab.accuracy.comparison import Comparison, over_cases
 from perflab.accuracy.fingerprints import Fingerprint, take_fingerprints
+from perflab.accuracy.metrics.custom import CustomMetric
 from perflab.accuracy.metrics.max_error import Limit
 from perflab.accuracy.padding import Padding
 from perflab.accuracy.rounding import PRECISIONS, Perturbation
 from perflab.accuracy.tensors import as_tensor
 from perflab.core import checks
 from perflab.core.errors import PerflabError
+from perflab.core.progress import Progress
 from perflab.engines.protocol import InputSpec
 from perflab.runner.checking.cases import Case, masks_from_lengths, more_cases, other_padding, other_values, second_size
 from perflab.runner.checking.gaps import all_finite, branch_gaps, gaps_in, unchanging
 from perflab.runner.checking.sources import Run, Source
-from perflab.runner.context import Workshop
 from perflab.workers.worker import WorkerError
 from perflab.workloads.inputs.feed import Feed, make_feed
 
@@ -38,6 +39,7 @@ class Terms:
     tolerance: float | None = None
     at_least: bool = False
     needs_all: bool = False
+    metric: CustomMetric | None = None
 
     @staticmethod
     def checked(tolerance: object, check: bool) -> "Terms | None":
@@ -109,6 +111,14 @@ class Reference:
         each = [self.compare(number, outputs[number], fixed_shapes) for number in self.judged]
         return over_cases([*each, Comparison(gaps=tuple(self.gaps))])
 
+    def by_metric(self, found: Comparison, outputs: Sequence[Outputs | PerflabError | None]) -> Comparison:
+        """A metric is written for the user's own data, not for the cases that perflab makes of it."""
+        if self.terms.metric is None:
+            return found
+        own = [(self.comparators[each], outputs[each]) for each in self.judged[: self.samples or 1]]
+        pairs = [(ours.outputs, ours.by_name(theirs)) for ours, theirs in own if isinstance(theirs, Mapping)]
+        return self.terms.metric.judge(found, pairs)
+
     def fingerprints(self) -> list[Fingerprint]:
         """Of the cases that can be made again from the feed alone."""
         own = zip(self.cases[: len(self.cases) - self.samples], self.comparators, strict=False)
@@ -117,7 +127,7 @@ class Reference:
 
 def reference_of(
     source: Source,
-    shop: Workshop,
+    progress: Progress,
     specs: list[InputSpec],
     inputs: object,
     shapes: object,
@@ -125,7 +135,7 @@ def reference_of(
     samples: Sequence[Feed] = (),
 ) -> Reference:
     """On the inputs and shapes as the user gave them."""
-    shop.progress.show(0, "running the reference")
+    progress.show(0, "running the reference")
 
     def more(feed: Feed) -> list[Case]:
         return [replace(case, optional=True)] if (case := second_size(feed, specs)) else []

@@ -1,7 +1,6 @@
 """Where a reference's outputs come from: a file in a worker, or a model in the user's process."""
 
 import contextlib
-import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,10 +10,11 @@ from perflab.accuracy.comparator import Outputs
 from perflab.accuracy.rounding import Perturbation
 from perflab.conversion.chain import Chain
 from perflab.conversion.quiet import quietly
+from perflab.engines.pool import EnginePool
 from perflab.engines.protocol import Engine, Settings, Traits
 from perflab.engines.server import WorkerServer
 from perflab.models.variants import Variant
-from perflab.runner.context import Workshop
+from perflab.runner.context import Context
 from perflab.workers.worker import WorkerError
 
 Run = Callable[[Mapping[str, Any]], Outputs]
@@ -35,20 +35,24 @@ class Source(Protocol):
 class FileSource:
     """It uses the engine's spare worker until `racing` is set, and from then on one that ends with each job."""
 
-    shop: Workshop
+    pool: EnginePool
     engine: Engine
     file: Path
+    folder: Path
     racing: bool = False
 
     def traits(self) -> Traits:
-        return self.shop.ask(self.engine, WorkerServer.traits, self.file)
+        return self.pool.started(self.engine).ask(WorkerServer.traits, self.file)
 
     @contextlib.contextmanager
     def running(self, perturb: Perturbation | None = None, as_usual: bool = False) -> Iterator[Run]:
         with contextlib.ExitStack() as stack:
-            ask: Callable[..., Any] = functools.partial(self.shop.ask, self.engine)
-            if self.racing:
-                ask = stack.enter_context(self.shop.spawn()).ask
+            own = stack.enter_context(self.pool.spawn()) if self.racing else None
+
+            def ask(*call: Any) -> Any:
+                return (own or self.pool.started(self.engine)).ask(*call)
+
+            if own:
                 ask(WorkerServer.start, self.engine)
             load = (
                 (WorkerServer.load_perturbed, self.file, perturb)
@@ -75,7 +79,7 @@ class FileSource:
             ask(WorkerServer.unload)
 
     def untaken_branches(self, feeds: Sequence[Mapping[str, Any]]) -> list[str]:
-        return self.shop.ask(self.engine, WorkerServer.untaken_branches, self.file, feeds, self.shop.folder)
+        return self.pool.started(self.engine).ask(WorkerServer.untaken_branches, self.file, feeds, self.folder)
 
 
 @dataclass(frozen=True)
@@ -104,9 +108,9 @@ class LiveSource:
         return []
 
 
-def source_of(shop: Workshop, model: Variant) -> Source:
+def source_of(model: Variant, context: Context) -> Source:
     """A model in memory that its engine can't load is run as it is, since its conversion is part of what is checked."""
-    staging, file = shop.staging, shop.file(model)
+    staging, file = context.cache.staging, context.cache.file(model)
     if staging.lives(model.model) and not staging.loads_as_given(model.engine, model.model):
         return LiveSource(staging.chain_as_given(model.model))
-    return FileSource(shop, model.engine, file)
+    return FileSource(context.pool, model.engine, file, context.folder)

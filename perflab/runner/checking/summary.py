@@ -7,8 +7,11 @@ from typing import Any
 import pandas as pd
 
 from perflab.accuracy.comparison import Comparison, listed
+from perflab.core.findings import Finding, Weight, caveats
 from perflab.core.frames import TEXT
 from perflab.runner.checking.reference import Reference
+
+UNCHECKED = Finding("Outputs were not checked.", "not checked", Weight.CAVEAT)
 
 
 def check_columns(comparisons: Sequence[Comparison]) -> dict[str, Any]:
@@ -45,19 +48,17 @@ def check_options(reference: Reference | None) -> dict[str, Any]:
     }
 
 
-def reference_findings(reference: Reference) -> list[str]:
+def reference_findings(reference: Reference) -> list[Finding]:
     if not reference.gaps:
-        return reference.findings
-    advice = "Pass real data with --inputs." if reference.feed.generated else "Other --inputs may show more."
-    return [
-        f"Outputs count as not checked, since the check proves little: {listed(reference.gaps)}. {advice}",
-        *reference.findings,
-    ]
+        return caveats("skipped case", *reference.findings)
+    remedy = "Pass real data with --inputs." if reference.feed.generated else "Other --inputs may show more."
+    text = f"Outputs count as not checked, since the check proves little: {listed(reference.gaps)}. {remedy}"
+    return caveats("not checked", text) + caveats("skipped case", *reference.findings)
 
 
-def own_findings(found: Comparison, reference: Reference | None, subject: str = "the new model") -> list[str]:
+def own_findings(found: Comparison, reference: Reference | None, subject: str = "the new model") -> list[Finding]:
     """What there is to say of one variant, beside a mismatch and what holds for all."""
     gaps = [gap for gap in found.gaps if reference and gap not in reference.gaps]
     others = " The other outputs were compared." * bool(found.missing)
-    findings = [f"In {subject}, outputs count as not checked: {listed(gaps)}."] * bool(gaps)
-    return findings + [f"In {subject}, {listed(found.notes)}.{others}"] * bool(found.notes)
+    findings = caveats("not checked", f"In {subject}, outputs count as not checked: {listed(gaps)}.") * bool(gaps)
+    return findings + caveats("other outputs", f"In {subject}, {listed(found.notes)}.{others}") * bool(found.notes)

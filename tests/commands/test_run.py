@@ -17,6 +17,7 @@ from perflab.engines import registry
 from perflab.engines.server import WorkerServer
 from perflab.runner import group
 from perflab.workers.worker import Worker
+from perflab.workloads.workload import Workload
 from tests.support.models import RELU, model, saved
 from tests.support.plugins import register
 
@@ -47,7 +48,7 @@ def turns(monkeypatch):
     def watched_ask(worker, method, *arguments):
         if method is WorkerServer.load:
             awake.add(worker)
-        if method is WorkerServer.turn:
+        if method is Workload.turn:
             sampled.append((worker._process.pid, sum(other.alive for other in awake - {worker})))
         return ask(worker, method, *arguments)
 

@@ -20,4 +20,4 @@ def test_all_clients_are_under_way_at_once():
 
 def test_a_client_that_fails_stops_the_others():
     with pytest.raises(ZeroDivisionError):
-        LoadGenerator([lambda: None, lambda: 1 / 0], lambda: None)
+        LoadGenerator([lambda: None, lambda: 1 / 0], lambda: None).turn()

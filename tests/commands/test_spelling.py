@@ -60,7 +60,7 @@ def parsed(line, variables=None):
     ],
 )
 def test_arguments_are_spelt_as_a_person_would(name, arguments, line):
-    assert spell(name, arguments, {"_": X, "x": X}) == line
+    assert spell(find_command(name), arguments, {"_": X, "x": X}) == line
 
 
 @pytest.mark.parametrize("name", [name for name in NAMES if not find_command(name).code])
@@ -69,9 +69,9 @@ def test_each_example_survives_the_round_trip(name):
     for example in find_command(name).examples:
         if example.startswith("%perflab"):
             values = parsed(example, {})
-            again = parsed(spell(name, values, variables), {})
+            again = parsed(spell(find_command(name), values, variables), {})
             assert {key: values.get(key) for key in again} == again
-            assert spell(name, again, variables) == spell(name, values, variables)
+            assert spell(find_command(name), again, variables) == spell(find_command(name), values, variables)
 
 
 PIECES = [*" \"'-=,#\\a推\n", "--", "--vs", "--name", "again"]
@@ -104,7 +104,7 @@ def test_the_line_races_the_same_variants(model, common, variants):
         wanted = meaning(arguments)
     except PerflabError:
         return
-    assert repr(meaning(parsed(spell("run", arguments, {})))) == repr(wanted)
+    assert repr(meaning(parsed(spell(find_command("run"), arguments, {})))) == repr(wanted)
 
 
 @pytest.mark.system
@@ -136,8 +136,8 @@ def test_a_result_made_inside_another_command_keeps_its_own_line():
 
 def test_inputs_are_shown_as_their_variable_and_never_as_values():
     given = {"x": [1, 2]}
-    line = spell("run", {"model": "m.onnx", "inputs": given}, {"feed": given})
+    line = spell(find_command("run"), {"model": "m.onnx", "inputs": given}, {"feed": given})
     assert line == "%perflab run m.onnx --inputs feed"
-    assert "2" not in spell("run", {"model": "m.onnx", "inputs": given}, {})
-    assert "2" not in spell("sweep", {"spec": {"models": "m.onnx", "inputs": given}}, {})
+    assert "2" not in spell(find_command("run"), {"model": "m.onnx", "inputs": given}, {})
+    assert "2" not in spell(find_command("sweep"), {"spec": {"models": "m.onnx", "inputs": given}}, {})
     assert parsed(line, {"feed": given})["inputs"] is given

@@ -1,37 +1,22 @@
-"""`inplace_views` on ONNX: a plan, and no rewrite, since ONNX has no in-place operators."""
+"""The memory plan of an ONNX model. It is an analysis and no rewrite, since ONNX has no in-place operators."""
 
-import dataclasses
 import math
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 
 import onnx_ir as ir
 
-from perflab.graph.dataflow import Dataflow, Decision, Operation, decide_views
+from perflab.graph.accounts import Plan
+from perflab.graph.dataflow import Dataflow, Operation, decide_views
 from perflab.graph.nodes import VIEWS, all_nodes, bodies, op_of
-from perflab.graph.passes.base import Counted
 from perflab.graph.shapes.inference import Inference
 from perflab.graph.shapes.symbols import Fact, is_static
 
 
-@dataclasses.dataclass
-class Planned(Counted):
-    """`flow` is the main graph. `decisions` covers its views first, and then those of control-flow bodies."""
-
-    flow: Dataflow
-    decisions: list[Decision]
-
-
-class InplaceViews(ir.passes.InPlacePass):
-    """`shapes` gives the inputs' shapes, from which the bytes follow. The decisions don't depend on them."""
-
-    def __init__(self, shapes: Mapping[str, tuple[int, ...]] | None = None) -> None:
-        self._shapes = shapes
-
-    def call(self, model: ir.Model) -> Planned:
-        facts = Inference(model, self._shapes)
-        flows = [_dataflow(graph, facts) for graph in model.graphs()]
-        decisions = [decision for flow in flows for decision in decide_views(flow)]
-        return Planned(model, False, sum(decision.inplace for decision in decisions), flows[0], decisions)
+def plan_views(model: ir.Model, shapes: Mapping[str, tuple[int, ...]]) -> Plan:
+    """The bytes follow from the inputs' `shapes`. The decisions don't, and cover control-flow bodies too."""
+    facts = Inference(model, shapes)
+    flows = [_dataflow(graph, facts) for graph in model.graphs()]
+    return Plan(flows[0], [decision for flow in flows for decision in decide_views(flow)])
 
 
 def _dataflow(graph: ir.Graph, facts: Inference) -> Dataflow:

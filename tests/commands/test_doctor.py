@@ -11,6 +11,7 @@ from perflab.commands.doctor.examination import check_engines
 from perflab.commands.doctor.machine import check_noise, check_threads
 from perflab.core.machine import CpuReading
 from perflab.engines.onnxruntime import OnnxRuntime
+from perflab.engines.server import WorkerServer
 from perflab.workers.worker import Worker
 from tests.support.simulation import Clock
 
@@ -99,4 +100,4 @@ def test_an_engine_that_is_missing_or_broken():
     assert (missing.status, broken.status) == ("warn", "fail")
     assert 'pip install "perflab[paddle]"' in missing.advice
     with Worker(60) as worker, pytest.raises(perflab.PerflabError, match=r"\[paddle\]"):
-        worker.ask(lambda host: host.start(Missing()))
+        worker.ask(WorkerServer.start, Missing())

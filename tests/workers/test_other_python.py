@@ -12,7 +12,6 @@ import numpy as np
 import pytest
 
 import perflab
-from perflab.render.text import to_text
 from perflab.workers import portable
 from tests.support import environments
 from tests.support.environments import OLD
@@ -141,7 +140,7 @@ def test_the_other_commands_run_there(old_environment):
         perflab.tune(model, budget=0.01, python=old_environment, engine="onnxruntime"),
     ]
     for result in results:
-        assert f"onnxruntime {OLD} in " in to_text(result)
+        assert f"onnxruntime {OLD} in " in repr(result)
         assert not any("failed" in finding for finding in result.findings)
     with pytest.raises(perflab.PerflabError, match=f"onnxruntime {OLD} has no level 'layout'"):
         perflab.run(model, python=old_environment, level="layout")

@@ -1,0 +1,37 @@
+"""The view of a `run` result."""
+
+import math
+from collections.abc import Callable
+
+from perflab.commands.shared.output_check import rows_in_words
+from perflab.commands.shared.race_view import changes_block, column, race_columns, race_layout
+from perflab.core import units
+from perflab.core.result import Result
+from perflab.render.view import Column, Layout
+
+_DEVICE: dict[str, tuple[str, Callable[[float], str]]] = {
+    "to_device_s": ("to device", units.seconds),
+    "from_device_s": ("from device", units.seconds),
+    "device_peak_bytes": ("device memory", units.size),
+}
+
+
+def run_view(result: Result) -> Layout:
+    frame, setups = result.frame, result.meta["variants"].values()
+    main, more = race_columns(frame)
+    main += [
+        column(frame, "max error", lambda row: "" if math.isnan(row.max_error) else f"{row.max_error:.2g}"),
+        column(frame, "threads", lambda row: "" if math.isnan(row.threads) else f"{row.threads:.0f}"),
+        column(frame, "peak memory", lambda row: units.size(row.peak_rss_bytes)),
+    ]
+    rows = list(zip((setup["engine"] for setup in setups), frame.itertuples(), strict=True))
+    if any("python" in setup for setup in setups):
+        main.insert(1, Column.of("engine", [f"{engine} {row.engine_version}" for engine, row in rows], numeric=False))
+    elif any(engine != rows[0][0] and engine not in row.variant for engine, row in rows):
+        main.insert(1, Column.of("engine", [engine for engine, _ in rows], numeric=False))
+    more += [Column.of(title, list(map(show, frame[name]))) for name, (title, show) in _DEVICE.items() if name in frame]
+    more += [
+        column(frame, "load", lambda row: units.seconds(row.load_s, 2)),
+        column(frame, "workers", lambda row: str(row.workers)),
+    ]
+    return race_layout(result, main, more, "", rows_in_words(frame), changes_block(result.tables["changes"]))
