@@ -17,9 +17,8 @@ from perflab.commands import find_command
 from perflab.commands.shared.defining import showing_partial_results
 from perflab.commands.shared.help import command_help, overview
 from perflab.commands.syntax.definition import Command, in_program
-from perflab.commands.syntax.parsing import parse
+from perflab.commands.syntax.parsing import Word, parse
 from perflab.commands.syntax.scripts import module_snippet
-from perflab.commands.syntax.words import Word
 from perflab.core.awaiting import drive
 from perflab.core.errors import PerflabError, PerflabWarning
 from perflab.core.files import absolute

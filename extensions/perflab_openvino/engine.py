@@ -72,7 +72,7 @@ class OpenVino(Engine):
         )
 
     def recipe(self, model: Path, settings: Settings, path: str) -> str:
-        from perflab_openvino.recipe import recipe
+        from perflab_openvino.properties import recipe
 
         return recipe(model, settings, path)
 

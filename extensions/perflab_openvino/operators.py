@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from perflab.core.module_paths import module_path
+from perflab.core.paths import module_path
 from perflab.engines.operators import WARM_UP_RUNS, Profile, timed
 from perflab.engines.protocol import Settings
 from perflab.graph.costs import flops
@@ -87,8 +87,8 @@ class OpenVinoOperators:
 
 
 def onnx_modules(model: Path, names: list[str]) -> dict[str, str | None]:
+    from perflab.graph.census import inherited_module, modules_by_name
     from perflab.graph.files import read_model
-    from perflab.graph.modules import inherited_module, modules_by_name
 
     known = modules_by_name(read_model(model).graph)
     return {name: inherited_module(name, known) for name in names}

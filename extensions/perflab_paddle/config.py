@@ -1,4 +1,4 @@
-"""perflab's settings as Paddle's Config. Which calls have an effect depends on the kind of program."""
+"""Settings as Paddle Inference's own, and as the code that sets them."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,6 +14,15 @@ from perflab_paddle.files import PIR, weights_of
 _SWITCHES = ("onednn", "memory_optim")
 # A method's name, then its arguments.
 Call = tuple[Any, ...]
+_RUN = """\
+predictor = inference.create_predictor(config)  # and predictor.clone() for each other thread that calls
+
+def run(inputs):
+    for name, value in inputs.items():
+        predictor.get_input_handle(name).copy_from_cpu(value)
+    predictor.run()
+    return [predictor.get_output_handle(name).copy_to_cpu() for name in predictor.get_output_names()]
+"""
 
 
 def make_config(model: Path, settings: Settings) -> Any:
@@ -80,3 +89,12 @@ def _for_legacy(config: Any, settings: Settings, options: dict[str, bool]) -> It
         # With oneDNN off, Paddle drops additions. With it on but none of its passes listed, it gets no operator.
         yield ("enable_onednn",)
         yield "set_passes", passes
+
+
+def recipe(model: Path, settings: Settings, path: str) -> str:
+    weights = str(Path(path).with_suffix(file.suffix)) if (file := weights_of(model)) else ""
+    lines = ["from paddle import inference", "", f"config = inference.Config({path!r}, {weights!r})"]
+    for method, *arguments in config_calls(model, settings):
+        owner = "config.pass_builder()" if method == "set_passes" else "config"
+        lines.append(f"{owner}.{method}({', '.join(map(repr, arguments))})")
+    return "\n".join([*lines, _RUN])

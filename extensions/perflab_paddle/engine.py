@@ -59,7 +59,7 @@ class PaddleInference(Engine):
         return Rewriting(rewrite, files.PIR, PASSES, in_place=True) if model.suffix == files.PIR else None
 
     def exposure(self, model: Path) -> Exposure | None:
-        from perflab_paddle.exposure import PIR_EXPOSURE
+        from perflab_paddle.rewriting import PIR_EXPOSURE
 
         return PIR_EXPOSURE if model.suffix == files.PIR else None
 
@@ -70,7 +70,7 @@ class PaddleInference(Engine):
         return Tunables(exact=(*exact, *(Settings(on=(name,)) for name in added)))
 
     def recipe(self, model: Path, settings: Settings, path: str) -> str:
-        from perflab_paddle.recipe import recipe
+        from perflab_paddle.config import recipe
 
         return recipe(model, settings, path)
 

@@ -51,12 +51,12 @@ class TorchConverter(Converter):
         return evaluate(model, example, arrays)
 
     def precision(self, model: Any) -> str:
-        from perflab_torch.rounding import precision_of
+        from perflab_torch.modules import precision_of
 
         return precision_of(model)
 
     def perturbed(self, model: Any, perturb: Callable[[Any], Any]) -> Any:
-        from perflab_torch.rounding import perturbed
+        from perflab_torch.modules import perturbed
 
         return perturbed(model, perturb)
 

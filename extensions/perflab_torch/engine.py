@@ -77,13 +77,13 @@ class Torch(Engine):
         return TorchSession(model, settings)
 
     def traits(self, model: Path) -> Traits:
-        from perflab_torch.rounding import precision_of
+        from perflab_torch.modules import precision_of
         from perflab_torch.session import TorchSession
 
         return Traits(precision_of(TorchSession(model, self.unoptimised).module))
 
     def load_perturbed(self, model: Path, perturb: Callable[[Any], Any]) -> Session:
-        from perflab_torch.rounding import perturbed
+        from perflab_torch.modules import perturbed
         from perflab_torch.session import TorchSession
 
         session = TorchSession(model, self.unoptimised)

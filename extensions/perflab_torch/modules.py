@@ -2,12 +2,13 @@
 
 import contextlib
 import inspect
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import torch
 
+from perflab.accuracy.rounding import coarsest
 from perflab.conversion.borrowing import attributes_restored, copier, objects_used
 from perflab.conversion.outputs import named_leaves, of_type
 from perflab.core.errors import PerflabError
@@ -138,3 +139,28 @@ def _is_dense(tensor: Any) -> bool:
 
 def _modules_of(model: Any) -> list[Any]:
     return [each for each in objects_used(model) if isinstance(each, torch.nn.Module)]
+
+
+def precision_of(model: Any) -> str:
+    module = as_module(model)
+    if any(".quantized" in type(part).__module__ for part in module.modules()):
+        return "int8"
+    return coarsest(*(str(each.dtype).removeprefix("torch.") for each in module.parameters()))
+
+
+def perturbed(model: Any, perturb: Callable[[Any], Any]) -> Callable[..., Any]:
+    module = as_module(model)
+    weights = perturbed_weights(module, perturb)
+    return lambda *args, **kwargs: torch.func.functional_call(module, weights, args, kwargs)
+
+
+def perturbed_weights(module: Any, perturb: Callable[[Any], Any]) -> dict[str, Any]:
+    def moved(weight: Any) -> Any:
+        wide = weight.detach().cpu().to(torch.promote_types(weight.dtype, torch.float32))
+        return torch.tensor(perturb(wide.numpy())).to(weight)
+
+    return {
+        name: moved(weight)
+        for name, weight in module.named_parameters()
+        if weight.is_floating_point() and weight.layout == torch.strided and not weight.is_meta
+    }

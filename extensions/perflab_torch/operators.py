@@ -12,7 +12,7 @@ from typing import Any
 
 import torch
 
-from perflab.core.module_paths import module_path
+from perflab.core.paths import module_path
 from perflab.engines.operators import Profile, timed
 from perflab.engines.protocol import Settings
 from perflab.timeline.chrome_json import Event, read_and_remove

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from perflab.binary.blob import Flags, Ints
 from perflab.binary.levels import Inventory
@@ -17,6 +19,14 @@ from perflab.core import units
 from perflab.core.frames import TEXT
 
 _MOST_LISTED = 100
+# These are matched against mangled names, which hold each identifier as it was written, after its length.
+_TRAINING = (
+    r"Grad(?:ient|s)?(?:[^a-z]|$)|Backward|Vjp|Adam(?:[wW]|ax)?(?:[^a-z]|$)|Ada(?:grad|delta)|R(?:ms|MS)[pP]rop|S(?:gd|GD)"
+    r"|Momentum(?:Op|Kernel|Dense|Sparse)|(?:^|[_\d])(?:grad(?:ient|s)?|backward|bwd|vjp|adamw?|adagrad|sgd|rmsprop)"
+    r"(?:[^a-z]|$)|[a-z]_backward"
+)
+_INNOCENT = r"(?i)(?:copy|move)_backward|(?:requires|no|stop)_?grad|grad_?(?:mode|enabled)"
+_BATCH = 50_000
 
 
 @dataclass(frozen=True)
@@ -132,3 +142,13 @@ def _spread(codes: Ints, sizes: Ints) -> pd.DataFrame:
 
 def _bytes(inventory: Inventory, chosen: Flags) -> int:
     return int(inventory.file_bytes[chosen].sum())
+
+
+def training_only(names: pa.Array) -> Flags:
+    found = np.zeros(len(names), bool)
+    for at in range(0, len(found), _BATCH):
+        batch = names[at : at + _BATCH]
+        rows = np.flatnonzero(pc.match_substring_regex(batch, _TRAINING).to_numpy(False))
+        rest = pc.replace_substring_regex(batch.take(rows), _INNOCENT, "")
+        found[at + rows] = pc.match_substring_regex(rest, _TRAINING).to_numpy(False)
+    return found

@@ -10,8 +10,7 @@ if TYPE_CHECKING:
 @command("%perflab callees tokenize", "%perflab callees Encoder.forward before")
 def callees(function: Function = None, result: ProfileChoice = None, *, name: ProfileName = None) -> "pd.DataFrame":
     """List the functions that this one calls, with the time in each."""
-    from perflab.profiling.profile import Profile
-    from perflab.profiling.relations import relatives
+    from perflab.profiling.profile import Profile, relatives
     from perflab.store.trust import relying_on
 
     with relying_on(chosen := chosen_profile(result, name)):

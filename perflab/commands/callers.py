@@ -10,8 +10,7 @@ if TYPE_CHECKING:
 @command("%perflab callers tokenize", "%perflab callers Encoder.forward before")
 def callers(function: Function = None, result: ProfileChoice = None, *, name: ProfileName = None) -> "pd.DataFrame":
     """List the functions that call this one, with its time in the calls from each."""
-    from perflab.profiling.profile import Profile
-    from perflab.profiling.relations import relatives
+    from perflab.profiling.profile import Profile, relatives
     from perflab.store.trust import relying_on
 
     with relying_on(chosen := chosen_profile(result, name)):

@@ -11,9 +11,9 @@ from perflab.commands.syntax import readers
 from perflab.commands.syntax.definition import Option, in_program
 from perflab.core.errors import PerflabError
 from perflab.core.files import as_path, can_be_path
-from perflab.core.notebook import current_shell
 from perflab.core.overwriting import allow_writing
 from perflab.core.result import Result
+from perflab.core.snippet import current_shell
 
 
 @command(
@@ -40,9 +40,8 @@ def export(
     With no results named, it takes all that this kernel has made; in a shell, the latest stored one.
     A format that holds one result takes the latest of its kind.
     """
-    from perflab.reports.announcing import announce
+    from perflab.reports.export import announce, holds_text
     from perflab.reports.export import export as write
-    from perflab.reports.export import holds_text
     from perflab.store.history import history
 
     if title is not None and name is not None:
@@ -78,7 +77,7 @@ def _latest_stored(path: str | os.PathLike[str]) -> Result:
 
 def _tell_the_shell(path: Path, results: list[Result]) -> None:
     """The standard output is for the path alone."""
-    from perflab.reports.announcing import what_was_written
+    from perflab.reports.export import what_was_written
 
     print(what_was_written(path, results)[0], file=sys.stderr)
 

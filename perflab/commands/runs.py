@@ -17,8 +17,7 @@ def runs(
     ] = None,
 ) -> "pd.DataFrame":
     """List the stored results, oldest first."""
-    from perflab.store.entries import Query
-    from perflab.store.frames import entries_frame
+    from perflab.store.entries import Query, entries_frame
     from perflab.store.history import history
 
     return entries_frame(history.newest(Query(name, kind, str(search or "")))[::-1])

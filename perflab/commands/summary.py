@@ -4,8 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 from perflab.commands.shared.choosing import open_result
 from perflab.commands.shared.defining import command
 from perflab.commands.syntax import readers
-from perflab.commands.syntax.definition import Option
-from perflab.commands.syntax.unused import refuse_unused
+from perflab.commands.syntax.definition import Option, refuse_unused
 from perflab.core.errors import PerflabError, suggest
 from perflab.core.result import Result
 

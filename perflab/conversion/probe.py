@@ -2,17 +2,18 @@
 
 import contextlib
 import functools
+import inspect
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from perflab.conversion.patches import Make, Patches
 from perflab.conversion.stages import IMPORT, StageLog
 from perflab.core.forks import undone_in_children
 
 # Every import of a module that isn't loaded yet goes through this, and nothing public does.
 _IMPORTER = "importlib._bootstrap:_find_and_load"
+Make = Callable[[Any], Any]
 
 
 class Probe:
@@ -73,3 +74,48 @@ class Probe:
                 self._patches.apply()
 
         return timed
+
+
+class Patches:
+    """`missing` lists the targets that their modules turned out not to have."""
+
+    def __init__(self) -> None:
+        self.missing: list[str] = []
+        self._waiting: list[tuple[str, Make]] = []
+        self._made: list[tuple[object, str, object, object]] = []
+
+    def add(self, target: str, make: Make) -> None:
+        """`target` is `module:name` or `module:Class.name`. `make` takes what is there and gives what replaces it."""
+        self._waiting.append((target, make))
+        self.apply()
+
+    def apply(self) -> None:
+        """Call this after an import: it patches the modules that have arrived."""
+        waiting, self._waiting = self._waiting, []
+        for target, make in waiting:
+            module = sys.modules.get(target.partition(":")[0])
+            if module is None or getattr(module.__spec__, "_initializing", False):
+                self._waiting.append((target, make))
+            else:
+                self._patch(module, target, make)
+
+    def undo(self) -> None:
+        self._waiting.clear()
+        while self._made:
+            owner, name, original, ours = self._made.pop()
+            # What somebody has put there since is theirs.
+            if vars(owner).get(name) is ours:
+                setattr(owner, name, original)
+
+    def _patch(self, module: object, target: str, make: Make) -> None:
+        *path, name = target.partition(":")[2].split(".")
+        try:
+            owner = functools.reduce(getattr, path, module)
+            original = vars(owner)[name]
+        except (AttributeError, KeyError):
+            self.missing.append(target)
+            return
+        is_descriptor = inspect.isclass(owner) and isinstance(original, classmethod | staticmethod)
+        ours = type(original)(make(original.__func__)) if is_descriptor else make(original)
+        setattr(owner, name, ours)
+        self._made.append((owner, name, original, ours))

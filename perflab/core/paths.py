@@ -1,4 +1,4 @@
-"""Short names for source files: `Cell 3`, `numpy/linalg/_linalg.py`. None shows where a home folder is."""
+"""How text, source files and a network's modules are spelt in results. None has the home folder in it."""
 
 import functools
 import os
@@ -7,7 +7,7 @@ import re
 import sys
 
 from perflab.core.files import working_folder
-from perflab.core.notebook import cell_label
+from perflab.core.snippet import cell_label
 
 # These serve for the paths of other machines too.
 _INSTALLED = re.compile(r".*/(?:site|dist)-packages/|.*/(?:lib(?:64)?/python\d[\d.]*t?|Lib)/")
@@ -54,3 +54,19 @@ def _posix(path: str) -> str:
 
 def _folder(path: str) -> str:
     return _posix(path).rstrip("/") + "/"
+
+
+def whole_text(value: object) -> str:
+    """A name read from a file name, a terminal or JSON may hold half characters, which no table or file takes."""
+    text = str(value)
+    return text if text.isascii() else text.encode(errors="replace").decode()
+
+
+def clipped(text: str, most: int) -> str:
+    """At most `most` characters, of which the last is an ellipsis if any are left out."""
+    return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def module_path(dotted: str) -> str:
+    """`encoder.layer.3.attention` as `encoder/layer.3/attention`, which is how ONNX exporters write it."""
+    return "/".join(re.findall(r"(?!\d+(?:\.|$))[^.]+\.\d+(?=\.|$)|[^.]+", dotted))

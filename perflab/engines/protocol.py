@@ -200,15 +200,19 @@ class Engine(abc.ABC):
         """A file that workers can load: the model's own, or a new one in `folder`. A callable comes as a `Bound`."""
 
     def pass_names(self) -> list[str]:
+        """Those of its passes that have a switch, as `--on` and `--off` are to spell them."""
         return []
 
     def rewriting(self, model: Path) -> Rewriting | None:
+        """How perflab's passes apply to this staged file, or None if they don't."""
         return None
 
     def exposure(self, model: Path) -> Exposure | None:
+        """How to see this file's inner tensors. With None, `bisect` names only an output."""
         return None
 
     def tunables(self, model: Path) -> Tunables:
+        """The settings that `tune` is to try on this file. It leaves out those that `check` refuses."""
         return Tunables()
 
     def recipe(self, model: Path, settings: Settings, path: str) -> str | None:
@@ -220,6 +224,7 @@ class Engine(abc.ABC):
         return True
 
     def traits(self, model: Path) -> Traits:
+        """Read from the file, without running it. The default suits float32 with no branches."""
         return Traits()
 
     def load_perturbed(self, model: Path, perturb: Callable[[Any], Any]) -> Session:
@@ -249,10 +254,12 @@ class Engine(abc.ABC):
         """Refuse whatever the engine would ignore."""
 
     @abc.abstractmethod
-    def inputs(self, model: Path) -> list[InputSpec]: ...
+    def inputs(self, model: Path) -> list[InputSpec]:
+        """What a run must be fed, in order. It raises PerflabError, with the cause, for a file that is no model."""
 
     @abc.abstractmethod
-    def load(self, model: Path, settings: Settings) -> Session: ...
+    def load(self, model: Path, settings: Settings) -> Session:
+        """With all of the settings in force. It is timed as the load, so the engine is imported in `start`."""
 
     @abc.abstractmethod
     def inspect(self, model: Path, settings: Settings, folder: Path, thorough: bool) -> ExecutedGraph:

@@ -1,20 +1,21 @@
-"""ONNX models on disk. Nothing here changes the user's model."""
+"""ONNX models on disk, and the files beside them that hold their weights. Nothing here changes the user's model."""
 
 import itertools
 import os
 import re
 import shutil
 import tempfile
-from pathlib import Path
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
+from pathlib import Path, PureWindowsPath
+from typing import TYPE_CHECKING, Any
 
 from perflab.core import limits
 from perflab.core.document import Document
 from perflab.core.errors import PerflabError, in_brief
-from perflab.graph.external_data import external_files, leads_outside, may_have_external_weights
 
 if TYPE_CHECKING:
     import onnx
+
 
 _LARGEST_MESSAGE = 2**31 - 1
 _BRACKETS = re.compile(r'"(?:[^"\\]|\\.)*+"|#.*|([(){}])')
@@ -25,6 +26,8 @@ _LOOKALIKES = {
     b"\x1f\x8b": "is gzip-compressed. Unpack it first.",
     b"\x08": "is cut short or damaged: it starts like an ONNX model but doesn't parse. Copy or export it again.",
 }
+_KEY = b"\x08location"
+_BLOCK_BYTES = 2**20
 
 
 def as_file(model: object, folder: Path) -> Path:
@@ -106,3 +109,52 @@ def read_model(path: Path, *, need_weights: bool = True) -> "onnx.ModelProto":
         if need_weights and not os.path.isfile(path.parent / location):
             raise PerflabError(f"{path.name!r} keeps its weights in {location!r}, which is not beside it.")
     return model
+
+
+def may_have_external_weights(path: Path) -> bool:
+    """A search for the key that points to them, which spares most models a parse."""
+    try:
+        with path.open("rb") as file:
+            tail = b""
+            while block := file.read(_BLOCK_BYTES):
+                if _KEY in tail + block:
+                    return True
+                tail = block[-len(_KEY) :]
+    except OSError:
+        pass
+    return False
+
+
+def leads_outside(model: Path, location: str) -> bool:
+    """In the hub's cache a model and its weights are links to folders called `blobs`, or to folders in one."""
+    if "\0" in location or PureWindowsPath(location).anchor or ".." in PureWindowsPath(location).parts:
+        return True
+    real, weights = (Path(os.path.realpath(each)) for each in (model, model.parent / location))
+    if model.is_symlink() and all("blobs" in each.parts[-3:-1] for each in (real, weights)):
+        return False
+    return not (weights.is_relative_to(os.path.realpath(model.parent)) or weights.is_relative_to(real.parent))
+
+
+def external_files(model: "onnx.ModelProto") -> list[str]:
+    """The files that hold the model's weights, relative to its folder."""
+    apart = (tensor for tensor in _tensors(model) if tensor.data_location == tensor.EXTERNAL)
+    entries = (entry for tensor in apart for entry in tensor.external_data if entry.key == "location")
+    return sorted({os.fsdecode(entry.value) for entry in entries})
+
+
+def _tensors(model: "onnx.ModelProto") -> Iterator["onnx.TensorProto"]:
+    """Every tensor, in any body, function or attribute."""
+    bodies: list[Any] = [model.graph, *model.functions]
+    for body in bodies:
+        sparse = list(getattr(body, "sparse_initializer", ()))
+        yield from getattr(body, "initializer", ())
+        for each in (*getattr(body, "attribute_proto", ()), *(own for node in body.node for own in node.attribute)):
+            yield from [each.t] if each.HasField("t") else each.tensors
+            sparse += [each.sparse_tensor] if each.HasField("sparse_tensor") else each.sparse_tensors
+            bodies += [each.g] if each.HasField("g") else each.graphs
+        yield from (part for each in sparse for part in (each.values, each.indices))
+
+
+def weights_name(model_name: str) -> str:
+    """The file beside a model that perflab writes, for weights that are kept apart."""
+    return f"{model_name}.data"

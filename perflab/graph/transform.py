@@ -6,16 +6,15 @@ from pathlib import Path
 
 import onnx
 import onnx_ir as ir
+from google.protobuf.wrappers_pb2 import UInt64Value
 
 from perflab.core.errors import PerflabError, summarise
 from perflab.core.garbage import without_collections
 from perflab.graph.accounts import PipelineReport
-from perflab.graph.external_data import external_files, weights_name
-from perflab.graph.files import read_model
+from perflab.graph.files import external_files, read_model, weights_name
 from perflab.graph.map_types import to_ir, to_proto
 from perflab.graph.pipeline import Pipeline
 from perflab.graph.source_traces import drop_source_traces
-from perflab.graph.writing import write_model
 
 _LARGEST_INLINE_BYTES = 1_900_000_000
 # Engines need the small tensors that shapes are made of in the graph itself.
@@ -35,7 +34,7 @@ def transform(source: Path, pipeline: Pipeline, target: Path | None) -> Pipeline
             # The original's weights go before the file's bytes are made, which would be a third copy.
             if source.stat().st_size > _WORTH_COLLECTING_BYTES:
                 gc.collect()
-            write_model(proto, target)
+            _write_model(proto, target)
     except OSError as error:
         raise PerflabError(f"Can't rewrite {source.name!r}: {error.strerror or error}.") from error
     finally:
@@ -106,3 +105,22 @@ def _restore(proto: onnx.ModelProto, original: onnx.ModelProto) -> None:
     del proto.metadata_props[:], proto.graph.sparse_initializer[:]
     proto.metadata_props.extend(original.metadata_props)
     proto.graph.sparse_initializer.extend(original.graph.sparse_initializer)
+
+
+def _write_model(model: onnx.ModelProto, path: Path) -> None:
+    """A weight at a time, since to serialise it whole takes one more copy of them all. It is left without its graph."""
+    weights = [tensor.SerializeToString() for tensor in model.graph.initializer]
+    model.graph.ClearField("initializer")
+    graph = [model.graph.SerializeToString()]
+    for weight in weights:
+        graph += [_header(onnx.GraphProto.INITIALIZER_FIELD_NUMBER, len(weight)), weight]
+    model.ClearField("graph")
+    with path.open("wb") as file:
+        file.write(model.SerializeToString())
+        file.write(_header(onnx.ModelProto.GRAPH_FIELD_NUMBER, sum(map(len, graph))))
+        file.writelines(graph)
+
+
+def _header(field: int, length: int) -> bytes:
+    """What stands before a nested message. Its length is spelt as protobuf spells the one field of a wrapped number."""
+    return bytes([field << 3 | 2]) + (UInt64Value(value=length).SerializeToString()[1:] or b"\0")

@@ -43,7 +43,7 @@ class PerflabMagics(Magics):
         if not any("_magic('perflab'" in line for line in lines):
             return lines
         with InterruptGuard(), own_settings():
-            from perflab.magics.rewriting import rewrite
+            from perflab.magics.recording import rewrite
 
             return rewrite(self.shell, lines)
 

@@ -8,8 +8,7 @@ from IPython.core import completer
 
 from perflab.commands import NAMES, find_command
 from perflab.commands.syntax.definition import Option
-from perflab.commands.syntax.parsing import inner_options
-from perflab.commands.syntax.words import split_words
+from perflab.commands.syntax.parsing import inner_options, split_words
 from perflab.core.errors import PerflabError
 from perflab.magics.request import OUT
 

@@ -9,9 +9,8 @@ from perflab.commands.shared.defining import calling, showing_partial_results
 from perflab.commands.shared.help import command_help, overview
 from perflab.commands.syntax.definition import Call
 from perflab.core.errors import PerflabError
-from perflab.core.notebook import name_snippet
 from perflab.core.settings import users_settings
-from perflab.core.snippet import Snippet, headline
+from perflab.core.snippet import Snippet, headline, name_snippet
 from perflab.magics.request import OUT, Code, find_code, read_request, translate
 
 

@@ -7,8 +7,7 @@ from typing import Any
 
 from perflab.commands import find_command
 from perflab.commands.syntax.definition import Command, Option, Variables
-from perflab.commands.syntax.parsing import Invocation, parse
-from perflab.commands.syntax.words import split_words
+from perflab.commands.syntax.parsing import Invocation, parse, split_words
 from perflab.core.errors import PerflabError
 
 EARLIER_CELL = re.compile(r"cell(?:\s+(\d+))?\s*(?:#.*)?")

@@ -15,7 +15,7 @@ from perflab.core.interrupts import defers_interrupts
 from perflab.core.overwriting import allow_writing
 from perflab.core.temporary import temporary_folder
 from perflab.engines.registry import own_engine
-from perflab.graph.external_data import weights_name
+from perflab.graph.files import weights_name
 from perflab.models.files import files_of
 from perflab.models.sources import label
 

@@ -7,8 +7,7 @@ from pathlib import Path
 
 from perflab.core.errors import PerflabError
 from perflab.engines.registry import own_engine
-from perflab.graph.external_data import external_files
-from perflab.graph.files import read_model
+from perflab.graph.files import external_files, read_model
 from perflab.models.sources import label
 from perflab.models.variants import Variant
 

@@ -14,8 +14,7 @@ from tqdm import tqdm
 from perflab.core.errors import PerflabError, missing_extra, summarise
 from perflab.core.progress import Progress
 from perflab.engines.registry import own_engine
-from perflab.graph.external_data import external_files, may_have_external_weights
-from perflab.graph.files import read_model
+from perflab.graph.files import external_files, may_have_external_weights, read_model
 
 _ADDRESS = re.compile(
     r"(?:(?P<type>model|dataset|space|kernel)s/)?+(?!buckets/)(?P<repository>[^/@]+/[^/@]+)"

@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -16,11 +16,12 @@ from perflab.core import units
 from perflab.core.errors import PerflabError
 from perflab.core.progress import Progress
 from perflab.engines.example import Bound, Example, tensors_in
-from perflab.engines.protocol import Engine, Found
+from perflab.engines.protocol import Engine, Found, InputSpec
 from perflab.engines.registry import identify
-from perflab.models.sources import locate, short_label
+from perflab.models.sources import label, locate, short_label
 from perflab.workers.worker import Worker
 from perflab.workloads.inputs.examples import take_example
+from perflab.workloads.inputs.feed import Feed, make_feed
 
 
 def model_key(model: object) -> object:
@@ -58,6 +59,20 @@ class Staging:
         if model_key(model) not in self._examples:
             self._examples[model_key(model)] = take_example(model, *self._offered)
         return self._examples[model_key(model)]
+
+    def sample_feeds(self, samples: Sequence[object], model: object, specs: list[InputSpec]) -> list[Feed]:
+        feeds = []
+        for number, sample in enumerate(samples, 1):
+            try:
+                given = locate(sample, "sample", self.progress)
+                if self.lives(model):
+                    feeds.append(Feed(take_example(model, given, None).arrays, (), {}))
+                else:
+                    feeds.append(make_feed(specs, given, None))
+            except PerflabError as error:
+                place = repr(label(sample)) if isinstance(sample, str | os.PathLike) else number
+                raise PerflabError(f"Sample {place}: {error}") from None
+        return feeds
 
     def file(self, engine: Engine, model: object) -> Path:
         key = engine.name, model_key(model)

@@ -11,8 +11,7 @@ from perflab.core.errors import PerflabError, suggest
 from perflab.core.paths import without_home
 from perflab.engines.protocol import Engine, InputSpec, Settings, Shapes
 from perflab.engines.registry import find_engine, lent_to_guests, own_engine
-from perflab.graph.passes.catalogue import PassSpec, catalogue
-from perflab.graph.passes.choice import pass_names, split_by_owner
+from perflab.graph.passes.catalogue import PassSpec, catalogue, pass_names, split_by_owner
 from perflab.models.written import model_of
 from perflab.workers.interpreter import Interpreter, find_interpreter
 from perflab.workloads.inputs.shapes import dimension_sizes

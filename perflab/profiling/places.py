@@ -5,8 +5,7 @@ import re
 import sys
 from typing import NamedTuple
 
-from perflab.core.paths import short_path, without_home
-from perflab.core.text import whole_text
+from perflab.core.paths import short_path, whole_text, without_home
 from perflab.profiling.record import Site
 
 OWN_CODE, STANDARD, IMPORTS = "own code", "standard library", "imports"

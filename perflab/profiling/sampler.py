@@ -12,11 +12,10 @@ from types import FrameType
 
 from perflab.core.errors import PerflabError
 from perflab.profiling import tally
-from perflab.profiling.activity import ThreadClock
+from perflab.profiling.activity import ThreadClock, ask_for_prompt_turns, quick_switching
 from perflab.profiling.hiding import UNATTRIBUTED, is_hosts, is_kernels
 from perflab.profiling.record import Node, Site, ThreadRecord, open_frames
 from perflab.profiling.recorder import Recorder, Recording
-from perflab.profiling.scheduling import ask_for_prompt_turns, quick_switching
 
 # A sample holds up code that computes, and costs code that waits nothing. So the pause grows with the share of
 # computing. That is averaged over some 25 samples from a start at 0, which also gives brief code more of them.

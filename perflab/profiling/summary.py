@@ -1,8 +1,7 @@
 """A recording as a Result."""
 
 from perflab.core.result import Result
-from perflab.profiling.caveats import caveats
-from perflab.profiling.findings import findings
+from perflab.profiling.findings import caveats, findings
 from perflab.profiling.profile import Profile
 from perflab.profiling.recorder import Recording
 from perflab.profiling.tables import all_tables

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from perflab.core.text import whole_text
+from perflab.core.paths import whole_text
 from perflab.profiling.hiding import users_part
 from perflab.profiling.places import Place, Places
 from perflab.profiling.record import Node, Site, ThreadRecord

@@ -18,9 +18,9 @@ from perflab.core import units
 from perflab.core.errors import PerflabError
 from perflab.core.interrupts import InterruptGuard
 from perflab.core.kinds import kind_named
+from perflab.core.paths import clipped
 from perflab.core.result import Result
 from perflab.core.settings import own_settings
-from perflab.core.text import clipped
 from perflab.render import fonts
 from perflab.render.text import printable
 

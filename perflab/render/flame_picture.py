@@ -3,9 +3,9 @@
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
-from perflab.core.text import clipped
+from perflab.core.paths import clipped
 from perflab.render.figures import new_figure, own_style
-from perflab.render.templating import box_colour
+from perflab.render.html import box_colour
 from perflab.render.text import printable
 from perflab.render.view import Flame
 

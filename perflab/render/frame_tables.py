@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from perflab.core import units
-from perflab.core.text import clipped
+from perflab.core.paths import clipped
 from perflab.render.view import Cell, Column, Table
 
 _LONGEST_TEXT = 70

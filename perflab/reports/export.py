@@ -2,19 +2,22 @@
 
 import functools
 import gzip
+import html
 import importlib.util
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import quote
 
+from perflab.core import units
 from perflab.core.errors import PerflabError, missing_extra
 from perflab.core.files import as_path, write_atomically
 from perflab.core.kinds import catalogue
 from perflab.core.overwriting import allow_report
+from perflab.core.paths import whole_text, without_home
 from perflab.core.result import Result
-from perflab.core.text import whole_text
-from perflab.reports.announcing import announce
+from perflab.core.snippet import current_shell
 from perflab.reports.formats import json_format
 from perflab.reports.formats.html import html_report
 from perflab.reports.formats.markdown import markdown_report
@@ -23,6 +26,8 @@ from perflab.reports.formats.workbook import workbook
 from perflab.reports.outline import Outline
 from perflab.reports.privacy import for_sending
 from perflab.store.trust import relying_on
+
+_MOST_NAMED = 3
 
 
 @dataclass(frozen=True)
@@ -73,6 +78,14 @@ _REPORTS: dict[str, Report | Illustrated] = {
     ".parquet": Report(lambda outline: parquet_table(outline.results)),
     ".json": Report(lambda outline: json_format.write(outline.results, outline.title, outline.notes)),
 }
+
+
+def announce(path: Path, results: list[Result]) -> None:
+    if current_shell():
+        from IPython.display import display
+
+        text, page = what_was_written(path, results)
+        display({"text/plain": text, "text/html": page}, raw=True)
 
 
 def export(
@@ -169,3 +182,21 @@ def _choose(results: list[Result], kinds: tuple[str, ...], ending: str, named: b
             f"A {ending} file holds a result of {' or '.join(kinds)}, and {last.name!r} is of {last.kind}."
         )
     return suitable[-1]
+
+
+def what_was_written(path: Path, results: list[Result]) -> tuple[str, str]:
+    """The sentence, as text and as HTML with a link."""
+    names = ", ".join(f"{each.kind} {each.name!r}" for each in results[:_MOST_NAMED])
+    start = f"Wrote {units.counted(len(results), 'result')} ({names}{', …' * (len(results) > _MOST_NAMED)}) to "
+    shown, end = without_home(str(path)), f", {units.size(path.stat().st_size)}."
+    try:
+        # Jupyter follows a link from the notebook's folder, where a kernel starts.
+        address = quote(os.fsencode(Path(os.path.relpath(path, _notebook_folder())).as_posix()))
+    except (OSError, ValueError):
+        address = path.absolute().as_uri()
+    link = f'<a href="{address}" target="_blank">{html.escape(shown)}</a>'
+    return f"{start}{shown}{end}", f"{html.escape(start)}{link}{end}"
+
+
+def _notebook_folder() -> str:
+    return str(getattr(current_shell(), "starting_dir", None) or os.getcwd())

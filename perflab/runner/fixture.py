@@ -29,7 +29,7 @@ from perflab.timing.measurements import Measurements
 from perflab.timing.verdicts import checked_margin
 from perflab.workloads.inputs.feed import Feed, make_feed
 from perflab.workloads.inputs.shapes import dimension_names, shapes_of
-from perflab.workloads.samples import sample_feeds, users_own
+from perflab.workloads.samples import users_own
 from perflab.workloads.workload import Calls, Workload
 
 
@@ -79,7 +79,7 @@ def prepare_fixture(plan: RacePlan, context: Context) -> "Fixture":
             plan, context, original, make_feed(cache.inputs(next(alike, original)), plan.inputs, plan.shapes)
         )
     specs = cache.inputs(original)
-    samples = sample_feeds(plan.samples, plan.model, specs, cache.staging.lives(plan.model), context.progress)
+    samples = cache.staging.sample_feeds(plan.samples, plan.model, specs)
     source = source_of(original, context)
     reference = reference_of(source, context.progress, specs, plan.inputs, plan.shapes, plan.terms, samples)
     reference.refuse_if_random("time")

@@ -7,7 +7,7 @@ import pandas as pd
 
 from perflab.core import units
 from perflab.graph.accounts import Box, PassAccount, PipelineReport, Plan
-from perflab.graph.memory import live_bytes, plan_buffers
+from perflab.graph.dataflow import live_bytes, plan_buffers
 from perflab.graph.passes.catalogue import catalogue
 from perflab.workloads.inputs.shapes import assumed_sizes
 

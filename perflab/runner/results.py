@@ -1,7 +1,7 @@
 """What a race of models adds to the figures and findings that any race has."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from statistics import median
 from typing import Any
@@ -12,6 +12,7 @@ from perflab.accuracy.comparison import Comparison
 from perflab.core.findings import caveats, faults, notes
 from perflab.core.frames import TEXT
 from perflab.core.machine import usable_cores
+from perflab.core.paths import without_home
 from perflab.core.result import Result, extended
 from perflab.models.sources import label, short_label
 from perflab.runner.checking.reference import NO_CHECK, Reference
@@ -19,9 +20,7 @@ from perflab.runner.checking.summary import UNCHECKED, check_columns, check_opti
 from perflab.runner.effects import Effect, changes_table
 from perflab.runner.fixture import Fixture
 from perflab.runner.group import PreparedVariant, WorkerGroup
-from perflab.runner.logs import logs_table
-from perflab.timing.advice import too_many_threads
-from perflab.timing.outcome import Outcome
+from perflab.timing.outcome import Outcome, too_many_threads
 from perflab.workloads.inputs.shapes import assumed_sizes, show_shape
 
 
@@ -125,3 +124,8 @@ def _conditions(members: list[PreparedVariant], took_turns: bool) -> Iterator[st
             "Drift weighs more that way, and the intervals are wider.",
         )
     yield from assumed_sizes({name: size for prepared in members for name, size in prepared.feed.assumed.items()})
+
+
+def logs_table(logs: Mapping[str, str]) -> pd.DataFrame:
+    rows = [(name, without_home(log)) for name, log in logs.items()]
+    return pd.DataFrame([row for row in rows if row[1].strip()], columns=["source", "log"], dtype=TEXT)

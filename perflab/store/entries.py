@@ -1,16 +1,35 @@
-"""What a listing says of a result, and which results a listing is to have."""
+"""What a listing says of a result, with the few numbers that stand for it, and which results a listing has."""
 
+import itertools
 import json
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import NamedTuple
 
+import pandas as pd
+
+from perflab.core.frames import TEXT
+from perflab.core.kinds import kind_named
+from perflab.core.paths import whole_text
 from perflab.core.result import Result
-from perflab.core.text import whole_text
-from perflab.store.headlines import Headline, headlines_of
 
 SHORTEST_ID = 4
 _MOST_WORDS = 50
+MOST_HEADLINES = 12
+_TIME = "datetime64[us, UTC]"
+
+
+class Headline(NamedTuple):
+    """`unit` is `s` or `bytes`. `low` and `high` are the ends of a 95% interval, where there is one."""
+
+    label: str
+    unit: str
+    value: float
+    low: float | None = None
+    high: float | None = None
+    verdict: str = ""
 
 
 class Entry(NamedTuple):
@@ -92,3 +111,48 @@ def _as_id(word: str) -> str:
 def stamp_of(moment: datetime) -> str:
     """Of one length and in one zone, so that the order of the texts is that of the times."""
     return moment.astimezone(UTC).isoformat(timespec="microseconds")
+
+
+def headlines_of(result: Result) -> list[Headline]:
+    found = (each for each in _candidates(result) if math.isfinite(each.value) and each.value > 0)
+    return list(itertools.islice(found, MOST_HEADLINES))
+
+
+def _candidates(result: Result) -> Iterator[Headline]:
+    kind, frame = kind_named(result.kind), result.frame
+    yield from kind.load(kind.headlines)(result) if kind.headlines else ()
+    for label, column in kind.sums.items():
+        if column in frame:
+            yield Headline(label, "bytes" if column.endswith("bytes") else "s", finite(frame[column].sum()) or 0.0)
+
+
+def finite(value: object) -> float | None:
+    try:
+        number = float(value)  # type: ignore[arg-type]
+    except (TypeError, ValueError):
+        return None
+    return number if math.isfinite(number) else None
+
+
+def entries_frame(entries: Sequence[Entry]) -> pd.DataFrame:
+    kinds = {"id": TEXT, "name": TEXT, "kind": TEXT, "created": _TIME, "model": TEXT, "notes": TEXT}
+    rows = [(each.id, each.name, each.kind, each.created, each.model, each.notes) for each in entries]
+    return pd.DataFrame(rows, columns=list(kinds)).astype(kinds)
+
+
+def trend_frame(entries: Sequence[Entry]) -> pd.DataFrame:
+    """A row for each headline of each result. Times are in `value_s`, and sizes in `value_bytes`."""
+    rows = [(entry.id, entry.created, *each) for entry in entries for each in entry.headlines]
+    table = pd.DataFrame(rows, columns=["id", "created", *Headline._fields])
+    value, timed = table["value"].astype(float), table["unit"] == "s"
+    return (
+        table[["id", "created", "label"]]
+        .astype({"id": TEXT, "created": _TIME, "label": TEXT})
+        .assign(
+            value_s=value.where(timed),
+            low_s=table["low"].astype(float),
+            high_s=table["high"].astype(float),
+            value_bytes=value.where(~timed),
+            verdict=table["verdict"].astype(TEXT),
+        )
+    )

@@ -11,8 +11,8 @@ from typing import TypeVar
 from perflab.core import limits
 from perflab.core.errors import PerflabError, PerflabWarning, suggest
 from perflab.core.files import require_working_folder, working_folder
+from perflab.core.paths import whole_text
 from perflab.core.result import Result
-from perflab.core.text import whole_text
 from perflab.store.database import Database
 from perflab.store.entries import SHORTEST_ID, Entry, Query
 from perflab.store.packing import relabel

@@ -8,8 +8,8 @@ import pandas as pd
 
 from perflab.core.document import Document
 from perflab.core.errors import PerflabError, PerflabWarning
+from perflab.core.paths import whole_text
 from perflab.core.result import Result
-from perflab.core.text import whole_text
 from perflab.timeline.chrome_json import is_chrome_trace, parse
 from perflab.timeline.chrome_reader import read_events
 from perflab.timeline.perfetto_reader import parse_perfetto

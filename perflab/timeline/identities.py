@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from perflab.core.text import whole_text
+from perflab.core.paths import whole_text
 from perflab.timeline.chrome_json import Event
 from perflab.timeline.record import distinct
 

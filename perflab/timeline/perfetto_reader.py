@@ -1,5 +1,7 @@
 """Perfetto's track events, read as Chrome's."""
 
+import contextlib
+import io
 import itertools
 import zlib
 from collections import defaultdict
@@ -8,6 +10,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
+from google.protobuf import empty_pb2, proto
+from google.protobuf.message import DecodeError
 
 from perflab.core import limits
 from perflab.core.document import Document
@@ -16,7 +20,7 @@ from perflab.timeline.chrome_json import Event, Parsed, raw
 from perflab.timeline.own_format import HEADER, STEP
 from perflab.timeline.perfetto import BEGIN, END, INSTANT, VALUES, protos
 
-_PACKET = 0x0A
+_PACKET = b"\n"
 _BOOT_TIME, _FIRST_LOCAL_CLOCK = 6, 64
 
 
@@ -28,24 +32,15 @@ def is_perfetto_trace(document: Document) -> bool:
 
 
 def _packet_ends(data: bytes) -> Iterator[int]:
-    place = 0
-    while place < len(data) and data[place] == _PACKET:
-        length = 0
-        for shift, byte in enumerate(data[place + 1 : place + 6]):
-            length |= (byte & 0x7F) << 7 * shift
-            if byte < 0x80:
-                place += shift + 2 + length
-                break
-        else:
-            return
-        if place <= len(data):
-            yield place
+    """Up to the first that is cut off or damaged."""
+    stream = io.BytesIO(data)
+    with contextlib.suppress(DecodeError, ValueError, OverflowError):
+        while stream.read(1) == _PACKET and proto.parse_length_prefixed(empty_pb2.Empty, stream) is not None:
+            yield stream.tell()
 
 
 def parse_perfetto(document: Document) -> Parsed:
     """Track events only: what the kernel's tracers wrote is passed over."""
-    from google.protobuf.message import DecodeError
-
     trace, damage = protos().Trace(), "is cut off; what came before was read" if document.cut_short else ""
     try:
         trace.ParseFromString(document.data)

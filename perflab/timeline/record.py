@@ -10,7 +10,7 @@ import pandas as pd
 from pandas.api.types import union_categoricals
 
 from perflab.core.frames import TEXT
-from perflab.core.text import whole_text
+from perflab.core.paths import whole_text
 
 PHASES = ("data", "forward", "backward", "optimizer")
 NO_LINK = -1

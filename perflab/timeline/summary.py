@@ -1,11 +1,13 @@
 """From a trace to its result, and from that result to a summary sorted, split and scaled as asked."""
 
+from collections.abc import Iterator, Mapping
+
 import pandas as pd
 
+from perflab.core import units
 from perflab.core.errors import PerflabError, suggest
 from perflab.core.frames import TEXT
 from perflab.core.result import Result
-from perflab.timeline.findings import findings
 from perflab.timeline.nesting import covered
 from perflab.timeline.record import Trace, Usage
 from perflab.timeline.tables import base_tables
@@ -13,6 +15,9 @@ from perflab.timeline.views import LANE, VIEWS, Source
 
 _ALWAYS = ("names", "events", "threads")
 _UNITS = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
+_MUCH_LOADING = 0.25
+_MUCH_OVERHEAD = 1.2
+_FEWEST_STEPS = 2
 
 
 def summarise(trace: Trace) -> Result:
@@ -68,3 +73,30 @@ def _plain(table: pd.DataFrame) -> pd.DataFrame:
     coded = [name for name, kind in table.dtypes.items() if isinstance(kind, pd.CategoricalDtype)]
     texts = {name: table[name].cat.categories.array.take(table[name].cat.codes.to_numpy()) for name in coded}
     return table.assign(**texts).reset_index(drop=True)
+
+
+def findings(tables: Mapping[str, pd.DataFrame]) -> Iterator[str]:
+    if (steps := tables.get("steps")) is not None:
+        yield from _about_steps(steps)
+    if (talk := tables.get("communication")) is not None and talk["exposed_s"].sum() > talk["overlap_s"].sum():
+        hidden = units.percent(talk["overlap_s"].sum() / talk["communication_s"].sum())
+        yield f"Only {hidden} of the communication overlaps with compute."
+    events = tables["events"]
+    if len(raised := events.loc[events["detail"].str.startswith("raised "), ["name", "detail"]]):
+        name, detail = raised.iloc[-1]
+        more = f" {units.counted(len(raised), 'span')} in all ended with an exception." if len(raised) > 1 else ""
+        yield f"{name!r} {detail}.{more}"
+
+
+def _about_steps(steps: pd.DataFrame) -> Iterator[str]:
+    recorded, closed = (steps[steps["state"] == state] for state in ("recorded", "closed"))
+    # The first step pays for much that no later one does.
+    closed = closed[closed["step"] > 0]
+    typical = closed if len(closed) >= _FEWEST_STEPS else recorded
+    if len(typical) and (loading := (typical["data_s"] / typical["step_s"]).median()) > _MUCH_LOADING:
+        which = "A closed step" if typical is closed else "A step"
+        yield f"{which} waits for data {units.percent(loading)} of its time. Try more loader workers, or prefetching."
+    if min(len(recorded), len(closed)) >= _FEWEST_STEPS:
+        ratio = recorded["step_s"].median() / closed["step_s"].median()
+        if ratio > _MUCH_OVERHEAD:
+            yield f"Recorded steps took {ratio:.1f}x as long as closed ones, so short events look dearer than they are."

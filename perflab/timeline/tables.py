@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from perflab.core.frames import TEXT
-from perflab.core.text import whole_text
+from perflab.core.paths import whole_text
 from perflab.timeline.nesting import Forest, Ints, by_lane, nest
 from perflab.timeline.record import NO_LINK, PHASES, Step, Trace, coded
 

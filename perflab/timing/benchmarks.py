@@ -1,20 +1,28 @@
 """Callables and blocks of a cell, made into loops that can be timed."""
 
 import ast
+import contextlib
 import copy
+import functools
 import inspect
+import io
 import itertools
+import marshal
+import re
+import tokenize
 from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import dataclass
+from types import FunctionType, MethodType
 from typing import Any, Protocol
 
 from perflab.core.awaiting import settle
+from perflab.core.errors import PerflabError
 from perflab.core.settings import users_settings
 from perflab.core.snippet import Snippet, awaits
-from perflab.timing.blocks import Block
-from perflab.timing.copies import fresh_copy
 
 NO_VALUE = object()
 Loop = Callable[[Iterable[None]], Any]
+_MARKER = re.compile(r"#\s*-{3,}\s*(.*?)(?:\s+-{3,})?\s*")
 
 
 class Benchmark(Protocol):
@@ -42,6 +50,14 @@ class FunctionBenchmark:
         call = ast.parse("await function()" if awaited else "function()").body
         variables = {"function": fresh_copy(self._function)}
         return _define(_repeated(call), awaited, Snippet("", "<perflab>", {}, ""), variables)
+
+
+@dataclass(frozen=True)
+class Block:
+    """`source` starts with blank lines, so that its line numbers are the cell's. `name` may be empty."""
+
+    name: str
+    source: str
 
 
 class BlockBenchmark:
@@ -152,3 +168,58 @@ def _define(body: list[ast.stmt], awaited: bool, snippet: Snippet, variables: di
     made: dict[str, Loop] = {}
     exec(snippet.compile(ast.fix_missing_locations(tree)), variables, made)
     return made["<block>"]
+
+
+def split_blocks(source: str) -> tuple[list[Block], list[Block]]:
+    """The set-up blocks and the blocks to time. Code above the first marker is set-up too."""
+    lines = source.split("\n")
+    markers = _markers(source, lines)
+    if not markers:
+        return [], [Block("", source)]
+    starts = [0, *markers]
+    setup: list[Block] = []
+    timed: list[Block] = []
+    for start, end in zip(starts, [*markers, len(lines)], strict=True):
+        body = lines[start:end]
+        block = Block(markers.get(start, "setup"), "\n" * start + "\n".join(body))
+        if block.name.lower() == "setup":
+            setup.append(block)
+        elif not any(line.strip() and not line.lstrip().startswith("#") for line in body):
+            raise PerflabError(f"The block {block.name!r} has no code.")
+        elif any(block.name == other.name for other in timed):
+            raise PerflabError(f"Two blocks are called {block.name!r}. Give each its own name.")
+        else:
+            timed.append(block)
+    return setup, timed
+
+
+def _markers(source: str, lines: list[str]) -> dict[int, str]:
+    """Each marker's name by its line number. What looks like one inside a string is none."""
+    quoted: set[int] = set()
+    with contextlib.suppress(tokenize.TokenError, SyntaxError):
+        for token in tokenize.generate_tokens(io.StringIO(source).readline):
+            quoted.update(range(token.start[0] + 1, token.end[0] + 1))
+    found = {number: _MARKER.fullmatch(line) for number, line in enumerate(lines, 1) if number not in quoted}
+    return {number: match[1] for number, match in found.items() if match and match[1]}
+
+
+def fresh_copy(function: Any) -> Any:
+    """It shares the original's globals, closure and defaults. What can't be copied is returned as it is.
+
+    The place of a function's code in memory can make it several percent slower for as long as it lives. A race goes
+    through many copies, so that such luck shows as noise between rounds and not as a difference between rivals.
+    """
+    if type(function) is functools.partial:
+        return functools.partial(fresh_copy(function.func), *function.args, **function.keywords)
+    if isinstance(function, MethodType):
+        return MethodType(fresh_copy(function.__func__), function.__self__)
+    if not isinstance(function, FunctionType):
+        return function
+    try:
+        # `code.replace` would share the constants.
+        code = marshal.loads(marshal.dumps(function.__code__))
+    except ValueError:
+        return function
+    copy = FunctionType(code, function.__globals__, function.__name__, function.__defaults__, function.__closure__)
+    copy.__kwdefaults__ = function.__kwdefaults__
+    return copy

@@ -12,9 +12,9 @@ import numpy as np
 
 from perflab.timing.intervals import Estimate, mean_interval, median_interval, moderated_interval
 from perflab.timing.pooling import Percentile, Statistic, pooled_ratio
+from perflab.timing.series import warmup_length
 from perflab.timing.turns import CALL
 from perflab.timing.verdicts import FINAL_ALPHA, is_settled, reach
-from perflab.timing.warmup import warmup_length
 
 # By goal, what stands for a variant's calls. None is the median, round by round.
 # With a fixed number of requests under way, the mean time of one is that number over the throughput.

@@ -14,10 +14,9 @@ from perflab.core.errors import summarise
 from perflab.core.paths import short_path
 from perflab.core.settings import users_settings
 from perflab.timing.benchmarks import Benchmark, Loop, repeats
-from perflab.timing.caveats import Caveat, Caveats
+from perflab.timing.caveats import Caveat, Caveats, Values
 from perflab.timing.devices import Sync, synchroniser
 from perflab.timing.measurements import Failure, Measurements, Turn
-from perflab.timing.values import Values
 from perflab.timing.verdicts import Looks
 
 # Long enough that the timer is under 0.1% of a sample; short enough that most samples are never interrupted.

@@ -7,7 +7,7 @@ from typing import Any
 import ipywidgets as w
 import jinja2
 
-from perflab.render.templating import templates
+from perflab.render.html import templates
 
 
 @functools.cache

@@ -7,14 +7,14 @@ import pytest
 
 import perflab
 from perflab.commands.ops import measuring as experiment
-from perflab.core.module_paths import module_path
+from perflab.core.paths import module_path
 from perflab.engines import operators
 from perflab.engines.onnxruntime import OnnxRuntime
 from perflab.engines.onnxruntime.operators import OrtOperators
 from perflab.engines.operators import Profile, ProfiledTurns
 from perflab.engines.protocol import Settings
+from perflab.graph.census import modules
 from perflab.graph.costs import flops
-from perflab.graph.modules import modules
 from perflab.timeline.operator_calls import Call
 from tests.support.models import RELU, model, saved
 from tests.support.traces import column

@@ -5,8 +5,7 @@ from hypothesis import strategies as st
 from perflab import PerflabError
 from perflab.commands import NAMES, find_command
 from perflab.commands.shared.help import command_help
-from perflab.commands.syntax.parsing import parse
-from perflab.commands.syntax.words import split_words
+from perflab.commands.syntax.parsing import parse, split_words
 
 
 def parsed(line, **variables):

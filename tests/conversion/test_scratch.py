@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from perflab import PerflabError
-from perflab.conversion.scratch import scratch_folder
+from perflab.conversion.watching import scratch_folder
 
 USE = """
 import os, sys

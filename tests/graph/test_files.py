@@ -7,9 +7,8 @@ import pytest
 from perflab import PerflabError
 from perflab.graph.census import fingerprint
 from perflab.graph.example import example_transformer
-from perflab.graph.external_data import may_have_external_weights
-from perflab.graph.files import read_model
-from perflab.graph.writing import write_model
+from perflab.graph.files import may_have_external_weights, read_model
+from perflab.graph.transform import write_model
 from tests.support.models import model
 
 

@@ -9,9 +9,8 @@ from hypothesis import HealthCheck, given, settings
 from onnx.reference import ReferenceEvaluator
 
 from perflab.graph.census import graphs, subgraphs
-from perflab.graph.dataflow import Dataflow, Operation, decide_views
+from perflab.graph.dataflow import Dataflow, Operation, decide_views, live_bytes, plan_buffers
 from perflab.graph.example import example_transformer
-from perflab.graph.memory import live_bytes, plan_buffers
 from tests.graph.test_traps import trap
 from tests.support.errors import max_error
 from tests.support.graphs import rewritten, session

@@ -2,7 +2,7 @@ import pytest
 
 import perflab
 from perflab import PerflabError
-from perflab.profiling.definitions import definition
+from perflab.profiling.foreign import definition
 from tests.support.profiles import counted
 
 TWINS = """

@@ -8,8 +8,7 @@ import pytest
 
 import perflab
 from perflab import PerflabError, PerflabWarning, Result
-from perflab.store.entries import Query
-from perflab.store.frames import trend_frame
+from perflab.store.entries import Query, trend_frame
 from perflab.store.history import history
 
 NOON = datetime(2026, 1, 1, 12, tzinfo=UTC)

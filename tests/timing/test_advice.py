@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from perflab.timing.advice import busy_machine, race_findings, too_many_threads
+from perflab.timing.outcome import busy_machine, race_findings, too_many_threads
 from perflab.timing.tables import race_tables
 from tests.support import simulation
 from tests.support.simulation import race_code

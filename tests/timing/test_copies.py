@@ -2,7 +2,7 @@ import functools
 import sys
 
 import perflab
-from perflab.timing.copies import fresh_copy
+from perflab.timing.benchmarks import fresh_copy
 
 
 class Counter:

@@ -8,8 +8,8 @@ from statistics import fmean
 import pytest
 from scipy import stats
 
-from perflab.timing.deadline import DeadlineRace
 from perflab.timing.measurements import Measurements
+from perflab.timing.process_races import DeadlineRace
 from perflab.timing.screening import Screening
 from perflab.timing.tables import race_tables
 from perflab.timing.turns import Timing

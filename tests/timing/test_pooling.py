@@ -9,11 +9,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from perflab.timing.deadline import DeadlineRace
 from perflab.timing.measurements import STATISTICS, Measurements
 from perflab.timing.outcome import Outcome
 from perflab.timing.pooling import pooled_ratio
-from perflab.timing.process_races import sample_rounds
+from perflab.timing.process_races import DeadlineRace, sample_rounds
 from perflab.timing.screening import Screening
 from perflab.timing.turns import Timing
 from perflab.timing.verdicts import judge

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from perflab.timing.values import Values
+from perflab.timing.caveats import Values
 
 
 def value_findings(values):

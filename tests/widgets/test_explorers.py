@@ -10,7 +10,7 @@ import pytest
 
 import perflab
 from perflab.commands.profile.explorer import function_source
-from perflab.store.headlines import headlines_of
+from perflab.store.entries import headlines_of
 from tests.support.clicking import click, controls, error_in, fill, markup_of, text_of
 from tests.support.results import of_every_kind
 

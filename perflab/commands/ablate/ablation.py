@@ -14,10 +14,9 @@ from perflab.core.result import Result
 from perflab.runner.context import Context
 from perflab.runner.fixture import RacePlan, prepare_fixture
 from perflab.runner.results import race_result
-from perflab.timing.advice import against_the_clock
-from perflab.timing.deadline import DeadlineRace
 from perflab.timing.measurements import Failure, Measurements
-from perflab.timing.outcome import Outcome
+from perflab.timing.outcome import Outcome, against_the_clock
+from perflab.timing.process_races import DeadlineRace
 
 _TIMED_LOADS = 2
 _RACED = ("ratio", "ratio_low", "ratio_high", "verdict", "median_s", "max_error", "error_limit", "outputs", "workers")

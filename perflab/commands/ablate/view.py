@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from perflab.commands.shared.output_check import rows_in_words
 from perflab.commands.shared.race_view import race_context
-from perflab.commands.shared.ratios import TONES, ratio_columns, row_in_words
+from perflab.commands.shared.ratios import TONES, ratio_columns, row_in_words, rows_in_words
 from perflab.core import units
 from perflab.core.result import Result
 from perflab.render.view import Block, Column, Layout, Table, Tone

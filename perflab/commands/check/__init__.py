@@ -7,8 +7,7 @@ from perflab.commands.shared import options as shared
 from perflab.commands.shared.choosing import open_result
 from perflab.commands.shared.defining import command
 from perflab.commands.syntax import readers
-from perflab.commands.syntax.definition import Option
-from perflab.commands.syntax.unused import refuse_unused
+from perflab.commands.syntax.definition import Option, refuse_unused
 from perflab.core import checks, units
 from perflab.core.errors import PerflabError
 from perflab.core.files import as_path, can_be_path

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from perflab.commands.diff.view import MOST_ROWS, changes_in_words, margin_in_words, times_table
-from perflab.commands.shared.output_check import is_unchecked, rows_in_words
+from perflab.commands.shared.ratios import is_unchecked, rows_in_words
 from perflab.core import units
 from perflab.core.result import Result
 from perflab.render.frame_tables import frame_table

@@ -16,11 +16,9 @@ from perflab.core.pandas_options import usual_pandas_options
 from perflab.core.progress import Progress
 from perflab.core.result import Result
 from perflab.core.snippet import Snippet, require_callable
-from perflab.timing.advice import too_many_threads
-from perflab.timing.benchmarks import Benchmark, FunctionBenchmark, from_blocks
-from perflab.timing.blocks import split_blocks
+from perflab.timing.benchmarks import Benchmark, FunctionBenchmark, from_blocks, split_blocks
 from perflab.timing.devices import Sync
-from perflab.timing.outcome import Outcome
+from perflab.timing.outcome import Outcome, too_many_threads
 from perflab.timing.rounds import CodeRace
 from perflab.timing.verdicts import checked_margin
 

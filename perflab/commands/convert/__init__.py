@@ -8,8 +8,7 @@ from perflab.commands.profile import Profiler
 from perflab.commands.shared import options as shared
 from perflab.commands.shared.defining import childs_result, command, keep
 from perflab.commands.syntax import readers
-from perflab.commands.syntax.definition import Option
-from perflab.commands.syntax.unused import refuse_unused
+from perflab.commands.syntax.definition import Option, refuse_unused
 from perflab.core import checks
 from perflab.core.errors import PerflabError
 from perflab.core.kinds import Diff, Kind, Meta

@@ -2,18 +2,19 @@
 
 import functools
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import pandas as pd
 
 from perflab.accuracy.comparison import Comparison, worst_of
-from perflab.commands.convert.bounds import AGREES, CONVERTED_FAILS, DIFFERS, NOT_TRIED, SOURCE_FAILS, Bounds
 from perflab.commands.convert.check_sizes import Edge, edges, read_guards, second_size
 from perflab.commands.convert.free_axes import FreeAxes
 from perflab.conversion.chain import Chain
 from perflab.conversion.protocol import Arrays
 from perflab.core.errors import PerflabError
+from perflab.core.frames import TEXT
 from perflab.engines.protocol import InputSpec, Settings
 from perflab.engines.registry import all_engines, find_engine, own_engine
 from perflab.engines.server import WorkerServer
@@ -27,6 +28,15 @@ from perflab.runner.context import Context
 from perflab.workers.worker import WorkerError
 from perflab.workloads.inputs.feed import Feed
 from perflab.workloads.inputs.shapes import show_shapes
+
+AGREES, DIFFERS, NOT_TRIED = "agrees", "differs", "not tried"
+SOURCE_FAILS, CONVERTED_FAILS = "source fails", "converted fails"
+_OUTSIDE = {
+    DIFFERS: "At {at} it gives another answer than the source, with no error.",
+    CONVERTED_FAILS: "At {at} it raises an error, though the source runs.",
+    SOURCE_FAILS: "The source doesn't run at {at} either.",
+    NOT_TRIED: "It may be wrong at {at}, which was not checked: {why}.",
+}
 
 
 @dataclass
@@ -163,3 +173,50 @@ def _refusal(case: Case, found: Comparison) -> str:
         f"at {show_shapes(case.values)} the outputs differ from the source's: {found.mismatch}. Nothing was written. "
         f"To keep it all the same, {remedy}."
     )
+
+
+@dataclass
+class Bounds:
+    """`unread` has the exporter's conditions that perflab can't evaluate."""
+
+    checked: bool
+    unread: Sequence[str] = ()
+    outcomes: list[tuple[Edge, str]] = field(default_factory=list)
+
+    @property
+    def table(self) -> pd.DataFrame:
+        rows = [(edge.bound, edge.at, outcome) for edge, outcome in self.outcomes]
+        return pd.DataFrame(rows, columns=["bound", "at", "outcome"], dtype=TEXT)
+
+    def record(self, edge: Edge, outcome: str, mismatch: str = "") -> None:
+        """A different answer with no error ends the conversion. `mismatch` says how it differs."""
+        self.outcomes.append((edge, outcome))
+        if outcome == DIFFERS and not edge.of_mask:
+            raise PerflabError(
+                f"the converted model holds only where {edge.bound}, since the tracer kept one side of a branch on "
+                f"that size. With {edge.at}, {mismatch} Or leave that axis out of --dynamic, or write the model "
+                "without the branch."
+            )
+
+    def findings(self) -> list[str]:
+        why = "that would take too much time or memory" if self.checked else "the check is off"
+        findings, said = [], set()
+        for outcome, text in _OUTSIDE.items():
+            edges = [edge for edge, each in self.outcomes if each == outcome]
+            edges = [edge for edge in edges if (edge.of_mask if outcome == DIFFERS else not edge.optional)]
+            tightest: dict[str, Edge] = {}
+            for edge in edges:
+                if edge.side not in said:
+                    tightest.setdefault(edge.side, edge)
+            said |= set(tightest)
+            if tightest:
+                bounds, at = (
+                    dict.fromkeys(getattr(edge, key) for edge in tightest.values()) for key in ("bound", "at")
+                )
+                outside = text.format(at=" or ".join(at), why=why)
+                findings.append(f"The converted model holds only where {' and '.join(bounds)}. {outside}")
+        if self.unread:
+            findings.append(
+                f"The converted model may hold only where {' and '.join(self.unread)}. That was not checked."
+            )
+        return findings

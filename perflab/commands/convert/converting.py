@@ -34,7 +34,7 @@ from perflab.models.written import written_meta
 from perflab.runner.checking.reference import Terms
 from perflab.runner.checking.summary import check_meta, check_options
 from perflab.runner.context import Context
-from perflab.runner.logs import logs_table
+from perflab.runner.results import logs_table
 
 CHECK = "check"
 

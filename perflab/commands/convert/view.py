@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from perflab.commands.shared.output_check import meta_in_words
+from perflab.commands.shared.ratios import meta_in_words
 from perflab.core import units
 from perflab.core.result import Result
 from perflab.render.frame_tables import share_cell

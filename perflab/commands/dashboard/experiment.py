@@ -7,17 +7,15 @@ from typing import Any
 import ipywidgets as w
 import pandas as pd
 
-from perflab.commands.dashboard.drafts import Draft, read_fields, run_arguments
-from perflab.commands.dashboard.model_picker import ModelPicker
-from perflab.commands.dashboard.pass_survey import survey
-from perflab.commands.dashboard.restoring import form_of, repeats
+from perflab.commands.dashboard.drafts import Draft, form_of, read_fields, repeats, run_arguments
+from perflab.commands.dashboard.model_picker import ModelPicker, survey
 from perflab.commands.dashboard.variant_grid import VariantGrid
 from perflab.commands.run import run
 from perflab.commands.syntax.definition import definition_of
 from perflab.commands.syntax.spelling import spell
 from perflab.core.errors import PerflabError, summarise
-from perflab.core.notebook import in_kernel
 from perflab.core.result import Result, carried_by
+from perflab.core.snippet import in_kernel
 from perflab.engines.registry import find_engine, own_engine
 from perflab.models.written import model_of
 from perflab.render.html import view_as_html

@@ -15,8 +15,7 @@ from perflab.core.paths import without_home
 from perflab.core.result import Result
 from perflab.render.view import View
 from perflab.reports.export import export as write
-from perflab.store.entries import Entry
-from perflab.store.frames import entries_frame
+from perflab.store.entries import Entry, entries_frame
 from perflab.store.history import history
 from perflab.widgets.charts import fill
 from perflab.widgets.controls import (

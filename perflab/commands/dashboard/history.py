@@ -14,8 +14,7 @@ from perflab.core.errors import PerflabError
 from perflab.core.result import Result
 from perflab.render.view import View
 from perflab.render.views import view_of
-from perflab.store.entries import Entry, Query
-from perflab.store.frames import entries_frame, trend_frame
+from perflab.store.entries import Entry, Query, entries_frame, trend_frame
 from perflab.store.history import history
 from perflab.widgets.charts import fill
 from perflab.widgets.controls import (

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from perflab.core import units
-from perflab.core.text import clipped
+from perflab.core.paths import clipped
 from perflab.render.view import Column, Table
 from perflab.store.entries import Entry
 

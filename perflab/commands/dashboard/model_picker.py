@@ -5,23 +5,39 @@ import itertools
 import os
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import ipywidgets as w
+import pandas as pd
 
-from perflab.commands.dashboard.pass_survey import Survey
+from perflab.commands.passes.listing import list_passes
 from perflab.commands.syntax.definition import Variables
-from perflab.core.notebook import current_shell
 from perflab.core.result import Result
+from perflab.core.snippet import current_shell
 from perflab.engines.protocol import Engine
 from perflab.engines.registry import all_engines
+from perflab.models.variants import resolve_variants
+from perflab.runner.context import open_context
 from perflab.widgets.controls import button, markup, menu, offer, row, say, styled, text_box, watched, words
 from perflab.widgets.rows import Act
+from perflab.workloads.inputs.shapes import show_shape
 
 _DEEPEST = 3
 _MOST_LOOKED_AT = 5_000
 _MOST_OFFERED = 100
 _PASSED_OVER = ("node_modules", "site-packages", "__pycache__")
+_TIMEOUT_S = 600.0
+_MOST_INPUTS = 6
+
+
+@dataclass(frozen=True)
+class Survey:
+    """`passes` is the frame of `passes`. `inputs` says what the model takes."""
+
+    passes: pd.DataFrame
+    inputs: str
 
 
 class ModelPicker:
@@ -134,3 +150,13 @@ def _walk() -> Iterator[Path]:
                 yield folder / name
                 if is_folder and len(folder.parts) < _DEEPEST:
                     folders.append(folder / name)
+
+
+def survey(values: Mapping[str, Any]) -> Survey:
+    """`values` has the model and perhaps an engine, a level, inputs and shapes."""
+    (variant,) = resolve_variants({key: values.get(key) for key in ("model", "engine", "level")}, {"the model": {}})
+    with open_context("passes", _TIMEOUT_S) as context:
+        frame = list_passes(variant, values.get("inputs"), values.get("shapes"), context).frame
+        specs = context.cache.inputs(variant)
+    shown = [f"{spec.name} ({show_shape(spec.shape)})" for spec in specs[:_MOST_INPUTS]]
+    return Survey(frame.astype({"rewrites": float}), ", ".join(shown) + ", …" * (len(specs) > _MOST_INPUTS))

@@ -9,7 +9,7 @@ import pandas as pd
 from perflab.core.errors import PerflabError
 from perflab.core.frames import TEXT
 from perflab.core.result import Result
-from perflab.store.headlines import Headline
+from perflab.store.entries import Headline
 from perflab.timeline.operator_calls import NodeTotal
 
 TOP_LEVEL = "<top level>"

@@ -81,7 +81,7 @@ def optimize(
     dimensions; if they differ, the error names the guilty pass and nothing is written.
     """
     from perflab.commands.optimize.optimizing import OptimizePlan, optimize_model
-    from perflab.graph.passes.choice import choose_pipeline, pass_names
+    from perflab.graph.passes.catalogue import choose_pipeline, pass_names
     from perflab.models.variants import resolve_variants
     from perflab.runner.checking.reference import Terms
     from perflab.runner.context import open_context

@@ -11,7 +11,7 @@ import pandas as pd
 from perflab.core.garbage import without_collections
 from perflab.profiling.places import OWN_CODE
 from perflab.profiling.profile import label, place, rows
-from perflab.render.pages import page
+from perflab.render.html import page
 from perflab.render.view import Box, Flame, Interactive
 
 USUAL_BYTES = 120_000

@@ -2,8 +2,7 @@
 
 from matplotlib.figure import Figure
 
-from perflab.commands.profile.diff_view import unit_of
-from perflab.commands.profile.view import HOT_SPOTS
+from perflab.commands.profile.view import HOT_SPOTS, unit_of
 from perflab.core.errors import PerflabError
 from perflab.core.result import Result
 from perflab.profiling.profile import label

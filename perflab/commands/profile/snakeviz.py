@@ -14,7 +14,7 @@ from jinja2.utils import htmlsafe_json_dumps
 from perflab.core.errors import PerflabError
 from perflab.profiling.formats.pstats import Stats, stats_of
 from perflab.profiling.profile import Profile
-from perflab.render.templating import templates
+from perflab.render.html import templates
 
 _MOST_FUNCTIONS = 600
 _LONGEST_NAME = 150

@@ -5,7 +5,7 @@ from typing import Any
 import pandas as pd
 
 from perflab.core import units
-from perflab.core.text import clipped
+from perflab.core.paths import clipped
 from perflab.profiling.profile import Profile
 from perflab.render.frame_tables import share_cell
 from perflab.render.view import Cell, Column, Table

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Callable
 
-from perflab.commands.shared.output_check import rows_in_words
 from perflab.commands.shared.race_view import changes_block, column, race_columns, race_layout
+from perflab.commands.shared.ratios import rows_in_words
 from perflab.core import units
 from perflab.core.result import Result
 from perflab.render.view import Column, Layout

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from perflab.core.errors import PerflabError
 from perflab.core.files import as_path, can_be_path
+from perflab.core.paths import whole_text
 from perflab.core.result import Result
-from perflab.core.text import whole_text
 
 
 def each_choice(given: object) -> Iterator[Result | str]:

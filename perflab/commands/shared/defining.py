@@ -16,10 +16,9 @@ from perflab.core.findings import Weight, as_findings
 from perflab.core.interrupts import InterruptGuard, defers_interrupts
 from perflab.core.kinds import Kind
 from perflab.core.pandas_options import usual_pandas_options
-from perflab.core.paths import without_home
+from perflab.core.paths import whole_text, without_home
 from perflab.core.result import Result, carried_by
 from perflab.core.settings import own_settings
-from perflab.core.text import whole_text
 
 P = ParamSpec("P")
 T = TypeVar("T")

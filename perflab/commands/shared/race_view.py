@@ -10,7 +10,7 @@ from perflab.core import units
 from perflab.core.environment import engine_in_words
 from perflab.core.result import Result
 from perflab.render.view import Block, Cell, Column, Layout, Listing, Table
-from perflab.store.headlines import MOST_HEADLINES, Headline, finite
+from perflab.store.entries import MOST_HEADLINES, Headline, finite
 
 # A percentile is shown only where about one sample lies beyond it.
 _TAILS = {"p90": 10, "p95": 20, "p99": 100}

@@ -7,8 +7,8 @@ import pandas as pd
 
 from perflab.binary.rollup import AMOUNTS, BASE_AMOUNTS, REST, finished, ranked
 from perflab.core import units
+from perflab.core.paths import clipped
 from perflab.core.result import Result
-from perflab.core.text import clipped
 
 _LONGEST_NAME = 80
 

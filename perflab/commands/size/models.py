@@ -17,7 +17,7 @@ from perflab.binary.paddle import paddle_model
 from perflab.binary.ranges import claim
 from perflab.binary.weights import Model, Weight
 from perflab.core.errors import PerflabError
-from perflab.core.module_paths import module_path
+from perflab.core.paths import module_path
 from perflab.core.progress import Progress
 from perflab.core.result import Result
 from perflab.graph.files import as_file, read_model
@@ -84,8 +84,7 @@ def _onnx_model(path: Path) -> Model:
 
 def _tensors(model: "onnx.ModelProto") -> Iterator[tuple[str, "onnx.TensorProto", str]]:
     """Each with its name, and its module: that of the first node that reads it, or else what its name says."""
-    from perflab.graph.census import graphs
-    from perflab.graph.modules import modules_by_name
+    from perflab.graph.census import graphs, modules_by_name
 
     try:
         bodies, known = list(graphs(model.graph)), modules_by_name(model.graph)

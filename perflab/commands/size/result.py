@@ -1,5 +1,6 @@
 """From a path to the result of `size`."""
 
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -7,19 +8,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from perflab.binary.elf import LTO
 from perflab.binary.isolation import IsolatedProcess
 from perflab.binary.levels import LEFTOVER, Inventory
+from perflab.binary.links import ARROW, Graph, dropped_table, graph_tables, paths_to
 from perflab.binary.pieces import joined, labelled
 from perflab.binary.reading import Reading
 from perflab.binary.rollup import amounts_of, breakdown, tree
-from perflab.binary.savings import savings
+from perflab.binary.savings import savings, training_only
 from perflab.binary.subject import Subject, read_subject
-from perflab.binary.training import training_only
 from perflab.binary.weights import ModelReader
-from perflab.commands.size.caveats import base_caveats, caveats
 from perflab.commands.size.diff import change_findings
-from perflab.commands.size.graph_tables import graph_report
 from perflab.commands.size.question import DEFAULT, Question
+from perflab.core import units
 from perflab.core.errors import PerflabError
 from perflab.core.progress import Progress
 from perflab.core.result import Result
@@ -27,6 +28,15 @@ from perflab.core.result import Result
 _ROWS_KEPT = 1000
 _WORTH_A_FINDING = 0.0001
 _SIDE_TABLES = {"file": "files", "arch": "archs", "member": "members", "dtype": "dtypes", "module": "modules"}
+_MOST_NAMED = 5
+_MOST_NOTES = 5
+_MUCH_BYTES = 1_000_000
+_NEEDS = {
+    "member": "a static archive",
+    "arch": "a fat Mach-O file",
+    "unit": "DWARF in an ELF file. Build with -g, or give --debug",
+    **dict.fromkeys(("weight", "dtype", "module"), "a model"),
+}
 
 
 def size_result(path: object, question: Question, base: object = None, models: ModelReader | None = None) -> Result:
@@ -114,3 +124,125 @@ def _meta(inventory: Inventory, subject: Subject, question: Question) -> dict[st
         "code_bytes": int(inventory.file_bytes[code].sum()),
         "covered_code_bytes": int(inventory.file_bytes[code & inventory.symbols].sum()),
     }
+
+
+def graph_report(
+    graph: Graph | None, why: str | None, cuts: Sequence[str]
+) -> tuple[dict[str, pd.DataFrame], list[str]]:
+    if graph is None:
+        if why or cuts:
+            raise PerflabError(
+                "--why and --cut need a graph. Give a shared library or a program, or add --graph with the file that "
+                "`cmake --graphviz` wrote."
+            )
+        return {}, []
+    tables, findings = graph_tables(graph), []
+    if why:
+        goal = graph.find(why)
+        paths, more = paths_to(graph, goal)
+        rows = [(ARROW.join(path), len(path) - 1) for path in paths]
+        tables["paths"] = pd.DataFrame(rows, columns=["path", "links"])
+        findings.append(_why(graph, goal, paths, more))
+    if cuts:
+        links = [graph.find_link(text) for text in cuts]
+        tables["dropped"] = dropped_table(graph, links)
+        findings.append(_cut(graph, links, tables["dropped"]))
+    return tables, findings
+
+
+def some(names: Sequence[str]) -> str:
+    return ", ".join(names[:_MOST_NAMED]) + f" and {len(names) - _MOST_NAMED:,} more" * (len(names) > _MOST_NAMED)
+
+
+def _why(graph: Graph, goal: str, paths: list[list[str]], more: bool) -> str:
+    if not paths:
+        return f"Nothing leads to {goal} from {some(graph.roots)}."
+    if len(paths[0]) == 1:
+        return f"{goal} is where the graph starts: nothing pulls it in."
+    if len(paths) == 1 and not more:
+        return f"One path leads to {goal}: {ARROW.join(paths[0])}."
+    return f"{'At least ' * more}{len(paths)} paths lead to {goal}. The shortest is {ARROW.join(paths[0])}."
+
+
+def _cut(graph: Graph, links: list[tuple[str, str]], dropped: pd.DataFrame) -> str:
+    start = f"Cutting {' and '.join(ARROW.join(link) for link in links)}"
+    if dropped.empty:
+        source, target = links[0]
+        other = graph.reach(without=links).get(target)
+        reason = f"{other} pulls in {target} too" if other else f"{source} is not what brings in {target}"
+        return f"{start} drops nothing: {reason}."
+    unknown = int(dropped["file_bytes"].isna().sum())
+    weight = units.size(dropped["file_bytes"].sum()) + f", not counting {unknown:,} with no file" * bool(unknown)
+    sentence = f"{start} drops {units.counted(len(dropped), 'target')} ({some(list(dropped['target']))}): {weight}."
+    if dropped["type"].isin(["static", "objects"]).any():
+        sentence += " As a saving that is an estimate, since a linker takes only a part of a static library."
+    return sentence
+
+
+def caveats(inventory: Inventory, subject: Subject, question: Question, meta: Mapping[str, Any]) -> Iterator[str]:
+    reading = subject.reading
+    yield from _notes(reading)
+    sections = inventory.labels("section")
+    if LTO in sections.texts(np.unique(sections.codes)):
+        yield "It was built with -flto, and holds the compiler's own form of the code. Measure what is linked from it."
+    if reading.stripped and meta["code_bytes"]:
+        share = units.percent(meta["covered_code_bytes"] / meta["code_bytes"])
+        if meta["file_count"] > 1:
+            count = units.counted(len(reading.stripped), "file is", "files are")
+            yield f"{count} stripped. Over all the files, symbols cover {share} of the code."
+        else:
+            more = "a debug file with --debug, or " * ("ELF" in reading.formats) + "an unstripped build"
+            yield f"It is stripped: its symbols cover {share} of its code. For the rest, give {more}."
+    elif reading.stripped:
+        yield "It is stripped, and has no sections of code to go by. `--by segment` shows what is loaded."
+    elif meta["code_bytes"] - meta["covered_code_bytes"] > max(_MUCH_BYTES, meta["code_bytes"] / 5):
+        yield f"Symbols cover {units.percent(meta['covered_code_bytes'] / meta['code_bytes'])} of the code."
+    gaps = int(
+        inventory.file_bytes[(inventory.labels("segment").codes > 0) & (inventory.labels("section").codes == 0)].sum()
+    )
+    if meta["code_bytes"] and gaps > max(_MUCH_BYTES, meta["file_bytes"] / 50):
+        yield f"{units.size(gaps)} is in no section: padding, or old tables that a tool such as patchelf left behind."
+    if {"symbol", "namespace", "template", "group"} & set(question.by):
+        if "Mach-O" in reading.formats:
+            yield "Mach-O symbols have no sizes. Each is an estimate: the distance to the next."
+        if "PE" in reading.formats:
+            yield "A PE file has no symbols with sizes, so its bytes are unattributed."
+    for level in question.by:
+        if level in _NEEDS and not inventory.labels(level).codes.any():
+            yield f"There is nothing to break down by {level}: that takes {_NEEDS[level]}."
+    if question.groups:
+        labels = inventory.labels("group")
+        if unused := [name for name in question.groups if name not in labels.texts(np.unique(labels.codes))]:
+            yield f"No name falls in {some(unused)}. A name goes to the first group whose pattern is found in it."
+    if graph := subject.graph:
+        unsized = [name for name in graph.reach() if graph.targets[name].file_bytes is None]
+        if missing := [name for name in unsized if graph.targets[name].type == "not found"]:
+            yield f"Not found on this machine, and so not in the weight of what it needs: {some(missing)}."
+        if unbuilt := [name for name in unsized if graph.targets[name].type not in ("outside", "not found")]:
+            yield f"No built file was found for {some(unbuilt)}. Build first, and keep the graph in the build's folder."
+
+
+def base_caveats(new: Subject, old: Subject, question: Question) -> Iterator[str]:
+    yield from (f"In the base: {note}" for note in _notes(old.reading))
+    if bool(new.reading.stripped) != bool(old.reading.stripped):
+        yield "Only one side is stripped, so a symbol can seem added or removed when only its name is."
+    if "unit" in question.by and not _units(new) & _units(old):
+        yield "The two share no compile unit's path. Build both from one folder, or with -ffile-prefix-map."
+    if new.graph and old.graph and not question.graph:
+        sides = (new.graph.targets, old.graph.targets)
+        now, before = ({name for name, each in side.items() if each.type != "input"} for side in sides)
+        if now - before:
+            yield f"It now pulls in {some(sorted(now - before))}."
+        if before - now:
+            yield f"It no longer pulls in {some(sorted(before - now))}."
+
+
+def _units(subject: Subject) -> set[str]:
+    return set(filter(None, subject.pieces["unit"].unique().to_pylist()))
+
+
+def _notes(reading: Reading) -> Iterator[str]:
+    notes = list(dict.fromkeys(reading.notes))
+    yield from notes[:_MOST_NOTES]
+    if notes[_MOST_NOTES:]:
+        yield f"The like holds for {units.counted(len(notes) - _MOST_NOTES, 'more file')}."

@@ -8,7 +8,7 @@ import pandas as pd
 from perflab.binary.rollup import REST
 from perflab.core import units
 from perflab.core.result import Result
-from perflab.render.pages import page
+from perflab.render.html import page
 from perflab.render.view import Box, Flame, Interactive
 
 _HEIGHT = 480

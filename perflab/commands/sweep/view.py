@@ -4,9 +4,8 @@ import math
 
 import pandas as pd
 
-from perflab.commands.shared.output_check import rows_in_words
 from perflab.commands.shared.race_view import engines_of
-from perflab.commands.shared.ratios import ratio_columns
+from perflab.commands.shared.ratios import ratio_columns, rows_in_words
 from perflab.core import units
 from perflab.core.result import Result
 from perflab.render.frame_tables import frame_table

@@ -7,6 +7,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from perflab.core.errors import PerflabError
 from perflab.core.kinds import Kind
 
 Variables = Mapping[str, Any]
@@ -88,3 +89,28 @@ in_program: ContextVar[bool] = ContextVar("perflab_program", default=False)
 def definition_of(function: Callable[..., Any]) -> Command:
     found: Command = vars(function)["perflab_command"]
     return found
+
+
+def is_default(option: Option, value: Any) -> bool:
+    if option.form == "switch":
+        return bool(value) == bool(option.default)
+    if isinstance(value, list | tuple) and option.gather == "list":
+        return not value and option.default is not None
+    return is_unset(value) or (isinstance(value, str | int | float) and value == option.default)
+
+
+def is_unset(value: Any) -> bool:
+    return value is None or (isinstance(value, Mapping) and not value)
+
+
+def refuse_unused(when: str, *names: str) -> None:
+    """Raise if the running command was given any of these parameters. `when` is the likes of "with --no-check".
+
+    A value that equals the default counts as not given, so that a caller may pass its own defaults on.
+    """
+    call = current_call.get()
+    assert call is not None
+    options = {option.name: option for option in call.command.options}
+    for option in (options[name] for name in names):
+        if option.name in call.values and not is_default(option, call.values[option.name]):
+            raise PerflabError(f"{option.flag or option.metavar} has no effect {when}. Leave it out.")

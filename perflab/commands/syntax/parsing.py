@@ -1,12 +1,31 @@
 """From the words of a command line to a command's arguments."""
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from perflab.commands.syntax.definition import Command, Option, Variables
-from perflab.commands.syntax.words import Word, split_words
 from perflab.core.errors import PerflabError, suggest
+
+# A backslash is an ordinary character, so that Windows paths need no doubling. A quote opens only at the
+# start of a word or after =, so that an apostrophe in a name needs no escape.
+_PIECE = re.compile(r"""(?<![^\s=])(?:"([^"]*)"|'([^']*)'|(["']))|(\S)""")
+
+
+class Word(NamedTuple):
+    """`rest` is the line from this word on, exactly as it was typed. `closed` is false if a quote is left open."""
+
+    text: str
+    rest: str
+    closed: bool = True
+
+    @property
+    def value(self) -> str:
+        """The text, for a word that is not code."""
+        if not self.closed:
+            raise PerflabError(f"A quote is not closed in: {self.rest}")
+        return self.text
 
 
 @dataclass
@@ -125,3 +144,15 @@ def _add_row(
     if name in rows:
         raise PerflabError(f"Two variants are called {name!r}. Add --name NAME inside one of them.")
     rows[name] = row
+
+
+def split_words(line: str) -> Iterator[Word]:
+    """Words are made as they are asked for, so code at the end of a line need not split well."""
+    position = 0
+    while (position := len(line) - len(line[position:].lstrip())) < len(line):
+        start, text, closed = position, "", True
+        while piece := _PIECE.match(line, position):
+            closed = closed and not piece[3]
+            text += piece[piece.lastindex or 0]
+            position = piece.end()
+        yield Word(text, line[start:], closed)

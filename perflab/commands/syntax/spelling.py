@@ -1,17 +1,19 @@
 """From a command's arguments to the line that repeats it: the reverse of parsing."""
 
+import ast
 import itertools
+import linecache
 import os
 import re
 import shlex
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from types import CodeType
 from typing import Any
 
 from perflab.commands.syntax import readers
-from perflab.commands.syntax.calls import as_call, is_literal, variable_of
-from perflab.commands.syntax.definition import Command, Option, Variables
+from perflab.commands.syntax.definition import Command, Option, Variables, is_default, is_unset
 from perflab.commands.syntax.parsing import inner_options
 from perflab.core.paths import without_home
 from perflab.core.result import Result
@@ -20,6 +22,7 @@ from perflab.core.snippet import Snippet
 _BARE = re.compile(r"(?!--|-h$)[\w@%+=:,./~-]+")
 _DATA = ("inputs", "samples")
 _BOUND_TO_AN_ENGINE = ("on", "off", "level", "options")
+_MOST_ITEMS = 200
 
 
 class _NoWordsError(Exception):
@@ -83,9 +86,9 @@ class _Speller:
         inner = {option.name: option for option in inner_options(self.command.options, outer)}
         words: list[str] = []
         for key, value in row.items():
-            if key not in inner or key == "name" or (_is_unset(value) and not _is_unset(given.get(key))):
+            if key not in inner or key == "name" or (is_unset(value) and not is_unset(given.get(key))):
                 raise _NoWordsError
-            words += [] if _is_unset(value) else self.words(inner[key], value, "'")
+            words += [] if is_unset(value) else self.words(inner[key], value, "'")
         if str(name) != (" ".join(words).removeprefix("--").replace(" --", ", ") or "again"):
             words += self.words(inner["name"], str(name), "'")
         return [outer.flag, _quoted(" ".join(words), '"', always=True)]
@@ -144,16 +147,8 @@ def _with_plain_baseline(given: dict[str, Any], key: str) -> dict[str, Any]:
     if inherited and first.keys() & {"engine", "on", "off"}:
         raise _NoWordsError
     undone = {name: given.get(name, [] if name in ("on", "off") else None) for name in first}
-    lifted = {name: value for name, value in (given | first).items() if not _is_unset(value)}
+    lifted = {name: value for name, value in (given | first).items() if not is_unset(value)}
     return lifted | {key: {name: {**undone, **row} for name, row in others}}
-
-
-def is_default(option: Option, value: Any) -> bool:
-    if option.form == "switch":
-        return bool(value) == bool(option.default)
-    if isinstance(value, list | tuple) and option.gather == "list":
-        return not value and option.default is not None
-    return _is_unset(value) or (isinstance(value, str | int | float) and value == option.default)
 
 
 def _is_shown(value: Any, role: str) -> bool:
@@ -161,10 +156,6 @@ def _is_shown(value: Any, role: str) -> bool:
     if role in _DATA and not isinstance(value, str):
         return False
     return is_literal(value) and (not isinstance(value, dict) or all(_is_shown(value[key], str(key)) for key in value))
-
-
-def _is_unset(value: Any) -> bool:
-    return value is None or (isinstance(value, Mapping) and not value)
 
 
 def _word_for(option: Option, result: Result) -> str | None:
@@ -210,3 +201,47 @@ def _python(value: Any, role: str, variables: Variables) -> str:
         items = ", ".join(_python(each, role, variables) for each in value)
         return f"[{items}]" if isinstance(value, list) else f"({items},)"
     return re.sub(r"\W|^\d", "_", role).upper()
+
+
+def variable_of(value: object, variables: Mapping[str, Any]) -> str | None:
+    """IPython's own variables, such as `_` and `_7`, will not hold it for long."""
+    return next((name for name, held in list(variables.items()) if held is value and not name.startswith("_")), None)
+
+
+def is_literal(value: object) -> bool:
+    """Whether its `repr` is short, and is Python for it."""
+    pending, count = [value], 0
+    while pending and count <= _MOST_ITEMS:
+        item, count = pending.pop(), count + 1
+        if type(item) in (list, tuple, dict):
+            pending += [*item, *item.values()] if isinstance(item, dict) else item  # type: ignore[arg-type]
+        elif item is not None and type(item) not in (str, int, float, bool):
+            return False
+    return not pending
+
+
+def as_call(function: Any, variables: Mapping[str, Any]) -> str:
+    """A statement that does what calling `function` does."""
+    name = variable_of(function, variables) or getattr(function, "__name__", "")
+    if name == "<lambda>" and (body := _body(function.__code__)):
+        return body
+    return f"{name if name.isidentifier() else 'FUNCTION'}()"
+
+
+def _body(code: CodeType) -> str | None:
+    """Of the lambdas that start on its line, it is the one whose body holds most of its instructions."""
+    try:
+        tree = ast.parse("".join(linecache.getlines(code.co_filename)))
+    except (SyntaxError, ValueError):
+        return None
+    places = [(line, column) for line, _, column, end in code.co_positions() if line and column is not None and end]
+
+    def held(body: ast.expr) -> int:
+        start, end = (body.lineno, body.col_offset), (body.end_lineno or 0, body.end_col_offset or 0)
+        return sum(start <= place < end for place in places)
+
+    bodies = [
+        each.body for each in ast.walk(tree) if isinstance(each, ast.Lambda) and each.lineno == code.co_firstlineno
+    ]
+    best = max(reversed(bodies), key=held, default=None)
+    return ast.unparse(best) if best and held(best) else None

@@ -13,9 +13,9 @@ from PIL import Image as Bitmap
 from perflab.commands.trace.boxes import Drawing, drawing
 from perflab.core import units
 from perflab.core.errors import PerflabError
+from perflab.core.paths import clipped
 from perflab.core.result import Result
-from perflab.core.text import clipped
-from perflab.render import pages
+from perflab.render import html
 from perflab.render.figures import new_figure, own_style, quiet_png
 from perflab.render.text import printable
 from perflab.render.view import Image, Interactive
@@ -32,7 +32,7 @@ def timeline_block(result: Result) -> Interactive:
     drawn = drawing(result, MOST_BOXES)
     height = min(_TALLEST_PX, _FRAME_PX + drawn.rows * _ROW_PX + len(drawn.lanes) * _TITLE_PX)
     still = Image("Timeline", lambda: _small_png(_figure(drawn)), note=drawn.note)
-    return Interactive(lambda: pages.page("timeline", _data(drawn)), max(height, 170), still)
+    return Interactive(lambda: html.page("timeline", _data(drawn)), max(height, 170), still)
 
 
 def timeline_plot(result: Result) -> Figure:

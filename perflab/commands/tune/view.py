@@ -5,9 +5,8 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from perflab.commands.shared.output_check import rows_in_words
 from perflab.commands.shared.race_view import race_context
-from perflab.commands.shared.ratios import ratio_columns, ratio_texts, row_in_words
+from perflab.commands.shared.ratios import ratio_columns, ratio_texts, row_in_words, rows_in_words
 from perflab.core import units
 from perflab.core.errors import PerflabError
 from perflab.core.paths import without_home

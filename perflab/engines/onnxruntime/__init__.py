@@ -61,7 +61,7 @@ class OnnxRuntime(Engine):
         return replace(_TUNABLES, static=None, exact=(), lossy=()) if is_ort_format(model) else _TUNABLES
 
     def recipe(self, model: Path, settings: Settings, path: str) -> str:
-        from perflab.engines.onnxruntime.recipe import recipe
+        from perflab.engines.onnxruntime.options import recipe
 
         return recipe(settings, path)
 

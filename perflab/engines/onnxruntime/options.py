@@ -1,4 +1,4 @@
-"""perflab's settings as onnxruntime's SessionOptions."""
+"""Settings as onnxruntime's own options, and as the code that sets them."""
 
 import functools
 import os
@@ -12,7 +12,7 @@ from perflab.core.errors import PerflabError, in_brief, suggest
 from perflab.core.files import as_path
 from perflab.core.paths import without_home
 from perflab.engines.onnxruntime.catalogue import CUSTOM_OPS, LEVELS, PASSES, STATIC
-from perflab.engines.onnxruntime.providers import chosen_provider, is_provider_option
+from perflab.engines.onnxruntime.providers import CPU, chosen_provider, is_on_cuda, is_provider_option, variables_of
 from perflab.engines.protocol import Settings
 
 _LEVEL_NUMBERS = dict(zip(LEVELS, (0, 1, 2, 3, 99), strict=True))
@@ -132,3 +132,24 @@ def _config_keys() -> frozenset[str]:
     library = Path(ort.capi.onnxruntime_pybind11_state.__file__).read_bytes()
     found = re.findall(rb"((?:session|optimization|mlas|ep)\.[a-z0-9_.]+)\0", library)
     return frozenset(key.decode() for key in found)
+
+
+def recipe(settings: Settings, path: str) -> str:
+    provider, own = chosen_provider(settings)
+    variables, libraries = variables_of(provider), libraries_of(settings)
+    lines = ["import os"] * bool(variables or libraries) + ["import onnxruntime as ort", ""]
+    lines += [f"os.environ[{name!r}] = {os.environ.get(name, value)!r}" for name, value in variables.items()]
+    lines += ["ort.preload_dlls()"] * (is_on_cuda(provider) and hasattr(ort, "preload_dlls"))
+    lines.append("options = ort.SessionOptions()")
+    lines += [
+        f"options.register_custom_ops_library(os.path.expanduser({without_home(str(each))!r}))" for each in libraries
+    ]
+    for key, value in attributes_of(settings).items():
+        written = f"ort.{type(value).__name__}.{value.name}" if hasattr(value, "name") else repr(value)
+        lines.append(f"options.{key} = {written}")
+    lines += [f"options.add_session_config_entry{entry!r}" for entry in entries_of(settings).items()]
+    lines += [f"options.add_free_dimension_override_by_name{dim!r}" for dim in fixed_dimensions(settings).items()]
+    arguments = f"{path!r}, options, providers={[CPU] if provider == CPU else [(provider, own), CPU]!r}"
+    arguments += f", disabled_optimizers={list(settings.off)!r}" if settings.off else ""
+    lines += [f"session = ort.InferenceSession({arguments})", ""]
+    return "\n".join([*lines, "def run(inputs):", "    return session.run(None, inputs)", ""])

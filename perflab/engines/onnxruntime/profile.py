@@ -10,11 +10,9 @@ import onnx
 
 from perflab.engines.onnxruntime.saved_graph import read_graph
 from perflab.engines.operators import Profile
-from perflab.graph.census import graphs
+from perflab.graph.census import graphs, modules, name_nodes, nodes_of
 from perflab.graph.costs import flops
-from perflab.graph.external_data import external_files
-from perflab.graph.files import read_model
-from perflab.graph.modules import modules, name_nodes, nodes_of
+from perflab.graph.files import external_files, read_model
 from perflab.timeline.chrome_json import read_and_remove
 from perflab.timeline.operator_calls import Call, show_shapes
 from perflab.timeline.operator_runs import Timed, split_into_runs

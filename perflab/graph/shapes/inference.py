@@ -10,14 +10,14 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 import onnx_ir as ir
 
-from perflab.graph.nodes import attribute, bodies, constant_of, op_of
-from perflab.graph.shapes import sequences
+from perflab.graph.nodes import attribute, bodies, constant_of, op_of, operand
 from perflab.graph.shapes.contents import MOST_ITEMS, TRACKED, contents_of, integers
 from perflab.graph.shapes.standard import StandardInference
 from perflab.graph.shapes.symbols import Dim, Dims, Fact, Unknowns, is_static, product
 from perflab.graph.shapes.views import reshaped
 
 _NOTHING = Fact()
+_MOST_PARTS = 1024
 
 
 class Inference:
@@ -76,8 +76,8 @@ class Inference:
         op = op_of(node)
         if op == "Constant":
             return [_of_constant(node.outputs[0])]
-        if op in sequences.RULES:
-            return [sequences.RULES[op](node, given)]
+        if op in _SEQUENCE_RULES:
+            return [_SEQUENCE_RULES[op](node, given)]
         if op == "If":
             return self._branches(node, given[0])
         if not op or any(bodies(node)):
@@ -154,3 +154,30 @@ def _of_constant(value: ir.Value) -> Fact:
     tracked = tensor.dtype in TRACKED and tensor.size <= MOST_ITEMS
     items = tensor.numpy().astype(np.int64).astype(object) if tracked else None
     return Fact(tensor.dtype, tuple(tensor.shape.numpy()), items)
+
+
+def split_to_sequence(node: ir.Node, given: list[Fact]) -> Fact:
+    dims, axis = given[0].dims, attribute(node, "axis", 0)
+    if dims is None or not -len(dims) <= axis < len(dims):
+        return Fact()
+    axis %= len(dims)
+    whole, single = dims[axis], operand(node, 1) is None
+    sizes = [1] if single else given[1].numbers
+    if sizes and (single or given[1].dims == ()):
+        # One number is the size of every part but the last.
+        if not isinstance(whole, int) or not 0 < whole <= sizes[0] * _MOST_PARTS:
+            return Fact()
+        sizes = [min(sizes[0], whole - start) for start in range(0, whole, sizes[0])]
+    if not sizes:
+        return Fact()
+    kept = not single or attribute(node, "keepdims", 1)
+    shapes = [(*dims[:axis], *([size] if kept else []), *dims[axis + 1 :]) for size in sizes]
+    return Fact(parts=tuple(Fact(given[0].dtype, shape) for shape in shapes))
+
+
+def sequence_at(node: ir.Node, given: list[Fact]) -> Fact:
+    parts, index = given[0].parts, given[1].numbers
+    return parts[index[0]] if index and -len(parts) <= index[0] < len(parts) else Fact()
+
+
+_SEQUENCE_RULES = {"SplitToSequence": split_to_sequence, "SequenceAt": sequence_at}

@@ -3,8 +3,7 @@
 import re
 
 from perflab.core.result import Result
-from perflab.profiling.formats.paths import Frame, whole_stacks
-from perflab.profiling.profile import Profile
+from perflab.profiling.profile import Frame, Profile, whole_stacks
 
 
 def write(result: Result) -> str:

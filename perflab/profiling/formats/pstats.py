@@ -9,8 +9,7 @@ from perflab.core.document import Document
 from perflab.core.errors import PerflabError
 from perflab.core.result import Result
 from perflab.profiling.formats.frames import site_of
-from perflab.profiling.formats.module_bodies import under_their_import
-from perflab.profiling.formats.unfolding import unfold
+from perflab.profiling.formats.unfolding import under_their_import, unfold
 from perflab.profiling.profile import Profile, rows
 from perflab.profiling.record import Site, ThreadRecord
 from perflab.profiling.recorder import Recording

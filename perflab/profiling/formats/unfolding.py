@@ -10,6 +10,10 @@ from perflab.profiling.tally import Sums
 
 _MOST_REPEATS = 20_000
 _LEAST_SHARE = 1e-4
+Edges = dict[tuple[int, int], Sums]
+
+_LOADERS = ("_call_with_frames_removed", "exec_module")
+_ROUNDING = 1.001
 
 
 def unfold(sites: dict[int, Site], functions: dict[int, Sums], edges: dict[tuple[int, int], Sums]) -> Node:
@@ -62,3 +66,28 @@ def _is_open(site: Site, node: Node | None, above: dict[Node, Node]) -> bool:
     while node is not None and node.site != site:
         node = above.get(node)
     return node is not None
+
+
+def under_their_import(sites: dict[int, Site], functions: dict[int, Sums], edges: Edges) -> Edges:
+    """The edges, with each imported body moved from `exec` to importlib's `_load_unlocked`.
+
+    One `exec` calls all module bodies, the script's too. Left there, a module's time would not count as importing.
+    """
+    runner = next((n for n, site in sites.items() if site == Site.built_in("exec", "builtins", "exec")), None)
+    loader = next((n for n, s in sites.items() if s.name == "_load_unlocked" and "importlib" in s.file), None)
+    if runner is None or loader is None:
+        return edges
+    callers = {caller: sums for (caller, callee), sums in edges.items() if callee == runner}
+    # The time that `exec` ran code for anything but an import. A call from outside the profile has no edge.
+    left = sum(sums.total - sums.own for caller, sums in callers.items() if sites[caller].name not in _LOADERS)
+    if functions[runner].count > sum(sums.count for sums in callers.values()):
+        left += functions[runner].total
+    bodies = [callee for caller, callee in edges if caller == runner and sites[callee].name == "<module>"]
+    moved = dict(edges)
+    # The largest bodies that fit in that time are the ones that it went to.
+    for body in sorted(bodies, key=lambda body: -edges[runner, body].total):
+        if edges[runner, body].total <= left * _ROUNDING:
+            left -= edges[runner, body].total
+        else:
+            moved[loader, body] = moved.pop((runner, body))
+    return moved

@@ -1,6 +1,6 @@
 """A report as one page that holds all it needs."""
 
-from perflab.render.templating import templates
+from perflab.render.html import templates
 from perflab.reports.outline import CONCLUSION, NOTES, REPEAT, Outline
 
 

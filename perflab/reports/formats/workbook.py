@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from perflab.core.errors import missing_extra
-from perflab.core.text import clipped, whole_text
+from perflab.core.paths import clipped, whole_text
 from perflab.reports.outline import CONCLUSION, NOTES, REPEAT, Outline
 
 # Excel's limits. A sheet's first row holds the columns' names.

@@ -1,5 +1,6 @@
-"""Shapes in a series of timings that a median hides: drift, and bimodal."""
+"""Shapes in a series of timings that a median hides: warm-up, drift, and two modes."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,8 @@ _FEWEST_SAMPLES = 30
 _DRIFT = 1.1
 _MODE_GAP = 1.15
 _SMALLEST_MODE = 0.08
+_SHORTEST_SERIES = 8
+_SLOWER = 1.1
 
 
 class Modes(NamedTuple):
@@ -50,3 +53,18 @@ def modes(times: NDArray[np.float64]) -> Modes | None:
     if valley * 4 >= peak or peak - valley < 3 * np.sqrt(peak + valley):
         return None
     return Modes(float(np.exp(quick)), float(np.exp(slow)), 1 - split / len(logs))
+
+
+def warmup_length(times: Sequence[float]) -> int:
+    """How many of the first timings to set aside: the opening stretch in which slow ones most outnumber others.
+
+    Slow means 10% over the median of the last quarter, and above nine in ten of its timings.
+    The last quarter is always kept.
+    """
+    if len(times) < _SHORTEST_SERIES:
+        return 0
+    series = np.asarray(times)
+    kept = max(_SHORTEST_SERIES // 2, len(series) // 4)
+    median, high = np.quantile(series[-kept:], [0.5, 0.9])
+    lead = np.cumsum(np.where(series[:-kept] > max(median * _SLOWER, high), 1, -1))
+    return int(lead.argmax()) + 1 if lead.max() > 0 else 0
