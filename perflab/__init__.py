@@ -14,34 +14,27 @@ with libraries:
 
 if TYPE_CHECKING:
     from perflab.commands.ablate import ablate
-    from perflab.commands.annotate import annotate
     from perflab.commands.bisect import bisect
-    from perflab.commands.callees import callees
-    from perflab.commands.callers import callers
     from perflab.commands.check import check
-    from perflab.commands.compare import compare
+    from perflab.commands.compare import compare, time
     from perflab.commands.convert import convert
     from perflab.commands.dashboard import dashboard
-    from perflab.commands.delete import delete
     from perflab.commands.diff import diff
     from perflab.commands.doctor import doctor
     from perflab.commands.example import example
     from perflab.commands.export import export
-    from perflab.commands.last import last
-    from perflab.commands.load import load
+    from perflab.commands.history import annotate, delete, last, load, runs
     from perflab.commands.ops import ops
     from perflab.commands.optimize import optimize
     from perflab.commands.passes import passes
     from perflab.commands.profile import Profiler, profile
+    from perflab.commands.profile.queries import callees, callers, view
     from perflab.commands.run import run
-    from perflab.commands.runs import runs
     from perflab.commands.size import size
-    from perflab.commands.summary import summary
     from perflab.commands.sweep import sweep
-    from perflab.commands.time import time
     from perflab.commands.trace import Tracer, step, trace
+    from perflab.commands.trace.summary import summary
     from perflab.commands.tune import tune
-    from perflab.commands.view import view
     from perflab.core.errors import PerflabError, PerflabWarning
     from perflab.core.result import Result
     from perflab.graph.passes.catalogue import graph_pass
@@ -89,7 +82,7 @@ __all__ = [
     "view",
 ]
 
-# Names are imported on first use. A command lives in the module of its own name; these don't.
+# Names are imported on first use. These are not commands.
 _HOMES = {
     "PerflabError": "core.errors",
     "PerflabWarning": "core.errors",
@@ -106,7 +99,9 @@ def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'perflab' has no attribute {name!r}")
     with InterruptGuard(), own_settings():
-        return getattr(importlib.import_module(f"perflab.{_HOMES.get(name, f'commands.{name}')}"), name)
+        if name in _HOMES:
+            return getattr(importlib.import_module(f"perflab.{_HOMES[name]}"), name)
+        return importlib.import_module("perflab.commands").function_of(name)
 
 
 def _catalogue() -> _kinds.Catalogue:

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from perflab.commands import NAMES, find_command
-from perflab.magics.request import read_request
+from perflab.magics.dispatch import read_request
 from tests.support import reference, scenery
 from tests.support.kernel import Kernel
 

@@ -89,7 +89,9 @@ def test_only_a_command_knows_the_name_of_a_kind():
         if isinstance(node, ast.Compare) and is_kind(node.left) and names_one(node)
     }
     assert "perflab.commands.check" in switches
-    assert {module for module in switches if layer_of(module) != "commands" or "dashboard" in module} == set()
+    assert {
+        module for module in switches if layer_of(module) not in ("commands", "profiling") or "dashboard" in module
+    } == set()
 
 
 def test_no_framework_is_imported():

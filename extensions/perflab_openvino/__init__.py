@@ -1,1 +1,3 @@
 """OpenVINO for perflab. Importing this package doesn't import OpenVINO."""
+
+IR = ".xml"

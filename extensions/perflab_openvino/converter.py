@@ -8,7 +8,8 @@ from perflab.conversion.protocol import Converter, Job, Route
 from perflab.conversion.stages import IMPORT
 from perflab.core.errors import PerflabError, missing_extra
 from perflab.graph.files import read_model
-from perflab_openvino.engine import IR, import_openvino
+from perflab_openvino import IR
+from perflab_openvino.engine import import_openvino
 
 
 def _to_ir(job: Job) -> None:

@@ -17,8 +17,7 @@ from perflab.engines.protocol import (
     Tunables,
 )
 from perflab.workers.home import at_home
-
-IR = ".xml"
+from perflab_openvino import IR
 
 
 def import_openvino() -> str:
@@ -72,7 +71,7 @@ class OpenVino(Engine):
         )
 
     def recipe(self, model: Path, settings: Settings, path: str) -> str:
-        from perflab_openvino.properties import recipe
+        from perflab_openvino.session import recipe
 
         return recipe(model, settings, path)
 
@@ -101,6 +100,6 @@ class OpenVino(Engine):
         return OpenVinoSession(model, settings)
 
     def inspect(self, model: Path, settings: Settings, folder: Path, thorough: bool) -> ExecutedGraph:
-        from perflab_openvino.inspection import inspect
+        from perflab_openvino.session import inspect
 
         return inspect(model, settings)

@@ -19,7 +19,7 @@ from perflab.engines.protocol import Settings
 from perflab.graph.costs import flops
 from perflab.timeline.operator_calls import Call, show_shapes
 from perflab.workers.home import at_home
-from perflab_openvino.engine import IR
+from perflab_openvino import IR
 
 _MOST_DOUBT = 0.25
 _AS_IN_ONNX = {"FullyConnected": "MatMul", "MatMul": "Gemm", "Convolution": "Conv", "GroupConvolution": "Conv"}

@@ -1,7 +1,10 @@
-"""A model compiled by OpenVINO."""
+"""A model compiled by OpenVINO, the graph that it would execute, and plain code that does the same."""
 
 import copy
+import hashlib
+import os
 import re
+from collections import Counter
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -9,11 +12,25 @@ from typing import Any
 import openvino as ov
 
 from perflab.core.errors import PerflabError, in_brief
-from perflab.engines.protocol import InputSpec, Session, Settings
-from perflab_openvino.engine import IR
-from perflab_openvino.properties import PRECISION, STATIC, THREADS, core, device_of, is_auto, properties_of
+from perflab.core.paths import without_home
+from perflab.engines.protocol import ExecutedGraph, InputSpec, PassReport, Session, Settings
+from perflab.workers.capture import captured_output
+from perflab_openvino import IR
+from perflab_openvino.properties import (
+    PRECISION,
+    STATIC,
+    THREADS,
+    core,
+    device_of,
+    is_auto,
+    properties_of,
+    without_cache,
+)
 
 _NOISE = re.compile(r"Exception from \S+:\d+:|Check '.*?' failed at \S+:\d+:")
+_PROFILE = "OV_ENABLE_PROFILE_PASS"
+_PASS = re.compile(r"^\s+(\S+)\s+(\d+)ms ([+-])\s*$", re.MULTILINE)
+_NOT_WORK = ("Const", "Input", "Output")
 
 
 def read_model(path: Path) -> Any:
@@ -133,3 +150,48 @@ def _ports(model: Any, names: Mapping[str, object]) -> dict[str, int]:
 
 def _name(port: Any, otherwise: str) -> str:
     return str(port.any_name) if port.names else otherwise
+
+
+def inspect(model: Path, settings: Settings) -> ExecutedGraph:
+    os.environ[_PROFILE] = "1"
+    try:
+        with captured_output() as log:
+            compiled = compile_model(model, without_cache(settings))
+    finally:
+        del os.environ[_PROFILE]
+    rewrites: Counter[str] = Counter()
+    milliseconds: Counter[str] = Counter()
+    for path, spent, changed in _PASS.findall(log.text):
+        name = path.rpartition("::")[2]
+        rewrites[name] += changed == "+"
+        milliseconds[name] += int(spent)
+    # The log has whole milliseconds, so a shorter time is unknown.
+    reports = [
+        PassReport(name, "", "", False, True, rewrites[name], milliseconds[name] / 1e3 or None) for name in rewrites
+    ]
+    nodes = []
+    for op in compiled.get_runtime_model().get_ordered_ops():
+        info = op.get_rt_info()
+        if (kind := info["layerType"].astype(str)) not in _NOT_WORK:
+            shapes = [str(port.partial_shape) for port in op.outputs()]
+            nodes.append((kind, info["primitiveType"].astype(str), shapes))
+    fingerprint = hashlib.sha256(repr(sorted(nodes)).encode()).hexdigest()
+    return ExecutedGraph(Counter(kind for kind, _, _ in nodes), fingerprint, tuple(reports))
+
+
+def recipe(model: Path, settings: Settings, path: str) -> str:
+    lines = ["import openvino as ov", "", "core = ov.Core()", f"model = core.read_model({path!r})"]
+    if settings.options.get(STATIC):
+        lines.append(f"model.reshape({fixed_shapes(read_model(model), settings)!r})")
+    properties = properties_of(settings)
+    if folder := properties.pop("CACHE_DIR", None):
+        lines.insert(0, "import os")
+        lines.append(f"core.set_property({{'CACHE_DIR': os.path.expanduser({without_home(folder)!r})}})")
+    lines += [
+        f"compiled = core.compile_model(model, {device_of(settings)!r}, {properties!r})",
+        "request = compiled.create_infer_request()  # one for each thread that calls",
+        "",
+        "def run(inputs):  # the next call writes over these outputs",
+        "    return list(request.infer(inputs, share_inputs=True, share_outputs=True).values())",
+    ]
+    return "\n".join(lines) + "\n"

@@ -13,8 +13,7 @@ from paddle.static import InputSpec
 from perflab.accuracy.comparator import Comparator
 from perflab.accuracy.metrics.max_error import Limit
 from perflab.accuracy.rounding import PRECISIONS, coarsest
-from perflab.conversion.borrowing import attributes_restored, copier, objects_used
-from perflab.conversion.outputs import of_type
+from perflab.conversion.borrowing import attributes_restored, copier, objects_used, of_type
 from perflab.conversion.protocol import Arrays, Job
 from perflab.core.errors import PerflabError
 from perflab.engines.example import Example, signature_of

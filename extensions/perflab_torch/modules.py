@@ -9,8 +9,7 @@ import numpy as np
 import torch
 
 from perflab.accuracy.rounding import coarsest
-from perflab.conversion.borrowing import attributes_restored, copier, objects_used
-from perflab.conversion.outputs import named_leaves, of_type
+from perflab.conversion.borrowing import attributes_restored, copier, named_leaves, objects_used, of_type
 from perflab.core.errors import PerflabError
 from perflab.engines.example import Example
 

@@ -8,10 +8,9 @@ from perflab.binary import archives, elf_tables, macho
 from perflab.binary.blob import Blob, Damaged
 from perflab.binary.dwarf import LARGEST_WALK, read_units
 from perflab.binary.elf import read_elf, read_linkage
-from perflab.binary.foreign import read_foreign
+from perflab.binary.foreign import is_pe, read_foreign
 from perflab.binary.image import HEADERS, Image, Linkage, Units
 from perflab.binary.isolation import Failed, IsolatedProcess
-from perflab.binary.pe import is_pe
 from perflab.binary.pieces import Pieces, image_pieces, joined, labelled, listed
 from perflab.core import units
 from perflab.core.errors import PerflabError

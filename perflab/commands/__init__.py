@@ -6,6 +6,7 @@ profile of `import pandas` sees that import.
 
 import importlib
 import pkgutil
+from typing import Any
 
 from perflab.commands.syntax.definition import Command, definition_of
 from perflab.core.errors import PerflabError, suggest
@@ -42,11 +43,19 @@ _USUAL = [
     "export",
     "example",
 ]
-_FOUND = {module.name for module in pkgutil.iter_modules(__path__)} - {"shared", "syntax"}
+# These live with the commands that they go on from.
+_ELSEWHERE = {"time": "compare", "summary": "trace.summary"}
+_ELSEWHERE |= dict.fromkeys(("view", "callers", "callees"), "profile.queries")
+_ELSEWHERE |= dict.fromkeys(("runs", "load", "last", "annotate", "delete"), "history")
+_FOUND = {module.name for module in pkgutil.iter_modules(__path__)} - {"shared", "syntax", "history"} | {*_ELSEWHERE}
 NAMES = (*(name for name in _USUAL if name in _FOUND), *sorted(_FOUND.difference(_USUAL)))
 
 
 def find_command(name: str) -> Command:
     if name not in NAMES:
         raise PerflabError(f"No command {name!r}. {suggest(name, NAMES)}")
-    return definition_of(getattr(importlib.import_module(f"{__name__}.{name}"), name))
+    return definition_of(function_of(name))
+
+
+def function_of(name: str) -> Any:
+    return getattr(importlib.import_module(f"{__name__}.{_ELSEWHERE.get(name, name)}"), name)

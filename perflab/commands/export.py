@@ -11,9 +11,9 @@ from perflab.commands.syntax import readers
 from perflab.commands.syntax.definition import Option, in_program
 from perflab.core.errors import PerflabError
 from perflab.core.files import as_path, can_be_path
+from perflab.core.notebook import current_shell
 from perflab.core.overwriting import allow_writing
 from perflab.core.result import Result
-from perflab.core.snippet import current_shell
 
 
 @command(

@@ -1,10 +1,11 @@
-"""Putting back what a conversion does to the objects that a model is made of."""
+"""A model's own Python objects: the tensors in what it returns, and putting back what a conversion does to it."""
 
 import contextlib
+import dataclasses
 import inspect
 import shutil
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -65,3 +66,22 @@ def attributes_restored(parts: Iterable[object]) -> Iterator[None]:
             if list(table) != list(items) or any(table[key] is not value for key, value in items.items()):
                 table.clear()
                 table.update(items)
+
+
+def named_leaves(value: Any, name: str = "") -> dict[str, Any]:
+    """What is in tuples, lists, dicts and dataclasses, and so in Hugging Face's output objects, in their own order."""
+    if dataclasses.is_dataclass(value) and not isinstance(value, Mapping):
+        value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if isinstance(value, tuple) and hasattr(value, "_asdict"):
+        value = value._asdict()
+    if isinstance(value, Mapping):
+        items = [(f"{name}_{key}" if name else str(key), item) for key, item in value.items()]
+    elif isinstance(value, tuple | list):
+        items = [(f"{name or 'output'}_{index}", item) for index, item in enumerate(value)]
+    else:
+        return {name or "output": value}
+    return {key: leaf for label, item in items for key, leaf in named_leaves(item, label).items()}
+
+
+def of_type(value: Any, kind: type) -> dict[str, Any]:
+    return {name: leaf for name, leaf in named_leaves(value).items() if isinstance(leaf, kind)}

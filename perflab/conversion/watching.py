@@ -20,8 +20,8 @@ from perflab.conversion.routes import converters
 from perflab.conversion.stages import StageLog
 from perflab.core.errors import PerflabError
 from perflab.core.files import as_path
+from perflab.core.notebook import plain_name
 from perflab.core.paths import short_path
-from perflab.core.snippet import plain_name
 from perflab.core.temporary import new_folder
 
 _folders: dict[tuple[int, Path], Path] = {}

@@ -7,7 +7,7 @@ import re
 import sys
 
 from perflab.core.files import working_folder
-from perflab.core.snippet import cell_label
+from perflab.core.notebook import cell_label
 
 # These serve for the paths of other machines too.
 _INSTALLED = re.compile(r".*/(?:site|dist)-packages/|.*/(?:lib(?:64)?/python\d[\d.]*t?|Lib)/")

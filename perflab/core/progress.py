@@ -10,7 +10,7 @@ from typing import Any, Self
 
 from tqdm import tqdm
 
-from perflab.core.snippet import in_kernel
+from perflab.core.notebook import in_kernel
 
 _DELAY_S = 1.5
 _REFRESH_S = 0.5

@@ -4,9 +4,7 @@ import __future__
 
 import ast
 import inspect
-import linecache
 import re
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from types import CodeType
@@ -14,9 +12,6 @@ from typing import Any
 
 from perflab.core.errors import PerflabError
 from perflab.core.paths import clipped
-
-# For IPython 7, which keeps no such record: the cell that each of perflab's own snippets came from.
-_snippet_cells: dict[str, int] = {}
 
 
 @dataclass(frozen=True)
@@ -77,42 +72,3 @@ def headline(source: str) -> str:
     lines = (line.strip() for line in source.splitlines())
     first = next((line for line in lines if line and not line.startswith("#")), "cell")
     return clipped(first, 48)
-
-
-def current_shell() -> Any:
-    ipython = sys.modules.get("IPython")
-    return ipython.get_ipython() if ipython else None
-
-
-def in_kernel() -> bool:
-    return getattr(current_shell(), "kernel", None) is not None
-
-
-def plain_name(code_name: str) -> str:
-    """IPython 7.34 gives a cell's statements names of its own, where Python and later versions say `<module>`."""
-    return "<module>" if code_name.startswith("<cell line: ") else code_name
-
-
-def name_snippet(shell: Any, source: str, number: int, typed: str) -> str:
-    """A file name for code from In[number], by which tracebacks and profiles find its lines."""
-    filename: str = shell.compile.cache(source, number, raw_code=typed)
-    _snippet_cells[filename] = number
-    return filename
-
-
-def cell_label(filename: str) -> str | None:
-    """`Cell 3` for the file name that IPython gave to the code of In[3]."""
-    shell = current_shell()
-    if shell and not hasattr(shell.compile, "format_code_name"):
-        number = _snippet_cells.get(filename) or _cell_with_text_of(shell, filename)
-        return f"Cell {number}" if number else None
-    known = shell.compile.format_code_name(filename) if shell else None
-    digits = "".join(filter(str.isdigit, known[1])) if known else ""
-    return f"Cell {digits}" if digits else None
-
-
-def _cell_with_text_of(shell: Any, filename: str) -> int | None:
-    if not (entry := getattr(linecache, "_ipython_cache", {}).get(filename)):
-        return None
-    text, cells = "".join(entry[2]).rstrip("\n"), shell.history_manager.input_hist_parsed
-    return next((number for number in reversed(range(len(cells))) if cells[number] == text), None)

@@ -1,21 +1,18 @@
-"""Where spans go while a trace records, those of a worker process too.
+"""Where spans go while a trace records.
 
 A span's values go into one flat list. An object for each would set off the garbage collector, whose pauses would
 land in the user's spans.
 """
 
 import asyncio
-import contextlib
 import itertools
 import os
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
-
-from perflab.core.span import active_log, log_spans_to
 
 USER = "span"
 STILL_OPEN = "still open"
@@ -146,34 +143,3 @@ class SpanLog:
         loading.advance(now)
         total, loading.total = loading.total, 0
         return total
-
-
-def spans_wanted() -> bool:
-    """In the user's process, as a request goes out."""
-    log = active_log()
-    return log is not None and log.keeping
-
-
-@contextlib.contextmanager
-def collecting_spans(wanted: bool) -> Iterator[list[Logged]]:
-    """In the worker, around the request. The list is filled when the block ends, however it ends."""
-    spans: list[Logged] = []
-    if not wanted:
-        yield spans
-        return
-
-    # The limit is applied, and what it drops is counted, where the spans arrive.
-    log = SpanLog(room=1 << 62)
-    log.keeping = True
-    log_spans_to(log)
-    try:
-        yield spans
-    finally:
-        log_spans_to(None)
-        spans += log.take(time.perf_counter_ns())
-
-
-def adopt_spans(spans: Sequence[Logged]) -> None:
-    """In the user's process, as the reply comes in."""
-    if log := active_log():
-        log.adopt(spans)

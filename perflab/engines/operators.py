@@ -121,12 +121,7 @@ class ProfiledTurns(Turns):
 
 
 def prepare_turns(
-    engine: Engine,
-    model: Path,
-    settings: Settings,
-    inputs: Mapping[str, Any],
-    folder: Path | None,
-    advice: str,
+    engine: Engine, model: Path, settings: Settings, inputs: Mapping[str, Any], folder: Path | None, advice: str
 ) -> None:
     """With a `folder`, the profiler is on. `advice` follows the cause of a failed run."""
     if folder:

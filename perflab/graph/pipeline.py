@@ -16,9 +16,8 @@ from perflab.graph.accounts import PassAccount, PipelineReport, Plan
 from perflab.graph.difference import excerpt, snapshot
 from perflab.graph.map_types import holds_map
 from perflab.graph.nodes import all_nodes, bodies
-from perflab.graph.passes.base import Counted
+from perflab.graph.passes.base import Counted, FunctionPass
 from perflab.graph.passes.catalogue import PassSpec
-from perflab.graph.passes.functions import FunctionPass
 
 # One pass opens the way for another, so the exact ones repeat until none has work left.
 _MOST_ROUNDS = 5

@@ -10,7 +10,7 @@ from perflab.commands import NAMES, find_command
 from perflab.commands.syntax.definition import Option
 from perflab.commands.syntax.parsing import inner_options, split_words
 from perflab.core.errors import PerflabError
-from perflab.magics.request import OUT
+from perflab.magics.dispatch import OUT
 
 _MAGIC = re.compile(r"\s*(?:[\w.]+\s*=\s*)?%{1,2}perflab\s(.*)")
 _OPEN_QUOTE = re.compile(r"""((?:[^"']|"[^"]*"|'[^']*')*)["']([^"']*)""")

@@ -14,7 +14,7 @@ from perflab.commands.syntax.definition import Call
 from perflab.core.errors import PerflabError
 from perflab.core.interrupts import InterruptGuard
 from perflab.core.snippet import awaits, headline
-from perflab.magics.request import find_code, read_request, translate
+from perflab.magics.dispatch import find_code, read_request, translate
 
 _MAGICS = "get_ipython().magics_manager.registry['PerflabMagics']"
 
@@ -67,7 +67,7 @@ def _running_cells() -> Iterator[FrameType | None]:
 
 
 def rewrite(shell: Any, lines: list[str]) -> list[str]:
-    """It serves those that record a cell, and those whose code awaits. It runs after IPython's own transforms, when each
+    """For those that record a cell, and those whose code awaits. It runs after IPython's own transforms, when each
     magic has become a call on a line of its own.
     """
     source = "".join(lines)

@@ -1,7 +1,6 @@
 """What is derived from a variant's model, each thing made once: its files, its inputs, its graph and its digest."""
 
 import contextlib
-import functools
 import hashlib
 import json
 import os
@@ -14,11 +13,11 @@ from perflab.engines.pool import EnginePool
 from perflab.engines.protocol import ExecutedGraph, InputSpec, Settings
 from perflab.engines.server import WorkerServer
 from perflab.graph.accounts import PipelineReport
-from perflab.models.files import digest_of, library_digests
+from perflab.models.files import digest_of
 from perflab.models.rewriting import Rewrites, changing_passes, rewriting_of
 from perflab.models.sources import label, locate
 from perflab.models.staging import Staging
-from perflab.models.variants import Variant
+from perflab.models.variants import Variant, library_digests
 
 
 class ModelCache:
@@ -82,20 +81,14 @@ class ModelCache:
             if isinstance(variant.model, str | os.PathLike) and label(variant.model) not in digests:
                 with contextlib.suppress(PerflabError):
                     file = Path(str(locate(variant.model, "model", self._progress)))
-                    digests[label(variant.model)] = self._pool.reader_of(variant).call(_digest, file)
+                    digests[label(variant.model)] = self._pool.reader_of(variant).call(digest_of, file)
             digests |= library_digests(variant)
         return digests
 
     def setup_digest(self, variant: Variant, file: Path) -> str | None:
         """The same for two rows only if they ran one file, with the same settings, on one version of one engine."""
         with contextlib.suppress(PerflabError):
-            contents, version = self._pool.reader_of(variant).call(_digest, file), self._pool.versions
+            contents, version = self._pool.reader_of(variant).call(digest_of, file), self._pool.versions
             setup = [contents, variant.describe(), version[variant.version_key], *library_digests(variant).values()]
             return hashlib.sha256(json.dumps(setup, sort_keys=True).encode()).hexdigest()[:16]
         return None
-
-
-@functools.cache
-def _digest(model: Path) -> str:
-    """A command's files don't change while it runs, so its worker reads each once."""
-    return digest_of(model)

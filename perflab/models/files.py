@@ -1,15 +1,17 @@
-"""All the files of a model, and a digest that tells whether two models are the same."""
+"""All the files of a model, and the digests by which a result knows them, wherever they have moved since."""
 
-import contextlib
+import functools
 import hashlib
 import os
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from perflab.core.errors import PerflabError
+from perflab.core.paths import without_home
+from perflab.core.result import Result
 from perflab.engines.registry import own_engine
 from perflab.graph.files import external_files, read_model
-from perflab.models.sources import label
-from perflab.models.variants import Variant
 
 
 def files_of(model: Path) -> list[Path]:
@@ -29,19 +31,55 @@ def digest_of(model: Path) -> str:
     whole = hashlib.sha256()
     for file in files_of(model):
         try:
-            with file.open("rb") as stream:
-                whole.update(hashlib.file_digest(stream, "sha256").digest())
+            whole.update(bytes.fromhex(file_digest(file)))
         except OSError as error:
             raise PerflabError(f"Can't read {file.name!r}: {error.strerror}.") from None
     return whole.hexdigest()
 
 
-def library_digests(variant: Variant) -> dict[str, str]:
-    """By label, for those of the variant's libraries that can be read."""
-    digests = {}
-    for path in (each for paths in variant.engine.libraries.values() for each in paths.split(os.pathsep)):
-        with contextlib.suppress(OSError, ValueError):
-            if (file := Path(path).expanduser()).is_file():
-                with file.open("rb") as stream:
-                    digests[label(file)] = hashlib.file_digest(stream, "sha256").hexdigest()
-    return digests
+def written_meta(files: Sequence[Path]) -> dict[str, Any]:
+    """The model's own file comes first, and the others lie in its folder or below."""
+    folder = files[0].parent
+    contents = {file.relative_to(folder).as_posix(): file_digest(file) for file in files}
+    return {"output_folder": without_home(os.path.abspath(folder)), "output_files": contents}
+
+
+def model_of(given: object) -> object:
+    """The result of `convert`, `optimize` or `tune` stands for the file that it wrote."""
+    if not isinstance(given, Result):
+        return given
+    meta, what = given.meta, f"{given.kind} result {given.name!r}"
+    if meta.get("options", {}).get("to") == "compile":
+        raise PerflabError("torch.compile writes no file. To race it, run the module with --level compile.")
+    if not (output := meta.get("output")):
+        raise PerflabError(f"The {what} wrote no model. Name a model's file.")
+    if "output_files" not in meta:
+        return output
+    places = [output, os.path.join(meta["output_folder"], Path(output).name)]
+    paths = [Path(os.path.expanduser(each)) for each in places]
+    for place, path in zip(places, paths, strict=True):
+        if _holds(path.parent, meta["output_files"]):
+            return place
+    fate = "has changed since" if os.path.exists(paths[1]) else "is gone"
+    raise PerflabError(f"The {what} wrote {places[1]!r}, which {fate}. Run that command again, or name a model's file.")
+
+
+def _holds(folder: Path, contents: Mapping[str, str]) -> bool:
+    try:
+        return all(
+            (folder / name).is_file() and file_digest(folder / name) == digest for name, digest in contents.items()
+        )
+    except OSError:
+        return False
+
+
+def file_digest(file: Path) -> str:
+    status = file.stat()
+    return _read_digest(file.absolute(), (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+
+
+@functools.lru_cache(maxsize=64)
+def _read_digest(file: Path, status: tuple[int, ...]) -> str:
+    """A command asks several times, and `status` changes when the file does."""
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()

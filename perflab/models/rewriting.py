@@ -10,7 +10,7 @@ from perflab.core.progress import Progress
 from perflab.engines.protocol import Engine, InputSpec, Rewriting, Shapes
 from perflab.graph.accounts import PipelineReport
 from perflab.graph.passes.catalogue import PassSpec, catalogue
-from perflab.graph.passes.digest import config_digest
+from perflab.graph.passes.digest import value_digest
 from perflab.models.variants import Variant
 from perflab.workers.pool import WorkerPool
 from perflab.workers.worker import Worker, WorkerError
@@ -109,16 +109,11 @@ class Rewrites:
 
 
 def _key(variant: Variant, source: Path) -> Hashable:
-    return source, *((spec.name, config_digest(spec.config)) for spec in variant.specs)
+    return source, *((spec.name, value_digest(spec.config)) for spec in variant.specs)
 
 
 def _rewrite(
-    way: Rewriting,
-    source: Path,
-    specs: Sequence[PassSpec],
-    target: Path | None,
-    shapes: Shapes,
-    note: Path,
+    way: Rewriting, source: Path, specs: Sequence[PassSpec], target: Path | None, shapes: Shapes, note: Path
 ) -> PipelineReport:
     # Libraries put copies of the model there, which a killed worker would leave behind.
     tempfile.tempdir = str(note.parent)

@@ -20,8 +20,7 @@ from perflab.engines.protocol import Engine, Found, InputSpec
 from perflab.engines.registry import identify
 from perflab.models.sources import label, locate, short_label
 from perflab.workers.worker import Worker
-from perflab.workloads.inputs.examples import take_example
-from perflab.workloads.inputs.feed import Feed, make_feed
+from perflab.workloads.inputs.feed import Feed, make_feed, take_example
 
 
 def model_key(model: object) -> object:

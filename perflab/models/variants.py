@@ -1,8 +1,10 @@
 """Variants as users write them, checked and made uniform."""
 
+import contextlib
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 from perflab.core import checks, limits
@@ -12,7 +14,8 @@ from perflab.core.paths import without_home
 from perflab.engines.protocol import Engine, InputSpec, Settings, Shapes
 from perflab.engines.registry import find_engine, lent_to_guests, own_engine
 from perflab.graph.passes.catalogue import PassSpec, catalogue, pass_names, split_by_owner
-from perflab.models.written import model_of
+from perflab.models.files import file_digest, model_of
+from perflab.models.sources import label
 from perflab.workers.interpreter import Interpreter, find_interpreter
 from perflab.workloads.inputs.shapes import dimension_sizes
 
@@ -175,3 +178,13 @@ def _options(given: object) -> dict[str, Any]:
     if isinstance(options, Mapping) and all(isinstance(v, str | int | float | os.PathLike) for v in options.values()):
         return {str(k): v if isinstance(v, int | float) else os.path.expanduser(v) for k, v in options.items()}
     raise PerflabError(f"An engine's options are a dict of text, numbers and booleans, not {given!r:.80}.")
+
+
+def library_digests(variant: Variant) -> dict[str, str]:
+    """By label, for those of the variant's libraries that can be read."""
+    digests = {}
+    for path in (each for paths in variant.engine.libraries.values() for each in paths.split(os.pathsep)):
+        with contextlib.suppress(OSError, ValueError):
+            if (file := Path(path).expanduser()).is_file():
+                digests[label(file)] = file_digest(file)
+    return digests

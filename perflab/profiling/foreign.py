@@ -7,8 +7,8 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from perflab.core.notebook import cell_label, plain_name
 from perflab.core.paths import short_path
-from perflab.core.snippet import cell_label, plain_name
 from perflab.profiling.hiding import UNATTRIBUTED
 from perflab.profiling.places import OWN_CODE, package_of
 from perflab.profiling.record import Node, Site, ThreadRecord, open_frames

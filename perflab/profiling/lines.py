@@ -12,8 +12,8 @@ from typing import Any, cast
 
 from perflab.core.errors import PerflabError, missing_extra
 from perflab.core.files import naming_lost_folder
+from perflab.core.notebook import plain_name
 from perflab.core.paths import short_path
-from perflab.core.snippet import plain_name
 from perflab.profiling.chosen import functions_in, is_own, mentioned_functions, seen_by
 from perflab.profiling.places import source_line
 from perflab.profiling.recorder import Line, Recorder, Recording

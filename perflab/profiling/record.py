@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from types import CodeType, FrameType
 from typing import NamedTuple
 
-from perflab.core.snippet import plain_name
+from perflab.core.notebook import plain_name
 
 RESUME = dis.opmap["RESUME"]
 _STILL_SHARE = 0.95

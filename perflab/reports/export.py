@@ -14,10 +14,10 @@ from perflab.core import units
 from perflab.core.errors import PerflabError, missing_extra
 from perflab.core.files import as_path, write_atomically
 from perflab.core.kinds import catalogue
+from perflab.core.notebook import current_shell
 from perflab.core.overwriting import allow_report
 from perflab.core.paths import whole_text, without_home
 from perflab.core.result import Result
-from perflab.core.snippet import current_shell
 from perflab.reports.formats import json_format
 from perflab.reports.formats.html import html_report
 from perflab.reports.formats.markdown import markdown_report

@@ -16,17 +16,17 @@ from perflab.core.errors import PerflabError
 from perflab.core.snippet import require_callable
 from perflab.engines.protocol import Engine, Settings
 from perflab.engines.registry import own_engine
+from perflab.models.files import model_of
 from perflab.models.staging import model_key
 from perflab.models.variants import Variant
-from perflab.models.written import model_of
 from perflab.runner.checking.probes import with_own_branches, with_true_float16
 from perflab.runner.checking.reference import NO_CHECK, Reference, Terms, reference_of
 from perflab.runner.checking.sources import FileSource, Source, source_of
 from perflab.runner.context import Context
 from perflab.runner.group import PreparedVariant, WorkerGroup
 from perflab.timing.devices import Sync
+from perflab.timing.intervals import checked_margin
 from perflab.timing.measurements import Measurements
-from perflab.timing.verdicts import checked_margin
 from perflab.workloads.inputs.feed import Feed, make_feed
 from perflab.workloads.inputs.shapes import dimension_names, shapes_of
 from perflab.workloads.samples import users_own

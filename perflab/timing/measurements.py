@@ -10,19 +10,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from perflab.timing.intervals import Estimate, mean_interval, median_interval, moderated_interval
+from perflab.timing.intervals import (
+    FINAL_ALPHA,
+    Estimate,
+    is_settled,
+    mean_interval,
+    median_interval,
+    moderated_interval,
+    reach,
+)
 from perflab.timing.pooling import Percentile, Statistic, pooled_ratio
 from perflab.timing.series import warmup_length
 from perflab.timing.turns import CALL
-from perflab.timing.verdicts import FINAL_ALPHA, is_settled, reach
 
 # By goal, what stands for a variant's calls. None is the median, round by round.
 # With a fixed number of requests under way, the mean time of one is that number over the throughput.
-STATISTICS: dict[str, Statistic | None] = {
-    "latency": None,
-    "p95": Percentile(0.95),
-    "throughput": fmean,
-}
+STATISTICS: dict[str, Statistic | None] = {"latency": None, "p95": Percentile(0.95), "throughput": fmean}
 _STRETCHES = 8
 _FEWEST_IN_A_SPELL = 20
 _TICK_S = 1e-12  # Stands in for a time too short for the clock, whose logarithm would not exist.

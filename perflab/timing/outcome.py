@@ -14,11 +14,10 @@ from perflab.core.findings import Finding, Weight, advice, as_findings, caveats,
 from perflab.core.machine import CpuReading, allowed_cores
 from perflab.core.result import Result, carry
 from perflab.timing import series
-from perflab.timing.intervals import Estimate
+from perflab.timing.intervals import Estimate, reach
 from perflab.timing.measurements import Measurements
 from perflab.timing.pooling import Percentile
 from perflab.timing.tables import race_tables, warm_samples
-from perflab.timing.verdicts import reach
 
 _INTERRUPTED = Finding("Interrupted: the figures rest on the samples taken so far.", "interrupted", Weight.CAVEAT)
 # These take the budget to be the time of one race, and its first variant to be every other's baseline.

@@ -8,10 +8,10 @@ from collections.abc import Callable, Collection, Generator, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from perflab.timing.intervals import FINAL_ALPHA, Looks, is_settled, judge, reach
 from perflab.timing.measurements import Measurements, Turn
 from perflab.timing.rounds import orders
 from perflab.timing.turns import Timing
-from perflab.timing.verdicts import FINAL_ALPHA, Looks, is_settled, judge, reach
 
 FEWEST_RUNS = 3
 _BUDGET_PER_RUN_S = 1.5

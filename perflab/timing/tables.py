@@ -7,10 +7,9 @@ import numpy as np
 import pandas as pd
 
 from perflab.core.frames import TEXT
-from perflab.timing.intervals import Estimate
+from perflab.timing.intervals import FINAL_ALPHA, Estimate, judge
 from perflab.timing.measurements import Measurements, Steady
 from perflab.timing.turns import CALL
-from perflab.timing.verdicts import FINAL_ALPHA, judge
 
 _PERCENTILES = {"median_s": 0.5, "p90_s": 0.9, "p95_s": 0.95, "p99_s": 0.99}
 

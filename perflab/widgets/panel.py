@@ -15,9 +15,9 @@ from IPython.display import display, update_display
 
 from perflab.core.errors import PerflabError, summarise
 from perflab.core.interrupts import InterruptGuard
+from perflab.core.notebook import in_kernel
 from perflab.core.pandas_options import usual_pandas_options
 from perflab.core.settings import own_settings
-from perflab.core.snippet import in_kernel
 from perflab.render.html import view_as_html
 from perflab.render.text import view_as_text
 from perflab.render.view import View, still

@@ -15,7 +15,7 @@ from typing import Any, BinaryIO, TypeVar
 
 from perflab.core.errors import PerflabError, summarise
 from perflab.core.settings import users_settings
-from perflab.core.span_log import collecting_spans
+from perflab.core.span_relay import collecting_spans
 from perflab.workers import home, portable
 
 T = TypeVar("T")

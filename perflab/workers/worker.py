@@ -24,7 +24,7 @@ from perflab.core.errors import PerflabError
 from perflab.core.files import working_folder
 from perflab.core.interrupts import defers_interrupts
 from perflab.core.machine import free_memory
-from perflab.core.span_log import adopt_spans, spans_wanted
+from perflab.core.span_relay import adopt_spans, spans_wanted
 from perflab.workers import portable
 from perflab.workers.capture import as_text
 from perflab.workers.interpreter import Interpreter

@@ -4,7 +4,7 @@ import pytest
 
 import perflab
 from perflab.cli import main
-from perflab.commands.size.treemap import treemap_block
+from perflab.commands.size.pictures import treemap_block
 from tests.support.native import object_file, rows
 
 pytestmark = pytest.mark.usefixtures("one_process")

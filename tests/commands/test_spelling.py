@@ -11,7 +11,7 @@ import perflab
 from perflab import PerflabError
 from perflab.commands import NAMES, find_command
 from perflab.commands.syntax.spelling import spell
-from perflab.magics.request import read_request
+from perflab.magics.dispatch import read_request
 from perflab.models.variants import resolve_variants
 
 X = np.zeros(3)

@@ -3,7 +3,7 @@ import pytest
 
 from perflab import PerflabError
 from perflab.engines.example import example_of
-from perflab.workloads.inputs.examples import take_example
+from perflab.workloads.inputs.feed import take_example
 
 X = np.zeros((1, 2), np.float32)
 

@@ -18,8 +18,7 @@ from perflab.graph.files import as_file
 from perflab.models.files import digest_of
 from perflab.runner.context import open_context
 from perflab.store.history import history
-from perflab.workloads.inputs.examples import take_example
-from perflab.workloads.inputs.feed import make_feed
+from perflab.workloads.inputs.feed import make_feed, take_example
 from tests.support.damage import Cage, damaged, restructured
 from tests.support.every_kind import SMALL, stored_results
 from tests.support.models import HEADER, RELU, model, saved

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from perflab.commands import NAMES, find_command
 from perflab.commands.shared.help import explanation, spelling
-from perflab.magics.request import OUT
+from perflab.magics.dispatch import OUT
 
 PAGE = Path(__file__).parents[2] / "docs" / "reference.md"
 _HEAD = f"""# Command reference

@@ -5,8 +5,7 @@ import math
 import pytest
 from scipy import stats
 
-from perflab.timing.intervals import mean_interval, median_interval
-from perflab.timing.verdicts import judge
+from perflab.timing.intervals import judge, mean_interval, median_interval
 from tests.support import simulation
 from tests.support.simulation import NOISES, race_code, race_processes
 

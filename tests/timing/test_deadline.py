@@ -8,12 +8,12 @@ from statistics import fmean
 import pytest
 from scipy import stats
 
+from perflab.timing.intervals import FINAL_ALPHA
 from perflab.timing.measurements import Measurements
 from perflab.timing.process_races import DeadlineRace
 from perflab.timing.screening import Screening
 from perflab.timing.tables import race_tables
 from perflab.timing.turns import Timing
-from perflab.timing.verdicts import FINAL_ALPHA
 from tests.support.simulation import Clock
 
 LOAD_S = 0.5

@@ -9,13 +9,13 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from perflab.timing.intervals import judge
 from perflab.timing.measurements import STATISTICS, Measurements
 from perflab.timing.outcome import Outcome
 from perflab.timing.pooling import pooled_ratio
 from perflab.timing.process_races import DeadlineRace, sample_rounds
 from perflab.timing.screening import Screening
 from perflab.timing.turns import Timing
-from perflab.timing.verdicts import judge
 from tests.support.simulation import Clock
 
 P95 = STATISTICS["p95"]

@@ -4,10 +4,9 @@ import math
 
 import pytest
 
-from perflab.timing.intervals import Estimate
+from perflab.timing.intervals import Estimate, judge
 from perflab.timing.measurements import Measurements, Turn
 from perflab.timing.tables import race_tables
-from perflab.timing.verdicts import judge
 from tests.support import simulation
 from tests.support.simulation import race_code, race_processes
 

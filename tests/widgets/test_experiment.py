@@ -14,7 +14,7 @@ from perflab.commands.dashboard.drafts import Draft, run_arguments
 from perflab.commands.dashboard.model_picker import models_in, models_on_disk
 from perflab.commands.syntax.spelling import spell
 from perflab.engines import registry
-from perflab.magics.request import read_request
+from perflab.magics.dispatch import read_request
 from perflab.models.variants import resolve_variants
 from tests.support.clicking import click, control, controls, error_in, fill, markup_of, settle, text_of
 from tests.support.models import RELU, saved

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from perflab.commands.shared import options as shared
 from perflab.commands.shared.choosing import open_result
 from perflab.commands.shared.defining import command
+from perflab.commands.shared.options import ResultOrFile, a_result, engine_options
 from perflab.commands.syntax import readers
 from perflab.commands.syntax.definition import Option, refuse_unused
 from perflab.core import checks, units
@@ -35,10 +36,7 @@ def check(
             read=readers.variable_or_word,
         ),
     ],
-    baseline: Annotated[
-        Result | str | os.PathLike[str],
-        Option("a result, its name or its export", "BASELINE", "word", read=readers.result_or_name),
-    ],
+    baseline: Annotated[ResultOrFile, a_result("a result, its name or its export", "BASELINE")],
     threshold: Annotated[float | str, Option("the loss that still passes: 5%, or for a size 200kB", "LIMIT")] = 0.05,
     *,
     baseline_model: Annotated[
@@ -51,12 +49,8 @@ def check(
     ] = None,
     options: Annotated[
         Mapping[str, Any] | None,
-        Option(
-            "one of the baseline's options that names a library or a folder; none is used unless given here",
-            "KEY=VALUE",
-            flag="--option",
-            read=readers.setting,
-            gather="dict",
+        engine_options(
+            "one of the baseline's options that names a library or a folder; none is used unless given here"
         ),
     ] = None,
     budget: shared.Budget = 5.0,

@@ -18,10 +18,9 @@ from perflab.core.version import VERSION
 from perflab.engines.registry import all_engines
 from perflab.graph.passes.catalogue import catalogue
 from perflab.models.consent import Consent
-from perflab.models.files import digest_of, library_digests
+from perflab.models.files import digest_of, model_of
 from perflab.models.sources import label, locate, short_label
-from perflab.models.variants import Variant, resolve_variants
-from perflab.models.written import model_of
+from perflab.models.variants import Variant, library_digests, resolve_variants
 from perflab.runner.checking.reference import Terms
 from perflab.runner.context import Context
 from perflab.runner.fixture import RacePlan

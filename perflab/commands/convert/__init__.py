@@ -137,8 +137,8 @@ def convert(
     from perflab.commands.convert.converting import ConvertPlan, convert_model
     from perflab.conversion.protocol import ExportOptions
     from perflab.conversion.routes import read_target
+    from perflab.models.files import model_of
     from perflab.models.sources import short_label
-    from perflab.models.written import model_of
     from perflab.runner.checking.reference import Terms
     from perflab.runner.context import open_context
 

@@ -29,8 +29,8 @@ from perflab.engines.example import tensors_in
 from perflab.engines.protocol import Found
 from perflab.engines.registry import identify
 from perflab.models.drafts import Output
+from perflab.models.files import written_meta
 from perflab.models.sources import label, locate, short_label
-from perflab.models.written import written_meta
 from perflab.runner.checking.reference import Terms
 from perflab.runner.checking.summary import check_meta, check_options
 from perflab.runner.context import Context

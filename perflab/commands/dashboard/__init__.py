@@ -1,22 +1,18 @@
-import os
 from typing import Annotated, Any
 
 from perflab.commands.shared.choosing import open_result
 from perflab.commands.shared.defining import command
+from perflab.commands.shared.options import ResultOrFile, a_result
 from perflab.commands.syntax import readers
 from perflab.commands.syntax.definition import Option
 from perflab.core.errors import PerflabError, suggest
-from perflab.core.result import Result
 
 VIEWS = ("experiment", "history", "explore", "export")
 
 
 @command("%perflab dashboard", "%perflab dashboard --model model.onnx", "%perflab dashboard before --view export")
 def dashboard(
-    result: Annotated[
-        Result | str | os.PathLike[str] | None,
-        Option("a result, name, id or file, to open in its own view", "RESULT", "word", read=readers.result_or_name),
-    ] = None,
+    result: Annotated[ResultOrFile | None, a_result("a result, name, id or file, to open in its own view")] = None,
     view: Annotated[str | None, Option(f"one view alone: {', '.join(VIEWS)}", "VIEW", choices=lambda: VIEWS)] = None,
     *,
     model: Annotated[Any, Option("the model to experiment on", "MODEL", read=readers.variable_or_path)] = None,

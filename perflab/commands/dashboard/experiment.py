@@ -14,10 +14,10 @@ from perflab.commands.run import run
 from perflab.commands.syntax.definition import definition_of
 from perflab.commands.syntax.spelling import spell
 from perflab.core.errors import PerflabError, summarise
+from perflab.core.notebook import in_kernel
 from perflab.core.result import Result, carried_by
-from perflab.core.snippet import in_kernel
 from perflab.engines.registry import find_engine, own_engine
-from perflab.models.written import model_of
+from perflab.models.files import model_of
 from perflab.render.html import view_as_html
 from perflab.render.view import Cell, Column, Table, View
 from perflab.render.views import view_of

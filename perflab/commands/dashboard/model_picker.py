@@ -14,8 +14,8 @@ import pandas as pd
 
 from perflab.commands.passes.listing import list_passes
 from perflab.commands.syntax.definition import Variables
+from perflab.core.notebook import current_shell
 from perflab.core.result import Result
-from perflab.core.snippet import current_shell
 from perflab.engines.protocol import Engine
 from perflab.engines.registry import all_engines
 from perflab.models.variants import resolve_variants

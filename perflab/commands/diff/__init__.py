@@ -1,11 +1,8 @@
-import os
 from typing import Annotated
 
 from perflab.commands.shared.choosing import open_result
 from perflab.commands.shared.defining import command
-from perflab.commands.shared.options import Name
-from perflab.commands.syntax import readers
-from perflab.commands.syntax.definition import Option
+from perflab.commands.shared.options import Name, ResultOrFile, a_result
 from perflab.core.errors import PerflabError
 from perflab.core.findings import caveats
 from perflab.core.kinds import Kind, Meta, kind_named
@@ -24,13 +21,8 @@ class DiffMeta(Meta):
     kind=Kind(DiffMeta, ".view:diff_view", ".view:diff_plot"),
 )
 def diff(
-    a: Annotated[
-        Result | str | os.PathLike[str],
-        Option("the earlier one: a result, a name, an id or a file", "BEFORE", "word", read=readers.result_or_name),
-    ],
-    b: Annotated[
-        Result | str | os.PathLike[str], Option("the later one", "AFTER", "word", read=readers.result_or_name)
-    ],
+    a: Annotated[ResultOrFile, a_result("the earlier one: a result, a name, an id or a file", "BEFORE")],
+    b: Annotated[ResultOrFile, a_result("the later one", "AFTER")],
     *,
     name: Name = None,
 ) -> Result:

@@ -10,8 +10,7 @@ from perflab.core import units
 from perflab.core.errors import PerflabError
 from perflab.core.kinds import kind_named
 from perflab.core.result import Result
-from perflab.timing.intervals import Estimate, difference
-from perflab.timing.verdicts import judge
+from perflab.timing.intervals import Estimate, difference, judge
 
 # Two runs of the same thing differ by this much on an ordinary machine, and neither run's interval knows of it.
 DRIFT = 0.1

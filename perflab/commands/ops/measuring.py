@@ -17,14 +17,14 @@ from perflab.core.progress import Progress
 from perflab.core.result import Result
 from perflab.engines.operators import ProfiledTurns, Totals, Turns, prepare_turns, profiler_of
 from perflab.engines.server import WorkerServer
+from perflab.models.files import model_of
 from perflab.models.sources import label, short_label
 from perflab.models.variants import Variant
-from perflab.models.written import model_of
 from perflab.runner.context import Context
 from perflab.runner.fixture import RacePlan, prepare_fixture
 from perflab.workers.worker import Worker
 from perflab.workloads.inputs.feed import Feed
-from perflab.workloads.inputs.shapes import show_shape
+from perflab.workloads.inputs.shapes import assumed_sizes, show_shape
 
 _MUCH_OVERHEAD = 1.25
 _COLUMNS = ["variant", "engine", "runs", "unprofiled_s", "profiled_s", "overhead", "operators_s", "outside_s", "error"]
@@ -104,9 +104,7 @@ def _findings(subjects: list[Subject], tables: dict[str, pd.DataFrame], together
         yield "The models don't fit in memory together, so they were measured one after another, and drift weighs more."
     if len(subjects) > 1:
         yield "Outputs were not checked, and these times have no interval. `run` gives both."
-    if assumed := {name: size for each in subjects for name, size in each.feed.assumed.items()}:
-        sizes = ", ".join(f"{name} = {size}" for name, size in assumed.items())
-        yield f"Assumed {sizes}. Set other sizes with --shape."
+    yield from assumed_sizes({name: size for each in subjects for name, size in each.feed.assumed.items()})
 
 
 def _profile_operators(subjects: list[Subject], runs: int, context: Context) -> bool:

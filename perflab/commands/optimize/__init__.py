@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 from perflab.commands.shared import options as shared
 from perflab.commands.shared.defining import command
+from perflab.commands.shared.options import engine_options
 from perflab.commands.syntax import readers
 from perflab.commands.syntax.definition import Option
 from perflab.core.errors import PerflabError
@@ -64,13 +65,7 @@ def optimize(
     ] = None,
     options: Annotated[
         Mapping[str, Any] | None,
-        Option(
-            "a library that the check needs, as in custom_ops=PATH",
-            "KEY=VALUE",
-            flag="--option",
-            read=readers.setting,
-            gather="dict",
-        ),
+        engine_options("a library that the check needs, as in custom_ops=PATH"),
     ] = None,
     timeout: shared.Timeout = 600.0,
     name: shared.Name = None,

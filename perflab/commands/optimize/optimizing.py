@@ -12,10 +12,10 @@ from perflab.core.result import Result
 from perflab.engines.protocol import InputSpec
 from perflab.graph.passes.catalogue import PassSpec
 from perflab.models.drafts import Output
+from perflab.models.files import written_meta
 from perflab.models.rewriting import Rewriter, own_passes, rewriting_of
 from perflab.models.sources import label, locate, short_label
 from perflab.models.variants import Variant
-from perflab.models.written import written_meta
 from perflab.runner.checking.reference import Terms
 from perflab.runner.checking.summary import UNCHECKED
 from perflab.runner.context import Context

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from types import CodeType
 from typing import Annotated, Any, Self
 
-from perflab.commands.shared.defining import childs_result, code_command, keep
+from perflab.commands.shared.defining import Recording, code_command, keep
 from perflab.commands.shared.options import Name
 from perflab.commands.syntax.definition import Option, Variables
 from perflab.core.errors import PerflabError, suggest
@@ -23,8 +23,10 @@ from perflab.profiling.modes import MODES
 from perflab.profiling.recorder import Recorder
 
 
-class Profiler:
+class Profiler(Recording):
     """Profile a `with` block. Afterwards, even after an exception, `result` holds the profile."""
+
+    _noun = "profile"
 
     def __init__(self, mode: str = "sample", *, functions: object = (), name: str | None = None) -> None:
         if not isinstance(mode, str) or mode not in MODES:
@@ -36,16 +38,6 @@ class Profiler:
         self._mode = mode
         self._name = name and without_home(str(name))
         self._recorder: Recorder | None = None
-        self._result: Result | None = None
-        self._forked = False
-
-    @property
-    def result(self) -> Result:
-        if self._forked:
-            return childs_result()
-        if self._result is None:
-            raise PerflabError("The profile is ready once its `with` block has ended.")
-        return self._result
 
     def __enter__(self) -> Self:
         if self._recorder:

@@ -11,11 +11,10 @@ from typing import Any
 import ipywidgets as w
 import pandas as pd
 
-from perflab.commands.profile.source_view import heated_sources
-from perflab.commands.profile.view import shares
+from perflab.commands.profile.view import heated_sources, shares
 from perflab.core.frames import TEXT
+from perflab.core.notebook import current_shell
 from perflab.core.result import Result
-from perflab.core.snippet import current_shell
 from perflab.profiling.profile import Profile, label, place
 from perflab.profiling.tables import KEY
 from perflab.render.view import Cell, Column, Table, View

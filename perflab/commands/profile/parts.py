@@ -4,8 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from perflab.commands.profile.snakeviz import snakeviz_page
-from perflab.commands.profile.source_view import heated_sources
-from perflab.commands.profile.view import context_of, hot_spots, packages, profile_flame
+from perflab.commands.profile.view import context_of, heated_sources, hot_spots, packages, profile_flame
 from perflab.core.errors import PerflabError
 from perflab.core.result import Result
 from perflab.profiling import callgraph

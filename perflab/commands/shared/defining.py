@@ -11,6 +11,7 @@ from typing import Any, ParamSpec, TypeVar, cast
 
 from perflab.commands.syntax.definition import Call, Command, Option, current_call
 from perflab.core.awaiting import drive
+from perflab.core.errors import PerflabError
 from perflab.core.files import naming_lost_folder
 from perflab.core.findings import Weight, as_findings
 from perflab.core.interrupts import InterruptGuard, defers_interrupts
@@ -170,3 +171,19 @@ def _options(function: Callable[..., Any]) -> tuple[Option, ...]:
         default = None if required else parameter.default
         options.append(replace(option, name=name, flag=flag, default=default, required=required))
     return tuple(options)
+
+
+class Recording:
+    """A `with` block whose `result` is there once it has ended, even after an exception."""
+
+    _noun: str
+    _result: Result | None = None
+    _forked = False
+
+    @property
+    def result(self) -> Result:
+        if self._forked:
+            return childs_result()
+        if self._result is None:
+            raise PerflabError(f"The {self._noun} is ready once its `with` block has ended.")
+        return self._result

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from perflab.commands.syntax import readers
 from perflab.commands.syntax.definition import Option
+from perflab.core.result import Result
 from perflab.engines.registry import engine_names, find_engine
 from perflab.graph.passes.catalogue import catalogue
 
@@ -71,10 +72,18 @@ Level = Annotated[
         choices=_levels,
     ),
 ]
-EngineOptions = Annotated[
-    Mapping[str, Any] | None,
-    Option("one of the engine's own settings", "KEY=VALUE", flag="--option", read=readers.setting, gather="dict"),
-]
+
+
+def engine_options(text: str) -> Option:
+    return Option(text, "KEY=VALUE", flag="--option", read=readers.setting, gather="dict")
+
+
+def a_result(text: str, metavar: str = "RESULT") -> Option:
+    return Option(text, metavar, "word", read=readers.result_or_name)
+
+
+ResultOrFile = Result | str | os.PathLike[str]
+EngineOptions = Annotated[Mapping[str, Any] | None, engine_options("one of the engine's own settings")]
 Python = Annotated[
     str | os.PathLike[str] | None,
     Option("another environment to run the engine in: its interpreter or its folder", "PATH"),

@@ -6,7 +6,7 @@ from typing import Any
 import ipywidgets as w
 import pandas as pd
 
-from perflab.commands.size.treemap import treemap_block
+from perflab.commands.size.pictures import treemap_block
 from perflab.core.result import Result
 from perflab.render.frame_tables import frame_table
 from perflab.render.view import Table

@@ -21,8 +21,8 @@ from perflab.core.paths import module_path
 from perflab.core.progress import Progress
 from perflab.core.result import Result
 from perflab.graph.files import as_file, read_model
+from perflab.models.files import model_of
 from perflab.models.sources import locate
-from perflab.models.written import model_of
 
 if TYPE_CHECKING:
     import onnx

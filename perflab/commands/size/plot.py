@@ -3,8 +3,7 @@
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter
 
-from perflab.commands.size.graph_view import graph_picture
-from perflab.commands.size.treemap import shortened
+from perflab.commands.size.pictures import graph_picture, shortened
 from perflab.commands.size.view import MOST_ROWS
 from perflab.core import units
 from perflab.core.errors import PerflabError

@@ -6,8 +6,7 @@ import pandas as pd
 
 from perflab.binary.levels import UNATTRIBUTED
 from perflab.binary.rollup import REST
-from perflab.commands.size.graph_view import graph_blocks
-from perflab.commands.size.treemap import shortened, treemap_block
+from perflab.commands.size.pictures import graph_blocks, shortened, treemap_block
 from perflab.core import units
 from perflab.core.result import Result
 from perflab.render.frame_tables import frame_table, share_cell

@@ -23,8 +23,7 @@ from perflab.models.variants import Variant, resolve_variants, variants_of
 from perflab.runner.context import open_context
 from perflab.runner.fixture import RacePlan
 from perflab.runner.race import race_models
-from perflab.workloads.inputs.examples import take_example
-from perflab.workloads.inputs.feed import Feed, make_feed
+from perflab.workloads.inputs.feed import Feed, make_feed, take_example
 
 TABLES = ("summary", "samples", "failures", "inputs", "fingerprints")
 

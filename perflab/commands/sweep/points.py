@@ -1,6 +1,5 @@
 """The grid, as points. A point is one race of all the variants, so that each meets its baseline on one host."""
 
-import contextlib
 import hashlib
 import importlib.util
 import itertools
@@ -11,8 +10,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from perflab.commands.sweep.payloads import Label, Payload, pack
 from perflab.core import limits
 from perflab.core.errors import PerflabError
@@ -21,12 +18,11 @@ from perflab.engines.pool import EnginePool
 from perflab.engines.protocol import Settings
 from perflab.engines.registry import find_engine
 from perflab.graph.passes.catalogue import catalogue
-from perflab.graph.passes.digest import pass_digest
-from perflab.models.files import library_digests
+from perflab.graph.passes.digest import pass_digest, value_digest
+from perflab.models.files import model_of
 from perflab.models.sources import label, locate, short_label
 from perflab.models.staging import model_key
-from perflab.models.variants import KEYS, Variant, resolve_variants
-from perflab.models.written import model_of
+from perflab.models.variants import KEYS, Variant, library_digests, resolve_variants
 from perflab.runner.checking.reference import Terms
 from perflab.runner.context import Context
 from perflab.workloads.inputs.given import read_file
@@ -64,7 +60,7 @@ class Point:
     @property
     def key(self) -> str:
         """The same for the same work, in any process, until perflab or one of the engines is installed anew."""
-        work = replace(self, inputs=_contents(self.inputs), timeout=0)
+        work = replace(self, inputs=value_digest(self.inputs), timeout=0)
         installed = [VERSION, *(_installed_at(each["engine"]) for each in self.variants.values())]
         return hashlib.sha256(repr((work, installed)).encode(errors="replace")).hexdigest()[:32]
 
@@ -152,17 +148,3 @@ def _installed_at(engine: str) -> float | None:
     """A version would take an import to learn."""
     found = importlib.util.find_spec(find_engine(engine).package)
     return os.path.getmtime(found.origin) if found and found.origin else None
-
-
-def _contents(value: object) -> object:
-    if isinstance(value, Mapping):
-        return {key: _contents(each) for key, each in value.items()}
-    if isinstance(value, list | tuple):
-        return list(map(_contents, value))
-    if not hasattr(value, "shape"):
-        return value
-    with contextlib.suppress(AttributeError):
-        value = value.detach().cpu().numpy()  # type: ignore[attr-defined]
-    array = np.asarray(value)
-    data = repr(array.tolist()).encode() if array.dtype == object else array.tobytes()
-    return str(array.dtype), array.shape, hashlib.sha256(data).hexdigest()

@@ -15,7 +15,7 @@ from perflab.core.errors import PerflabError, suggest
 from perflab.core.files import as_path, is_paddle_json, read_json
 from perflab.graph.passes.catalogue import pass_names
 from perflab.models.consent import names_code
-from perflab.timing.verdicts import checked_margin
+from perflab.timing.intervals import checked_margin
 from perflab.workloads.inputs.shapes import read_shape
 
 _SPELLINGS = {"model": "models", "shape": "shapes", "variant": "variants", "input": "inputs", "option": "options"}

@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
-from perflab.commands.shared.defining import childs_result, code_command, keep
+from perflab.commands.shared.defining import Recording, code_command, keep
 from perflab.commands.shared.options import Name
 from perflab.commands.syntax import readers
 from perflab.commands.syntax.definition import Option, Variables
@@ -29,12 +29,14 @@ LIMIT = 1_000_000
 _running: "list[Tracer]" = []
 
 
-class Tracer:
+class Tracer(Recording):
     """Trace a `with` block: your spans, and the events of torch or Paddle where they are in use.
 
     `schedule` is `perflab.schedule(...)` or a `(start, end)` range of steps; with none, everything is recorded.
     `on_ready` is called with each cycle's Result. Afterwards, even after an exception, `result` holds all cycles.
     """
+
+    _noun = "trace"
 
     def __init__(
         self,
@@ -63,16 +65,6 @@ class Tracer:
         self._name = name
         self._cycles = 0
         self._recorder: Recorder | None = None
-        self._result: Result | None = None
-        self._forked = False
-
-    @property
-    def result(self) -> Result:
-        if self._forked:
-            return childs_result()
-        if self._result is None:
-            raise PerflabError("The trace is ready once its `with` block has ended.")
-        return self._result
 
     def step(self, samples: float | None = None) -> "StepTime":
         """End a step, in which `samples` were processed, and begin the next. Gives the ended step's times."""

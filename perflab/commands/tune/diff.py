@@ -5,9 +5,9 @@ import pandas as pd
 from perflab.commands.diff.times import diff_times, goal_of
 from perflab.core.findings import advice
 from perflab.core.result import Result, extended
+from perflab.timing.intervals import FINAL_ALPHA
 from perflab.timing.measurements import STATISTICS
 from perflab.timing.pooling import Percentile, pooled_figure
-from perflab.timing.verdicts import FINAL_ALPHA
 
 
 def diff_winners(a: Result, b: Result) -> Result:

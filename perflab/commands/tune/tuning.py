@@ -23,9 +23,8 @@ from perflab.engines.protocol import Engine
 from perflab.engines.server import WorkerServer
 from perflab.graph.files import weights_name
 from perflab.models.drafts import Output
-from perflab.models.files import files_of
+from perflab.models.files import files_of, written_meta
 from perflab.models.sources import locate, short_label
-from perflab.models.written import written_meta
 from perflab.runner.context import Context
 from perflab.runner.fixture import RacePlan, prepare_fixture
 from perflab.runner.group import PreparedVariant, WorkerGroup

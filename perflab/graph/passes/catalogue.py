@@ -82,15 +82,15 @@ _STANDARD = (
     _standard("duplicate_weights", "generic:ShareWeights", "Keeps one copy of equal weights", "onnx-ir"),
     _standard("common_subexpressions", "generic:MergeCommonSubexpressions", "Computes repeats once", "onnx-ir"),
     _standard("map_ops", "map_ops:MapOps", "Flatten, Squeeze and Unsqueeze become Reshape, and the like, where exact"),
-    _standard("fuse_reshapes", "fuse_reshapes:FuseReshapes", "A chain of views becomes its last one"),
-    _standard("drop_noop_views", "drop_noop_views:DropNoopViews", "Removes views and transposes that do nothing"),
+    _standard("fuse_reshapes", "views:FuseReshapes", "A chain of views becomes its last one"),
+    _standard("drop_noop_views", "views:DropNoopViews", "Removes views and transposes that do nothing"),
     _standard(
         "fuse_conv_bn", "generic:FuseConvBatchNorm", "Folds BatchNormalization into Conv's weights", "onnxscript"
     ),
     _standard("fuse_matmul_add", "generic:FuseMatMulAdd", "MatMul and Add on matrices become Gemm", "onnxscript"),
 )
 _OPTIMISERS = tuple(
-    PassSpec(name, f"All of {name}, with its defaults", f"{__package__}.functions:run_{name}", name, needs=name)
+    PassSpec(name, f"All of {name}, with its defaults", f"{__package__}.base:run_{name}", name, needs=name)
     for name in ("onnxslim", "onnxsim")
 )
 _MEMORY_PLAN = PassSpec(

@@ -17,7 +17,7 @@ from types import CodeType, FunctionType, MappingProxyType, ModuleType
 from typing import Any
 
 from perflab.core.version import VERSION
-from perflab.graph.passes.catalogue import PassConfig, PassSpec
+from perflab.graph.passes.catalogue import PassSpec
 
 # Any pass reads and writes its model with these, and perflab's own are built on them.
 _LIBRARIES = ("onnx", "onnx_ir", "onnxscript", "onnxruntime")
@@ -42,8 +42,9 @@ def pass_digest(spec: PassSpec) -> str:
     return _hash(own, versions, sorted(_module_stamps(digest.modules).items()))
 
 
-def config_digest(config: PassConfig) -> str:
-    return _Digest().of((config.parameters, config.calibration, config.engine))
+def value_digest(value: object) -> str:
+    """By its contents, such as inputs or a pass's configuration."""
+    return _Digest().of(value)
 
 
 def _hash(*parts: object) -> str:

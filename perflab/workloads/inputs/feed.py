@@ -3,7 +3,9 @@
 import math
 import re
 import zlib
+from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,8 +13,9 @@ import numpy as np
 from perflab.core import units
 from perflab.core.errors import PerflabError
 from perflab.core.machine import free_memory
+from perflab.engines.example import Example, example_of, signature_of
 from perflab.engines.protocol import InputSpec
-from perflab.workloads.inputs.given import numpy_type, read_inputs
+from perflab.workloads.inputs.given import numpy_type, read_file, read_inputs
 from perflab.workloads.inputs.roles import (
     find_decoder,
     is_length,
@@ -25,6 +28,7 @@ from perflab.workloads.inputs.shapes import Shape, complete_shapes, read_shapes,
 
 _NUMBER_TYPES = re.compile(r"bool|u?int(8|16|32|64)|float(16|32|64)|bfloat16")
 _UNKNOWN_VOCABULARY = 100
+_WHOLE = re.compile(r"(^|_)(ids?|idx|index|indices|tokens|lengths?|lens?)($|_)|attention_mask")
 
 
 @dataclass(frozen=True)
@@ -119,3 +123,38 @@ def _generate(spec: InputSpec, shape: Shape, settled: dict[str, Any], positive: 
         limit = spec.limit or (256 if spec.dtype == "uint8" else _UNKNOWN_VOCABULARY)
         values = rng.integers(0, min(limit, np.iinfo(spec.dtype).max + 1), shape)
     return np.array(values, dtype=numpy_type(spec), order="C")
+
+
+def take_example(model: object, inputs: object, shapes: object) -> Example:
+    if isinstance(inputs, Path):
+        inputs = _as_arrays(read_file(inputs))
+    return example_of(model, _generate_example(model, shapes) if inputs is None else inputs)
+
+
+def _generate_example(model: object, shapes: object) -> object:
+    if not isinstance(shapes, Mapping) or not shapes:
+        raise PerflabError(
+            f"A {type(model).__name__} doesn't say what it takes. Pass --inputs, or each input's --shape."
+        )
+    first = next(iter(signature_of(model).parameters), "input_0")
+    names = [str(key or first) for key in shapes]
+    specs = [InputSpec(name, _usual_dtype(name.lower()), None) for name in names]
+    values = make_feed(specs, None, dict(zip(names, shapes.values(), strict=True))).values
+    return tuple(values.values()) if list(shapes) == [""] else values
+
+
+def _usual_dtype(name: str) -> str:
+    return "bool" if "key_padding" in name else "int64" if _WHOLE.search(name) else "float32"
+
+
+def _as_arrays(loaded: Any) -> object:
+    """JSON has no dtypes, so its numbers become int64 or float32."""
+    if isinstance(loaded, dict):
+        return {name: _as_arrays(value) for name, value in loaded.items()}
+    if not isinstance(loaded, list):
+        return loaded
+    try:
+        array = np.asarray(loaded)
+        return array if array.dtype.kind in "bi" else array.astype(np.float32)
+    except (ValueError, TypeError, OverflowError) as error:
+        raise PerflabError(f"The inputs' file holds a list that is not an array of numbers: {error}") from None

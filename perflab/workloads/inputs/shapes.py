@@ -6,6 +6,7 @@ from typing import Any
 
 from perflab.core import checks
 from perflab.core.errors import PerflabError, suggest
+from perflab.core.findings import Finding, notes
 from perflab.engines.past_spec import PastSpec
 from perflab.engines.protocol import InputSpec
 from perflab.workloads.inputs.relations import Layout, Sizes, Variable, formulas_in
@@ -27,10 +28,10 @@ def show_shapes(values: Mapping[str, Any]) -> str:
     return ", ".join(shown[:3]) + ", …" * (len(shown) > 3) or "no input"
 
 
-def assumed_sizes(assumed: Mapping[str, int]) -> list[str]:
+def assumed_sizes(assumed: Mapping[str, int]) -> list[Finding]:
     """The finding, if any size had to be assumed."""
     sizes = ", ".join(f"{name} = {size}" for name, size in assumed.items())
-    return [f"Assumed {sizes}. Set other sizes with --shape."] if sizes else []
+    return notes("assumed sizes", f"Assumed {sizes}. Set other sizes with --shape.") * bool(sizes)
 
 
 def shapes_of(values: Mapping[str, Any]) -> dict[str, Shape]:

@@ -1,12 +1,12 @@
-import os
+"""The command that goes on from a trace."""
+
 from typing import TYPE_CHECKING, Annotated
 
 from perflab.commands.shared.choosing import open_result
 from perflab.commands.shared.defining import command
-from perflab.commands.syntax import readers
+from perflab.commands.shared.options import ResultOrFile, a_result
 from perflab.commands.syntax.definition import Option, refuse_unused
 from perflab.core.errors import PerflabError, suggest
-from perflab.core.result import Result
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -17,10 +17,7 @@ _VIEWS = ("overview", "phases", "operators", "kernels", "communication", "memory
 @command("%perflab summary --view operators --sort mean --unit ms", "%perflab summary training --by-thread")
 def summary(
     result: Annotated[
-        Result | str | os.PathLike[str] | None,
-        Option(
-            "a result, a name, an id or a file; the latest if not given", "RESULT", "word", read=readers.result_or_name
-        ),
+        ResultOrFile | None, a_result("a result, a name, an id or a file; the latest if not given")
     ] = None,
     view: Annotated[
         str | None,
