@@ -34,7 +34,7 @@ def transform(source: Path, pipeline: Pipeline, target: Path | None) -> Pipeline
             # The original's weights go before the file's bytes are made, which would be a third copy.
             if source.stat().st_size > _WORTH_COLLECTING_BYTES:
                 gc.collect()
-            _write_model(proto, target)
+            write_model(proto, target)
     except OSError as error:
         raise PerflabError(f"Can't rewrite {source.name!r}: {error.strerror or error}.") from error
     finally:
@@ -107,7 +107,7 @@ def _restore(proto: onnx.ModelProto, original: onnx.ModelProto) -> None:
     proto.graph.sparse_initializer.extend(original.graph.sparse_initializer)
 
 
-def _write_model(model: onnx.ModelProto, path: Path) -> None:
+def write_model(model: onnx.ModelProto, path: Path) -> None:
     """A weight at a time, since to serialise it whole takes one more copy of them all. It is left without its graph."""
     weights = [tensor.SerializeToString() for tensor in model.graph.initializer]
     model.graph.ClearField("initializer")
