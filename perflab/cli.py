@@ -78,7 +78,7 @@ def _run(arguments: list[str]) -> object:
     token = in_program.set(not command.code)
     try:
         with showing_partial_results(_show):
-            return drive(command.call(invocation.values))
+            return drive(command.function(**invocation.values))
     finally:
         in_program.reset(token)
 

@@ -52,7 +52,7 @@ async def dispatch(shell: Any, line: str, cell: str | None, local_ns: dict[str, 
             with calling(Call(command, values, f"%%perflab {line}\n{cell}".rstrip())):
                 outcome = _record(shell, command.recorder(**{"name": headline(cell), **values}), cell)
         else:
-            outcome = await command.call(values)
+            outcome = await command.function(**values)
     if cell is not None:
         return present(outcome)
     bind(outcome)

@@ -33,13 +33,23 @@ def relying_on(*results: Result) -> Iterator[None]:
     except _MISREADINGS as error:
         misfits = [(result, misfit(result)) for result in results]
         suspects = [pair for pair in misfits if pair[1]] or [pair for pair in misfits if not _is_as_made(pair[0])]
-        if not suspects:
+        if not suspects or "perflab_own" in vars(error):
             raise
         names = " or ".join(repr(result.name) for result, _ in suspects[:4])
         raise PerflabError(
             f"{names} lacks what its kind of result must have: {in_brief(suspects[0][1] or summarise(error))} "
-            "If it or its file was changed, use the original."
+            "If it or its file was changed, use the original. If not, this is a fault in perflab."
         ) from error
+
+
+@contextlib.contextmanager
+def not_relying() -> Iterator[None]:
+    """For work inside `relying_on` that reads no result, such as a race."""
+    try:
+        yield
+    except _MISREADINGS as error:
+        vars(error)["perflab_own"] = True
+        raise
 
 
 def misfit(result: Result) -> str:

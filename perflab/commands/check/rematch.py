@@ -25,6 +25,7 @@ from perflab.runner.checking.reference import Terms
 from perflab.runner.context import Context
 from perflab.runner.fixture import RacePlan
 from perflab.runner.race import race_models
+from perflab.store.trust import not_relying
 
 _WIDEST_MARGIN = 0.5
 _LEEWAY = 3
@@ -162,9 +163,9 @@ class Rematch:
         made = table[table["generated"] & table["shape"].str.fullmatch(r"[\dx]+")].drop_duplicates("input")
         shapes: dict[str, Any] = dict(zip(made["input"], made["shape"], strict=True))
         margin = min(self.threshold, _WIDEST_MARGIN)
-        return race_models(
-            RacePlan(model_of(model), variants, self.inputs, shapes, self.budget, margin, terms), self.context
-        )
+        plan = RacePlan(model_of(model), variants, self.inputs, shapes, self.budget, margin, terms)
+        with not_relying():
+            return race_models(plan, self.context)
 
 
 def check_races(new: Result | None, model: object, rematch: Rematch) -> Result:

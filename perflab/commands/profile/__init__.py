@@ -109,7 +109,7 @@ class ProfileMeta(Meta):
         ".plot:profile_plot",
         ".plot:no_parts",
         sums={"total time": "self_s", "peak memory": "self_bytes"},
-        diff=Diff(".diff:diff_profiles", ".diff_view:profile_diff_view", ".plot:profile_diff_plot"),
+        diff=Diff(".diff:diff_profiles", ".view:profile_diff_view", ".plot:profile_diff_plot"),
         writers=".formats:WRITERS",
         readers=".formats:READERS",
         explorer=".explorer:ProfileExplorer",

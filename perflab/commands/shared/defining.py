@@ -108,7 +108,11 @@ def command(
             with InterruptGuard(), calling(call := _bound(defined, arguments, keywords)):
                 return _kept(call, function(*arguments, **keywords))
 
-        defined = vars(called)["perflab_command"] = _defined(called, examples, kind, recorder)
+        @functools.wraps(function)
+        async def awaited(*arguments: P.args, **keywords: P.kwargs) -> T:
+            return called(*arguments, **keywords)
+
+        defined = vars(called)["perflab_command"] = _defined(awaited, examples, kind, recorder)
         return called
 
     return define

@@ -42,7 +42,7 @@ class Option:
 
 @dataclass(frozen=True)
 class Command:
-    """`function` is a coroutine function where the command runs code that may await.
+    """`function` is a coroutine function, since some commands run code that awaits.
 
     `recorder`, where there is one, takes the same options and records while IPython itself runs a cell.
     A command may have one and no `code`: it then takes a cell, but no statement.
@@ -65,10 +65,6 @@ class Command:
     @property
     def code(self) -> Option | None:
         return next((option for option in self.options if option.form == "code"), None)
-
-    async def call(self, values: Mapping[str, Any]) -> Any:
-        outcome = self.function(**values)
-        return await outcome if inspect.iscoroutinefunction(self.function) else outcome
 
 
 @dataclass(frozen=True)
