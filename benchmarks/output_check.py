@@ -27,7 +27,7 @@ from perflab.accuracy.fingerprints import Fingerprint, compare_fingerprints
 from perflab.models.variants import resolve_variants
 from perflab.runner.checking.reference import Terms
 from perflab.runner.context import open_context
-from perflab.runner.fixture import Fixture, RacePlan
+from perflab.runner.fixture import Fixture, RacePlan, prepare_fixture
 from perflab.timing.measurements import Measurements
 
 _FAULTS_EACH, _STORED_EVERY, _MOST_DRAWS = 40, 3, 400
@@ -67,7 +67,7 @@ def _judge(subject: Subject, real: bool = False) -> Iterator[Judge]:
     inputs, shapes = (subject.real, None) if real else (None, subject.shapes)
     plan = RacePlan(subject.file, resolve_variants({"model": subject.file}, None), inputs, shapes, terms=Terms())
     with open_context("run", 600) as context:
-        yield Judge(Fixture(plan, context))
+        yield Judge(prepare_fixture(plan, context))
 
 
 def _log(found: Comparison, how: str = "") -> None:

@@ -50,7 +50,7 @@ SIGNATURES = {
     "check": "result, baseline, threshold=0.05, *, baseline_model=None, inputs=None, python=None, options=None, "
     "budget=5.0, check=True, timeout=600.0, name=None",
     "doctor": "*, name=None",
-    "graph_pass": "function=None, *, name=None",
+    "graph_pass": "function=None, *, name=None, runs='middle'",
     "runs": "*, name=None, kind=None, search=None",
     "annotate": "result, notes=None, *, name=None",
     "dashboard": "result=None, view=None, *, model=None, name=None",

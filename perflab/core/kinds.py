@@ -67,7 +67,7 @@ class Catalogue(Protocol):
     """What `core` needs of the packages above it. `perflab/__init__.py` provides it."""
 
     def kind_named(self, name: str) -> Kind:
-        """One that a later version stored has a kind with no parts."""
+        """One that a later version stored is shown as its main table."""
 
     def all_kinds(self) -> dict[str, Kind]: ...
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from perflab.core.errors import PerflabError
-from perflab.core.files import as_path, can_be_path
+from perflab.core.files import absolute, as_path, can_be_path
 from perflab.core.interrupts import defers_interrupts
 from perflab.core.overwriting import allow_writing
 from perflab.core.temporary import temporary_folder
@@ -44,7 +44,7 @@ class Output:
         self.check()
         place = Path(self._default(1)) if self.given is None else self._named()
         try:
-            place.parent.mkdir(parents=True, exist_ok=True)
+            absolute(place).parent.mkdir(parents=True, exist_ok=True)
             with temporary_folder(place.parent) as folder:
                 yield self._reserved(folder) if self.given is None else folder / place.name
         except OSError as error:

@@ -193,7 +193,8 @@ class Capped:
     ],
 )
 def test_a_cap_on_events_loses_nothing_silently(cap, op, runs, total, note):
-    turns = ProfiledTurns(lambda: Capped(cap))
+    turns = ProfiledTurns(Capped(cap), lambda: Capped(cap))
+    turns.warm_up()
     turns.take(4)
     totals = turns.finish()
     assert (totals.runs, [(each.op, each.calls, each.total_s) for each in totals.nodes]) == (runs, [(op, runs, total)])

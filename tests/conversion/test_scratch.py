@@ -9,7 +9,7 @@ from perflab.conversion.watching import scratch_folder
 
 USE = """
 import os, sys
-from perflab.conversion.scratch import scratch_folder
+from perflab.conversion.watching import scratch_folder
 with scratch_folder(sys.argv[1]) as folder:
     (folder / "generated.py").touch()
 """

@@ -78,8 +78,8 @@ def test_the_program_shows_one_result_for_a_script_that_forks(command):
 def test_a_child_that_unwinds_leaves_the_workers_and_their_folder():
     script = """
 import os, sys
-from perflab.engines.host import WorkerServer
-from perflab.experiments.workshop import open_context
+from perflab.engines.server import WorkerServer
+from perflab.runner.context import open_context
 with open_context("test", 60) as context:
     worker = context.cache.staging.spawn()
     if not os.fork():

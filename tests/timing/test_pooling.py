@@ -11,7 +11,7 @@ from scipy import stats
 
 from perflab.timing.intervals import judge
 from perflab.timing.measurements import STATISTICS, Measurements
-from perflab.timing.outcome import Outcome
+from perflab.timing.outcome import Outcome, against_the_clock
 from perflab.timing.pooling import pooled_ratio
 from perflab.timing.process_races import DeadlineRace, sample_rounds
 from perflab.timing.screening import Screening
@@ -81,7 +81,7 @@ def test_runs_of_four_calls_do_not_make_a_worse_tail_faster():
 def test_a_finding_says_that_the_calls_are_too_few():
     outcome = Outcome(Machine(WORSE_TAIL, 0).runs(12, 4).measurements, 10, 0.02)
     # `tune` leaves out the race's own findings.
-    (kept,) = [each for each in outcome.result("tune", "").findings if each not in outcome.findings]
+    (kept,) = against_the_clock(outcome.result("tune", "").findings, outcome.measurements, 1, 10)
     assert "too few calls to tell its p95" in kept
     assert "needs 77 of each or more, and one has 48" in kept
 

@@ -21,7 +21,7 @@ _OTHER_ADVICE = "It is time outside the stages that perflab knows, such as your 
 _timed_before: set[str] = set()
 
 
-def conversion_result(probe: Probe, name: str, profiler: Profiler | None, causes: Sequence[str]) -> Result:
+def conversion_result(probe: Probe, name: str, profiler: Profiler | None = None, causes: Sequence[str] = ()) -> Result:
     """`causes` say why it ended early, if it did."""
     events = pd.DataFrame(probe.log.stretches, columns=Stretch._fields)
     seconds = events.groupby("stage", sort=False)["duration_s"].sum()

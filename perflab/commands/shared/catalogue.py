@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from perflab.commands import NAMES, find_command
+from perflab.commands.shared.races import RACE
 from perflab.core.files import naming_lost_folder
 from perflab.core.kinds import Kind
 from perflab.core.result import Result
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 
 
 def kind_named(name: str) -> Kind:
-    return (find_command(name).kind if name in NAMES else None) or Kind()
+    return (find_command(name).kind if name in NAMES else None) or Kind(headlines=RACE.headlines)
 
 
 def all_kinds() -> dict[str, Kind]:

@@ -10,10 +10,10 @@ from perflab.core.paths import whole_text
 from perflab.core.result import Result
 from perflab.profiling.profile import Frame, Profile, whole_stacks
 
-# Of profile.proto in github.com/google/pprof, the fields that are written, each with its number.
+# Of profile.proto in github.com/google/pprof, the fields that are written, by number. The names are ours.
 _SCHEMA = {
     "ValueType": {"type": 1, "unit": 2},
-    "Label": {"key": 1, "str": 2},
+    "Label": {"key": 1, "text": 2},
     "Sample": {"location_id": 1, "value": 2, "label": 3},
     "Line": {"function_id": 1, "line": 2},
     "Location": {"id": 1, "lines": 4},
@@ -38,7 +38,7 @@ def write(result: Result) -> bytes:
     made.kind.add(type=text(kind), unit=text(unit))
     for (thread, stack), own in whole_stacks(profile).items():
         places = [frames.setdefault(frame, len(frames) + 1) for frame in reversed(stack)]
-        made.sample.add(location_id=places, value=[round(own * scale)]).label.add(key=text("thread"), str=text(thread))
+        made.sample.add(location_id=places, value=[round(own * scale)]).label.add(key=text("thread"), text=text(thread))
     for frame, number in frames.items():
         made.location.add(id=number).lines.add(function_id=number, line=frame.line)
         # With no system name, pprof leaves the name alone. It would take <module> for a C++ template, and cut it.
