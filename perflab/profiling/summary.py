@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from perflab.core import units
+from perflab.core.findings import advice, caveats, notes
 from perflab.core.result import Result
 from perflab.profiling.places import IMPORTS, OWN_CODE, is_library
 from perflab.profiling.profile import Profile, label, named, rows
@@ -29,12 +30,14 @@ def summarise(recording: Recording, name: str, mode: str, distortion: str) -> Re
     if recording.unit == "s":
         totals = [tree.total for thread, tree in recording.tally.trees.items() if thread != OTHER_THREADS]
         meta |= {"wall_s": max(totals, default=0.0), "late_s": float(tables["stacks"]["late_s"].sum())}
-    doubts, decisive = caveats(profile, meta, recording.tally.pruned)
-    said = [*recording.caveats, *doubts, *(findings(profile, mode) if decisive else []), distortion]
-    return Result("profile", name, tables, meta, said)
+    doubts, decisive = _doubts(profile, meta, recording.tally.pruned)
+    said = caveats("missed", *recording.caveats, *doubts) + advice(
+        "hot spot", *_advice(profile, mode) if decisive else ()
+    )
+    return Result("profile", name, tables, meta, [*said, *notes("distortion", distortion)])
 
 
-def findings(profile: Profile, mode: str) -> list[str]:
+def _advice(profile: Profile, mode: str) -> list[str]:
     if profile.unit == "bytes":
         return list(_holder(profile))
     chatty = _most_chatty(profile)
@@ -165,7 +168,7 @@ def _holder(profile: Profile) -> Iterator[str]:
     yield f"{text} Work in smaller pieces or in place, or let go of what is no longer needed."
 
 
-def caveats(profile: Profile, meta: dict[str, Any], pruned: bool) -> tuple[list[str], bool]:
+def _doubts(profile: Profile, meta: dict[str, Any], pruned: bool) -> tuple[list[str], bool]:
     """Also gives whether there is enough in the profile to draw conclusions from."""
     mode, threads = meta["options"]["mode"], len(profile.tables["threads"])
     if profile.unit == "bytes":

@@ -6,6 +6,7 @@ import pandas as pd
 
 from perflab.core import units
 from perflab.core.errors import PerflabError, suggest
+from perflab.core.findings import advice, caveats
 from perflab.core.frames import TEXT
 from perflab.core.result import Result
 from perflab.timeline.nesting import covered
@@ -38,7 +39,9 @@ def summarise(trace: Trace) -> Result:
     source = Source(base, meta, [])
     tables = {name: view(source) for name, view in VIEWS.items()} | base
     tables = {name: _plain(table) for name, table in tables.items() if len(table) or name in _ALWAYS}
-    return Result("trace", "trace", tables, meta, [*trace.notes, *findings(tables)])
+    return Result(
+        "trace", "trace", tables, meta, [*caveats("missed", *trace.notes), *advice("steps", *findings(tables))]
+    )
 
 
 def by_thread(result: Result, view: str) -> pd.DataFrame:

@@ -14,6 +14,7 @@ from perflab.commands.diff.times import DRIFT, diff_times, inputs_of, matched_ro
 from perflab.commands.size.diff import diff_sizes
 from perflab.core import units
 from perflab.core.errors import PerflabError
+from perflab.core.findings import advice, caveats, faults
 from perflab.core.frames import TEXT
 from perflab.core.result import Result
 
@@ -137,15 +138,15 @@ def check_times(
     keys = [name for name in (*_PLACE, "variant") if name in frame]
     frame = frame.reindex(columns=[*keys, *_COLUMNS]).astype(_COLUMNS)
     compared = frame[frame["compared"]]
-    findings = list(_faults(frame, check))
+    findings: list[str] = [*faults("failed check", *_faults(frame, check))]
     if changes := list(dict.fromkeys(note for row in rows for note in row.get("notes", ()))):
         findings.append(f"Against the baseline, {listed(changes)}.")
     if compared.empty:
-        findings.append("No row could be compared with the baseline's, so the check fails.")
+        findings += faults("no row", "No row could be compared with the baseline's, so the check fails.")
     if left_out := (~frame["compared"] & frame["passed"]).sum():
         findings.append(f"{units.counted(left_out, 'row')} went unchecked: new, gone, or failed before too.")
     if (compared["outputs"] == NOT_CHECKED).any() and not check and "max_error" in baseline.frame:
-        findings.append("Outputs were not compared with the baseline's.")
+        findings += caveats("not checked", "Outputs were not compared with the baseline's.")
     if same := compared["unchanged"].sum():
         findings.append(
             f"In {units.counted(same, 'row')} the model's file, its settings and the engine's version are the "
@@ -161,7 +162,9 @@ def check_times(
         )
         findings += warnings_on(baseline, result)
     if (compared["passed"] & ~compared["unchanged"] & (compared["ratio_high"].fillna(math.inf) > 1 + threshold)).any():
-        findings.append("A regression is not shown, but neither is it ruled out. A larger --budget narrows the doubt.")
+        findings += advice(
+            "unclear", "A regression is not shown, but neither is it ruled out. A larger --budget narrows the doubt."
+        )
     checked = _checked(result, baseline, {"checks": frame}, {"threshold": threshold, "check": check}, findings)
     checked.meta["passed"] &= not compared.empty
     return checked

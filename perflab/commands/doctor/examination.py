@@ -13,6 +13,7 @@ import pandas as pd
 from perflab.commands.doctor.machine import Check, check_noise, check_search_path, check_threads, check_writing
 from perflab.conversion.routes import converters
 from perflab.core.errors import PerflabError, missing_extra
+from perflab.core.findings import Finding, Weight
 from perflab.core.interrupts import defers_interrupts
 from perflab.core.machine import allowed_cores, usable_cores
 from perflab.core.result import Result
@@ -41,7 +42,9 @@ def examine(context: Context) -> Result:
     checks += check_engines(all_engines(), context.pool.spawn, versions)
     checks += check_builds()
     checks.append(check_native_profiling())
-    findings = [f"{each.check}: {each.detail} {each.advice}" for each in checks if each.status != "ok"]
+    weights = {"warn": Weight.ADVICE, "fail": Weight.FAULT}
+    amiss = (each for each in checks if each.status != "ok")
+    findings: list[str] = [Finding(f"{a.check}: {a.detail} {a.advice}", a.check, weights[a.status]) for a in amiss]
     frame = pd.DataFrame(checks, columns=Check._fields)
     return Result("doctor", "this machine", {"checks": frame}, {"options": {}, "versions": versions}, findings)
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from perflab.accuracy.comparison import Comparison
 from perflab.commands.optimize.verification import Verifier
 from perflab.core.errors import PerflabError
+from perflab.core.findings import caveats
 from perflab.core.result import Result
 from perflab.engines.protocol import InputSpec
 from perflab.graph.passes.catalogue import PassSpec
@@ -86,12 +87,14 @@ def optimize_model(plan: OptimizePlan, context: Context) -> Result:
     tables = pipeline_tables(report)
     tables["passes"] = tables["passes"][tables["passes"]["pass"].isin(usable)].reset_index(drop=True)
     tables["checks"] = checks_table([case.title for case in reference.cases] if reference else [], verifier.by_case)
-    findings += verifier.findings if terms else [UNCHECKED]
+    findings += caveats("not checked", *verifier.findings) if terms else [UNCHECKED]
     findings += [*reference_findings(reference), *own_findings(found, reference)] if reference else []
     if lossy and reference:
         caveat = " On generated inputs it says little about accuracy: pass --inputs." * bool(reference.feed.generated)
         names = " and ".join(spec.name for spec in lossy)
-        findings.append(f"{names} is lossy, and the error was allowed to reach {reference.limit.tolerance:g}.{caveat}")
+        findings += caveats(
+            "lossy", f"{names} is lossy, and the error was allowed to reach {reference.limit.tolerance:g}.{caveat}"
+        )
     findings += pipeline_findings(report, feed.assumed if feed else {})
     meta = {
         "model": label(plan.model.model),

@@ -22,6 +22,7 @@ from perflab.commands.size.diff import change_findings
 from perflab.commands.size.question import DEFAULT, Question
 from perflab.core import units
 from perflab.core.errors import PerflabError
+from perflab.core.findings import advice, caveats, notes
 from perflab.core.progress import Progress
 from perflab.core.result import Result
 
@@ -73,12 +74,13 @@ def _result(subject: Subject, old: Subject | None, question: Question, isolated:
         tables |= _side_tables(own, subject)
         could_go, evidence = savings(own, subject, training.result)
     meta = _meta(own, subject, question) | {"rest_rows": main.rest_rows, "rest_largest_bytes": main.rest_largest}
-    findings = [*answers, *caveats(own, subject, question, meta)]
+    findings: list[str] = [*notes("graph", *answers), *caveats("unread", *_caveats(own, subject, question, meta))]
     if old:
         meta |= {"base": old.name} | {name: int(amounts[name].sum()) for name in ("base_file_bytes", "base_vm_bytes")}
         findings += [*change_findings(main.frame), *base_caveats(subject, old, question)]
     else:
-        findings += [each.finding for each in could_go if each.file_bytes >= _WORTH_A_FINDING * meta["file_bytes"]]
+        least = _WORTH_A_FINDING * meta["file_bytes"]
+        findings += advice("saving", *(each.finding for each in could_go if each.file_bytes >= least))
     return Result("size", subject.name, tables | evidence | graph_tables, meta, findings + both.notes[:1])
 
 
@@ -179,7 +181,7 @@ def _cut(graph: Graph, links: list[tuple[str, str]], dropped: pd.DataFrame) -> s
     return sentence
 
 
-def caveats(inventory: Inventory, subject: Subject, question: Question, meta: Mapping[str, Any]) -> Iterator[str]:
+def _caveats(inventory: Inventory, subject: Subject, question: Question, meta: Mapping[str, Any]) -> Iterator[str]:
     reading = subject.reading
     yield from _notes(reading)
     sections = inventory.labels("section")

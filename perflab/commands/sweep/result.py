@@ -9,6 +9,7 @@ from perflab.accuracy.comparison import NOT_CHECKED, listed
 from perflab.commands.sweep.measuring import TABLES
 from perflab.commands.sweep.points import Point
 from perflab.core import units
+from perflab.core.findings import caveats, faults
 from perflab.core.frames import TEXT
 from perflab.core.result import Result
 from perflab.runner.checking.summary import UNCHECKED
@@ -58,7 +59,7 @@ def sweep_result(
         "options": {"budget": first.budget, "margin": first.margin, **_check_options(first, measured)},
         "versions": {name: version for meta in measured for name, version in meta["versions"].items()},
     }
-    findings = list(_findings(frame, ended, len(points), resumed, lost))
+    findings: list[str] = [*caveats("points", *_findings(frame, ended, len(points), resumed, lost))]
     titles = list(dict.fromkeys(point.title for point in points))
     return Result(
         "sweep", titles[0] if len(titles) == 1 else units.counted(len(titles), "model"), tables, meta, findings
@@ -95,11 +96,13 @@ def _findings(
         yield f"{why} of {units.counted(points, 'point')}. The same command goes on with those that are left."
     causes = frame["error"].value_counts()
     for cause, count in causes[:_MOST_CAUSES].items():
-        yield f"{units.counted(count, 'row')} failed: {cause}"
+        yield from faults("failed", f"{units.counted(count, 'row')} failed: {cause}")
     if wrong := (frame["verdict"] == "wrong").sum():
         reason = frame.loc[frame["verdict"] == "wrong", "reason"].iloc[0]
         rows = units.counted(wrong, "row")
-        yield f"{rows} gave wrong outputs. In the first, {reason}. `bisect` finds the pass to blame."
+        yield from faults(
+            "wrong", f"{rows} gave wrong outputs. In the first, {reason}. `bisect` finds the pass to blame."
+        )
     if len(gaps := frame.loc[frame["outputs"] == NOT_CHECKED, "reason"].dropna()):
         yield f"In {units.counted(len(gaps), 'row')}, outputs count as not checked: {listed(list(gaps.unique()))}."
     if resumed:
