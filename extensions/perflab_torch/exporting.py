@@ -36,7 +36,9 @@ def program_to_onnx(job: Job) -> None:
     with job.stage("read"):
         program = read_program(job.model)[0]
     guards.report_saved_guards(job, program)
-    _export_onnx(job, program, ()).save(job.target)
+    # A program that fails inside its own `no_grad` leaves gradients off.
+    with torch.set_grad_enabled(torch.is_grad_enabled()):
+        _export_onnx(job, program, ()).save(job.target)
 
 
 def to_exported(job: Job) -> None:

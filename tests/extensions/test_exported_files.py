@@ -144,7 +144,7 @@ def test_what_torch_would_run_is_refused(place, records, monkeypatch, tmp_path):
     with pytest.raises(PerflabError, match=r"'m.pt2' holds .* could run that as code"):
         read_program(file)
     assert not Path("sprung").exists()
-    with contextlib.suppress(Exception):
+    with contextlib.suppress(Exception), torch.enable_grad():
         torch.export.load(file).module()(*arguments())
     sys.modules.pop("planted", None)
     assert Path("sprung").exists()
