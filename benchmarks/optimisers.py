@@ -31,6 +31,11 @@ _TOOLS = {
     "onnxsim": "import onnx, onnxsim; onnx.save(onnxsim.simplify(source)[0], target)",
     "onnxscript": "import onnx_ir as ir, onnxscript.optimizer as o; ir.save(o.optimize(ir.load(source)), target)",
 }
+_WRITERS = {
+    "by weight": "write_model(onnx.load(source), Path(target))",
+    "whole": "onnx.save(onnx.load(source), target)",
+}
+_WRITING = "import onnx; from pathlib import Path; from perflab.graph.transform import write_model"
 
 
 class Cost(NamedTuple):
@@ -46,15 +51,22 @@ def measure(scale: float) -> Iterator[Figure]:
         yield from _compare("Piper", models.piper(), phonemes, folder, scale, most=383)
         yield from _compare("DINOv2-small", models.dinov2(folder / "dinov2.onnx"), None, folder, scale)
         yield from _compare("LeViT", models.levit(folder / "levit.onnx"), None, folder, scale)
+        ours, whole = (_run(f"{_WRITING}; {code}", models.minilm(), folder / "copy.onnx") for code in _WRITERS.values())
+        measured = f"{ours.bytes / whole.bytes:.2f} ({ours.bytes / 1e6:.3g} MB against {whole.bytes / 1e6:.3g} MB)"
+        yield Figure(
+            "MiniLM: peak memory of perflab's writer over onnx.save's", measured, "under 1", ours.bytes < whole.bytes
+        )
 
 
 def _compare(
     name: str, source: Path, inputs: object, folder: Path, scale: float, most: int = 10**9
 ) -> Iterator[Figure]:
     targets = {tool: folder / f"{name} {tool}.onnx" for tool in _TOOLS}
-    rounds = [[_run(tool, source, targets[tool]) for tool in ("perflab", "onnxslim")] for _ in range(trials(3, scale))]
+    rounds = [
+        [_run(_TOOLS[tool], source, targets[tool]) for tool in ("perflab", "onnxslim")] for _ in range(trials(3, scale))
+    ]
     for tool in ("onnxsim", "onnxscript"):
-        _run(tool, source, targets[tool])
+        _run(_TOOLS[tool], source, targets[tool])
     views = {tool: _views(target) for tool, target in targets.items() if target.exists()}
     best = min(most, *(count for tool, count in views.items() if tool != "perflab"))
     counts = "; ".join(f"{tool} {views.get(tool, f'not done in {_PATIENCE_S} s')}" for tool in _TOOLS)
@@ -74,8 +86,8 @@ def _compare(
     yield Figure(f"{name}: latency over the original's, one thread", "; ".join(ratios))
 
 
-def _run(tool: str, source: Path, target: Path) -> Cost:
-    script = f"import sys; source, target = sys.argv[1:]; {_TOOLS[tool]}"
+def _run(code: str, source: Path, target: Path) -> Cost:
+    script = f"import sys; source, target = sys.argv[1:]; {code}"
     began, peaks = time.perf_counter(), {}
     process = psutil.Popen([sys.executable, "-c", script, source, target], stdout=subprocess.DEVNULL)
     while process.poll() is None:
@@ -86,7 +98,7 @@ def _run(tool: str, source: Path, target: Path) -> Cost:
             process.kill()
         time.sleep(0.01)
     if process.returncode > 0:
-        raise RuntimeError(f"{tool} failed on {source.name}")
+        raise RuntimeError(f"{code} failed on {source.name}")
     return Cost(time.perf_counter() - began, sum(peaks.values()) * 1024)
 
 

@@ -6,6 +6,8 @@ import pytest
 
 import perflab
 from perflab.commands import NAMES, find_command
+from perflab.conversion import protocol as converter_protocol
+from perflab.engines import protocol as engine_protocol
 
 SIGNATURES = {
     "trace": "fn, schedule=None, *, on_ready=None, timer_only=False, memory=False, frameworks=True, limit=1000000, "
@@ -94,3 +96,13 @@ def test_a_flag_is_a_switch_everywhere_or_nowhere_and_sets_one_parameter():
     for option in (option for name in NAMES for option in find_command(name).options if option.flag):
         meanings.setdefault(option.flag, set()).add((option.form == "switch", option.name.removesuffix("s")))
     assert {flag for flag, own in meanings.items() if len(own) > 1} == set()
+
+
+@pytest.mark.parametrize("protocol", [engine_protocol, converter_protocol])
+def test_every_method_of_a_public_protocol_says_what_it_owes(protocol):
+    classes = [each for each in vars(protocol).values() if getattr(each, "__module__", "") == protocol.__name__]
+    methods = [
+        each for kind in classes for name, each in vars(kind).items() if inspect.isfunction(each) and name[0] != "_"
+    ]
+    assert len(methods) > 5
+    assert [each.__qualname__ for each in methods if not each.__doc__] == []

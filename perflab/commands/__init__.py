@@ -12,43 +12,16 @@ from perflab.commands.syntax.definition import Command, definition_of
 from perflab.core.errors import PerflabError, suggest
 
 # Help lists these first, in this order.
-_USUAL = [
-    "profile",
-    "trace",
-    "summary",
-    "view",
-    "callers",
-    "callees",
-    "time",
-    "compare",
-    "convert",
-    "doctor",
-    "run",
-    "ops",
-    "passes",
-    "optimize",
-    "ablate",
-    "bisect",
-    "tune",
-    "sweep",
-    "size",
-    "runs",
-    "load",
-    "last",
-    "diff",
-    "check",
-    "annotate",
-    "delete",
-    "dashboard",
-    "export",
-    "example",
-]
+_ORDER = (
+    "profile trace summary view callers callees time compare convert doctor run ops passes optimize ablate bisect "
+    "tune sweep size runs load last diff check annotate delete dashboard export example"
+)
 # These live with the commands that they go on from.
 _ELSEWHERE = {"time": "compare", "summary": "trace.summary"}
 _ELSEWHERE |= dict.fromkeys(("view", "callers", "callees"), "profile.queries")
 _ELSEWHERE |= dict.fromkeys(("runs", "load", "last", "annotate", "delete"), "history")
 _FOUND = {module.name for module in pkgutil.iter_modules(__path__)} - {"shared", "syntax", "history"} | {*_ELSEWHERE}
-NAMES = (*(name for name in _USUAL if name in _FOUND), *sorted(_FOUND.difference(_USUAL)))
+NAMES = tuple(dict.fromkeys([*_ORDER.split(), *sorted(_FOUND)]))
 
 
 def find_command(name: str) -> Command:

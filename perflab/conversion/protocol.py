@@ -58,6 +58,7 @@ class Job:
     guards: list[Guard] = field(default_factory=list)
 
     def stage(self, name: str) -> contextlib.AbstractContextManager[None]:
+        """Count the block's time towards this stage. An error in it is put down to the stage."""
         return self.probe.log.stage(name)
 
 

@@ -49,7 +49,7 @@ def modes(times: NDArray[np.float64]) -> Modes | None:
     width = (slow - quick) / 6
     at_quick, valley, at_slow = (np.sum(abs(logs - at) <= width) for at in (quick, (quick + slow) / 2, slow))
     peak = min(at_quick, at_slow)
-    # The dip must be deep, and too deep for chance, or the tail of one hump would pass for another.
+    # The dip must be deep, and too deep for chance, or the tail of one mode would pass for another.
     if valley * 4 >= peak or peak - valley < 3 * np.sqrt(peak + valley):
         return None
     return Modes(float(np.exp(quick)), float(np.exp(slow)), 1 - split / len(logs))
