@@ -21,6 +21,7 @@ from perflab.graph.passes.catalogue import PassSpec
 
 # One pass opens the way for another, so the exact ones repeat until none has work left.
 _MOST_ROUNDS = 5
+METADATA = ("producer_name", "producer_version", "domain", "model_version", "doc_string")
 
 
 @dataclass(frozen=True)
@@ -59,10 +60,18 @@ class _Job:
 
     def run(self, spec: PassSpec) -> bool:
         """Whether the pass changed the model."""
-        account, weights = self.accounts[spec.name], _weights(self.model)
+        account, weights, noted = self.accounts[spec.name], _weights(self.model), metadata_of(self.model)
         with self._running(spec) as (code, keywords), _cleaning_up(self._nodes):
-            result = (code(**keywords) if isinstance(code, type) else FunctionPass(code, **keywords))(self.model)
+            run = code(**keywords) if isinstance(code, type) else FunctionPass(code, **keywords)
+            result = run(self.model)
         self.model = result.model
+        # Other optimisers lose the metadata. What a user's pass does to it stands, unless it built a model afresh.
+        if spec.owner != "user" or getattr(run, "rebuilt", False):
+            self.model.metadata_props.clear()
+            self.model.metadata_props.update(noted.pop("metadata_props"))
+            self.model.graph.doc_string = noted.pop("graph")
+            for name, value in noted.items():
+                setattr(self.model, name, value)
         if spec.standard and not result.modified:
             return False
         for value, (kind, shape) in zip(self.model.graph.outputs, self._declared, strict=False):
@@ -96,6 +105,11 @@ class _Job:
             self.accounts[spec.name].seconds += self._pipeline.clock() - began
         except Exception as error:
             raise PerflabError(f"The pass {spec.name!r} failed: {summarise(error)}") from error
+
+
+def metadata_of(model: ir.Model) -> dict[str, Any]:
+    inner = {"metadata_props": dict(model.metadata_props), "graph": model.graph.doc_string}
+    return {name: getattr(model, name) for name in METADATA} | inner
 
 
 def _interface(model: ir.Model) -> list[list[tuple[str | None, str]]]:

@@ -13,14 +13,13 @@ from perflab.core.garbage import without_collections
 from perflab.graph.accounts import PipelineReport
 from perflab.graph.files import external_files, read_model, weights_name
 from perflab.graph.map_types import to_ir, to_proto
-from perflab.graph.pipeline import Pipeline
+from perflab.graph.pipeline import METADATA, Pipeline, metadata_of
 from perflab.graph.source_traces import drop_source_traces
 
 _LARGEST_INLINE_BYTES = 1_900_000_000
 # Engines need the small tensors that shapes are made of in the graph itself.
 _SMALLEST_EXTERNAL_BYTES = 1024
 _WORTH_COLLECTING_BYTES = 10_000_000
-_KEPT_FIELDS = ("producer_name", "producer_version", "domain", "model_version", "doc_string")
 
 
 @without_collections
@@ -44,8 +43,14 @@ def transform(source: Path, pipeline: Pipeline, target: Path | None) -> Pipeline
 
 def _rewrite(source: Path, pipeline: Pipeline, target: Path | None) -> tuple[onnx.ModelProto | None, PipelineReport]:
     original = read_model(source)
-    model, report = pipeline(_open(original, source))
-    return None if target is None else _serialise(model, original, target), report
+    noted = metadata_of(model := _open(original, source))
+    model, report = pipeline(model)
+    if target is None:
+        return None, report
+    proto = _serialise(model, original, target)
+    if metadata_of(model) == noted:
+        _restore_metadata(proto, original)
+    return proto, report
 
 
 def _open(original: onnx.ModelProto, source: Path) -> ir.Model:
@@ -96,15 +101,21 @@ def _restore(proto: onnx.ModelProto, original: onnx.ModelProto) -> None:
         value.CopyFrom(declared[value.name])
     for value, was in zip(proto.graph.output, original.graph.output, strict=True):
         value.CopyFrom(was)
-    for name in _KEPT_FIELDS:
+    proto.graph.name = original.graph.name
+    del proto.graph.sparse_initializer[:]
+    proto.graph.sparse_initializer.extend(original.graph.sparse_initializer)
+
+
+def _restore_metadata(proto: onnx.ModelProto, original: onnx.ModelProto) -> None:
+    """To the letter: onnx-ir sorts the entries, and drops empty fields."""
+    for name in METADATA:
         if original.HasField(name):
             setattr(proto, name, getattr(original, name))
         else:
             proto.ClearField(name)
-    proto.graph.name, proto.graph.doc_string = original.graph.name, original.graph.doc_string
-    del proto.metadata_props[:], proto.graph.sparse_initializer[:]
+    proto.graph.doc_string = original.graph.doc_string
+    del proto.metadata_props[:]
     proto.metadata_props.extend(original.metadata_props)
-    proto.graph.sparse_initializer.extend(original.graph.sparse_initializer)
 
 
 def write_model(model: onnx.ModelProto, path: Path) -> None:

@@ -74,6 +74,10 @@ class Output:
             return
         old = _model_at(target) if self.given is not None else []
         exact = self.given is not None and target == as_path(self.given, "output")
+        # ONNX files go by any name, but an existing file of another kind is a slip.
+        alike = target.suffix.lower() == Path(self._default(1)).suffix
+        if exact and not (old or alike) and target.is_file() and target.stat().st_size:
+            allow_writing([target], [], self._read(), ": it exists, and is no model")
         why = f": the model {target.name!r} needs that name, and the file is no part of an earlier one"
         allow_writing([target, *sides], [target] * exact + old, self._read(), why)
 

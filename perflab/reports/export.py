@@ -5,6 +5,7 @@ import gzip
 import html
 import importlib.util
 import os
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +16,7 @@ from perflab.core.errors import PerflabError, missing_extra
 from perflab.core.files import as_path, write_atomically
 from perflab.core.kinds import catalogue
 from perflab.core.notebook import current_shell
-from perflab.core.overwriting import allow_report
+from perflab.core.overwriting import allow_report, allow_writing
 from perflab.core.paths import whole_text, without_home
 from perflab.core.result import Result
 from perflab.reports.formats import json_format
@@ -103,6 +104,11 @@ def export(
     if not results:
         raise PerflabError("There are no results to export.")
     allow_report(target)
+    commands = " ".join(str(result.meta.get("command", "")) for result in results)
+    inputs = ("".join(word) for word in re.findall(r"""--(?:inputs|samples) (?:"([^"]+)"|'([^']+)'|(\S+))""", commands))
+    allow_writing(
+        [target], [target], {Path(os.path.expanduser(each)): "the file of a result's inputs" for each in inputs}
+    )
     form, pictures = _formats()[ending], dict[str, bytes]()
     with relying_on(*results):
         results = for_sending([_choose(results, form.kinds, ending, named)] if isinstance(form, Single) else results)

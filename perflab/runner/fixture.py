@@ -84,7 +84,7 @@ def prepare_fixture(plan: RacePlan, context: Context) -> "Fixture":
     reference = reference_of(source, context.progress, specs, plan.inputs, plan.shapes, plan.terms, samples)
     reference.refuse_if_random("time")
     if plan.terms.metric:
-        plan.terms.metric.refuse_if_no_error(reference.outputs)
+        plan.terms.metric.check(reference.outputs)
     return Fixture(plan, context, original, reference.feed, reference, source, samples)
 
 

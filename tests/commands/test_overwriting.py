@@ -152,3 +152,23 @@ def test_optimize_does_not_unpack_or_copy_weights(body, weight):
     source = weighted(f"g (float[1,64] x) => (float[1,64] y) {{ {body} }}", w=weight)
     perflab.optimize(source, output="out.onnx", verify=False)
     assert Path("out.onnx").stat().st_size < source.stat().st_size + 200
+
+
+def test_a_model_goes_over_no_file_of_another_kind_and_a_report_over_no_inputs():
+    Path("notes.txt").write_text("mine")
+    Path("my inputs.json").write_text(data := str({"x": [[1.0] * 64]}).replace("'", '"'))
+    with pytest.raises(PerflabError, match="it exists, and is no model"):
+        perflab.optimize(made(), output="notes.txt", verify=False)
+    for _ in range(2):
+        result = perflab.optimize("model.onnx", output="lean.model", inputs="my inputs.json", verify=False)
+    with pytest.raises(PerflabError, match="the file of a result's inputs"):
+        perflab.export("my inputs.json", result)
+    assert (Path("notes.txt").read_text(), Path("my inputs.json").read_text()) == ("mine", data)
+
+
+def test_the_line_that_repeats_a_command_finds_a_results_model_from_another_folder():
+    lean = perflab.optimize(made(), verify=False)
+    os.mkdir("elsewhere")
+    os.chdir("elsewhere")
+    line = perflab.optimize(lean, verify=False).meta["command"]
+    assert Path(line.split()[2]).expanduser().samefile("../model.optimized.onnx")

@@ -131,3 +131,25 @@ def test_the_docs_name_every_file_from_the_magic_to_the_engine(small, tmp_path, 
     assert {"magics/dispatch.py", "workloads/workload.py"} <= met <= set(named)
     assert len(named) <= 15
     assert all((ROOT / name).is_file() for name in named)
+
+
+@pytest.mark.parametrize(("how", "kept"), [("edit", {}), ("copy", {}), ("rebuild", {"secret": "internal"})])
+def test_what_a_users_pass_does_to_the_metadata_stands(small, how, kept):
+    source = onnx.load(small)
+    source.producer_name = "exporter"
+    onnx.helper.set_model_props(source, {"secret": "internal"})
+    onnx.save(source, small)
+
+    @perflab.graph_pass
+    def scrub(model: onnx.ModelProto):
+        if how == "rebuild":
+            return onnx.helper.make_model(model.graph, opset_imports=model.opset_import, ir_version=model.ir_version)
+        model = onnx.load_from_string(model.SerializeToString()) if how == "copy" else model
+        del model.metadata_props[:]
+        return model
+
+    written = onnx.load(perflab.optimize(small, on=["scrub"], verify=False).meta["output"])
+    assert {each.key: each.value for each in written.metadata_props} == kept
+    assert written.producer_name == "exporter"
+    with pytest.raises(perflab.PerflabError, match="but no 'cfg'"):
+        perflab.graph_pass(lambda model, cfg: None, name="slip")

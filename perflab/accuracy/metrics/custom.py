@@ -21,7 +21,7 @@ class CustomMetric:
     function: Callable[[dict[str, Any], dict[str, Any]], Any]
     tolerance: float
 
-    def refuse_if_no_error(self, outputs: Outputs) -> None:
+    def check(self, outputs: Outputs) -> None:
         if (own := self._error(outputs, outputs)) > self.tolerance:
             raise PerflabError(
                 f"The metric gives {own:g} for outputs that are equal. It must be an error, which is 0 for those."

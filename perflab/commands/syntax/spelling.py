@@ -1,6 +1,7 @@
 """From a command's arguments to the line that repeats it: the reverse of parsing."""
 
 import ast
+import contextlib
 import itertools
 import linecache
 import os
@@ -15,6 +16,7 @@ from typing import Any
 from perflab.commands.syntax import readers
 from perflab.commands.syntax.definition import Command, Option, Variables, is_default, is_unset
 from perflab.commands.syntax.parsing import inner_options
+from perflab.core.errors import PerflabError
 from perflab.core.paths import without_home
 from perflab.core.result import Result
 from perflab.core.snippet import Snippet
@@ -160,7 +162,16 @@ def _is_shown(value: Any, role: str) -> bool:
 
 def _word_for(option: Option, result: Result) -> str | None:
     """Where a model is wanted, a result stands for the file that it wrote."""
-    return result.meta.get("output") if option.read is readers.variable_or_path else result.id
+    return _file_of(result) if option.read is readers.variable_or_path else result.id
+
+
+def _file_of(result: Result) -> str | None:
+    """As it is reached from the working folder of now."""
+    from perflab.models.files import model_of
+
+    with contextlib.suppress(PerflabError):
+        return str(model_of(result))
+    return result.meta.get("output")
 
 
 def _entry(option: Option, key: str, value: Any) -> str:
@@ -189,7 +200,7 @@ def _quoted(text: str, quotes: str, always: bool = False) -> str:
 
 def _python(value: Any, role: str, variables: Variables) -> str:
     if isinstance(value, os.PathLike | Result):
-        return repr(value.meta.get("output") or value.id if isinstance(value, Result) else os.fsdecode(value))
+        return repr(_file_of(value) or value.id if isinstance(value, Result) else os.fsdecode(value))
     if _is_shown(value, role):
         return repr(value)
     if variable := variable_of(value, variables):

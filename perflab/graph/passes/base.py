@@ -60,7 +60,8 @@ def become_view(node: ir.Node, source: ir.Value, view: View | None, editor: Edit
 class FunctionPass:
     """The function gets an `onnx_ir.Model`, or an `onnx.ModelProto` if its parameter is annotated so.
 
-    It may change that model or return another, and may return its number of rewrites.
+    It may change that model or return another, and may return its number of rewrites. `rebuilt` then says that the
+    other is no copy of it.
     """
 
     def __init__(self, function: Callable[..., Any], **keywords: object) -> None:
@@ -70,13 +71,14 @@ class FunctionPass:
         parameter = next(iter(inspect.signature(self._function).parameters.values()))
         wants_proto = "ModelProto" in str(parameter.annotation)
         given = to_proto(ir.external_data.load_to_model(model)) if wants_proto else model
-        returned = self._function(given, **self._keywords)
+        producer, returned = model.producer_name, self._function(given, **self._keywords)
         if isinstance(returned, ir.passes.PassResult):
             return returned
         counted = isinstance(returned, int)
         result = given if returned is None or counted else returned
         if not isinstance(result, ir.Model | onnx.ModelProto):
             raise TypeError(f"it returned {type(returned).__name__}, and not a model, a count or None")
+        self.rebuilt = result is not given and not (producer and result.producer_name == producer)
         made = result if isinstance(result, ir.Model) else to_ir(result)
         return Counted(made, bool(returned), int(returned)) if counted else ir.passes.PassResult(made, True)
 

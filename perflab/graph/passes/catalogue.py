@@ -146,8 +146,11 @@ def graph_pass(function: F | None = None, *, name: str | None = None, runs: Stag
     if title in catalogue() and title not in _own:
         raise PerflabError(f"There is a pass {title!r} already. Give yours another name.")
     spec = PassSpec(title, (function.__doc__ or "").strip().partition("\n")[0], function, "user", runs=runs)
-    configured = any(each.name == "config" and each.default is each.empty for each in [*parameters.values()][1:])
-    _own[title] = replace(spec, uses=("engine", "calibration")) if configured else spec
+    others = [*parameters.values()][1:]
+    needed = [each.name for each in others if each.default is each.empty and not str(each).startswith("*")]
+    if needed not in ([], ["config"]):
+        raise PerflabError(f"A pass is given a model, and `config` if it has such a parameter, but no {needed[-1]!r}.")
+    _own[title] = replace(spec, uses=("engine", "calibration")) if needed else spec
     vars(function)["perflab_pass"] = title
     return function
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from perflab.accuracy.comparator import Comparator, Outputs
 from perflab.accuracy.comparison import Comparison, over_cases
 from perflab.accuracy.fingerprints import Fingerprint, take_fingerprints
-from perflab.accuracy.metrics.custom import CustomMetric
+from perflab.accuracy.metrics import Metric
 from perflab.accuracy.metrics.max_error import Limit
 from perflab.accuracy.padding import Padding
 from perflab.accuracy.rounding import PRECISIONS, Perturbation
@@ -39,7 +39,7 @@ class Terms:
     tolerance: float | None = None
     at_least: bool = False
     needs_all: bool = False
-    metric: CustomMetric | None = None
+    metric: Metric | None = None
 
     @staticmethod
     def checked(tolerance: object, check: bool) -> "Terms | None":
