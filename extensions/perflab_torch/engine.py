@@ -91,6 +91,6 @@ class Torch(Engine):
         return session
 
     def inspect(self, model: Path, settings: Settings, folder: Path, thorough: bool) -> ExecutedGraph:
-        from perflab_torch.inspection import inspect
+        from perflab_torch.session import inspect
 
         return inspect(model, settings)

@@ -19,7 +19,7 @@ from perflab.timeline.chrome_json import Event, read_and_remove
 from perflab.timeline.frameworks import replacing
 from perflab.timeline.operator_calls import Call, show_shapes
 from perflab.timeline.operator_runs import RUN_MARK, Timed, split_into_runs
-from perflab.timing.devices import synchroniser
+from perflab.timing.turns import synchroniser
 from perflab_torch.options import COMPILE
 from perflab_torch.session import TorchSession
 

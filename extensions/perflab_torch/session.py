@@ -1,24 +1,39 @@
-"""A torch model that is ready to be called: eager, exported or compiled."""
+"""A module or an exported program, ready to be called, and the graph that it would execute."""
 
 import contextlib
 import hashlib
 import io
+import re
+from collections import Counter
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 import cloudpickle
+import numpy as np
 import torch
+from torch._dynamo.utils import counters
+from torch._inductor import config
+from torch._inductor.utils import run_and_get_code
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from perflab.core.errors import PerflabError, in_brief, summarise
-from perflab.engines.protocol import Session, Settings
-from perflab.timing.devices import transfer_seconds
+from perflab.engines.protocol import ExecutedGraph, PassReport, Session, Settings
+from perflab.timing.turns import transfer_seconds
 from perflab_torch import files, modules, options
+from perflab_torch.files import read_inputs
+from perflab_torch.options import COMPILE, PASSES
 
 _DEFAULT_THREADS = torch.get_num_threads()
 # Inductor reads some options before it is handed any, so they are set for the process, until the next session.
 _process_options = contextlib.ExitStack()
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
+_CALL = re.compile(
+    r"^\s+(?:\w+ = )?(?:((?:cpp|triton)_\w*?fused\w*?)_\d+|extern_kernels\.(\w+)|torch\.ops\.\w+\.(\w+))[.(]",
+    re.MULTILINE,
+)
+_CPP_CALL = re.compile(r"^\s+(?:(cpp_fused\w*?)_\d+\(|.*?aoti_torch_(?:cpu|cuda)_(\w+)\()", re.MULTILINE)
+_PASSING = re.compile(r"^\s*(?:#|//).*|\w+ = None  # .*", re.MULTILINE)
 
 
 class RepeatedCall:
@@ -134,3 +149,40 @@ def _digest(arguments: Arguments) -> bytes | None:
     except Exception:
         return None
     return hashlib.sha256(stream.getbuffer()).digest()
+
+
+def inspect(file: Path, settings: Settings) -> ExecutedGraph:
+    session, compiled = TorchSession(file, settings), settings.level == COMPILE
+    shapes = settings.shapes
+    zeros = {spec.name: np.zeros(shapes[spec.name], spec.dtype) for spec in read_inputs(file) if spec.name in shapes}
+    counters.clear()
+    if compiled:
+        codes = run_and_get_code(session.bind(session.example.arrays or zeros))[1]
+        text = _PASSING.sub("", "\n".join(codes))
+        operators = ["".join(groups) for groups in _CALL.findall(text) or _CPP_CALL.findall(text)]
+    elif session.program is not None:
+        targets = [node.target for node in session.program.graph.nodes if node.op == "call_function"]
+        operators = [target.__name__.partition(".")[0] for target in targets]
+        text = " ".join(["exported", *operators])
+    else:
+        operators = _dispatched(session.bind(session.example.arrays))
+        text = " ".join(operators)
+    counts = {"pattern_matcher": counters["inductor"]["pattern_matcher_count"]}
+    reports = []
+    for name, description in PASSES.items():
+        on = compiled and bool(getattr(config, name))
+        reports.append(PassReport(name, description, COMPILE, True, on, counts.get(name) if on else 0, None))
+    return ExecutedGraph(Counter(operators), hashlib.sha256(text.encode()).hexdigest(), tuple(reports))
+
+
+def _dispatched(call: Callable[[], object]) -> list[str]:
+    names = []
+
+    class Recorder(TorchDispatchMode):  # type: ignore[misc]
+        def __torch_dispatch__(self, op: Any, types: object, args: Any = (), kwargs: Any = None) -> Any:
+            names.append(op.__name__.partition(".")[0])
+            return op(*args, **(kwargs or {}))
+
+    with Recorder():
+        call()
+    return names

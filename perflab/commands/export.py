@@ -64,7 +64,7 @@ def export(
 
 def _latest_stored(path: str | os.PathLike[str]) -> Result:
     """In a shell each command is a process. After a kernel's restart, the latest may be any notebook's."""
-    from perflab.reports.export import kinds_held
+    from perflab.reports.export import kind_held
     from perflab.store.history import history
 
     if not in_program.get() and (current_shell() or as_path(path, "file to write").exists()):
@@ -72,7 +72,7 @@ def _latest_stored(path: str | os.PathLike[str]) -> Result:
             f"This {'kernel' if current_shell() else 'process'} has made no result yet, so nothing was written. "
             "Run the commands again, or name stored results, as in: export FILE NAME NAME. `runs` lists them."
         )
-    return history.last_of(kinds[0]) if len(kinds := kinds_held(path)) == 1 else history.last()
+    return history.last_of(kind) if (kind := kind_held(path)) else history.last()
 
 
 def _tell_the_shell(path: Path, results: list[Result]) -> None:

@@ -12,8 +12,7 @@ from perflab.core.errors import PerflabError
 from perflab.core.units import counted
 from perflab.engines.protocol import Engine, Settings
 from perflab.timeline.operator_calls import Call, NodeTotal, add_up
-from perflab.timing.devices import synchroniser
-from perflab.timing.turns import warm_again
+from perflab.timing.turns import synchroniser, warm_again
 from perflab.workers.serving import settle
 
 WARM_UP_RUNS = 3

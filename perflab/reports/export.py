@@ -47,10 +47,10 @@ class Illustrated:
 
 @dataclass(frozen=True)
 class Single:
-    """A format that holds one result, of one of `kinds`."""
+    """A format that holds one result, of one `kind`."""
 
     write: Callable[[Result], str | bytes]
-    kinds: tuple[str, ...]
+    kind: str
 
 
 def _pdf(outline: Outline) -> bytes:
@@ -111,7 +111,7 @@ def export(
     )
     form, pictures = _formats()[ending], dict[str, bytes]()
     with relying_on(*results):
-        results = for_sending([_choose(results, form.kinds, ending, named)] if isinstance(form, Single) else results)
+        results = for_sending([_choose(results, form.kind, ending, named)] if isinstance(form, Single) else results)
     outline = Outline(results, _text(title, "title").strip() or "perflab report", _text(notes, "notes"))
     content: str | bytes
     stem = whole_text(target.name[: name.rindex(ending)])
@@ -130,15 +130,15 @@ def export(
     return target
 
 
-def kinds_held(path: str | os.PathLike[str]) -> tuple[str, ...]:
-    """The kinds of result that the file's format is for, if it isn't for all."""
+def kind_held(path: str | os.PathLike[str]) -> str | None:
+    """The kind of result that the file's format is for, if it isn't for all."""
     form = _formats()[_ending(as_path(path, "file to write"))]
-    return form.kinds if isinstance(form, Single) else ()
+    return form.kind if isinstance(form, Single) else None
 
 
 def holds_text(path: str | os.PathLike[str]) -> bool:
     """Whether the file's format has a place for a title and notes."""
-    return not kinds_held(path) and _ending(as_path(path, "file to write")) not in (".csv", ".parquet")
+    return not kind_held(path) and _ending(as_path(path, "file to write")) not in (".csv", ".parquet")
 
 
 @functools.cache
@@ -146,7 +146,7 @@ def _formats() -> dict[str, Report | Illustrated | Single]:
     """The longest ending that fits decides. Any may be followed by .gz."""
     formats: dict[str, Report | Illustrated | Single] = dict(_REPORTS)
     for name, kind in catalogue().all_kinds().items():
-        formats |= {ending: Single(write, (name,)) for ending, write in (kind.load(kind.writers) or {}).items()}
+        formats |= {ending: Single(write, name) for ending, write in (kind.load(kind.writers) or {}).items()}
     return formats
 
 
@@ -178,15 +178,13 @@ def _write_all(files: dict[Path, bytes]) -> None:
         raise
 
 
-def _choose(results: list[Result], kinds: tuple[str, ...], ending: str, named: bool) -> Result:
-    suitable = [result for result in results if result.kind in kinds]
+def _choose(results: list[Result], kind: str, ending: str, named: bool) -> Result:
+    suitable = [result for result in results if result.kind == kind]
     if named and len(results) > 1:
         raise PerflabError(f"A {ending} file holds one result, not {len(results)}. Export each to its own file.")
     if not suitable:
         last = results[-1]
-        raise PerflabError(
-            f"A {ending} file holds a result of {' or '.join(kinds)}, and {last.name!r} is of {last.kind}."
-        )
+        raise PerflabError(f"A {ending} file holds a result of {kind}, and {last.name!r} is of {last.kind}.")
     return suitable[-1]
 
 

@@ -13,12 +13,11 @@ from perflab.reports.formats import json_format
 
 @dataclass(frozen=True)
 class Reader:
-    """`recognises` should be cheap. `read` is given one document or, only if it `merges`, several."""
+    """`recognises` should be cheap. `read` is given one document, or several to merge."""
 
     title: str
     recognises: Callable[[Document], bool]
     read: Callable[[list[Document]], Result]
-    merges: bool = False
 
 
 class UnknownFormatError(PerflabError):
@@ -43,8 +42,6 @@ def _merge(documents: list[Document]) -> Result:
             raise PerflabError(
                 f"Can't merge {documents[0].name!r} ({first.title}) and {document.name!r} ({reader.title})."
             )
-        if not reader.merges:
-            raise PerflabError(f"Files of this format ({reader.title}) can't be merged. Load them one at a time.")
     result = first.read(documents)
     result.name = documents[0].name + (f" and {len(others)} more" if others else "")
     result.meta["files"] = [document.name for document in documents]

@@ -24,9 +24,9 @@ from perflab.runner.checking.reference import NO_CHECK, Reference, Terms, refere
 from perflab.runner.checking.sources import FileSource, Source, source_of
 from perflab.runner.context import Context
 from perflab.runner.group import PreparedVariant, WorkerGroup
-from perflab.timing.devices import Sync
 from perflab.timing.intervals import checked_margin
 from perflab.timing.measurements import Measurements
+from perflab.timing.turns import Sync
 from perflab.workloads.inputs.feed import Feed, make_feed
 from perflab.workloads.inputs.shapes import dimension_names, shapes_of
 from perflab.workloads.samples import users_own

@@ -15,9 +15,9 @@ from perflab.core.paths import short_path
 from perflab.core.settings import users_settings
 from perflab.timing.benchmarks import Benchmark, Loop, repeats
 from perflab.timing.caveats import Caveat, Caveats, Values
-from perflab.timing.devices import Sync, synchroniser
 from perflab.timing.intervals import Looks
 from perflab.timing.measurements import Failure, Measurements, Turn
+from perflab.timing.turns import Sync, synchroniser
 
 # Long enough that the timer is under 0.1% of a sample; short enough that most samples are never interrupted.
 _SAMPLE_S = 5e-4

@@ -8,8 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from perflab.engines.server import WorkerServer
-from perflab.timing.devices import Sync, synchroniser
-from perflab.timing.turns import CALL, Timing, warm_again
+from perflab.timing.turns import CALL, Sync, Timing, synchroniser, warm_again
 from perflab.workers.serving import resident, settle
 
 # Several times Python's switch interval, so that clients which share the GIL all get their turns.

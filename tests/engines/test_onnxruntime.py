@@ -5,8 +5,7 @@ import pytest
 from perflab import PerflabError
 from perflab.engines.onnxruntime import OnnxRuntime
 from perflab.engines.onnxruntime.catalogue import PASSES
-from perflab.engines.onnxruntime.log import parse
-from perflab.engines.onnxruntime.toggles import pass_levels
+from perflab.engines.onnxruntime.toggles import parse, pass_levels
 from perflab.engines.protocol import Settings
 from tests.support.models import saved
 

@@ -6,7 +6,7 @@ import perflab
 from perflab import PerflabError
 from perflab.engines.example import Bound, example_of
 from perflab.engines.protocol import Settings
-from perflab.timing.devices import transfer_seconds
+from perflab.timing.turns import transfer_seconds
 from perflab_torch.device import cuda_in_use
 from perflab_torch.engine import Torch
 from tests.support.simulation import Clock

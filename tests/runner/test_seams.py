@@ -124,8 +124,8 @@ def test_the_docs_name_every_file_from_the_magic_to_the_engine(small, tmp_path, 
     perflab.load_ipython_extension(shell)
     shell.run_line_magic("perflab", f"run {small} --budget 0.0001 --sync note_stack")
     files = {Path(line) for line in (tmp_path / "stacks").read_text().splitlines()}
-    # The first only calls the probe, which is a `sync` function, and the second makes the untimed calls.
-    files -= {ROOT / "timing/devices.py", ROOT / "timing/turns.py"}
+    # It only calls the probe, which is a `sync` function, and makes the untimed calls.
+    files -= {ROOT / "timing/turns.py"}
     met = {file.relative_to(ROOT).as_posix() for file in files if file.is_relative_to(ROOT)}
     named = re.findall(r"^\| \d+ \| `(.+?)`", (ROOT.parent / "docs/architecture.md").read_text("utf-8"), re.MULTILINE)
     assert {"magics/dispatch.py", "workloads/workload.py"} <= met <= set(named)

@@ -11,7 +11,7 @@ import perflab
 from perflab import PerflabError
 from perflab.core.awaiting import drive
 from perflab.core.snippet import Snippet
-from perflab.timing import devices
+from perflab.timing import turns
 from perflab.timing.benchmarks import FunctionBenchmark
 from perflab.timing.rounds import CodeRace
 from perflab.timing.tables import race_tables
@@ -156,7 +156,7 @@ def test_a_device_is_waited_for_around_each_sample(hook, tmp_path, monkeypatch):
     DEVICE.__init__()
     if hook == "extension":
         register(tmp_path, monkeypatch, "perflab.devices", f"fake = {__name__}:device_in_use")
-    monkeypatch.setattr(devices, "_finders", devices._finders.__wrapped__)
+    monkeypatch.setattr(turns, "_finders", turns._finders.__wrapped__)
     sync = DEVICE.wait if hook == "own" else None
     race = CodeRace({"a": FunctionBenchmark(DEVICE.launch)}, 0.05, 0.005, sync, clock=DEVICE.clock)
     drive(race.run())

@@ -17,10 +17,10 @@ from perflab.core.progress import Progress
 from perflab.core.result import Result
 from perflab.core.snippet import Snippet, require_callable
 from perflab.timing.benchmarks import Benchmark, FunctionBenchmark, from_blocks, split_blocks
-from perflab.timing.devices import Sync
 from perflab.timing.intervals import checked_margin
 from perflab.timing.outcome import Outcome, too_many_threads
 from perflab.timing.rounds import CodeRace
+from perflab.timing.turns import Sync
 
 # A few turns of an empty loop: below this the loop that repeats the code is a real part of its time.
 _LOOP_MATTERS_S = 4e-8

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import ipywidgets as w
 import pandas as pd
 
-from perflab.commands.dashboard.history_table import history_table
+from perflab.commands.dashboard.history import history_table
 from perflab.core import units
 from perflab.core.errors import PerflabError, PerflabWarning
 from perflab.core.files import as_path

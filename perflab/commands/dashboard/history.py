@@ -1,18 +1,19 @@
 """The History view: search the store, and work on the results that are ticked."""
 
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
 
 import ipywidgets as w
 import pandas as pd
 
-from perflab.commands.dashboard.history_table import history_table
 from perflab.commands.dashboard.trend import trend_view
 from perflab.commands.diff import diff
 from perflab.core import units
 from perflab.core.errors import PerflabError
+from perflab.core.paths import clipped
 from perflab.core.result import Result
-from perflab.render.view import View
+from perflab.render.view import Column, Table, View
 from perflab.render.views import view_of
 from perflab.store.entries import Entry, Query, entries_frame, trend_frame
 from perflab.store.history import history
@@ -35,6 +36,7 @@ from perflab.widgets.rows import Pager, Rows
 
 _PAGE = 10
 _AGES = (("any time", 0), ("the last hour", 1), ("the last day", 24), ("the last week", 168), ("the last 30 days", 720))
+_LONGEST_TEXT = 80
 
 
 class History(Panel):
@@ -209,3 +211,33 @@ class History(Panel):
         finally:
             self._show(None)
         self._tell(f"Deleted {units.counted(len(ids), 'result')}.")
+
+
+def history_table(entries: Sequence[Entry]) -> Table:
+    texts = {
+        "name": [_brief(each.name) for each in entries],
+        "kind": [each.kind for each in entries],
+        "made": [f"{each.created.astimezone():%Y-%m-%d %H:%M}" for each in entries],
+        "figure": [_figure(each) for each in entries],
+        "verdicts": [_verdicts(each) for each in entries],
+        "notes": [_brief(each.notes) for each in entries],
+        "id": [each.id for each in entries],
+    }
+    whole = ("made", "figure", "id")
+    return Table([Column.of(title, cells, title in whole, title == "id") for title, cells in texts.items()])
+
+
+def _brief(text: str) -> str:
+    text = " ".join(text.split())
+    return clipped(text, _LONGEST_TEXT)
+
+
+def _figure(entry: Entry) -> str:
+    """The first headline: for a race, the baseline's median."""
+    shown = ((units.seconds if each.unit == "s" else units.size)(each.value) for each in entry.headlines)
+    return next(shown, "")
+
+
+def _verdicts(entry: Entry) -> str:
+    counts = Counter(each.verdict for each in entry.headlines if each.verdict not in ("", "baseline"))
+    return ", ".join(verdict if counts.total() == 1 else f"{count} {verdict}" for verdict, count in counts.items())

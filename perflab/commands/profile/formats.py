@@ -41,6 +41,6 @@ WRITERS = {
     ".snakeviz.html": lambda result: snakeviz_page(Profile.of(result)),
 }
 READERS = [
-    Reader(title, module.recognises, as_profile(module.read), merges=True)
+    Reader(title, module.recognises, as_profile(module.read))
     for title, module in {"pstats": pstats, "speedscope": speedscope, "folded stacks": folded}.items()
 ]

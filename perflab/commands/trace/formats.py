@@ -9,6 +9,6 @@ from perflab.timeline.perfetto_reader import is_perfetto_trace
 
 WRITERS = {".trace.json": chrome_json, ".pftrace": perfetto_bytes, ".perfetto-trace": perfetto_bytes}
 READERS = [
-    Reader("Chrome trace", is_chrome_trace, read_traces, merges=True),
-    Reader("Perfetto trace", is_perfetto_trace, read_traces, merges=True),
+    Reader("Chrome trace", is_chrome_trace, read_traces),
+    Reader("Perfetto trace", is_perfetto_trace, read_traces),
 ]

@@ -10,10 +10,9 @@ from pathlib import Path
 
 from perflab.core.errors import PerflabError
 from perflab.engines.onnxruntime.catalogue import PASSES, RULE_RUNNERS
-from perflab.engines.onnxruntime.log import Activity, load_logged
 from perflab.engines.onnxruntime.options import saving_options, session_options
 from perflab.engines.onnxruntime.providers import TELLS_PLACEMENTS, chosen_provider, compiles_nodes, without_provider
-from perflab.engines.onnxruntime.toggles import pass_levels
+from perflab.engines.onnxruntime.toggles import Activity, load_logged, pass_levels
 from perflab.engines.protocol import ExecutedGraph, PassReport, Settings
 from perflab.workers.home import at_home
 

@@ -25,7 +25,7 @@ from perflab.engines.onnxruntime.providers import (
     require_provider,
 )
 from perflab.engines.protocol import Session, Settings
-from perflab.timing.devices import transfer_seconds
+from perflab.timing.turns import transfer_seconds
 
 # The status code, and the C++ file, line and signature that onnxruntime puts before what went wrong.
 _NOISE = re.compile(r"\[ONNXRuntimeError\] : \d+ : \w+ : |\S+\.(?:cc|h|cpp):\d+ (?:[^()]*\(.*?\)(?: const)? )?")

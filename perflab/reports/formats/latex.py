@@ -8,7 +8,7 @@ from importlib import resources
 from perflab.render import fonts
 from perflab.render.text import printable
 from perflab.render.view import Column, Table, View, still
-from perflab.reports.formats.widths import fit_widths
+from perflab.reports.formats.pages import fit_widths
 from perflab.reports.outline import CONCLUSION, NOTES, REPEAT, Outline
 
 _SPELLINGS = {each: "\\" + each for each in "#$%&_{}"} | {each: f"{{{each}}}" for each in "[]*`"}

@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 from perflab.render.text import printable
 from perflab.render.view import Flame, Image, Listing, Still, Table, View, still
-from perflab.reports.formats.pictures import as_picture
+from perflab.reports.formats.pages import as_picture
 from perflab.reports.outline import CONCLUSION, NOTES, REPEAT, Outline
 
 # An underscore inside a word is no markup, and names are full of them.

@@ -17,9 +17,8 @@ from perflab.core.errors import PerflabWarning
 from perflab.render import fonts
 from perflab.render.html import TONE_FILLS
 from perflab.render.view import Cell, Column, Flame, Image, Listing, Still, Table, View, split_code, still
+from perflab.reports.formats.pages import as_picture, fit_widths
 from perflab.reports.formats.pdf_fonts import BOLD, MONO, REGULAR, Lettering
-from perflab.reports.formats.pictures import as_picture
-from perflab.reports.formats.widths import fit_widths
 from perflab.reports.outline import CONCLUSION, NOTES, REPEAT, Outline
 
 _MARGIN = 46
