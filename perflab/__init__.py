@@ -6,7 +6,7 @@ with libraries:
     import importlib
     from typing import TYPE_CHECKING, Any
 
-    from perflab.core import kinds as _kinds
+    from perflab.core import providers
     from perflab.core.interrupts import InterruptGuard
     from perflab.core.settings import own_settings
     from perflab.core.span import span
@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from perflab.commands.trace.summary import summary
     from perflab.commands.tune import tune
     from perflab.core.errors import PerflabError, PerflabWarning
+    from perflab.core.kinds import Catalogue
     from perflab.core.result import Result
     from perflab.graph.passes.catalogue import graph_pass
     from perflab.timeline.schedules import schedule
@@ -104,13 +105,13 @@ def __getattr__(name: str) -> Any:
         return importlib.import_module("perflab.commands").function_of(name)
 
 
-def _catalogue() -> _kinds.Catalogue:
+def _catalogue() -> "Catalogue":
     from perflab.commands.shared import catalogue
 
     return catalogue
 
 
-_kinds.provide(_catalogue)
+providers["catalogue"] = _catalogue
 
 
 def __dir__() -> list[str]:

@@ -1,9 +1,11 @@
 """Kinds of result. A command registers its kind, and whatever stores, shows or exports a result asks that."""
 
 import pkgutil
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NotRequired, Protocol, TypedDict
+
+from perflab.core import providers
 
 
 class Meta(TypedDict):
@@ -80,15 +82,9 @@ class Catalogue(Protocol):
     def export(self, result: Any, path: Any, title: str | None, notes: str | None) -> Any: ...
 
 
-_providers: list[Callable[[], Catalogue]] = []
-
-
-def provide(catalogue: Callable[[], Catalogue]) -> None:
-    _providers[:] = [catalogue]
-
-
 def catalogue() -> Catalogue:
-    return _providers[0]()
+    found: Catalogue = providers["catalogue"]()
+    return found
 
 
 def kind_named(name: str) -> Kind:

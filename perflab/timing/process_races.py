@@ -60,13 +60,15 @@ class ProcessRace:
             if looks.due(process_run) and measurements.stop_if_settled(looks.alpha, self.margin):
                 return
             share = (self.budget - measurements.spent_s) / (process_runs - process_run) / len(names)
-            self.report(process_run / process_runs, f"heat {process_run + 1} of {process_runs}, loading")
+            self.report(process_run / process_runs, f"process run {process_run + 1} of {process_runs}, loading")
             with contextlib.closing(self.group(names)) as groups:
                 for samplers in groups:
                     for sampled_s in sample_rounds(measurements, process_run, samplers, self.clock, self.rng):
                         if sampled_s >= share * len(samplers):
                             break
-                        self.report(process_run / process_runs, f"heat {process_run + 1} of {process_runs}, measuring")
+                        self.report(
+                            process_run / process_runs, f"process run {process_run + 1} of {process_runs}, measuring"
+                        )
 
 
 def sample_rounds(
@@ -176,4 +178,4 @@ class DeadlineRace:
 
     def _report(self, process_run: int, doing: str) -> None:
         left = max(0.0, self._end - self.clock())
-        self.report(1 - left / self.seconds if left else 1, f"heat {process_run + 1}, {doing}")
+        self.report(1 - left / self.seconds if left else 1, f"process run {process_run + 1}, {doing}")

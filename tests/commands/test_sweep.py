@@ -121,8 +121,9 @@ def test_threads_measure_one_at_a_time_and_the_model_is_sent_once(monkeypatch):
     def counted(*arguments):
         under_way.append(threading.get_ident())
         most.append(len(under_way))
-        race(*arguments)
+        result = race(*arguments)
         under_way.pop()
+        return result
 
     monkeypatch.setattr(measuring, "race_models", counted)
     with ThreadPoolExecutor(3) as pool:

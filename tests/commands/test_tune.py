@@ -37,7 +37,7 @@ def stages(monkeypatch):
     def only(*names):
         monkeypatch.setattr(moves.Moves, "opening", property(lambda self: [getattr(self, each) for each in names]))
         monkeypatch.setattr(moves.Moves, "later", [])
-        monkeypatch.setattr(search, "_MOST_FINAL_HEATS", 1)
+        monkeypatch.setattr(search, "_MOST_FINAL_RUNS", 1)
         monkeypatch.setattr("perflab.timing.process_races._MOST_RUNS", 4)
 
     return only

@@ -73,7 +73,7 @@ def test_torchs_code(tmp_path):
 
 def test_tune_tries_every_engine_that_takes_the_model(monkeypatch):
     monkeypatch.setattr(moves.Moves, "later", [])
-    monkeypatch.setattr(search, "_MOST_FINAL_HEATS", 0)
+    monkeypatch.setattr(search, "_MOST_FINAL_RUNS", 0)
     monkeypatch.setattr("perflab.timing.process_races._MOST_RUNS", 3)
     tried = perflab.tune(saved(RELU), budget=3600, threads=1).tables["search"]
     assert set(tried["engine"]) == {"onnxruntime", "openvino"}
