@@ -1,7 +1,4 @@
 """What every other package shares: results, errors, units and the machine."""
 
-from collections.abc import Callable
-from typing import Any
-
 # What `perflab/__init__.py` gives it of the packages above. This is here so that `import perflab` stays instant.
-providers: dict[str, Callable[[], Any]] = {}
+providers: dict[str, object] = {}

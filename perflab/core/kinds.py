@@ -1,9 +1,9 @@
 """Kinds of result. A command registers its kind, and whatever stores, shows or exports a result asks that."""
 
 import pkgutil
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NotRequired, Protocol, TypedDict
+from typing import Any, NotRequired, Protocol, TypedDict, cast
 
 from perflab.core import providers
 
@@ -83,8 +83,7 @@ class Catalogue(Protocol):
 
 
 def catalogue() -> Catalogue:
-    found: Catalogue = providers["catalogue"]()
-    return found
+    return cast(Callable[[], Catalogue], providers["catalogue"])()
 
 
 def kind_named(name: str) -> Kind:
