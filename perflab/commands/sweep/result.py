@@ -93,7 +93,8 @@ def _findings(
 ) -> Iterator[str]:
     if len(ended) < points or lost:
         why = f"Interrupted after {len(ended)}" if len(ended) < points else f"The executor lost {lost}"
-        yield f"{why} of {units.counted(points, 'point')}. The same command goes on with those that are left."
+        text = f"{why} of {units.counted(points, 'point')}. The same command goes on with those that are left."
+        yield from faults("unfinished", text)
     causes = frame["error"].value_counts()
     for cause, count in causes[:_MOST_CAUSES].items():
         yield from faults("failed", f"{units.counted(count, 'row')} failed: {cause}")
