@@ -26,14 +26,14 @@ lint: .venv-ci/ready
 	$(call env,ci)/mypy
 
 test-system: .venv-ci/ready
-	$(call env,ci)/python -m pytest -m system --ignore=tests/faults $(ARGS)
+	$(call env,ci)/python -m pytest -m "system and not soak" --ignore=tests/faults $(ARGS)
 
 test-faults: .venv-ci/ready
-	$(call env,ci)/python -m pytest -m system tests/faults $(ARGS)
+	$(call env,ci)/python -m pytest -m "system and not soak" tests/faults $(ARGS)
 
 test-frameworks: .venv-ci/ready
 	$(call env,ci)/python -m pip install --quiet --no-deps paddle2onnx==2.1.0
-	$(call env,ci)/python -m pytest -m frameworks tests/extensions tests/test_docs.py tests/test_tutorials.py $(ARGS)
+	$(call env,ci)/python -m pytest -m "frameworks and not soak" tests/extensions tests/test_docs.py $(ARGS)
 
 # For a Python other than the usual one, so its environment is named after its version.
 test-calls: VENV = .venv-calls-$(shell $(OTHER_PYTHON) -c "import sys; print(sys.implementation.cache_tag)")
@@ -51,6 +51,8 @@ test-oldest: .venv-oldest/ready .venv-test/ready
 soak: export PERFLAB_SOAK = 1
 soak: .venv-ci/ready
 	$(call env,ci)/python -m pytest -m "" -rP tests/faults tests/extensions/test_damaged_models.py tests/system/test_install.py $(ARGS)
+	$(call env,ci)/python -m pip install --quiet --no-deps paddle2onnx==2.1.0
+	$(call env,ci)/python -m pytest -m soak --ignore=tests/faults $(ARGS)
 
 bench: .venv-bench/ready
 	$(call env,bench)/python -m benchmarks $(ARGS)

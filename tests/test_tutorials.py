@@ -31,8 +31,8 @@ def sources(notebook, kind):
 def marked(path):
     code = sources(nbformat.read(path, 4), "code")
     if re.search(r"""(import|from|--engine|--to|engine["']?[=:]|find_spec\()\s*["']?(torch|paddle|openvino)""", code):
-        return pytest.param(path, marks=pytest.mark.frameworks)
-    return pytest.param(path, marks=pytest.mark.system)
+        return pytest.param(path, marks=[pytest.mark.frameworks, pytest.mark.soak])
+    return pytest.param(path, marks=[pytest.mark.system, *[pytest.mark.soak] * ("tuning" in path.stem)])
 
 
 def assert_reads_well(path, notebook):

@@ -202,6 +202,7 @@ def test_a_cap_on_events_loses_nothing_silently(cap, op, runs, total, note):
 
 
 @pytest.mark.system
+@pytest.mark.soak
 def test_onnxruntimes_own_cap_of_a_million_events():
     result = perflab.ops(saved(LOOP), inputs={"x": np.ones(4, np.float32), "n": np.array(70_000)}, runs=2)
     assert column(result.tables["types"], "calls") == {"Loop": 2, "Neg": 140_000, "Identity": 140_000}

@@ -142,6 +142,7 @@ def test_functions_and_workers_pass_the_namesakes_by(transformer):
 
 
 @pytest.mark.system
+@pytest.mark.soak
 def test_every_command_works_under_strict_settings_with_no_working_folder(tmp_path):
     with workbench(tmp_path, material=False) as kernel:
         kernel.run(

@@ -43,6 +43,7 @@ def with_constant_operands(case):
     return model
 
 
+@pytest.mark.soak
 def test_no_case_is_broken():
     from onnx.backend.test.case.node import collect_testcases
 

@@ -18,6 +18,7 @@ ROWS, WIDTH = 280_000, 1024
 BYTES = ROWS * WIDTH * 4
 
 
+@pytest.mark.soak
 def test_a_model_of_over_two_gigabytes(tmp_path):
     big = model(
         "g (int64[N] i) => (float[N,1024] y) { p = Gather(a, i) q = Gather(b, i) s = Sub(p, q) y = Identity(s) }"

@@ -36,6 +36,7 @@ def repack_as_gpu(folder):
             target.writestr(name.replace(old, new), data)
 
 
+@pytest.mark.soak
 def test_the_readmes_line_keeps_the_build_and_a_clash_comes_with_a_repair_that_works(tmp_path):
     repack_as_gpu(wheels := tmp_path / "wheels")
     subprocess.run([sys.executable, "-m", "venv", "env"], check=True)
