@@ -120,7 +120,7 @@ def test_no_format_of_any_kind_holds_the_home_the_host_or_the_data(private):
     results = [perflab.load(id) for id in perflab.runs()["id"]]
     for ending, form in _formats().items():
         if isinstance(form, Single):
-            for result in (each for each in results if each.kind in form.kinds):
+            for result in (each for each in results if each.kind == form.kind):
                 with contextlib.suppress(perflab.PerflabError):
                     result.export(f"out/{result.id}{ending}")
         elif ending not in (".htm", ".markdown"):
