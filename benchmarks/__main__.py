@@ -22,7 +22,7 @@ if unknown := set(arguments.names) - set(names(page)):
 
 failed = False
 with tempfile.TemporaryDirectory() as store:
-    os.environ |= {"PERFLAB_HOME": store, "ORT_DISABLE_TELEMETRY": "1"}
+    os.environ |= {"PERFLAB_HOME": store, "PERFLAB_CACHE": store, "ORT_DISABLE_TELEMETRY": "1"}
     print(HEAD)
     for name in arguments.names or names(page):
         figures = []

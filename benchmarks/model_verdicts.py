@@ -6,6 +6,8 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
+import onnx
+
 import perflab
 from benchmarks.figure import Figure, trials
 from benchmarks.load import CONDITIONS, machine
@@ -13,27 +15,45 @@ from benchmarks.models import feed_forward, minilm
 
 
 def measure(scale: float) -> Iterator[Figure]:
-    count, model = trials(40, scale), minilm()
+    yield from changes(scale)
+    yield from identical(scale)
+
+
+def changes(scale: float) -> Iterator[Figure]:
+    for percent, condition, least in ((2, "idle", 0.8), (5, "idle", 0.9), (5, "loaded", 0.9)):
+        blocks = 100 // percent
+        with tempfile.TemporaryDirectory() as folder:
+            width = 1536 * 20 // blocks // 16 * 16
+            short, long = (feed_forward(Path(folder, f"{n}.onnx"), n, width) for n in (blocks, blocks + 1))
+            with machine(condition):
+                rivals = {"short": {}, "long": {"model": long}}
+                races = [
+                    perflab.run(short, rivals, budget=10, threads=1, check=False) for _ in range(trials(20, scale))
+                ]
+        found, measured = _tally(races, "slower")
+        title = f"a {percent}% change between two models found with a budget of 10 s, one thread, {condition}"
+        yield Figure(title, measured, f"at least {least:.0%}", found >= least)
+
+
+def identical(scale: float) -> Iterator[Figure]:
+    """The copy differs in its description alone. perflab can't know that, so only the timings can say `same`."""
     with tempfile.TemporaryDirectory() as folder:
-        short, long = (feed_forward(Path(folder, f"{blocks}.onnx"), blocks) for blocks in (20, 21))
+        for name in "ab":
+            (model := onnx.load(minilm())).doc_string = name
+            onnx.save(model, Path(folder, f"{name}.onnx"))
+        first, rivals = Path(folder, "a.onnx"), {"a": {}, "b": {"model": Path(folder, "b.onnx")}}
         for condition in CONDITIONS:
             with machine(condition):
-                rivals = {"20 blocks": {}, "21 blocks": {"model": long}}
-                changed = [
-                    perflab.run(short, rivals, budget=10, threads=1, check=False) for _ in range(trials(30, scale))
-                ]
-                found, measured = _tally(changed, "slower")
-                title = f"a 5% change between two models found within 10 s, one thread, {condition}"
-                yield Figure(title, measured, "at least 90%", found >= 0.9)
-    for condition in CONDITIONS:
-        with machine(condition):
+                counts = [1, 2] * trials(100, scale)
+                races = [perflab.run(first, rivals, budget=1, threads=threads, check=False) for threads in counts]
+            assert not any(race.meta["same_graph"] for race in races)
+            wrong, measured = _tally(races, "faster", "slower")
+            title = f"identical MiniLM variants called faster or slower, {condition}"
+            yield Figure(title, measured, "at most 2.5%", wrong <= 0.025)
             for threads in (1, 2):
-                same = [
-                    perflab.run(model, {"a": {}, "b": {}}, budget=1, threads=threads, check=False) for _ in range(count)
-                ]
-                wrong, measured = _tally(same, "faster", "slower")
-                title = f"identical MiniLM variants called faster or slower, {threads} thread(s), {condition}"
-                yield Figure(title, measured, "at most 5%", wrong <= 0.05)
+                yield Figure(
+                    f"of those, on {threads} thread(s)", _tally(races[threads - 1 :: 2], "faster", "slower")[1]
+                )
 
 
 def _tally(results: list[perflab.Result], *wanted: str) -> tuple[float, str]:

@@ -13,11 +13,11 @@ def minilm() -> Path:
     return Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
 
 
-def feed_forward(path: Path, blocks: int) -> Path:
-    """A stack of MiniLM's feed-forward blocks on 64 tokens. Twenty weigh as much as MiniLM does."""
+def feed_forward(path: Path, blocks: int, width: int = 1536) -> Path:
+    """A stack of MiniLM's feed-forward blocks on 64 tokens. Twenty of the usual width weigh as much as MiniLM."""
     rng, nodes, weights = np.random.default_rng(0), [], []
     for block in range(blocks):
-        for name, shape in (("up", (384, 1536)), ("down", (1536, 384))):
+        for name, shape in (("up", (384, width)), ("down", (width, 384))):
             weights.append(numpy_helper.from_array(rng.normal(0, 0.03, shape).astype(np.float32), f"{name}{block}"))
         nodes += [
             helper.make_node("MatMul", [f"x{block}", f"up{block}"], [f"wide{block}"]),
@@ -68,4 +68,22 @@ def _exported(network: Any, path: Path) -> Path:
         verbose=False,
     )
     program.save(path, external_data=False)
+    return path
+
+
+def minilm_int8() -> Path:
+    return Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx"))
+
+
+def two_gigabytes(path: Path, weights_apart: bool) -> Path:
+    """120 square matrix products on one row, with 2.01 GB of seeded weights."""
+    rng, width, layers = np.random.default_rng(0), 2048, 120
+    nodes = [helper.make_node("MatMul", [f"x{n}", f"w{n}"], [f"x{n + 1}"], f"layer{n}") for n in range(layers)]
+    first, last = (helper.make_tensor_value_info(f"x{n}", onnx.TensorProto.FLOAT, [1, width]) for n in (0, layers))
+    graph = helper.make_graph(nodes, "large", [first], [last])
+    model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 18)])
+    for layer in range(layers):
+        weight = (rng.random((width, width), np.float32) - 0.5) * np.float32((12 / width) ** 0.5)
+        model.graph.initializer.append(numpy_helper.from_array(weight, f"w{layer}"))
+    onnx.save(model, path, save_as_external_data=weights_apart, location=f"{path.name}.data")
     return path

@@ -15,6 +15,7 @@ with libraries:
 if TYPE_CHECKING:
     from perflab.commands.ablate import ablate
     from perflab.commands.bisect import bisect
+    from perflab.commands.cache import cache
     from perflab.commands.check import check
     from perflab.commands.compare import compare, time
     from perflab.commands.convert import convert
@@ -51,6 +52,7 @@ __all__ = [
     "ablate",
     "annotate",
     "bisect",
+    "cache",
     "callees",
     "callers",
     "check",

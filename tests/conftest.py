@@ -1,5 +1,6 @@
 import gc
 import os
+import shutil
 import signal
 
 import pytest
@@ -28,6 +29,21 @@ def fresh_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("PERFLAB_HOME", raising=False)
     history.__init__()
+
+
+@pytest.fixture(autouse=True, scope="session")
+def own_cache(tmp_path_factory):
+    """The tests share one, and leave the developer's alone."""
+    os.environ["PERFLAB_CACHE"] = str(folder := tmp_path_factory.mktemp("cache"))
+    yield
+    shutil.rmtree(folder)
+
+
+@pytest.hookimpl(wrapper=True, trylast=True)
+def pytest_pyfunc_call():
+    """pytest names each test in the environment, which is part of the key of the cache and of the ready workers."""
+    os.environ.pop("PYTEST_CURRENT_TEST", None)
+    return (yield)
 
 
 @pytest.fixture(autouse=True)

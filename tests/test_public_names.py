@@ -51,6 +51,7 @@ SIGNATURES = {
     "check=True, resume=True, timeout=None, name=None",
     "check": "result, baseline, threshold=0.05, *, baseline_model=None, inputs=None, python=None, options=None, "
     "budget=5.0, check=True, timeout=600.0, name=None",
+    "cache": "*, clear=False, name=None",
     "doctor": "*, name=None",
     "graph_pass": "function=None, *, name=None, runs='middle'",
     "runs": "*, name=None, kind=None, search=None",

@@ -30,6 +30,7 @@ def import_openvino() -> str:
 class OpenVino(Engine):
     name = package = extra = "openvino"
     formats = ("openvino", "onnx")
+    forkable = cacheable = True
     weight_suffixes = {IR: ".bin"}  # noqa: RUF012
 
     def find(self, model: object) -> Found | None:
@@ -68,6 +69,11 @@ class OpenVino(Engine):
             static=Settings(options={"static": True}),
             lossy=tuple(Settings(options={"INFERENCE_PRECISION_HINT": kind}) for kind in ("bf16", "f16")),
             concurrent=(Settings(options={"PERFORMANCE_HINT": "THROUGHPUT"}),),
+            unlikely=tuple(
+                Settings(options={key: value})
+                for key in ("ENABLE_CPU_PINNING", "ENABLE_HYPER_THREADING")
+                for value in (True, False)
+            ),
         )
 
     def recipe(self, model: Path, settings: Settings, path: str) -> str:

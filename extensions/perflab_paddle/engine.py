@@ -26,6 +26,7 @@ LAYER = "paddle layer"
 class PaddleInference(Engine):
     name = package = extra = "paddle"
     formats = ("paddle",)
+    forkable = cacheable = True
     levels = catalogue.LEVELS
     unoptimised = Settings(off=("inplace_pass",), level="none", options={"onednn": False})
     weight_suffixes = dict.fromkeys((files.PIR, files.LEGACY), files.WEIGHTS)

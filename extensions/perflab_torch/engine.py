@@ -16,6 +16,7 @@ MODULE = "torch module"
 class Torch(Engine):
     name = package = extra = "torch"
     formats = (MODULE, "exported")
+    forkable = cacheable = True
     levels = options.LEVELS
 
     def find(self, model: object) -> Found | None:

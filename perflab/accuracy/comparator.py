@@ -41,9 +41,12 @@ class Comparator:
         }
         self._shapes = {name: tensor.array.shape for name, tensor in tensors.items()}
 
-    def compare(self, outputs: Outputs) -> Comparison:
+    def compare(self, outputs: Outputs, coarser: bool = False) -> Comparison:
+        """`coarser` says that the outputs were computed in a lower precision than the reference's."""
         pairs = self.pairs(outputs)
-        each = [self.compare_one(name, outputs[other]) for name, other in pairs.items() if name in self.expected]
+        each = [
+            self.compare_one(name, outputs[other], coarser) for name, other in pairs.items() if name in self.expected
+        ]
         # Beside outputs that were compared, one that is all noise takes nothing away.
         if any(not one.gaps for one in each):
             each = [one if math.isnan(one.error) else replace(one, gaps=(), notes=one.gaps) for one in each]
@@ -51,11 +54,13 @@ class Comparator:
         notes = tuple(f"the output {name!r} is {theirs}, not {ours}" for name, ours, theirs in kinds if ours != theirs)
         return worst_of([*each, naming(list(self.outputs), list(outputs), pairs), Comparison(notes=notes)])
 
-    def compare_one(self, name: str, value: Any) -> Comparison:
+    def compare_one(self, name: str, value: Any, coarser: bool = False) -> Comparison:
         expected, found = self.expected[name], as_tensor(value)
         comparison = expected.compare(found, self.limit, ())
         if comparison.differs and self.limit.excuses_noise:
-            trials = [as_tensor(each[name]) for each in self.trials(TRIALS) if name in each]
+            # More trials look for a tie, which can't be all that sets numbers of a lower precision apart.
+            count = 1 if coarser and math.isfinite(comparison.error) and not expected.tensor.holds_labels else TRIALS
+            trials = [as_tensor(each[name]) for each in self.trials(count) if name in each]
             comparison = expected.compare(found, self.limit, trials) if trials else comparison
             # An engine's integer kernels may saturate a little. That is how the model has always run.
             if comparison.differs and comparison.error <= comparison.limit and name in (usual := self._as_usual()):

@@ -66,8 +66,9 @@ class Perturbation:
                 return array
             pattern = uniform(bytes([self.trial // 2]), _PERIOD) * (-1) ** self.trial
             factors = (1 + self.step * (pattern + np.sign(pattern)) / 2).astype(wide.dtype)
-            moved = np.asarray(wide * np.resize(factors, wide.shape)).astype(array.dtype, copy=False)
-            return np.where(np.isfinite(moved), moved, array)
+            moved = np.tile(factors, math.ceil(wide.size / _PERIOD))[: wide.size].reshape(wide.shape)
+            moved = np.multiply(moved, wide, out=moved).astype(array.dtype, copy=False)
+            return moved if np.isfinite(moved).all() else np.where(np.isfinite(moved), moved, array)
 
 
 def times_the_rounding(reference: Any, trials: Sequence[Any], found: Any) -> float:

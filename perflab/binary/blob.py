@@ -3,6 +3,7 @@
 import mmap
 import os
 import stat
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ from perflab.core.errors import PerflabError
 
 Ints = NDArray[np.int64]
 Flags = NDArray[np.bool_]
-_SCAN_BYTES = 1 << 23
+_FIRST_PIECE_BYTES, _SCAN_BYTES = 1 << 14, 1 << 23
 
 
 class Damaged(Exception):
@@ -56,6 +57,15 @@ class Blob:
     def read(self, offset: int, size: int, what: str) -> bytes:
         part = self.part(offset, size, what)
         return self.whole[part.start : part.start + part.size]
+
+    def pieces(self) -> Iterator[bytes]:
+        """A short first piece, and then the rest. They are read and not mapped, so none stays in memory."""
+        with self.path.open("rb") as file:
+            file.seek(self.start)
+            left, step = self.size, _FIRST_PIECE_BYTES
+            while piece := file.read(min(left, step)):
+                yield piece
+                left, step = left - len(piece), _SCAN_BYTES
 
     def table(self, offset: int, count: int, dtype: np.dtype[Any], what: str) -> NDArray[Any]:
         offset, count = int(offset), int(count)

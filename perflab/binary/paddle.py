@@ -3,7 +3,6 @@
 The file of weights is one tensor after another with no names, in the order of the names that the program gives them.
 """
 
-import functools
 import json
 import math
 import os
@@ -66,15 +65,7 @@ def paddle_model(path: Path, alone: bool) -> Model | None:
         notes.append(f"The weights in {file.name!r} {fault}, so they have numbers and no names.")
         declared = [_Declared(f"weight {number}", ()) for number in range(len(stored))]
     weights = [
-        Weight(
-            name,
-            dtype,
-            shape,
-            module or name.rpartition(".")[0],
-            file,
-            part.size,
-            functools.partial(part.head, part.size),
-        )
+        Weight(name, dtype, shape, module or name.rpartition(".")[0], file, part.size, part.pieces)
         for (name, _, module), (dtype, shape, part) in zip(declared, stored, strict=True)
     ]
     return Model("Paddle", program, [program, file] if program else [file], weights, notes)

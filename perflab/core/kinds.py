@@ -77,6 +77,9 @@ class Catalogue(Protocol):
 
     def as_html(self, result: Any) -> str: ...
 
+    def interim(self, title: str, status: str, standings: Any) -> dict[str, str]:
+        """A race that is still going, by media type."""
+
     def plot(self, result: Any, part: str | None) -> Any: ...
 
     def export(self, result: Any, path: Any, title: str | None, notes: str | None) -> Any: ...

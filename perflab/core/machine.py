@@ -10,6 +10,7 @@ import psutil
 
 # Another worker is loaded only while this many times its expected size is free.
 MEMORY_HEADROOM = 1.25
+_adopted_s = 0.0
 
 
 def usable_cores(root: Path = Path("/")) -> float:
@@ -48,6 +49,12 @@ def cpu_by_thread() -> dict[int | None, float]:
     return {}
 
 
+def count_as_ours(cpu_s: float) -> None:
+    """Of a worker that has ended, and was not this process's own child."""
+    global _adopted_s
+    _adopted_s += cpu_s
+
+
 @dataclass(frozen=True)
 class CpuReading:
     """CPU seconds so far: in all, spent busy by anyone, and spent by this process and its children."""
@@ -63,7 +70,7 @@ class CpuReading:
         # Linux counts guests' time in `user` as well.
         total = sum(sum(core) - getattr(core, "guest", 0) - getattr(core, "guest_nice", 0) for core in cores)
         idle = sum(core.idle + getattr(core, "iowait", 0) for core in cores)
-        return CpuReading(total, total - idle, sum(os.times()[:4]))
+        return CpuReading(total, total - idle, sum(os.times()[:4]) + _adopted_s)
 
     def foreign_cores(self, earlier: "CpuReading") -> float:
         """How many cores other programs kept busy, on average, since the `earlier` reading."""

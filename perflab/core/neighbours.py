@@ -19,7 +19,7 @@ class _Libraries:
         self._lock = _thread.RLock()
         self._holders = 0
         self._stamp: object = None
-        self._shadowed: set[str] = set()
+        self.shadowed: set[str] = set()
         self._exchanged: set[str] = set()
         # For each name that has two meanings, the modules of the one that is not in force.
         self._aside: dict[str, dict[str, object]] = {}
@@ -35,8 +35,8 @@ class _Libraries:
         with self._lock:
             self._holders += 1
             if look and (stamp := _stamp()) != self._stamp:
-                self._stamp, self._shadowed = stamp, _shadowed()
-            for name in self._shadowed - self._exchanged:
+                self._stamp, self.shadowed = stamp, _shadowed()
+            for name in self.shadowed - self._exchanged:
                 # A library that the user's code has got already stays the one for both.
                 loaded = sys.modules.get(name)
                 if name in self._aside or loaded is None or _is_users(getattr(loaded, "__spec__", None)):
@@ -53,7 +53,7 @@ class _Libraries:
     def disown(self) -> None:
         """Inside a block, for a script that is about to start: what has been imported so far was perflab's doing."""
         with self:
-            for name in self._shadowed - self._exchanged:
+            for name in self.shadowed - self._exchanged:
                 self._exchange(name)
                 self._take(name)
 

@@ -1,4 +1,4 @@
-"""A progress line that shows only on long work, and leaves nothing behind."""
+"""A progress line on long work, or in a notebook the table of a race. Neither leaves anything behind."""
 
 import contextlib
 import shutil
@@ -10,10 +10,13 @@ from typing import Any, Self
 
 from tqdm import tqdm
 
+from perflab.core.kinds import catalogue
 from perflab.core.notebook import in_kernel
 
 _DELAY_S = 1.5
 _REFRESH_S = 0.5
+# A table is drawn at most this often, and takes at most one part in so many of the time.
+_TABLE_REFRESH_S, _WORK_PER_DRAWING = 0.25, 30
 _LAYOUT = "{desc} {percentage:3.0f}%|{bar:20}| {elapsed}"
 
 # Takes the share that is done, and what is going on.
@@ -49,10 +52,21 @@ class Progress:
         self._done, self._doing = 0.0, "starting"
         self._handle: Any = None
         self._watcher = _watcher.get()
+        self._standings: Callable[[], Any] | None = None
+
+    def follow(self, standings: Callable[[], Any]) -> None:
+        """In a notebook, show these from now on. Only `show` draws them, since `tick` may come during a turn."""
+        if in_kernel() and not self._watcher:
+            self._standings = standings
+            self._draw_table()
+            self._due = self._clock()
 
     def show(self, done: float, doing: str) -> None:
         """Say what is going on, and which share of the work is `done`."""
         self._done, self._doing = done, doing
+        if self._standings and (began := self._clock()) >= self._due:
+            self._draw_table()
+            self._due = began + max(_TABLE_REFRESH_S, _WORK_PER_DRAWING * (self._clock() - began))
         self.tick()
 
     def tick(self) -> None:
@@ -60,7 +74,7 @@ class Progress:
         if self._watcher:
             return self._watcher(self._done, self._doing)
         now = self._clock()
-        if now < self._due:
+        if now < self._due or self._standings:
             return
         self._due = now + _REFRESH_S
         self._drawn = True
@@ -77,14 +91,22 @@ class Progress:
         if self._drawn:
             self._draw("")
 
+    def _draw_table(self) -> None:
+        assert self._standings is not None
+        self._drawn = True
+        self._display(catalogue().interim(f"perflab {self._title}", self._doing, self._standings()))
+
+    def _display(self, formats: dict[str, str]) -> None:
+        from IPython.display import display
+
+        if self._handle is None:
+            self._handle = display(formats, raw=True, display_id=True)
+        else:
+            self._handle.update(formats, raw=True)
+
     def _draw(self, line: str) -> None:
         if in_kernel():
-            from IPython.display import display
-
-            if self._handle is None:
-                self._handle = display({"text/plain": line}, raw=True, display_id=True)
-            else:
-                self._handle.update({"text/plain": line} if line else {}, raw=True)
+            self._display({"text/plain": line} if line else {})
         elif sys.stderr is not None and sys.stderr.isatty():
             width = shutil.get_terminal_size().columns - 1
             print(f"\r{line[:width]:<{width}}\r", end="", file=sys.stderr, flush=True)

@@ -39,11 +39,20 @@ def _prefix() -> str:
     return f".perflab-{zlib.crc32(place.encode()):08x}-"
 
 
+def is_in_use(parent: Path) -> bool:
+    """Whether a process on this host that is still alive has a temporary folder there."""
+    return any(psutil.pid_exists(owner) for _, owner in _owned(parent))
+
+
 @functools.lru_cache(maxsize=64)
 def _remove_leftovers(parent: Path) -> None:
     """Once for each place, since it may be crowded."""
+    for folder, owner in _owned(parent):
+        if not psutil.pid_exists(owner):
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def _owned(parent: Path) -> Iterator[tuple[Path, int]]:
     ours = re.compile(re.escape(_prefix()) + r"(\d{1,9})-\w{8}")
     with contextlib.suppress(OSError):
-        for name in os.listdir(parent):
-            if (found := ours.fullmatch(name)) and not psutil.pid_exists(int(found[1])):
-                shutil.rmtree(parent / name, ignore_errors=True)
+        yield from ((parent / name, int(found[1])) for name in os.listdir(parent) if (found := ours.fullmatch(name)))

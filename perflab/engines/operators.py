@@ -16,6 +16,7 @@ from perflab.timing.turns import synchroniser, warm_again
 from perflab.workers.serving import settle
 
 WARM_UP_RUNS = 3
+KEPT = "kept"
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,8 @@ class Profile:
 class Profiled(Protocol):
     """A model loaded with its engine's profiler on, by a class in the `perflab.operators` entry point group.
 
-    The entry point has the engine's name, and is loaded only in workers, after the engine's `start`.
+    The entry point has the engine's name, and is loaded only in workers, after the engine's `start`. What it puts
+    in `folder / KEPT` may be there again for the same model and settings, so that must hold nothing of the inputs.
     """
 
     def __init__(self, model: Path, settings: Settings, inputs: Mapping[str, Any], folder: Path) -> None: ...

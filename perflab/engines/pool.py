@@ -10,6 +10,7 @@ from perflab.engines.protocol import Engine
 from perflab.engines.server import WorkerServer
 from perflab.workers.interpreter import Interpreter
 from perflab.workers.pool import WorkerPool
+from perflab.workers.ready import Preload
 from perflab.workers.worker import Worker
 
 
@@ -29,10 +30,16 @@ class EnginePool(WorkerPool):
     def __init__(self, timeout: float, while_waiting: Callable[[], None]) -> None:
         super().__init__(timeout, while_waiting)
         self.versions: dict[str, str] = {}
+        self._code: dict[tuple[str, Interpreter | None], str] = {}
+        self._at_home: Engine | None = None
         self._started = weakref.WeakSet[Worker]()
 
+    def fresh(self, engine: Engine, python: Interpreter | None = None) -> Worker:
+        """For the caller to start the engine in, and to close."""
+        return self.spawn(python, _preload(engine))
+
     def started(self, engine: Engine, python: Interpreter | None = None) -> Worker:
-        worker = self.spare(repr((engine.name, engine.libraries, python)), python)
+        worker = self.spare(repr((engine.name, engine.libraries, python)), python, _preload(engine))
         if worker not in self._started:
             try:
                 if python:
@@ -40,16 +47,30 @@ class EnginePool(WorkerPool):
                     self.versions |= {version_key(name, python.label): each for name, each in versions.items()}
                 else:
                     self.versions[engine.name] = worker.ask(WorkerServer.start, engine)
+                    self._at_home = self._at_home or engine
+                self._code[engine.name, python] = worker.ask(WorkerServer.code_stamp)
             except PerflabError:
                 worker.close()
                 raise
             self._started.add(worker)
         return worker
 
+    def build_of(self, engine: Engine, python: Interpreter | None = None) -> tuple[str, str]:
+        """The engine's version, and a stamp that tells one build or install of it from another."""
+        if (engine.name, python) not in self._code:
+            self.started(engine, python)
+        return self.versions[version_key(engine.name, python.label if python else None)], self._code[
+            engine.name, python
+        ]
+
     def runner_of(self, placed: Placed) -> Worker:
         """In another environment, only the engine and NumPy are sure to be found."""
         return self.started(placed.engine, placed.python)
 
-    def reader_of(self, placed: Placed) -> Worker:
-        """For work on its files that needs perflab's packages, and not the engine."""
-        return self.spare() if placed.python else self.started(placed.engine)
+    def reader(self) -> Worker:
+        """For work on files that needs perflab's packages. Any engine's worker in this environment will do."""
+        return self.started(self._at_home) if self._at_home else self.spare()
+
+
+def _preload(engine: Engine) -> Preload | None:
+    return Preload(("perflab.engines.server:import_engine", engine.name)) if engine.forkable else None

@@ -76,13 +76,14 @@ class PassReport:
 class ExecutedGraph:
     """The graph that the engine would run. Two graphs that compute alike have the same `fingerprint`.
 
-    `caveat` is a sentence on what can't be seen of it.
+    `caveat` is a sentence on what can't be seen of it. If it is `complete`, passes and levels act through it alone.
     """
 
     operators: Mapping[str, int]
     fingerprint: str
     passes: tuple[PassReport, ...]
     caveat: str = ""
+    complete: bool = False
 
 
 class Found(NamedTuple):
@@ -111,6 +112,7 @@ class Tunables:
     """What `tune` tries beside threads and switching passes off. Each is laid over the settings that lead so far.
 
     `static` fixes the inputs' shapes, `concurrent` is for many requests at once, and `frugal` for a cap on memory.
+    `unlikely` ones are exact and seldom pay, so they get what time is left.
     """
 
     static: Settings | None = None
@@ -118,6 +120,7 @@ class Tunables:
     lossy: tuple[Settings, ...] = ()
     concurrent: tuple[Settings, ...] = ()
     frugal: tuple[Settings, ...] = ()
+    unlikely: tuple[Settings, ...] = ()
 
 
 class Exposure(NamedTuple):
@@ -181,6 +184,10 @@ class Engine(abc.ABC):
     # Options that name native libraries without which a model doesn't load, and the values that the user gave them.
     library_options: Collection[str] = ()
     libraries: Mapping[str, str] = {}
+    # `start` only imports, and touches no device, so workers may be forked from a process that has called it.
+    forkable = False
+    # What it makes of a model follows from the model's files, the settings and its own code, so that may be kept.
+    cacheable = False
 
     def with_libraries(self, options: Mapping[str, Any]) -> "Engine":
         """A copy whose `unoptimised` settings have the libraries among these options, if there are any."""

@@ -13,7 +13,9 @@ from typing import Any
 
 from perflab.core.errors import PerflabError, missing_extra, summarise
 from perflab.core.paths import without_home
+from perflab.core.stamps import installed_packages, joint_stamp, loaded_code
 from perflab.engines.protocol import Engine, ExecutedGraph, InputSpec, Session, Settings, Traits
+from perflab.timing.turns import find_devices
 from perflab.workers.home import at_home
 
 
@@ -22,6 +24,14 @@ class Loaded:
     load_s: float
     threads: int
     notes: tuple[str, ...]
+
+
+def import_engine(name: str) -> None:
+    """In a fork server."""
+    from perflab.engines.registry import find_engine
+
+    WorkerServer().start(find_engine(name))
+    find_devices()
 
 
 class WorkerServer:
@@ -48,6 +58,12 @@ class WorkerServer:
             cause = without_home(summarise(error)).rstrip(".")
             raise PerflabError(f"{engine.name} doesn't start in {place!r}: {cause}. Mend that environment.") from None
         return {engine.name: version, "python": platform.python_version(), "numpy": numpy.__version__}
+
+    def code_stamp(self) -> str:
+        """Which of Python's own modules are loaded is a matter of chance, so its version stands for them."""
+        standard = os.path.dirname(os.__file__)
+        files = [each for each in loaded_code() if "-packages" in each or not each.startswith(standard)]
+        return f"{sys.version} {joint_stamp([*files, *installed_packages()])}"
 
     def check(self, settings: Settings, model: Path) -> None:
         self._engine.check(settings, model)

@@ -1,6 +1,9 @@
 """ONNX models on disk, and the files beside them that hold their weights. Nothing here changes the user's model."""
 
+import contextlib
+import functools
 import itertools
+import mmap
 import os
 import re
 import shutil
@@ -12,9 +15,12 @@ from typing import TYPE_CHECKING, Any
 from perflab.core import limits
 from perflab.core.document import Document
 from perflab.core.errors import PerflabError, in_brief
+from perflab.core.stamps import Stamp, stamp
 
 if TYPE_CHECKING:
     import onnx
+
+    from perflab.graph.outline import Place
 
 
 _LARGEST_MESSAGE = 2**31 - 1
@@ -74,7 +80,7 @@ def _without_links(model: Path, folder: Path) -> Path:
     """The hub's cache is made of links, and ONNX's libraries each refuse some kind of link to weights."""
     if not (model.is_symlink() or model.stat().st_nlink > 1) or not may_have_external_weights(model):
         return model
-    if not (locations := external_files(read_model(model))):
+    if not (locations := external_files(read_outline(model)[0])):
         return model
     copy = Path(tempfile.mkdtemp(dir=folder))
     try:
@@ -88,14 +94,35 @@ def _without_links(model: Path, folder: Path) -> Path:
 
 def read_model(path: Path, *, need_weights: bool = True) -> "onnx.ModelProto":
     """Parse a model, leaving external weights on disk. With `need_weights`, make sure that they are there."""
-    import onnx
-
-    model, size = onnx.ModelProto(), limits.ordinary_size(path)
+    size = limits.ordinary_size(path)
     try:
         with path.open("rb") as file:
             data = file.read(-1 if size <= _LARGEST_MESSAGE else 32)
     except OSError as error:
         raise PerflabError(f"Can't read {path.name!r}: {error.strerror}.") from None
+    return _parsed(path, data, need_weights)
+
+
+def read_outline(path: Path, *, need_weights: bool = True) -> tuple["onnx.ModelProto", dict[int, "Place"]]:
+    """As `read_model`, but the main graph's large weights are left empty. It gives their places in the file too."""
+    from perflab.graph.outline import without_weights
+
+    if limits.ordinary_size(path) <= _LARGEST_MESSAGE:
+        # `read_model` names the fault.
+        with (
+            contextlib.suppress(OSError, ValueError, IndexError),
+            path.open("rb") as file,
+            mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data,
+        ):
+            rest, places = without_weights(data)
+            return _parsed(path, rest, need_weights), places
+    return read_model(path, need_weights=need_weights), {}
+
+
+def _parsed(path: Path, data: bytes, need_weights: bool) -> "onnx.ModelProto":
+    import onnx
+
+    model = onnx.ModelProto()
     try:
         model.ParseFromString(data)
     except Exception:
@@ -113,6 +140,11 @@ def read_model(path: Path, *, need_weights: bool = True) -> "onnx.ModelProto":
 
 def may_have_external_weights(path: Path) -> bool:
     """A search for the key that points to them, which spares most models a parse."""
+    return _holds_key(path.absolute(), stamp(path))
+
+
+@functools.lru_cache(maxsize=64)
+def _holds_key(path: Path, status: Stamp | None) -> bool:
     try:
         with path.open("rb") as file:
             tail = b""

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import onnx
 import onnx_ir as ir
-from google.protobuf.wrappers_pb2 import UInt64Value
 
 from perflab.core.errors import PerflabError, summarise
 from perflab.core.garbage import without_collections
 from perflab.graph.accounts import PipelineReport
 from perflab.graph.files import external_files, read_model, weights_name
 from perflab.graph.map_types import to_ir, to_proto
+from perflab.graph.outline import header
 from perflab.graph.pipeline import METADATA, Pipeline, metadata_of
 from perflab.graph.source_traces import drop_source_traces
 
@@ -124,14 +124,9 @@ def write_model(model: onnx.ModelProto, path: Path) -> None:
     model.graph.ClearField("initializer")
     graph = [model.graph.SerializeToString()]
     for weight in weights:
-        graph += [_header(onnx.GraphProto.INITIALIZER_FIELD_NUMBER, len(weight)), weight]
+        graph += [header(onnx.GraphProto.INITIALIZER_FIELD_NUMBER, len(weight)), weight]
     model.ClearField("graph")
     with path.open("wb") as file:
         file.write(model.SerializeToString())
-        file.write(_header(onnx.ModelProto.GRAPH_FIELD_NUMBER, sum(map(len, graph))))
+        file.write(header(onnx.ModelProto.GRAPH_FIELD_NUMBER, sum(map(len, graph))))
         file.writelines(graph)
-
-
-def _header(field: int, length: int) -> bytes:
-    """What stands before a nested message. Its length is spelt as protobuf spells the one field of a wrapped number."""
-    return bytes([field << 3 | 2]) + (UInt64Value(value=length).SerializeToString()[1:] or b"\0")

@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import os
+import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,26 +11,38 @@ from typing import Any
 from perflab.core.errors import PerflabError
 from perflab.core.paths import without_home
 from perflab.core.result import Result
+from perflab.core.stamps import Stamp, stamp
 from perflab.engines.registry import own_engine
-from perflab.graph.files import external_files, read_model
+from perflab.graph.files import external_files, read_outline
+
+_FINE_TICK_S, _COARSE_TICK_S = 0.05, 2.0
 
 
 def files_of(model: Path) -> list[Path]:
     """The model's own file, then those of its weights."""
+    if is_binary_onnx(model):
+        return [model, *(model.parent / name for name in external_files(read_outline(model)[0]))]
     engine = own_engine(model)
-    if model.suffix.lower() in (".onnxtxt", ".ort"):
-        return [model]
-    if engine is None or "onnx" in engine.formats[:1]:
-        return [model, *(model.parent / name for name in external_files(read_model(model)))]
+    assert engine is not None
     suffixes = dict.fromkeys(engine.weight_suffixes.values())
     spellings = ([model.with_suffix(each) for each in (suffix, suffix.upper())] for suffix in suffixes)
     return [model, *(found for files in spellings if (found := next(filter(Path.is_file, files), None)))]
 
 
+def is_binary_onnx(model: Path) -> bool:
+    """A file that no engine claims is taken for one."""
+    engine = own_engine(model)
+    return engine is None or ("onnx" in engine.formats[:1] and model.suffix.lower() not in (".onnxtxt", ".ort"))
+
+
 def digest_of(model: Path) -> str:
     """Of the contents alone, so that a renamed copy has the same."""
+    return joint_digest(files_of(model))
+
+
+def joint_digest(files: Sequence[Path]) -> str:
     whole = hashlib.sha256()
-    for file in files_of(model):
+    for file in files:
         try:
             whole.update(bytes.fromhex(file_digest(file)))
         except OSError as error:
@@ -74,12 +87,15 @@ def _holds(folder: Path, contents: Mapping[str, str]) -> bool:
 
 
 def file_digest(file: Path) -> str:
+    """A file that was only just written may be written again within one tick of its dates."""
     status = file.stat()
-    return _read_digest(file.absolute(), (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+    tick_s = _FINE_TICK_S if status.st_ctime_ns % 10**9 else _COARSE_TICK_S
+    is_settled = abs(time.time() - max(status.st_mtime, status.st_ctime)) > tick_s
+    return (_read_digest if is_settled else _read_digest.__wrapped__)(file.absolute(), stamp(file))
 
 
-@functools.lru_cache(maxsize=64)
-def _read_digest(file: Path, status: tuple[int, ...]) -> str:
-    """A command asks several times, and `status` changes when the file does."""
+@functools.lru_cache(maxsize=256)
+def _read_digest(file: Path, status: Stamp | None) -> str:
+    """Commands ask again and again, and `status` changes when the file does."""
     with file.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()

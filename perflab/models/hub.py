@@ -14,7 +14,7 @@ from tqdm import tqdm
 from perflab.core.errors import PerflabError, missing_extra, summarise
 from perflab.core.progress import Progress
 from perflab.engines.registry import own_engine
-from perflab.graph.files import external_files, may_have_external_weights, read_model
+from perflab.graph.files import external_files, may_have_external_weights, read_outline
 
 _ADDRESS = re.compile(
     r"(?:(?P<type>model|dataset|space|kernel)s/)?+(?!buckets/)(?P<repository>[^/@]+/[^/@]+)"
@@ -32,7 +32,7 @@ def download(address: str, progress: Progress) -> Path:
         raise PerflabError(f"'hf://{address}' names no file in a repository. Write it as hf://OWNER/REPO/FILE.")
     path = _fetch(place, file := place["file"], progress)
     if path.suffix.lower() == ".onnx" and may_have_external_weights(path):
-        for location in external_files(read_model(path, need_weights=False)):
+        for location in external_files(read_outline(path, need_weights=False)[0]):
             _fetch(place, posixpath.normpath(posixpath.join(posixpath.dirname(file), location)), progress)
     elif (engine := own_engine(path)) and (suffix := engine.weight_suffixes.get(path.suffix.lower())):
         # A model may have no weights. If it needs them, its engine says so.

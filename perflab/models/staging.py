@@ -6,8 +6,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import psutil
+
 from perflab.conversion.chain import Chain, failure
-from perflab.conversion.protocol import ExportOptions
+from perflab.conversion.protocol import Arrays, ExportOptions
 from perflab.conversion.quiet import quietly
 from perflab.conversion.routes import Leg, shortest_way, ways_from
 from perflab.conversion.stages import OTHER
@@ -15,10 +17,14 @@ from perflab.conversion.watching import watching
 from perflab.core import units
 from perflab.core.errors import PerflabError
 from perflab.core.progress import Progress
-from perflab.engines.example import Bound, Example, tensors_in
+from perflab.core.stamps import installed_packages, stamp
+from perflab.engines.example import Bound, Example, Slot, tensors_in
 from perflab.engines.protocol import Engine, Found, InputSpec
 from perflab.engines.registry import identify
+from perflab.graph.passes.digest import code_digest
+from perflab.models.memo import Memo
 from perflab.models.sources import label, locate, short_label
+from perflab.models.watching import calls_made
 from perflab.workers.worker import Worker
 from perflab.workloads.inputs.feed import Feed, make_feed, take_example
 
@@ -29,14 +35,20 @@ def model_key(model: object) -> object:
 
 @dataclass
 class Staging:
-    """Models in memory are called with what `offer` was given. `notes` and `logs` tell of conversions."""
+    """Models in memory are called with what `offer` was given. `notes` and `logs` tell of conversions.
+
+    `pickled` files hold such a model as it is, with the user's inputs. They name its code, and may not hold it.
+    """
 
     folder: Path
     progress: Progress
     spawn: Callable[[], Worker]
+    memo: Callable[[Path | None], Memo]
+    pickled: set[Path] = field(default_factory=set)
     notes: list[str] = field(default_factory=list)
     logs: dict[str, str] = field(default_factory=dict)
     _offered: tuple[object, object] = (None, None)
+    _located: dict[object, object] = field(default_factory=dict)
     _examples: dict[object, Example] = field(default_factory=dict)
     _files: dict[tuple[str, object], Path] = field(default_factory=dict)
     _converted: dict[tuple[str, object], Path] = field(default_factory=dict)
@@ -46,6 +58,11 @@ class Staging:
         inputs = locate(inputs, "inputs", self.progress)
         self._offered = inputs, shapes
         return self.example(model).arrays if inputs is not None and self.lives(model) else inputs
+
+    def located(self, model: object) -> object:
+        if model_key(model) not in self._located:
+            self._located[model_key(model)] = locate(model, "model", self.progress)
+        return self._located[model_key(model)]
 
     def lives(self, model: object) -> bool:
         """Whether it is a module, layer or function."""
@@ -76,13 +93,14 @@ class Staging:
     def file(self, engine: Engine, model: object) -> Path:
         key = engine.name, model_key(model)
         if key not in self._files:
-            located = locate(model, "model", self.progress)
+            located = self.located(model)
             claims = [found for _, found in identify(located, tensors_in(self._offered[0]))]
             if claims and claims[0].format not in engine.formats:
                 located = self._convert(model, claims, engine)
             elif self.lives(model):
                 located = Bound(model, self.example(model))
             self._files[key] = engine.stage(located, self.folder)
+            self.pickled.update([self._files[key]] * isinstance(located, Bound))
         return self._files[key]
 
     def chain_as_given(self, model: object) -> Chain:
@@ -109,17 +127,46 @@ class Staging:
         key = route.target, model_key(model)
         if key not in self._converted:
             self.progress.show(0, f"converting to {route.target}")
-            target = Path(tempfile.mkdtemp(dir=self.folder), f"model{route.suffix}")
-            chain = self.chain(found, steps, ExportOptions())
-            with quietly() as printed, chain.borrow():
-                outputs = chain.name_outputs(list(chain.evaluate(chain.example.arrays)) if chain.example else [])
-                with watching() as probe:
-                    try:
-                        chain.run(target, outputs, probe)
-                    except Exception as error:
-                        raise failure(error, probe.log.failed or OTHER) from error
-            took = units.seconds(sum(stretch.duration_s for stretch in probe.log.stretches), 2)
-            self.notes.append(f"The model was converted to {route.target} in {took}. `convert` shows the stages.")
-            self.logs[f"conversion to {route.target}"] = "".join([printed.text, *chain.logs])
-            self._converted[key] = target
+            self._converted[key] = self._run(self.chain(found, steps, ExportOptions()))
         return self._converted[key]
+
+    def _run(self, chain: Chain) -> Path:
+        route = chain.steps[-1].route
+        target = Path(tempfile.mkdtemp(dir=self.folder), f"model{route.suffix}")
+        with quietly() as printed, chain.borrow():
+            outputs = chain.evaluate(chain.example.arrays) if chain.example else {}
+            if kept := (memo := self._memo_of(chain, outputs)).get():
+                self.notes.append(f"The model's conversion to {route.target} came from the cache.")
+                return kept.folder / target.name
+            names = chain.name_outputs(list(outputs))
+            with watching() as probe:
+                try:
+                    chain.run(target, names, probe)
+                except Exception as error:
+                    raise failure(error, probe.log.failed or OTHER) from error
+        took = units.seconds(sum(stretch.duration_s for stretch in probe.log.stretches), 2)
+        self.notes.append(f"The model was converted to {route.target} in {took}. `convert` shows the stages.")
+        self.logs[f"conversion to {route.target}"] = "".join([printed.text, *chain.logs])
+        memo.put(None, target.parent)
+        return target
+
+    def _memo_of(self, chain: Chain, outputs: Arrays) -> Memo:
+        """A model in memory is known by its state and its code, by what it calls, and by what it answers."""
+        way = [(step.route.source, step.route.target, type(step.converter)) for step in chain.steps], _library_state()
+        if (example := chain.example) is None:
+            return self.memo(chain.model).of("conversion", way)
+        memo = self.memo(None) if all(engine.cacheable for engine, _ in identify(chain.model)[:1]) else Memo()
+        # An argument that is no tensor becomes a constant of the file, and is the user's input too.
+        leaves = tensors_in((example.args, example.kwargs))
+        if not memo.keeper or not all(isinstance(leaf, Slot | bool | None) for leaf in leaves):
+            return Memo()
+        if (calls := calls_made(lambda: chain.evaluate(example.arrays))) is None:
+            return Memo()
+        return memo.of("conversion", way, code_digest([chain.model, calls]), example, dict(outputs))
+
+
+def _library_state() -> object:
+    """After an install, this process may still run the older code. What it converts then serves only itself."""
+    started = psutil.Process().create_time()
+    changes = (found[-1] / 1e9 for each in installed_packages() if (found := stamp(each)))
+    return (os.getpid(), started) if max(changes, default=0) > started else None

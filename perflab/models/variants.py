@@ -180,10 +180,10 @@ def _options(given: object) -> dict[str, Any]:
     raise PerflabError(f"An engine's options are a dict of text, numbers and booleans, not {given!r:.80}.")
 
 
-def library_digests(variant: Variant) -> dict[str, str]:
-    """By label, for those of the variant's libraries that can be read."""
+def library_digests(engine: Engine) -> dict[str, str]:
+    """By label, for those of the libraries that the user named for it and that can be read."""
     digests = {}
-    for path in (each for paths in variant.engine.libraries.values() for each in paths.split(os.pathsep)):
+    for path in (each for paths in engine.libraries.values() for each in paths.split(os.pathsep)):
         with contextlib.suppress(OSError, ValueError):
             if (file := Path(path).expanduser()).is_file():
                 digests[label(file)] = file_digest(file)

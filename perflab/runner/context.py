@@ -38,5 +38,6 @@ def open_context(title: str, timeout: float, warn_of_builds: bool = True) -> Ite
         temporary_folder() as folder,
         Progress(title) as progress,
         contextlib.closing(EnginePool(timeout, while_waiting)) as pool,
+        contextlib.closing(ModelCache(folder, pool, progress)) as cache,
     ):
-        yield Context(folder, progress, deadline, pool, ModelCache(folder, pool, progress))
+        yield Context(folder, progress, deadline, pool, cache)

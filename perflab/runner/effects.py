@@ -28,6 +28,13 @@ class Effect:
         counts = [(op, before.get(op, 0), after.get(op, 0)) for op in sorted({*before, *after})]
         return sorted((row for row in counts if row[1] != row[2]), key=lambda row: -abs(row[1] - row[2]))
 
+    @property
+    def changes_nothing(self) -> bool:
+        """Whether the toggles are known to leave all of the engine's work as it was."""
+        own, base = self.variant, self.base
+        alike = own.model is base.model and own.version_key == base.version_key
+        return alike and self.graph.complete and self.graph.fingerprint == self.base_graph.fingerprint
+
     def finding(self) -> str:
         caveats = dict.fromkeys(filter(None, [self.base_graph.caveat, self.graph.caveat]))
         return " ".join([self._difference(), *caveats])

@@ -1,5 +1,6 @@
 """What the variants of an experiment share: their inputs, and the outputs that they are held to."""
 
+import contextlib
 import dataclasses
 import math
 from collections.abc import Mapping, Sequence
@@ -21,7 +22,7 @@ from perflab.models.staging import model_key
 from perflab.models.variants import Variant
 from perflab.runner.checking.probes import with_own_branches, with_true_float16
 from perflab.runner.checking.reference import NO_CHECK, Reference, Terms, reference_of
-from perflab.runner.checking.sources import FileSource, Source, source_of
+from perflab.runner.checking.sources import FileSource, Source, file_source, source_of
 from perflab.runner.context import Context
 from perflab.runner.group import PreparedVariant, WorkerGroup
 from perflab.timing.intervals import checked_margin
@@ -72,6 +73,10 @@ def prepare_fixture(plan: RacePlan, context: Context) -> "Fixture":
         cache.source(variant)
     for variant in plan.variants:
         cache.check(variant)
+    # Passes can share the machine with what is not timed, unless they need the inputs.
+    for variant in [each for each in plan.variants if each.passes][:1]:
+        if not any(spec.stage == "analysis" or "calibration" in spec.uses for spec in variant.specs):
+            cache.rewrite_ahead(variant)
     if plan.terms is None:
         # With no reference to run, the model's engine need only be installed where the variants run.
         alike = (each for each in plan.variants if cache.source(each) == cache.source(original) and each.python)
@@ -80,7 +85,7 @@ def prepare_fixture(plan: RacePlan, context: Context) -> "Fixture":
         )
     specs = cache.inputs(original)
     samples = cache.staging.sample_feeds(plan.samples, plan.model, specs)
-    source = source_of(original, context)
+    source = source_of(original, context, plan.inputs is not None or bool(samples))
     reference = reference_of(source, context.progress, specs, plan.inputs, plan.shapes, plan.terms, samples)
     reference.refuse_if_random("time")
     if plan.terms.metric:
@@ -110,7 +115,7 @@ class Fixture:
         other_graph = bool(self._is_other(variant) or variant.passes) and not variant.settings.options.get("static")
         variant = variant.at_shapes(shapes_of(feed.values), cache.inputs(variant))
         variant = dataclasses.replace(variant, calibration=users_own(self.samples or [feed]))
-        return PreparedVariant(variant, file, feed, other_graph)
+        return PreparedVariant(variant, file, feed, other_graph, self._is_coarser(variant, file))
 
     def ready(self, variant: Variant) -> PreparedVariant:
         """As `enter`, with the file after perflab's passes."""
@@ -122,8 +127,10 @@ class Fixture:
         self, members: dict[str, PreparedVariant], measurements: Measurements, timed_loads: float = math.inf
     ) -> WorkerGroup:
         judge, cases = (self.judge, self.reference.cases) if self.reference else (None, [])
-        measurements.phase, spawn = self.plan.workload(self.feed).phase, self.context.pool.spawn
-        return WorkerGroup(members, measurements, spawn, self.plan.workload, judge, cases, timed_loads)
+        measurements.phase, spawn = self.plan.workload(self.feed).phase, self.context.pool.fresh
+        return WorkerGroup(
+            members, measurements, spawn, self.plan.workload, judge, cases, timed_loads, self.plan.concurrency == 1
+        )
 
     def fingerprints(self) -> pd.DataFrame:
         """By which `check` compares later outputs with these. Take them before the race, with a spare worker."""
@@ -132,7 +139,7 @@ class Fixture:
 
     def judge(self, prepared: PreparedVariant, outputs: Sequence[Outputs | PerflabError | None]) -> Comparison:
         """`outputs` are those on each of the reference's cases."""
-        reference, variant, pool = self.reference, prepared.variant, self.context.pool
+        reference, variant, libraries = self.reference, prepared.variant, prepared.variant.engine.libraries
         assert reference is not None
         assert isinstance(outputs[0], Mapping)
         if isinstance(self.source, FileSource):
@@ -140,16 +147,24 @@ class Fixture:
         is_other = self._is_other(variant)
         if is_other and not reference.terms.needs_all and not reference.comparators[0].is_alike(outputs[0]):
             raise _another_model(variant, "Its outputs differ in number or shape.")
-        found = reference.judge(outputs, not self._as_given(variant) or bool(variant.settings.options.get("static")))
+        fixed_shapes = not self._as_given(variant) or bool(variant.settings.options.get("static"))
+        found = reference.judge(outputs, fixed_shapes, prepared.is_coarser)
         if is_other or not all(spec.standard for spec in variant.specs):
-            found = with_true_float16(found, prepared.file, reference, pool, variant.engine.libraries)
+            found = with_true_float16(found, prepared.file, reference, self.context, libraries)
         else:
             found = found.without_renamings()
         if is_other:
-            found = with_own_branches(
-                found, prepared.file, reference, pool, variant.engine.libraries, self.context.folder
-            )
+            found = with_own_branches(found, prepared.file, reference, self.context, libraries)
         return reference.by_metric(found, outputs)
+
+    def _is_coarser(self, variant: Variant, file: Path) -> bool:
+        """Whether it is known to compute in a lower precision than a float32 reference."""
+        if self.reference is None or self.reference.precision != "float32":
+            return False
+        if self._is_other(variant) and not variant.python and variant.engine.name == self.original.engine.name:
+            with contextlib.suppress(PerflabError):
+                return file_source(variant.engine, file, self.context, False).traits().precision != "float32"
+        return any(spec.tolerance for spec in variant.specs)
 
     def _is_other(self, variant: Variant) -> bool:
         return model_key(variant.model) != model_key(self.plan.model)

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import math
+import random
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,7 +12,8 @@ from typing import Any
 from perflab.accuracy.comparator import Outputs
 from perflab.accuracy.comparison import Comparison
 from perflab.core.errors import PerflabError
-from perflab.core.machine import MEMORY_HEADROOM, free_memory
+from perflab.core.machine import MEMORY_HEADROOM, allowed_cores, free_memory
+from perflab.engines.protocol import Engine
 from perflab.engines.server import Loaded, WorkerServer
 from perflab.models.variants import Variant
 from perflab.runner.checking.cases import Case, outputs_or_refusal
@@ -25,6 +27,8 @@ from perflab.workloads.workload import Workload, start_workload
 
 # Beyond this a cold start is a small part of a call, and warming would halve the rounds and spread each pair out.
 _WORTH_REWARMING_S = 0.03
+# Loads are timed again after this many process runs.
+_RETIMED = 6
 
 
 @dataclass(eq=False)
@@ -35,6 +39,7 @@ class PreparedVariant:
     file: Path
     feed: Feed
     is_other_graph: bool = False
+    is_coarser: bool = False
     digest: str | None = None
     threads: int | None = None
     comparison: Comparison | None = None
@@ -72,11 +77,12 @@ class WorkerGroup:
 
     members: dict[str, PreparedVariant]
     measurements: Measurements
-    spawn: Callable[[Interpreter | None], Worker]
+    spawn: Callable[[Engine, Interpreter | None], Worker]
     workload: Callable[[Feed], Workload]
     judge: Callable[[PreparedVariant, list[Outputs | PerflabError | None]], Comparison] | None
     cases: Sequence[Case] = ()
     timed_loads: float = math.inf
+    may_share_a_core: bool = False
     took_turns: bool = False
     _quickest_s: float = math.inf
 
@@ -91,7 +97,11 @@ class WorkerGroup:
     def _group(self, names: list[str]) -> Generator[dict[str, Sampler], None, None]:
         """Yield the variants loaded together, unless memory runs short on the way."""
         with contextlib.ExitStack() as stack:
-            workers = {name: stack.enter_context(self.spawn(self.members[name].variant.python)) for name in names}
+            variants = [self.members[name].variant for name in names]
+            workers = {
+                name: stack.enter_context(self.spawn(each.engine, each.python))
+                for name, each in zip(names, variants, strict=True)
+            }
             # Workers import side by side. Models load one at a time, because that is measured.
             for name, worker in workers.items():
                 worker.send(WorkerServer.start, self.members[name].variant.engine)
@@ -107,6 +117,11 @@ class WorkerGroup:
                     samplers[name] = functools.partial(
                         self._turn, name, worker, self.workload(self.members[name].feed).cases
                     )
+            # Cores differ in pace from moment to moment, so rivals that need only one each are given the same.
+            if self.may_share_a_core and len(samplers) > 1 and {self.members[name].threads for name in samplers} == {1}:
+                core = random.Random().choice(allowed_cores())
+                for name in samplers:
+                    workers[name].pin(core)
             if samplers:
                 yield samplers
             for name in samplers.keys() - self.measurements.failures.keys():
@@ -118,7 +133,7 @@ class WorkerGroup:
 
     def _load_together(self, workers: dict[str, Worker]) -> dict[str, Loaded]:
         members = {name: self.members[name] for name in workers if name not in self.measurements.failures}
-        if any(len(each.load_s) < self.timed_loads for each in members.values()):
+        if any(len(each.load_s) < self.timed_loads + len(each.peak_bytes) // _RETIMED for each in members.values()):
             return {}
         if free_memory() < MEMORY_HEADROOM * sum(map(self._expected_bytes, members)):
             return {}

@@ -1,5 +1,8 @@
 """Variants of a model checked, inspected, raced and reported."""
 
+import contextlib
+from collections.abc import Iterator
+
 import pandas as pd
 
 from perflab.core.errors import PerflabError
@@ -25,20 +28,28 @@ def race_models(plan: RacePlan, context: Context) -> Result:
     fixture, cache = prepare_fixture(plan, context), context.cache
     members = {variant.name: fixture.enter(variant) for variant in plan.variants}
     measurements = Measurements(list(members), by_process=True)
+    # These go first, while a worker is still busy with the passes.
+    digests, fingerprints = cache.digests([fixture.original, *plan.variants]), fixture.fingerprints()
+    if not plan.variants[0].passes and any(each.passes for each in plan.variants):
+        with contextlib.suppress(PerflabError):
+            cache.graph(members[plan.variants[0].name].variant)
     said, views = _apply_passes(members, cache, measurements)
     effects = _effects([member.variant for member in members.values()], cache, measurements)
-    digests, fingerprints = cache.digests([fixture.original, *plan.variants]), fixture.fingerprints()
     for name in measurements.running:
         members[name].digest = cache.setup_digest(members[name].variant, members[name].file)
+    measurements.twins = set(_twins(members, effects, cache, measurements))
     context.pool.shut_down()
     tables = {"views": pd.concat(views, ignore_index=True)} if views else {}
-    group, outcome = fixture.group(members, measurements), Outcome(measurements, plan.budget, plan.margin)
+    group, outcome = (
+        fixture.group(members, measurements, timed_loads=1),
+        Outcome(measurements, plan.budget, plan.margin),
+    )
 
     def result() -> Result:
         raced = race_result("run", outcome, group, fixture, effects)
         return extended(raced, tables | {"fingerprints": fingerprints}, {"digests": digests}, notes("passes", *said))
 
-    with outcome.watch(result):
+    with outcome.watch(result, context.progress):
         ProcessRace(measurements, group, plan.budget, plan.margin, context.progress.show).run()
     return result()
 
@@ -93,3 +104,21 @@ def _effects(variants: list[Variant], cache: ModelCache, measurements: Measureme
         if len(graphs) == 2:
             effects.append(Effect(variant, graphs[0], base, graphs[1]))
     return effects
+
+
+def _twins(
+    members: dict[str, PreparedVariant], effects: list[Effect], cache: ModelCache, measurements: Measurements
+) -> Iterator[str]:
+    """The variants that execute the baseline's graph with its settings."""
+    base = members[measurements.variants[0]]
+    if base.variant.name in measurements.failures:
+        return
+    idle = {each.variant.name for each in effects if each.base is base.variant and each.changes_nothing}
+    for name in measurements.running[1:]:
+        own, theirs = members[name].variant, base.variant
+        if (own.settings.threads, own.settings.options) == (theirs.settings.threads, theirs.settings.options) and (
+            name in idle
+            or cache.graph_key(own) == cache.graph_key(theirs)
+            or (base.digest and base.digest == members[name].digest)
+        ):
+            yield name

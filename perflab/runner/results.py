@@ -23,6 +23,8 @@ from perflab.runner.group import PreparedVariant, WorkerGroup
 from perflab.timing.outcome import Outcome, too_many_threads
 from perflab.workloads.inputs.shapes import assumed_sizes, show_shape
 
+_TWIN = "{!r} executes the same graph with the same settings as {!r}, so any gap between their times is noise."
+
 
 def race_result(
     kind: str, outcome: Outcome, group: WorkerGroup, fixture: Fixture, effects: Sequence[Effect] = ()
@@ -36,12 +38,13 @@ def race_result(
         "inputs": _inputs_table(members),
         "logs": logs_table(staging.logs | {each.variant.name: each.log for each in members}),
     }
-    meta = {
+    meta: dict[str, Any] = {
         "variants": {
             each.variant.name: {"model": label(each.variant.model), **each.variant.describe()} for each in members
         },
         "output_notes": {each.variant.name: list(each.comparison.notes) for each in members if each.comparison},
         "took_turns": group.took_turns,
+        "same_graph": [each.variant.name for each in members if each.variant.name in outcome.measurements.twins],
         "model": label(model),
         "versions": versions,
         "options": check_options(fixture.reference),
@@ -50,6 +53,7 @@ def race_result(
         *_check_findings(members, fixture.reference),
         *notes("engine", *(f"In {each.variant.name!r}, {note}" for each in members for note in each.notes)),
         *notes("effect", *(effect.finding() for effect in effects)),
+        *notes("same graph", *(_TWIN.format(name, members[0].variant.name) for name in meta["same_graph"])),
         *raced.findings,
         *_conditions(members, group.took_turns),
         *notes("converted", *staging.notes),

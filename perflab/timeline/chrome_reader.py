@@ -17,7 +17,8 @@ from perflab.core.units import counted
 from perflab.timeline import dialects, own_format
 from perflab.timeline.chrome_json import Event, Parsed
 from perflab.timeline.identities import Identities
-from perflab.timeline.nesting import covered, spread
+from perflab.timeline.lanes import spread
+from perflab.timeline.nesting import covered
 from perflab.timeline.record import NO_LINK, Step, Trace, allocation_table, categorical, coded, distinct, event_table
 
 # Timestamps beyond this many microseconds count from 1970, and beyond that many they overflow.

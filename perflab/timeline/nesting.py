@@ -1,26 +1,14 @@
-"""Which event lies in which, how much time intervals cover, and spreading spans over lanes so that they nest."""
+"""Which event lies in which, and how much time intervals cover. Workers nest events too, and are spared pandas."""
 
-import heapq
-import itertools
-from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import dataclass
-from operator import attrgetter
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
-
-from perflab.core.span_log import Logged
-from perflab.timeline.record import TEXTS, Trace, categorical, event_table
 
 Ints = NDArray[np.int64]
 # Some profilers round to microseconds, so that an event seems to start just before its sibling ends.
 _ROUNDING_NS = 1000
-# Above the thread ids of Linux, and within the 32 bits that trace viewers take.
-FIRST_SIDE_LANE = 1 << 30
-Interval = tuple[int, int, int]
 
 
 @dataclass(frozen=True)
@@ -56,6 +44,8 @@ class Forest:
 
     def innermost(self, lanes: Ints, times: Ints) -> Ints:
         """The event that is running on each lane at each time, or -1."""
+        import pandas as pd
+
         found = np.full(len(times), -1)
         for lane, asked in pd.Series(times).groupby(lanes).indices.items():
             first, last = np.searchsorted(self.lane, [lane, lane + 1])
@@ -106,6 +96,8 @@ def uncovered_starts(start: Any, end: Any, group: Any = None) -> NDArray[np.floa
     if group is None:
         reached = np.append(-np.inf, np.maximum.accumulate(end))[:-1]
     else:
+        import pandas as pd
+
         reached = pd.Series(end).groupby(group).cummax().groupby(group).shift().to_numpy()
     starts: NDArray[np.float64] = np.minimum(np.fmax(start, reached), end)
     return starts
@@ -116,67 +108,3 @@ def covered(start: Any, end: Any) -> float:
     order = np.argsort(np.asarray(start), kind="stable")
     start, end = np.asarray(start)[order], np.asarray(end)[order]
     return float((end - uncovered_starts(start, end)).sum())
-
-
-def spread(intervals: Sequence[Interval], only: Sequence[int] | None = None) -> list[int]:
-    """A lane for each (start, end, task), which come outer before inner. Lane 0 takes `only` these tasks.
-
-    An interval nests in one of its own task or, on lane 0, in one of no task.
-    """
-    stacks: list[list[tuple[int, int]]] = [[]]
-    idle_from: list[tuple[int, int]] = []
-    latest: dict[int, int] = {}
-    lanes = []
-
-    def fits(lane: int, start: int, end: int, task: int) -> bool:
-        stack = stacks[lane]
-        while stack and stack[-1][0] <= start:
-            stack.pop()
-        if lane == 0 and only is not None and task not in only:
-            return False
-        return stack[-1][0] >= end and stack[-1][1] in (task, task if lane else 0) if stack else lane == 0
-
-    for start, end, task in intervals:
-        lane = latest.get(task, 0)
-        if not fits(lane, start, end, task):
-            lane = 0
-            if not fits(0, start, end, task):
-                if idle_from and idle_from[0][0] <= start:
-                    lane = heapq.heappop(idle_from)[1]
-                    stacks[lane].clear()
-                else:
-                    lane = len(stacks)
-                    stacks.append([])
-                heapq.heappush(idle_from, (end, lane))
-        stacks[lane].append((end, task))
-        latest[task] = lane
-        lanes.append(lane)
-    return lanes
-
-
-class SpanLanes:
-    """Spans stay on their thread, above the operators that they ran, unless they cross or their tasks overlap."""
-
-    def __init__(self, home_task: int) -> None:
-        self._home = 0, home_task
-        self._side_lanes: dict[tuple[int, int, int], int] = defaultdict(itertools.count(FIRST_SIDE_LANE).__next__)
-
-    def trace(self, spans: list[Logged]) -> Trace:
-        spans = sorted(spans, key=lambda each: (each.pid, each.tid, each.start, -each.end))
-        tids: list[int] = []
-        threads: dict[tuple[int, int], str] = {}
-        for (pid, tid), group in itertools.groupby(spans, lambda each: (each.pid, each.tid)):
-            own = list(group)
-            intervals = [(each.start, each.end, each.task) for each in own]
-            lanes = spread(intervals)
-            if any(lane and each.task not in self._home for lane, each in zip(lanes, own, strict=True)):
-                lanes = spread(intervals, only=self._home)
-            ids = {lane: self._side_lanes[pid, tid, lane] if lane else tid for lane in sorted({0, *lanes})}
-            threads |= {(pid, id): own[0].thread + (f", lane {lane + 1}" if lane else "") for lane, id in ids.items()}
-            tids += [ids[lane] for lane in lanes]
-        columns = {name: list(map(attrgetter(name), spans)) for name in (*TEXTS, "start", "end", "pid")}
-        texts = {name: categorical(columns[name]) for name in TEXTS}
-        events = event_table(
-            len(spans), **texts, start=columns["start"], end=columns["end"], pid=columns["pid"], tid=tids
-        )
-        return Trace(events, threads=threads)

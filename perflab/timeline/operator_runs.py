@@ -7,7 +7,6 @@ import numpy as np
 
 from perflab.timeline.chrome_json import Event
 from perflab.timeline.nesting import by_lane, nest
-from perflab.timeline.record import distinct
 
 RUN_MARK = "perflab run"
 
@@ -27,7 +26,8 @@ def split_into_runs(marks: Sequence[Event], events: Sequence[Event]) -> Iterator
     # Times may be rounded to a microsecond.
     edges = [*(each.ts for each in marks), marks[-1].ts + marks[-1].dur + 1] if marks else [-np.inf]
     run = np.asarray(np.searchsorted(edges, ts, side="right")) - 1
-    threads, tids = distinct([each.tid for each in events])
+    tids: dict[object, int] = {}
+    threads = np.array([tids.setdefault(each.tid, len(tids)) for each in events], np.int64)
     lane, start = run * len(tids) + threads, np.rint((ts - ts.min(initial=np.inf)) * 1000).astype(np.int64)
     end = start + np.rint(dur * 1000).astype(np.int64)
     order = by_lane(lane, start, end)

@@ -9,7 +9,7 @@ from typing import Any
 from perflab.core.errors import missing_extra
 from perflab.core.result import Result
 from perflab.timeline.chrome_json import Event, raw
-from perflab.timeline.nesting import spread
+from perflab.timeline.lanes import spread
 from perflab.timeline.own_format import HEADER, chrome_events
 
 BEGIN, END, INSTANT, _COUNTER = 1, 2, 3, 4

@@ -19,7 +19,7 @@ from perflab.core.span_log import SpanLog, current_task
 from perflab.core.units import counted
 from perflab.timeline.capture import Capture
 from perflab.timeline.frameworks import Framework, registered, when_imported
-from perflab.timeline.nesting import SpanLanes
+from perflab.timeline.lanes import SpanLanes
 from perflab.timeline.record import Step, Trace, Usage, join
 from perflab.timeline.schedules import Schedule
 

@@ -11,6 +11,7 @@ from perflab.core import checks
 from perflab.core.errors import PerflabError
 
 _MOST_LENT = 6
+_FEWEST_TO_TRIM = 12
 # Each look at the data is a chance to be wrong. The 5% is split: 1% for all early looks, 4% for the last.
 EARLY_ALPHA = 0.01
 FINAL_ALPHA = 0.04
@@ -48,6 +49,17 @@ def mean_interval(values: Sequence[float], alpha: float) -> Estimate:
     mean = float(np.mean(values))
     error = float(np.std(values, ddof=1)) / math.sqrt(len(values))
     reach = float(special.stdtrit(len(values) - 1, 1 - alpha / 2)) * error
+    return Estimate(mean, mean - reach, mean + reach)
+
+
+def trimmed_interval(values: Sequence[float], alpha: float) -> Estimate:
+    """Tukey and McLaughlin's, on the mean without the highest and the lowest fifth. With few values, Student's."""
+    if (count := len(values)) < _FEWEST_TO_TRIM:
+        return mean_interval(values, alpha)
+    ordered, cut = np.sort(values), count // 5
+    kept = ordered[cut:-cut]
+    variance = float(np.var(ordered.clip(kept[0], kept[-1]))) * count / (len(kept) * (len(kept) - 1))
+    mean, reach = float(kept.mean()), float(special.stdtrit(len(kept) - 1, 1 - alpha / 2)) * math.sqrt(variance)
     return Estimate(mean, mean - reach, mean + reach)
 
 
@@ -89,22 +101,24 @@ def checked_margin(margin: object) -> float:
     return share
 
 
-def judge(ratio: Estimate, margin: float) -> str:
-    if ratio.high < 1 and ratio.value < 1 - margin:
-        return "faster"
-    if ratio.low > 1 and ratio.value > 1 + margin:
-        return "slower"
+def judge(ratio: Estimate, margin: float, leeway: float = 0.0) -> str:
+    """A change of just the margin's size falls short of it half the time. It may, by the share `leeway` of it."""
+    least = margin * (1 - leeway)
     if ratio.low >= 1 - margin and ratio.high <= 1 + margin:
         return "same"
+    if ratio.high < 1 and ratio.value < 1 - least:
+        return "faster"
+    if ratio.low > 1 and ratio.value > 1 + least:
+        return "slower"
     return "unclear"
 
 
-def is_settled(ratio: Estimate, margin: float) -> bool:
-    """Whether more data would change neither the verdict nor much of the figure."""
+def is_settled(ratio: Estimate, margin: float, share: float = 0.1) -> bool:
+    """Whether more data would change neither the verdict, nor the figure by more than this share of the effect."""
     if judge(ratio, margin) == "same":
         return True
     clear = ratio.high < 1 - margin or ratio.low > 1 + margin
-    return clear and reach(ratio) <= max(margin, abs(math.log(ratio.value)) / 10)
+    return clear and reach(ratio) <= max(margin, abs(math.log(ratio.value)) * share)
 
 
 def reach(estimate: Estimate) -> float:

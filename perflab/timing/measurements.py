@@ -18,6 +18,7 @@ from perflab.timing.intervals import (
     median_interval,
     moderated_interval,
     reach,
+    trimmed_interval,
 )
 from perflab.timing.pooling import Percentile, Statistic, pooled_ratio
 from perflab.timing.series import warmup_length
@@ -59,6 +60,7 @@ class Measurements:
     `against` names the base of a variant that is not set against the baseline, and `retired` has the error rate of
     each that left early. `statistic`, of all warm calls, takes the place of the median in ratios between processes.
     `alike` says that the variants tend to be about equally noisy, which guides where the time goes, but no interval.
+    `twins` are known to execute what their base does.
     `turns` are those of the main `phase`, on which all estimates rest. The rest are in `other_phases`.
     """
 
@@ -74,6 +76,7 @@ class Measurements:
     retired: dict[str, float] = field(default_factory=dict)
     statistic: Statistic | None = None
     alike: bool = False
+    twins: set[str] = field(default_factory=set)
     phase: str = CALL
     other_phases: list[Turn] = field(default_factory=list)
 
@@ -102,11 +105,12 @@ class Measurements:
         for turn in self.turns:
             if turn.variant not in self.failures:
                 series[turn.process_run, turn.variant].append(turn)
-        cold: set[int] = set()
+        cold, longest = set[int](), 0
         for variant in {name for _, name in series}:
             process_runs = [turns for (_, name), turns in series.items() if name == variant]
             # True warm-up recurs in every process run. Dropping each one's slow start would drop noise too.
             length = median_low(warmup_length([median(turn.times) for turn in turns]) for turns in process_runs)
+            longest = max(longest, length)
             cold.update(turn.round for turns in process_runs for turn in turns[: min(length, len(turns) - 1)])
         logs: dict[str, dict[int, dict[int, float]]] = {name: {} for name in self.variants}
         cold_logs: dict[str, dict[int, float]] = {name: {} for name in self.variants}
@@ -114,7 +118,7 @@ class Measurements:
             for turn in turns:
                 kept = cold_logs[name] if turn.round in cold else logs[name].setdefault(process_run, {})
                 kept[turn.round] = math.log(max(median(turn.times), _TICK_S))
-        return Steady(self, cold, logs, cold_logs)
+        return Steady(self, cold, logs, cold_logs, longest)
 
     def stop_if_settled(self, alpha: float, margin: float) -> bool:
         """Take an early look at error rate `alpha`. If it ends the race, the intervals keep that rate."""
@@ -137,6 +141,7 @@ class Steady:
     cold_rounds: set[int]
     logs: dict[str, dict[int, dict[int, float]]]
     cold_logs: dict[str, dict[int, float]]
+    warm_up_rounds: int
 
     def ratio(self, name: str, alpha: float) -> Estimate:
         """The variant's time over its base's. `alpha` is shared out among all the comparisons."""
@@ -145,7 +150,7 @@ class Steady:
             return pooled_ratio(statistic, *self.paired_calls(name), alpha)
         process_runs = self._pairs(name)
         if self.measurements.by_process:
-            return mean_interval(list(map(median, process_runs)), alpha).exp()
+            return trimmed_interval(list(map(median, process_runs)), alpha).exp()
         warm = [value for process_run in process_runs for value in process_run]
         return median_interval(self._fair_cold_pairs(name, warm) + warm, alpha).exp()
 

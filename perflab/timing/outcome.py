@@ -12,12 +12,13 @@ import pandas as pd
 from perflab.core import units
 from perflab.core.findings import Finding, Weight, advice, as_findings, caveats, faults, notes
 from perflab.core.machine import CpuReading, allowed_cores
+from perflab.core.progress import Progress
 from perflab.core.result import Result, carry
 from perflab.timing import series
 from perflab.timing.intervals import Estimate, reach
 from perflab.timing.measurements import Measurements
 from perflab.timing.pooling import Percentile
-from perflab.timing.tables import race_tables, warm_samples
+from perflab.timing.tables import race_tables, standings, warm_samples
 
 _INTERRUPTED = Finding("Interrupted: the figures rest on the samples taken so far.", "interrupted", Weight.CAVEAT)
 # These take the budget to be the time of one race, and its first variant to be every other's baseline.
@@ -37,8 +38,9 @@ class Outcome:
     _conditions: list[Finding] = field(default_factory=list)
 
     @contextlib.contextmanager
-    def watch(self, result: Callable[[], Result]) -> Iterator[None]:
+    def watch(self, result: Callable[[], Result], progress: Progress) -> Iterator[None]:
         """An interrupt that left samples carries the `result` so far."""
+        progress.follow(lambda: standings(self.measurements))
         before = CpuReading.take()
         try:
             yield
@@ -82,7 +84,7 @@ def race_findings(
             )
     else:
         unclear = summary[summary["verdict"] == "unclear"]
-        spent_s = max(budget, measurements.spent_s)
+        spent_s = measurements.spent_s if measurements.ended == "interrupt" else max(budget, measurements.spent_s)
         findings += advice("unclear", *(_unclear(row, spent_s, margin) for row in unclear.itertuples()))
     return findings + list(_shapes(warm_samples(samples, measurements), measurements.running))
 

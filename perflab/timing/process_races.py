@@ -9,12 +9,23 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from perflab.timing.intervals import FINAL_ALPHA, Looks, is_settled, judge, reach
-from perflab.timing.measurements import Measurements, Turn
+from perflab.timing.measurements import Measurements, Steady, Turn
 from perflab.timing.rounds import orders
+from perflab.timing.series import SHORTEST_SERIES
 from perflab.timing.turns import Timing
 
 FEWEST_RUNS = 3
 _BUDGET_PER_RUN_S = 1.5
+# Where a process run starts this quickly, even the smallest budget is spread over more of them.
+_CHEAP_S, _FEWEST_CHEAP_RUNS = 0.5, 6
+_FEWEST_ROUNDS = 3
+# In a long race, a process run takes this share of the time so far.
+_GROWTH = 0.04
+# The 5% is split so that identical variants are called different in under one race in forty. An early look hardly
+# ever does that, since it ends a race only for a difference of several times its interval's reach.
+_EARLY_ALPHA, _LAST_ALPHA = 0.035, 0.015
+# A large difference is settled once it is known to this share of itself, and a lone time to this many margins.
+_SHARE_OF_EFFECT, _STEADY_PER_MARGIN = 0.3, 2.5
 
 # Takes the turn of the round with this number, and gives a timing for each phase; or None, having recorded a failure.
 Sampler = Callable[[int], Sequence[Timing] | None]
@@ -37,11 +48,14 @@ class GroupStarter(Protocol):
 
 
 def run_count(budget: float) -> int:
+    """The fewest over which a whole budget is spread, however long a start takes."""
     return FEWEST_RUNS + int(budget / _BUDGET_PER_RUN_S + 0.5)
 
 
 @dataclass
 class ProcessRace:
+    """`budget` is a ceiling on the seconds of measuring. A row leaves once it is settled, and the rest get its time."""
+
     measurements: Measurements
     group: GroupStarter
     budget: float
@@ -51,24 +65,69 @@ class ProcessRace:
     rng: random.Random = field(default_factory=random.Random)
 
     def run(self) -> None:
-        measurements, process_runs = self.measurements, run_count(self.budget)
-        looks = Looks(FEWEST_RUNS, process_runs)
-        for process_run, order in zip(range(process_runs), orders(measurements.variants, self.rng), strict=False):
-            names = [name for name in order if name not in measurements.failures]
-            if not names or (process_run >= FEWEST_RUNS and measurements.spent_s >= self.budget):
+        measurements = self.measurements
+        measurements.alpha, self._loading_s, self._warm_up = _LAST_ALPHA, math.inf, 0
+        self._centres: dict[tuple[str, int], float] = {}
+        for process_run, order in enumerate(orders(measurements.variants, self.rng)):
+            if process_run >= self._fewest and measurements.spent_s >= self.budget:
                 return
-            if looks.due(process_run) and measurements.stop_if_settled(looks.alpha, self.margin):
+            steady = measurements.steady()
+            self._warm_up, chosen = steady.warm_up_rounds, self._open_rows(process_run, steady)
+            if not chosen:
+                measurements.ended = "clear" if measurements.running else measurements.ended
                 return
-            share = (self.budget - measurements.spent_s) / (process_runs - process_run) / len(names)
-            self.report(process_run / process_runs, f"process run {process_run + 1} of {process_runs}, loading")
-            with contextlib.closing(self.group(names)) as groups:
-                for samplers in groups:
-                    for sampled_s in sample_rounds(measurements, process_run, samplers, self.clock, self.rng):
-                        if sampled_s >= share * len(samplers):
-                            break
-                        self.report(
-                            process_run / process_runs, f"process run {process_run + 1} of {process_runs}, measuring"
-                        )
+            self._process_run(process_run, [name for name in order if name in chosen])
+
+    @property
+    def _fewest(self) -> int:
+        return _FEWEST_CHEAP_RUNS if self._loading_s < _CHEAP_S else FEWEST_RUNS
+
+    def _open_rows(self, runs: int, steady: Steady) -> list[str]:
+        """Those that are to be in another process run, after `runs` of them."""
+        measurements, running = self.measurements, self.measurements.running
+        if runs < FEWEST_RUNS:
+            return running
+        baseline = measurements.variants[0]
+        if baseline not in running or len(running) == 1:
+            return running if [name for name in running if not self._is_steady(name, runs, steady)] else []
+        # Over all counts of runs, these add up to the early looks' share of the error rate.
+        alpha = _EARLY_ALPHA * (FEWEST_RUNS - 1) / (runs * (runs - 1))
+        for name in (name for name in running[1:] if name not in measurements.retired):
+            if name in measurements.twins and self.margin:
+                measurements.retired[name] = measurements.alpha
+            elif is_settled(steady.ratio(name, alpha), self.margin, _SHARE_OF_EFFECT):
+                measurements.retired[name] = alpha
+        rivals = [name for name in running[1:] if name not in measurements.retired]
+        return [baseline, *rivals] if rivals else []
+
+    def _is_steady(self, name: str, runs: int, steady: Steady) -> bool:
+        """Its time is well known or, where the machine's pace wanders, the last third of the runs hardly moved it."""
+        centre, earlier = steady.centre(name, FINAL_ALPHA), self._centres.get((name, 2 * runs // 3), math.nan)
+        self._centres[name, runs] = centre.value
+        return reach(centre) <= _STEADY_PER_MARGIN * self.margin or abs(math.log(centre.value / earlier)) < self.margin
+
+    def _process_run(self, process_run: int, names: list[str]) -> None:
+        measurements, began = self.measurements, self.clock()
+        # The first is long enough to show a warm-up. If there is one, so are the others.
+        rounds = max(SHORTEST_SERIES, 3 * self._warm_up) if self._warm_up or not process_run else _FEWEST_ROUNDS
+        left_s, spent_s = self.budget - measurements.spent_s, measurements.spent_s
+        self._report(process_run, "loading")
+        with contextlib.closing(self.group(names)) as groups:
+            for samplers in groups:
+                self._loading_s = min(self._loading_s, self.clock() - began)
+                share, owed = len(samplers) / len(names), max(self._fewest, run_count(self.budget)) - process_run
+                most_s = share * left_s / max(1, owed)
+                wanted_s = max(self._loading_s * _MEASURING_PER_LOADING, share * spent_s * _GROWTH)
+                for played, sampled_s in enumerate(
+                    sample_rounds(measurements, process_run, samplers, self.clock, self.rng), 1
+                ):
+                    if sampled_s >= most_s or (sampled_s >= wanted_s and played >= rounds):
+                        break
+                    self._report(process_run, "measuring")
+                began = self.clock()
+
+    def _report(self, process_run: int, doing: str) -> None:
+        self.report(self.measurements.spent_s / self.budget, f"process run {process_run + 1}, {doing}")
 
 
 def sample_rounds(

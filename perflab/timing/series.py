@@ -10,7 +10,7 @@ _FEWEST_SAMPLES = 30
 _DRIFT = 1.1
 _MODE_GAP = 1.15
 _SMALLEST_MODE = 0.08
-_SHORTEST_SERIES = 8
+SHORTEST_SERIES = 8
 _SLOWER = 1.1
 
 
@@ -61,10 +61,10 @@ def warmup_length(times: Sequence[float]) -> int:
     Slow means 10% over the median of the last quarter, and above nine in ten of its timings.
     The last quarter is always kept.
     """
-    if len(times) < _SHORTEST_SERIES:
+    if len(times) < SHORTEST_SERIES:
         return 0
     series = np.asarray(times)
-    kept = max(_SHORTEST_SERIES // 2, len(series) // 4)
+    kept = max(SHORTEST_SERIES // 2, len(series) // 4)
     median, high = np.quantile(series[-kept:], [0.5, 0.9])
     lead = np.cumsum(np.where(series[:-kept] > max(median * _SLOWER, high), 1, -1))
     return int(lead.argmax()) + 1 if lead.max() > 0 else 0

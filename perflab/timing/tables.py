@@ -1,7 +1,8 @@
 """A race's measurements as frames: the raw samples, and a row for each variant."""
 
 import math
-from typing import Any
+from collections import Counter
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,29 @@ from perflab.timing.measurements import Measurements, Steady
 from perflab.timing.turns import CALL
 
 _PERCENTILES = {"median_s": 0.5, "p90_s": 0.9, "p95_s": 0.95, "p99_s": 0.99}
+_LEEWAY = 0.25
+
+
+class Standing(NamedTuple):
+    """Where a variant stands in a race that is still going."""
+
+    variant: str
+    median_s: float
+    ratio: Estimate
+    samples: int
+    state: str
+
+
+def standings(measurements: Measurements) -> list[Standing]:
+    steady, counts, rows = measurements.steady(), Counter[str](), []
+    for turn in measurements.turns:
+        counts[turn.variant] += len(turn.times)
+    for name in measurements.variants:
+        row = _verdict(name, steady, 0)
+        state = "failed" if name in measurements.failures else "done" if name in measurements.retired else "measuring"
+        ratio = Estimate(row["ratio"], row["ratio_low"], row["ratio_high"])
+        rows.append(Standing(name, steady.centre(name, FINAL_ALPHA).value, ratio, counts[name], state))
+    return rows
 
 
 def race_tables(measurements: Measurements, margin: float) -> dict[str, pd.DataFrame]:
@@ -64,7 +88,8 @@ def _verdict(name: str, steady: Steady, margin: float) -> dict[str, Any]:
         ratio, verdict = Estimate(1.0, 1.0, 1.0), "baseline"
     else:
         ratio = steady.ratio(name, measurements.retired.get(name, measurements.alpha))
-        verdict = judge(ratio, margin)
+        is_twin = name in measurements.twins and math.isfinite(ratio.value)
+        verdict = "same" if is_twin else judge(ratio, margin, _LEEWAY * measurements.by_process)
     return {
         "variant": name,
         "ratio": ratio.value,

@@ -40,7 +40,7 @@ def synchroniser(own: Sync | None = None) -> Sync:
     An extension registers, in the `perflab.devices` entry point group, a function that returns its
     waiting function, or None while its device is not in use.
     """
-    hooks = [hook for hook in (own, *(find() for find in _finders())) if hook is not None]
+    hooks = [hook for hook in (own, *(find() for find in find_devices())) if hook is not None]
 
     def wait() -> None:
         for hook in hooks:
@@ -61,5 +61,5 @@ def transfer_seconds(move: Callable[[], object], wait: Sync, clock: Callable[[],
 
 
 @functools.cache
-def _finders() -> list[Callable[[], Sync | None]]:
+def find_devices() -> list[Callable[[], Sync | None]]:
     return [point.load() for point in metadata.entry_points(group="perflab.devices")]

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from perflab.core.interrupts import defers_interrupts
 from perflab.workers.home import at_home
 from perflab.workers.interpreter import Interpreter
+from perflab.workers.ready import ForkServer, Preload, server_for
 from perflab.workers.worker import Worker
 
 
@@ -19,19 +20,25 @@ class WorkerPool:
         self._spawned: list[Worker] = []
         self._spares: dict[str, Worker] = {}
 
+    def spawn(self, python: Interpreter | None = None, preload: Preload | None = None) -> Worker:
+        """A fresh worker, for the caller to close. It may have the `preload` behind it."""
+        server = server_for(preload, self.timeout, self._while_waiting) if preload and not python else None
+        return self._spawn(python, server)
+
     @defers_interrupts
-    def spawn(self, python: Interpreter | None = None) -> Worker:
-        """A fresh worker, for the caller to close."""
-        worker = Worker(self.timeout, self._while_waiting, python, self._answer)
+    def _spawn(self, python: Interpreter | None, server: ForkServer | None) -> Worker:
+        worker = Worker(self.timeout, self._while_waiting, python, self._answer, server=server)
         self._spawned = [*(each for each in self._spawned if not each.closed), worker]
         return worker
 
-    def spare(self, job: str = "reading files", python: Interpreter | None = None) -> Worker:
+    def spare(
+        self, job: str = "reading files", python: Interpreter | None = None, preload: Preload | None = None
+    ) -> Worker:
         """It is replaced if an earlier call killed it."""
         if (worker := self._spares.get(job)) and not worker.alive:
             worker.close()
         if worker is None or worker.closed:
-            worker = self._spares[job] = self.spawn(python)
+            worker = self._spares[job] = self.spawn(python, preload)
         return worker
 
     @contextlib.contextmanager

@@ -26,7 +26,7 @@ _residents: list[Any] = []
 
 def serve(parent: int, is_guest: bool = False) -> None:
     """A guest runs in another environment than perflab's."""
-    _die_with(parent)
+    die_with(parent)
     requests, replies = _take_pipes()
     faulthandler.enable()
 
@@ -107,19 +107,24 @@ def _take_pipes() -> tuple[BinaryIO, BinaryIO]:
     return requests, replies
 
 
-def _die_with(parent: int) -> None:
+def die_with(parent: int) -> None:
     """A suspended or hung process never sees its pipe close, so Linux is asked to kill it with its parent.
 
     It also offers itself as the first to be killed when memory runs out, which spares the kernel.
     """
     if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+        on_parents_death(signal.SIGKILL)
         if os.getppid() != parent:
             os._exit(1)
         with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "wb") as file:
             file.write(b"1000")
     else:
         threading.Thread(target=_exit_after, args=(parent,), daemon=True).start()
+
+
+def on_parents_death(number: int) -> None:
+    """The signal to get then, or 0 for none."""
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(number))
 
 
 def _exit_after(parent: int) -> None:

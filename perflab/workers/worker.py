@@ -2,18 +2,15 @@
 
 import contextlib
 import io
-import json
 import os
 import pickle
 import queue
 import signal
 import subprocess
-import sys
 import tempfile
 import threading
 import types
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 import cloudpickle
@@ -21,26 +18,19 @@ import psutil
 
 from perflab.core import units
 from perflab.core.errors import PerflabError
-from perflab.core.files import working_folder
 from perflab.core.interrupts import defers_interrupts
 from perflab.core.machine import free_memory
 from perflab.core.span_relay import adopt_spans, spans_wanted
 from perflab.workers import portable
 from perflab.workers.capture import as_text
 from perflab.workers.interpreter import Interpreter
+from perflab.workers.launching import launch
+from perflab.workers.ready import ForkedProcess, ForkServer
 from perflab.workers.serving import call_resident
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
-_BOOT = (
-    "import json, sys; sys.path[:] = json.loads(sys.argv[1]); "
-    "import perflab; settings = perflab.own_settings(); settings.__enter__(); "
-    "from perflab.workers.serving import serve; serve(int(sys.argv[2]))"
-)
-# In a virtual environment on Windows, sys.executable only launches the process that would have to be suspended.
-_PYTHON = getattr(sys, "_base_executable", sys.executable) if os.name == "nt" else sys.executable
-_GUEST = str(Path(__file__).with_name("guest.py"))
 _LOG_TAIL_BYTES = 4000
 _LOG_BYTES = 64_000
 _POLL_S = 0.2
@@ -60,7 +50,7 @@ class Worker:
 
     On Linux it dies with the thread that made it, so make and close it within one call. With a `python`, it runs in
     that environment, and `answer` makes the calls that it hands to `at_home`. With `variables` it is isolated: it has
-    those in its environment too, and imports nothing from the working folder.
+    those in its environment too, and imports nothing from the working folder. With a `server`, it is forked from that.
     """
 
     def __init__(
@@ -70,29 +60,17 @@ class Worker:
         python: Interpreter | None = None,
         answer: Callable[[str, tuple[object, ...]], object] | None = None,
         variables: Mapping[str, str] | None = None,
+        server: ForkServer | None = None,
     ) -> None:
         self._python, self._answer = python, answer
         self.timeout = timeout
         self._while_waiting = while_waiting
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 - closed by close()
-        here = working_folder()
-        if python:
-            command = [python.program, "-P", _GUEST, json.dumps([python.path, *python.lent])]
-        else:
-            path = [entry for entry in sys.path if isinstance(entry, str) and (here or os.path.isabs(entry))]
-            command = [_PYTHON, "-P", "-c", _BOOT, json.dumps([entry for entry in path if entry or not variables])]
-        # In a group of its own, a worker gets no Ctrl-C, and macOS hangs it up if it is orphaned while stopped.
-        group: dict[str, Any] = {"creationflags": 0x200} if os.name == "nt" else {"process_group": 0}
-        self._process = subprocess.Popen(
-            [*command, str(os.getpid())],
-            env=python.variables if python else variables and {**os.environ, **variables},
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=self._log,
-            # MKL ends a process whose working folder has been deleted.
-            cwd=None if here else tempfile.gettempdir(),
-            **group,
-        )
+        self._process: subprocess.Popen[bytes] | ForkedProcess
+        try:
+            self._process = ForkedProcess(server, self._log) if server else self._launch(variables)
+        except ConnectionError:
+            self._process = self._launch(variables)
         self._parent = os.getpid()
         self._handle = psutil.Process(self._process.pid)
         self._requests: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
@@ -140,7 +118,7 @@ class Worker:
             with contextlib.suppress(subprocess.TimeoutExpired):
                 self._process.wait(2)
             self._kill()
-            raise WorkerError(_cause_of_death(self._process.returncode, self._log_tail()), self._log_tail())
+            raise WorkerError(_cause_of_death(self._process.wait(), self._log_tail()), self._log_tail())
         return value
 
     def log(self, most: int = _LOG_BYTES) -> str:
@@ -156,6 +134,12 @@ class Worker:
     def resume(self) -> None:
         with contextlib.suppress(psutil.NoSuchProcess):
             self._handle.resume()
+
+    def pin(self, core: int) -> None:
+        """Keep its main thread on one core, where the system can."""
+        if hasattr(os, "sched_setaffinity"):
+            with contextlib.suppress(OSError):
+                os.sched_setaffinity(self._process.pid, {core})
 
     @property
     def closed(self) -> bool:
@@ -175,6 +159,10 @@ class Worker:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def _launch(self, variables: Mapping[str, str] | None) -> "subprocess.Popen[bytes]":
+        pipe = subprocess.PIPE
+        return launch("serving", self._python, variables, stdin=pipe, stdout=pipe, stderr=self._log)
 
     def _pickled(self, request: object) -> bytes:
         if self._python is None:

@@ -6,7 +6,7 @@ import onnx
 import pytest
 
 import perflab
-from perflab.commands.ops import measuring as experiment
+from perflab.commands.ops import measuring
 from perflab.core.paths import module_path
 from perflab.engines import operators
 from perflab.engines.onnxruntime import OnnxRuntime
@@ -17,6 +17,7 @@ from perflab.graph.census import modules
 from perflab.graph.costs import flops
 from perflab.timeline.operator_calls import Call
 from tests.support.models import RELU, model, saved
+from tests.support.processes import workers_alive
 from tests.support.traces import column
 
 LOOP = """g (float[4] x, int64 n) => (float[4] y) {
@@ -106,9 +107,9 @@ def test_types_stand_side_by_side(compared):
 def test_diff_sets_two_results_side_by_side_for_one_run(monkeypatch):
     path = saved("g (float[4] x) => (float[4] y) { a = Identity(x) y = Neg(a) }")
     perflab.ops(path, runs=2, level="none", name="before")
-    monkeypatch.setattr(experiment, "free_memory", lambda: 0)
+    monkeypatch.setattr(measuring, "free_memory", lambda: 0)
     after = perflab.ops(path, runs=11, name="after")
-    assert any("one after another" in finding for finding in after.findings)
+    assert any("To spare memory" in finding for finding in after.findings)
     assert ("modules" in after.tables, after.frame["calls"].tolist()) == (False, [11])
     changes = perflab.diff("before", "after")
     assert changes.frame.sort_values("op").iloc[:, :3].values.tolist() == [["Identity", 1, 0], ["Neg", 1, 1]]
@@ -217,3 +218,13 @@ def test_bad_requests_get_one_line(monkeypatch):
     monkeypatch.setattr(operators, "_entry_points", lambda: {"other": None})
     with pytest.raises(perflab.PerflabError, match="'onnxruntime' has no operator profiler"):
         perflab.ops(saved(RELU))
+
+
+def test_a_large_model_is_held_by_one_worker_at_a_time(monkeypatch):
+    loaded, take_turns = [], measuring._take_turns
+    monkeypatch.setattr(measuring, "_LARGE_BYTES", 10)
+    monkeypatch.setattr(measuring, "_take_turns", lambda *own: (loaded.append(len(workers_alive())), take_turns(*own)))
+    before, result = len(workers_alive()), perflab.ops(saved(RELU), runs=2)
+    assert loaded == [before + 1] * 2
+    assert result.tables["variants"]["overhead"][0] > 0
+    assert "To spare memory" in " ".join(result.findings)

@@ -24,7 +24,7 @@ def faulty(tmp_path, monkeypatch):
     def free_memory():
         """As on a machine where no worker can have more than 600 MB."""
         sizes = [0]
-        for child in psutil.Process().children():
+        for child in psutil.Process().children(recursive=True):
             with contextlib.suppress(psutil.Error):
                 sizes.append(child.memory_info().rss)
         return 600_000_000 - max(sizes)

@@ -126,6 +126,8 @@ def test_the_docs_name_every_file_from_the_magic_to_the_engine(small, tmp_path, 
     files = {Path(line) for line in (tmp_path / "stacks").read_text().splitlines()}
     # It only calls the probe, which is a `sync` function, and makes the untimed calls.
     files -= {ROOT / "timing/turns.py"}
+    # A forked worker has its server's loop at the bottom of its stack, where it never returns to.
+    files -= {ROOT / "workers/forking.py"}
     met = {file.relative_to(ROOT).as_posix() for file in files if file.is_relative_to(ROOT)}
     named = re.findall(r"^\| \d+ \| `(.+?)`", (ROOT.parent / "docs/architecture.md").read_text("utf-8"), re.MULTILINE)
     assert {"magics/dispatch.py", "workloads/workload.py"} <= met <= set(named)

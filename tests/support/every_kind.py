@@ -56,6 +56,7 @@ def make():
     perflab.sweep(file, batch=[1, 2], budget=1e-4)
     perflab.size(file, "dtype")
     perflab.doctor()
+    perflab.cache()
 
 
 if __name__ == "__main__":

@@ -17,6 +17,7 @@ class Reply:
     traceback: list = field(default_factory=list)
     value: dict | None = None
     displays: list = field(default_factory=list)
+    updates: list = field(default_factory=list)
     printed: str = ""
     interrupted_at: float | None = None
 
@@ -53,6 +54,8 @@ class Kernel:
                 reply.value = content["data"]
             elif kind == "display_data" and "display_id" not in content.get("transient", {}):
                 reply.displays.append(content["data"])
+            elif kind in ("display_data", "update_display_data"):
+                reply.updates.append(content["data"])
             elif kind == "error":
                 reply.traceback = content["traceback"]
             if interrupt_on and interrupt_on in reply.printed:

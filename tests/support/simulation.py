@@ -84,16 +84,17 @@ def race_code(costs, noise=None, seed=0, budget=1.0, margin=0.005, luck=lambda r
     return race.measurements
 
 
-def race_processes(costs, noise, luck, seed, budget=5.0, margin=0.02, together=True):
-    """Each process is slower or quicker for life, by `luck(rng)` in logarithms."""
+def race_processes(costs, noise, luck, seed, budget=5.0, margin=0.02, together=True, start_s=0.6, cold_turns=None):
+    """Each process is slower or quicker for life, by `luck(rng)` in logarithms. Its `cold_turns` take twice as long."""
     clock, rng = Clock(), random.Random(seed)
     machine = noise(rng)
 
     def start(name):
         cost = costs[name] * math.exp(luck(rng))
+        cold = [2] * (cold_turns or {}).get(name, 0)
 
         def play(round):
-            seconds = cost * machine(clock.now)
+            seconds = cost * machine(clock.now) * (cold.pop() if cold else 1)
             clock.now += seconds
             return [Timing([seconds], seconds)]
 
@@ -101,7 +102,7 @@ def race_processes(costs, noise, luck, seed, budget=5.0, margin=0.02, together=T
 
     def start_group(names):
         for group in [names] if together else [[name] for name in names]:
-            clock.now += 0.5
+            clock.now += start_s
             yield {name: start(name) for name in group}
 
     measurements = Measurements(list(costs), by_process=True)

@@ -31,8 +31,10 @@ def leftovers():
     hooks += (sys.unraisablehook,)
     # The kernel's zmq starts a thread for good with the first large message that it sends.
     threads = [thread for thread in threading.enumerate() if not type(thread).__module__.startswith("zmq.")]
+    ready, children = sys.modules.get("perflab.workers.ready"), psutil.Process().children(recursive=True)
+    servers = [server._process.pid for server in ready._every_server() if server.usable] if ready else []
     return {
-        "processes": [child.as_dict(["name", "cmdline"]) for child in psutil.Process().children(recursive=True)],
+        "processes": [each.as_dict(["name", "cmdline"]) for each in children if each.pid not in servers],
         "threads": sorted(thread.name for thread in threads),
         "hooks": repr(hooks),
         "settings": (round(sys.getswitchinterval(), 5), gc.isenabled(), repr(sys.stdout), len(sys.meta_path)),
@@ -87,6 +89,7 @@ LINES = {
     "dashboard before": 0.5,
     "export report.html before base traced": 1,
     "export report.pdf before base": 1.5,
+    "cache": 0.05,
     "example again.onnx": 0.1,
 }
 

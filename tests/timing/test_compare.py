@@ -156,7 +156,7 @@ def test_a_device_is_waited_for_around_each_sample(hook, tmp_path, monkeypatch):
     DEVICE.__init__()
     if hook == "extension":
         register(tmp_path, monkeypatch, "perflab.devices", f"fake = {__name__}:device_in_use")
-    monkeypatch.setattr(turns, "_finders", turns._finders.__wrapped__)
+    monkeypatch.setattr(turns, "find_devices", turns.find_devices.__wrapped__)
     sync = DEVICE.wait if hook == "own" else None
     race = CodeRace({"a": FunctionBenchmark(DEVICE.launch)}, 0.05, 0.005, sync, clock=DEVICE.clock)
     drive(race.run())

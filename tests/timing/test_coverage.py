@@ -78,7 +78,10 @@ def test_the_luck_of_one_copy_of_the_code_is_not_called_a_difference(monkeypatch
 
 
 def test_an_interval_over_rounds_would_not_cover_processes():
-    races = [race_processes({"a": 0.04, "b": 0.04}, simulation.steady, normal_luck, seed) for seed in range(TRIALS)]
+    races = [
+        race_processes({"a": 0.04, "b": 0.04}, simulation.steady, normal_luck, seed, start_s=5)
+        for seed in range(TRIALS)
+    ]
     for measurements in races:
         measurements.by_process = False
     assert misses(races, 1) > 3 * MOST_MISSES

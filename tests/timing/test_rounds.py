@@ -81,7 +81,7 @@ def test_a_clear_answer_stops_early_and_a_doubtful_one_uses_the_budget():
 
 def test_processes_get_fresh_process_runs_within_the_budget():
     measurements = race_processes(
-        {"a": 0.01, "b": 0.01}, simulation.steady, lambda rng: rng.gauss(0, 0.05), 0, budget=10
+        {"a": 0.01, "b": 0.01}, simulation.steady, lambda rng: rng.gauss(0, 0.05), 0, budget=10, start_s=5
     )
     assert {turn.process_run for turn in measurements.turns} == set(range(10))
     assert 10 <= measurements.spent_s < 10.05

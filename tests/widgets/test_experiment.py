@@ -2,7 +2,6 @@ import os
 from pathlib import Path
 
 import onnx
-import psutil
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -19,6 +18,7 @@ from perflab.models.variants import resolve_variants
 from tests.support.clicking import click, control, controls, error_in, fill, markup_of, settle, text_of
 from tests.support.models import RELU, saved
 from tests.support.plugins import register
+from tests.support.processes import workers_alive
 from tests.support.waiting import wait_until
 
 
@@ -91,17 +91,17 @@ def stuck_engine(tmp_path, monkeypatch):
 
 @pytest.mark.system
 def test_cancel_ends_a_worker_that_would_never_answer(transformer, stuck_engine):
-    before = set(psutil.Process().children())
+    before = workers_alive()
     view = perflab.dashboard(view="experiment", model=transformer)
     fill(view, "Engine of the baseline", "stuck")
     fill(view, "Threads of the baseline", "1")
     click(view, "Run")
     wait_until(Path("stuck").exists)
     assert "Running" in text_of(view)
-    assert set(psutil.Process().children()) - before
+    assert workers_alive() - before
     click(view, "Cancel")
     settle()
-    assert set(psutil.Process().children()) <= before
+    assert workers_alive() <= before
     assert "Cancelled." in text_of(view)
     assert not control(view, "Run").disabled
     assert perflab.runs().empty

@@ -60,7 +60,7 @@ def ablate_model(plan: RacePlan, context: Context) -> Result:
     # More process runs would only measure noise where the engine executes the same graph.
     brief = [each.variant.name for each in removals if each.same_graph]
     left_s = plan.budget - (time.monotonic() - began) if removals else 0
-    with outcome.watch(result):
+    with outcome.watch(result, context.progress):
         DeadlineRace(measurements, group, left_s, plan.margin, context.progress.show, brief).run()
     return result()
 

@@ -66,7 +66,7 @@ class Trials:
         fixture, doing = self.fixture, "can't be rewritten"
         try:
             prepared = fixture.ready(variant)
-            with fixture.context.pool.spawn(variant.python) as worker:
+            with fixture.context.pool.fresh(variant.engine, variant.python) as worker:
                 doing = "fails to load"
                 worker.ask(WorkerServer.start, variant.engine)
                 worker.ask(WorkerServer.load, prepared.file, prepared.variant.settings)

@@ -40,9 +40,7 @@ def first_wrong_tensor(fixture: Fixture, variant: Variant, case: int) -> Tensor 
         context.progress.show(0.95, "looking for the first wrong tensor")
         with tempfile.TemporaryDirectory(dir=context.folder, ignore_cleanup_errors=True) as folder:
             if exposure and names:
-                each = replace(
-                    each, model=context.pool.reader_of(each).call(exposure.write, source, names, Path(folder))
-                )
+                each = replace(each, model=context.pool.reader().call(exposure.write, source, names, Path(folder)))
             context.pool.runner_of(each).ask(WorkerServer.load, file := context.cache.file(each), each.settings)
             if names and file != each.model:
                 shutil.rmtree(file.parent, ignore_errors=True)

@@ -101,7 +101,7 @@ class Rematch:
             # Both would run on the new version, and what that cost would cancel out.
             self.notes.append(f"The baseline ran on {old.engine.name} {was}, and {now} is installed.")
             return None
-        if not set(library_digests(old).values()) <= set(self.baseline.meta.get("digests", {}).values()):
+        if not set(library_digests(old.engine).values()) <= set(self.baseline.meta.get("digests", {}).values()):
             self.notes.append("The baseline ran with another build of its library.")
             return None
         terms = self._terms(new or self.baseline)

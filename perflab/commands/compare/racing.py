@@ -62,7 +62,7 @@ async def race_code(
         race = CodeRace(benchmarks, budget, margin, sync, progress.show)
         outcome = Outcome(race.measurements, budget, margin)
         cpu_before = cpu_by_thread()
-        with outcome.watch(result):
+        with outcome.watch(result, progress):
             await race.run()
         return result()
 

@@ -85,7 +85,8 @@ class ConversionCheck:
             self.reference = take_reference(self._source, self._specs, lambda positive: feed, terms)
         else:
             model = Variant("the model", own_engine(chain.model) or find_engine(), chain.model, Settings())
-            self._source, self._specs = source_of(model, self.context), self.context.cache.inputs(model)
+            self._source = source_of(model, self.context, inputs is not None)
+            self._specs = self.context.cache.inputs(model)
             self.reference = reference_of(self._source, self.context.progress, self._specs, inputs, shapes, terms)
             if isinstance(self._source, FileSource):
                 self._source.racing = True
@@ -104,8 +105,7 @@ class ConversionCheck:
             if found.differs:
                 raise PerflabError(_refusal(case, found))
         if self.reference and self.chain.example and not self.chain.function:
-            pool, folder = self.context.pool, self.context.folder
-            self.reference.gaps += with_own_branches(Comparison(), file, self.reference, pool, {}, folder).gaps
+            self.reference.gaps += with_own_branches(Comparison(), file, self.reference, self.context, {}).gaps
         # Compiled code checks its own guards, and is compiled again where they fail.
         for edge in () if self.chain.function else edges(self._axes, conditions, evaluate):
             self.bounds.record(edge, *self._try(file, edge))

@@ -3,8 +3,11 @@
 import contextlib
 import math
 import random
+import shutil
+import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 from statistics import mean, median
 
 import pandas as pd
@@ -15,7 +18,7 @@ from perflab.core.findings import faults
 from perflab.core.machine import MEMORY_HEADROOM, free_memory
 from perflab.core.progress import Progress
 from perflab.core.result import Result
-from perflab.engines.operators import ProfiledTurns, Totals, Turns, prepare_turns, profiler_of
+from perflab.engines.operators import KEPT, ProfiledTurns, Totals, Turns, prepare_turns, profiler_of
 from perflab.engines.server import WorkerServer
 from perflab.models.files import model_of
 from perflab.models.sources import label, short_label
@@ -28,7 +31,9 @@ from perflab.workloads.inputs.shapes import assumed_sizes, show_shape
 
 _MUCH_OVERHEAD = 1.25
 _COLUMNS = ["variant", "engine", "runs", "unprofiled_s", "profiled_s", "overhead", "operators_s", "outside_s", "error"]
-_MOST_TURNS = 10
+_MOST_TURNS = 5
+# A larger model is held by one worker at a time. Its calls are long, so the profiler's overhead matters little.
+_LARGE_BYTES, _WORKER_BYTES = 10**9, 5 * 10**8
 
 
 @dataclass
@@ -38,6 +43,7 @@ class Subject:
     variant: Variant
     feed: Feed
     times: dict[bool, list[list[float]]] = field(default_factory=lambda: {False: [], True: []})
+    folder: Path = field(default_factory=Path)
     totals: Totals | None = None
     failure: str = ""
 
@@ -101,56 +107,64 @@ def _findings(subjects: list[Subject], tables: dict[str, pd.DataFrame], together
     if tables["variants"]["overhead"].max() > _MUCH_OVERHEAD:
         yield "The profiler adds much the same time to every node, so small ones look dearer than they are."
     if not together:
-        yield "The models don't fit in memory together, so they were measured one after another, and drift weighs more."
+        yield "To spare memory, each was measured on its own, with and without the profiler, so drift weighs more."
     if len(subjects) > 1:
         yield "Outputs were not checked, and these times have no interval. `run` gives both."
     yield from assumed_sizes({name: size for each in subjects for name, size in each.feed.assumed.items()})
 
 
 def _profile_operators(subjects: list[Subject], runs: int, context: Context) -> bool:
-    """Fill in the subjects, and say whether they all fitted in memory together."""
+    """Fill in the subjects, and say whether they were all loaded together."""
+    sizes, memos = [0], {}
     for subject in subjects:
         with _failing(subject):
-            context.cache.file(subject.variant)
+            variant, file = subject.variant, context.cache.file(subject.variant)
+            sizes.append(context.cache.file_bytes(file))
+            memo = context.cache.memo(file, variant.engine, variant.python).of("graph", variant.settings, KEPT)
+            subject.folder = Path(tempfile.mkdtemp(dir=context.folder))
+            if kept := memo.get():
+                shutil.copytree(kept.folder, subject.folder / KEPT)
+            else:
+                memos[subject.folder / KEPT] = memo
     context.pool.shut_down()
-    with contextlib.ExitStack() as stack:
-        alive = [subject for subject in subjects if not subject.failure]
-        waiting = [
-            (each, profiled, stack.enter_context(context.pool.spawn(each.variant.python)))
-            for each in alive
-            for profiled in (False, True)
-        ]
-        # Workers import side by side.
-        for subject, _, worker in waiting:
-            worker.send(WorkerServer.start, subject.variant.engine)
-        for subject, _, worker in waiting:
-            with _failing(subject):
-                worker.receive()
-        together = True
-        while waiting:
+    waiting = [(each, profiled) for each in subjects if not each.failure for profiled in (False, True)]
+    groups, is_large = 0, max(sizes) > _LARGE_BYTES
+    side_by_side = not is_large and free_memory() > MEMORY_HEADROOM * len(waiting) * (_WORKER_BYTES + 3 * max(sizes))
+    while waiting:
+        with contextlib.ExitStack() as stack:
             loaded: list[tuple[Subject, bool, Worker]] = []
-            peak = 0
-            while waiting and (not loaded or free_memory() > MEMORY_HEADROOM * peak):
-                subject, profiled, worker = entry = waiting.pop(0)
-                if not subject.failure:
+            peak, groups = 0, groups + 1
+            while waiting and (not loaded or (not is_large and free_memory() > MEMORY_HEADROOM * peak)):
+                count = len(waiting) if side_by_side else 1
+                batch, waiting = [each for each in waiting[:count] if not each[0].failure], waiting[count:]
+                started = [(*each, stack.enter_context(_begin_loading(*each, context))) for each in batch]
+                for subject, profiled, worker in started:
                     with _failing(subject):
-                        peak = max(peak, _load(worker, subject, profiled, context))
-                        loaded.append(entry)
-            together &= not waiting
+                        peak = max(peak, _finish_loading(worker))
+                        loaded.append((subject, profiled, worker))
+                    worker.suspend()
             _take_turns(loaded, runs, context.progress)
-            for _, _, worker in loaded:
-                worker.close()
-    return together
+    for folder, memo in memos.items():
+        if folder.is_dir():
+            memo.put(None, folder)
+    return groups <= 1
 
 
-def _load(worker: Worker, subject: Subject, profiled: bool, context: Context) -> int:
+def _begin_loading(subject: Subject, profiled: bool, context: Context) -> Worker:
     variant = subject.variant
     context.progress.show(0, f"loading {variant.name}")
+    worker = context.pool.fresh(variant.engine, variant.python)
+    worker.send(WorkerServer.start, variant.engine)
     arguments = variant.engine, context.cache.file(variant), variant.settings, subject.feed.values
-    worker.call(prepare_turns, *arguments, context.folder if profiled else None, subject.feed.explain(""))
-    peak = worker.ask(WorkerServer.peak_memory)
-    worker.suspend()
-    return peak
+    worker.begin(prepare_turns, *arguments, subject.folder if profiled else None, subject.feed.explain(""))
+    return worker
+
+
+def _finish_loading(worker: Worker) -> int:
+    """It gives the worker's peak memory."""
+    for _ in ("start", "load"):
+        worker.receive()
+    return worker.ask(WorkerServer.peak_memory)
 
 
 def _take_turns(loaded: list[tuple[Subject, bool, Worker]], runs: int, progress: Progress) -> None:
@@ -177,4 +191,4 @@ def _failing(subject: Subject) -> Iterator[None]:
     try:
         yield
     except PerflabError as error:
-        subject.failure = str(error)
+        subject.failure = subject.failure or str(error)

@@ -14,7 +14,7 @@ from perflab.engines.protocol import InputSpec
 from perflab.graph.passes.catalogue import PassSpec
 from perflab.models.drafts import Output
 from perflab.models.files import written_meta
-from perflab.models.rewriting import Rewriter, own_passes, rewriting_of
+from perflab.models.rewriting import PASSES, Rewriter, own_passes, rewriting_of
 from perflab.models.sources import label, locate, short_label
 from perflab.models.variants import Variant
 from perflab.runner.checking.reference import Terms
@@ -54,7 +54,7 @@ def optimize_model(plan: OptimizePlan, context: Context) -> Result:
     if terms and terms.tolerance is None and lossy:
         terms = Terms(max(spec.tolerance or 0 for spec in lossy), at_least=True)
     with output.draft() as draft:
-        with context.pool.spawn() as worker:
+        with context.pool.spawn(preload=PASSES) as worker:
             rewriter = Rewriter(worker, engine, source, context.folder)
             specs = rewriter.inputs()
             feed, findings = _feed(specs, inputs, plan)
@@ -133,7 +133,7 @@ def _blame(specs: list[PassSpec], found: Comparison, verifier: Verifier, suffix:
             Rewriter(worker, verifier.engine, verifier.source, context.folder).rewrite(specs[:count], trial, {})
             return verifier.compare(trial, _may_be_float16(specs[:count])).differs
 
-    with context.pool.spawn() as worker:
+    with context.pool.spawn(preload=PASSES) as worker:
         count = bisect.bisect_left(range(len(specs)), True, key=spoils)
     if count == 0:
         return PerflabError(f"The model doesn't survive being read and written: {found.mismatch}. Nothing was written.")

@@ -14,7 +14,7 @@ from perflab.engines.server import WorkerServer
 from perflab.runner.checking.cases import Case, outputs_or_refusal, second_size
 from perflab.runner.checking.probes import with_true_float16
 from perflab.runner.checking.reference import Reference, Terms, take_reference
-from perflab.runner.checking.sources import FileSource
+from perflab.runner.checking.sources import file_source
 from perflab.runner.context import Context
 from perflab.workloads.inputs.feed import Feed, make_feed
 from perflab.workloads.inputs.shapes import other_shapes, shapes_of
@@ -36,7 +36,7 @@ class Verifier:
         """A fault in what the user gave is an error. Anything else only leaves the model unchecked."""
         self.context.progress.show(0, "running the original")
         source, feed = (
-            FileSource(self.context.pool, self.engine, self.source, self.context.folder),
+            file_source(self.engine, self.source, self.context, inputs is not None),
             functools.partial(make_feed, self.specs, inputs, shapes),
         )
         try:
@@ -53,7 +53,7 @@ class Verifier:
         self.by_case = self._cases(file, self.engine.unoptimised)
         found = over_cases(self.by_case)
         if may_be_float16:
-            found = with_true_float16(found, file, self.reference, self.context.pool, self.engine.libraries)
+            found = with_true_float16(found, file, self.reference, self.context, self.engine.libraries)
         defaults = Settings(options=self.engine.libraries)
         if found.differs or not (optimised := over_cases(self._cases(file, defaults))).differs:
             return found

@@ -8,7 +8,7 @@ from perflab.core.errors import PerflabError
 from perflab.core.result import Result
 from perflab.engines.protocol import InputSpec, Settings
 from perflab.graph.accounts import PipelineReport
-from perflab.models.rewriting import Rewriter, own_passes
+from perflab.models.rewriting import own_passes
 from perflab.models.sources import label, short_label
 from perflab.models.variants import Variant
 from perflab.runner.context import Context
@@ -24,8 +24,10 @@ def list_passes(variant: Variant, inputs: object, shapes: object, context: Conte
     engine, file = variant.engine, context.cache.source(variant)
     context.cache.check(variant)
     # Reading the inputs names the fault in a bad file better than the engine does.
-    sizes, assumed = _sizes(specs := context.cache.inputs(variant), inputs, shapes)
-    given = [] if inputs is None else users_own([make_feed(specs, inputs, shapes)])
+    specs = context.cache.inputs(variant)
+    feed = None if inputs is None else make_feed(specs, inputs, shapes)
+    sizes, assumed = (shapes_of(feed.values), {}) if feed else _sizes(specs, shapes)
+    given = users_own([feed] if feed else [])
     variant = dataclasses.replace(variant.at_shapes(sizes, specs), calibration=given)
     graph = context.cache.graph(variant, thorough=True)
     frame = pd.DataFrame([dataclasses.asdict(report) for report in graph.passes]).rename(columns={"name": "pass"})
@@ -56,9 +58,7 @@ def list_passes(variant: Variant, inputs: object, shapes: object, context: Conte
     return Result("passes", short_label(variant.model), tables, meta | plan_meta(tables), findings)
 
 
-def _sizes(specs: list[InputSpec], inputs: object, shapes: object) -> tuple[dict[str, tuple[int, ...]], dict[str, int]]:
-    if inputs is not None:
-        return shapes_of(make_feed(specs, inputs, shapes).values), {}
+def _sizes(specs: list[InputSpec], shapes: object) -> tuple[dict[str, tuple[int, ...]], dict[str, int]]:
     wanted = read_shapes(shapes, specs)
     try:
         return complete_shapes(specs, *wanted)
@@ -70,18 +70,14 @@ def _own_passes(
     variant: Variant, assumed: dict[str, int], context: Context
 ) -> tuple[pd.DataFrame, dict[str, pd.DataFrame], list[str]]:
     """Rows for perflab's passes: what those that are on did, and what the exact ones would do in `optimize`."""
-    source, shapes = context.cache.source(variant), variant.settings.shapes
-    known = own_passes(variant.engine, source)
+    cache = context.cache
+    known = own_passes(variant.engine, cache.source(variant))
     context.progress.show(0.5, "trying perflab's passes")
-    with context.pool.spawn() as worker:
-        rewriter = Rewriter(worker, variant.engine, source, context.folder)
-        chosen = PipelineReport({}, {}, {}, None)
-        if variant.passes:
-            chosen = rewriter.rewrite(variant.specs, None, shapes)
-        try:
-            trial, notes = rewriter.rewrite([spec for spec in known.values() if spec.standard], None, shapes), []
-        except PerflabError as error:
-            trial, notes = chosen, [f"perflab's own passes could not be tried. {error}"]
+    chosen = cache.trial(variant, variant.specs) if variant.passes else PipelineReport({}, {}, {}, None)
+    try:
+        trial, notes = cache.trial(variant, [spec for spec in known.values() if spec.standard]), []
+    except PerflabError as error:
+        trial, notes = chosen, [f"perflab's own passes could not be tried. {error}"]
     rows = passes_table(dataclasses.replace(trial, accounts=trial.accounts | chosen.accounts))
     rows.loc[~rows["enabled"], "seconds"] = float("nan")
     rows = rows.assign(enabled=rows["pass"].isin(variant.passes), switchable=True)[rows["pass"].isin(known)]

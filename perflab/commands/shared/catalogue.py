@@ -15,6 +15,8 @@ from perflab.store.trust import relying_on
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from perflab.timing.tables import Standing
+
 
 def kind_named(name: str) -> Kind:
     return (find_command(name).kind if name in NAMES else None) or Kind(headlines=RACE.headlines)
@@ -36,6 +38,15 @@ def as_html(result: Result) -> str:
 
     with relying_on(result):
         return view_as_html(view_of(result))
+
+
+def interim(title: str, status: str, standings: "list[Standing]") -> dict[str, str]:
+    from perflab.commands.shared.interim import interim_view
+    from perflab.render.html import view_as_html
+    from perflab.render.text import view_as_text
+
+    view = interim_view(title, status, standings)
+    return {"text/html": view_as_html(view), "text/plain": view_as_text(view)}
 
 
 def plot(result: Result, part: str | None) -> "Figure":

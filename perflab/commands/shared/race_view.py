@@ -97,6 +97,8 @@ def _sentence(row: Any, rows: list[Any], result: Result) -> str:
         return f"{name} {words} {'than' if words.startswith('takes') else 'as'} {baseline}{but}."
     if row.verdict == "baseline":
         return f"{name} takes {_time(row, row.median_s)}." if len(rows) == 1 and row.samples else ""
+    if row.verdict == "same" and row.variant in result.meta.get("same_graph", ()):
+        return f"{name} does the same work as {baseline}."
     return {
         "same": f"{name} is within {units.percent(result.meta['options']['margin'])} of {baseline}.",
         "wrong": f"{name} gives wrong outputs.",

@@ -20,7 +20,7 @@ from perflab.core.errors import PerflabError
 from perflab.core.paths import module_path
 from perflab.core.progress import Progress
 from perflab.core.result import Result
-from perflab.graph.files import as_file, read_model
+from perflab.graph.files import as_file, read_outline
 from perflab.models.files import model_of
 from perflab.models.sources import locate
 
@@ -57,11 +57,16 @@ def _onnx_model(path: Path) -> Model:
     weights: list[Weight] = []
     apart: dict[Path, list[tuple[Weight, int]]] = {}
     blobs = functools.cache(Blob.open)
-    for name, tensor, module in _tensors(read_model(path)):
+    outline, places = read_outline(path)
+    # The main graph's weights come first, in their order.
+    for number, (name, tensor, module) in enumerate(_tensors(outline)):
         dtype = _type_name(tensor.data_type)
         describe = functools.partial(Weight, name, dtype, tuple(tensor.dims), module)
         if tensor.data_location != onnx.TensorProto.EXTERNAL:
-            weights.append(describe(path, len(_values(tensor)), functools.partial(_values, tensor)))
+            if place := places.get(number):
+                weights.append(describe(path, place.size, blobs(path).part(*place, f"the weight {name!r}").pieces))
+            else:
+                weights.append(describe(path, len(_values(tensor)[0]), functools.partial(_values, tensor)))
             continue
         entries = {entry.key: entry.value for entry in tensor.external_data}
         file = path.parent / entries.get("location", "")
@@ -71,7 +76,7 @@ def _onnx_model(path: Path) -> Model:
         except (ValueError, TypeError):
             raise Damaged(f"the place of the weight {name!r} makes no sense") from None
         part = blobs(file).part(offset, size, f"the weight {name!r} in {file.name!r}")
-        apart.setdefault(file, []).append((describe(file, size, functools.partial(part.head, size)), offset))
+        apart.setdefault(file, []).append((describe(file, size, part.pieces), offset))
     for placed in apart.values():
         # Tied weights can share their bytes.
         starts, sizes = np.array([(offset, weight.size) for weight, offset in placed], np.int64).T
@@ -105,11 +110,11 @@ def _tensors(model: "onnx.ModelProto") -> Iterator[tuple[str, "onnx.TensorProto"
         yield name, tensor, as_text(readers.get(name) or module_path(name.rpartition(".")[0]))
 
 
-def _values(tensor: "onnx.TensorProto") -> bytes:
-    """As they are in the file, where numbers that are not raw take as many bytes as they need."""
+def _values(tensor: "onnx.TensorProto") -> list[bytes]:
+    """In one piece, as they are in the file, where numbers that are not raw take as many bytes as they need."""
     if tensor.HasField("raw_data"):
-        return bytes(tensor.raw_data)
-    return bytes(type(tensor)(**{name: getattr(tensor, name) for name in _VALUES}).SerializeToString())
+        return [bytes(tensor.raw_data)]
+    return [bytes(type(tensor)(**{name: getattr(tensor, name) for name in _VALUES}).SerializeToString())]
 
 
 def _type_name(number: int) -> str:

@@ -88,7 +88,7 @@ def lay_out(spec: Mapping[str, Any], context: Context, here: bool) -> tuple[list
     rest = inputs, spec.get("budget", 2.0), spec.get("margin", 0.02), terms, context.pool.timeout
     names = dict.fromkeys(name for group in groups for variant in group for name in variant.passes)
     digests = tuple(pass_digest(catalogue()[name]) for name in names)
-    digests += tuple(digest for group in groups for each in group for digest in library_digests(each).values())
+    digests += tuple(digest for group in groups for each in group for digest in library_digests(each.engine).values())
     points = []
     for model, title, group in zip(models, _titles(models), groups, strict=True):
         variants = {each.name: each.describe() | {"model": payloads[model_key(each.model)].label} for each in group}

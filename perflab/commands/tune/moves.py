@@ -33,11 +33,24 @@ class Moves:
     @property
     def opening(self) -> list[Stage]:
         """These can change an engine's time severalfold, so no engine is judged before them."""
-        return [self._strongest_lossy_pass, self._shapes, self._threads]
+        return [self._strongest_lossy_pass, _together(self._shapes, self._threads)]
 
     @property
     def later(self) -> list[Stage]:
-        return [self._shapes, self._engines_own, self._engines_lossy, self._our_passes, self._lossy, self._passes_off]
+        exact = _together(self._our_passes, self._engines_own, self._passes_off)
+        return [self._shapes, _together(self._lossy, self._engines_lossy), exact]
+
+    @property
+    def last(self) -> list[Stage]:
+        """These seldom pay. They get the time that the others have left."""
+        return [_together(self._unlikely, self._single_passes)]
+
+    def joined(self, first: Variant, second: Variant) -> Variant:
+        """With the changes of both."""
+        own = second.settings
+        both = self._with_passes(_over(first, own), list(second.passes))
+        off = tuple(name for name in dict.fromkeys([*first.settings.off, *own.off]) if name not in both.settings.on)
+        return replace(both, settings=replace(both.settings, off=off))
 
     def start(self, variant: Variant) -> Variant:
         """Another engine is first tried at what is likely to be its best."""
@@ -98,6 +111,18 @@ class Moves:
         if usable := changing_passes(leader.variant.engine, self.cache.source(leader.variant)):
             yield self._with_passes(leader.variant, [name for name, spec in usable.items() if spec.standard])
 
+    def _unlikely(self, leader: PreparedVariant) -> Iterator[Variant]:
+        return self._laid(leader.variant, self._tunables(leader.variant).unlikely)
+
+    def _single_passes(self, leader: PreparedVariant) -> Iterator[Variant]:
+        """Where all of perflab's passes together gain nothing, one that fires may by itself."""
+        variant = leader.variant
+        for whole in self._our_passes(leader) if not any(spec.standard for spec in variant.specs) else ():
+            with contextlib.suppress(PerflabError):
+                accounts = self.cache.rewritten(whole)[1].accounts
+                fired = [spec.name for spec in whole.specs if spec.standard and accounts[spec.name].rewrites]
+                yield from (self._with_passes(variant, [name]) for name in fired if len(fired) > 1)
+
     def _with_passes(self, variant: Variant, names: list[str]) -> Variant:
         wanted = {*variant.passes, *names} - set(self.default.passes_off)
         return replace(variant, passes=tuple(name for name in catalogue() if name in wanted))
@@ -117,6 +142,11 @@ class Moves:
             clash = (change.level and fixed.level) or change.options.keys() & fixed.options.keys()
             if not clash and not set(change.on) & set(fixed.off):
                 yield _over(variant, change)
+
+
+def _together(*stages: Stage) -> Stage:
+    """In shared process runs, which spares loading the leaders for each."""
+    return lambda leader: (variant for stage in stages for variant in stage(leader))
 
 
 def _over(variant: Variant, change: Settings) -> Variant:

@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib.util
+import itertools
 import math
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -21,17 +22,17 @@ from perflab.timing.pooling import Percentile
 from perflab.timing.process_races import FEWEST_RUNS
 from perflab.timing.screening import Screening
 
-_MOST_NEW = 6
-_MEASURE_S = 0.25
+_MOST_NEW, _PAIRED = 12, 5
+_MEASURE_S, _FINAL_MEASURE_S = 0.1, 0.25
 # A change must earn its place, or the luck of one process would pick settings that do nothing.
 _PRICE_OF_A_CHANGE, _PRICE_OF_LOSS, _LUCK = 0.015, 0.03, 0.05
 _ENGINE_LAG, _FINALISTS_LAG = math.log(1.3), math.log(1.15)
 _FINALISTS, _MOST_FINAL_RUNS = 4, 5
-_SHARE_FOR_FINALS = 0.35
+_SHARE_FOR_FINALS = 0.16
 # Of the time left, what one process run may take to gather the calls for a percentile.
 _SHARE_FOR_TAILS, _SHARE_FOR_FINAL_TAILS = 0.1, 0.5
 # The race that follows the search has about this much time, for each second of the search's own.
-_CONFIRMING_PER_SEARCH = 0.55
+_CONFIRMING_PER_SEARCH = 0.28
 # A conversion runs in the user's process, where it can't be cut short.
 _LEAST_FOR_CONVERSION_S = 15
 
@@ -52,6 +53,7 @@ class Search:
         self.group = self.fixture.group(self.members, measurements, timed_loads=0)
         self.screening = Screening(measurements, self.group, lambda name: self.holds(self.members[name]))
         self._seen: set[str] = set()
+        self._paired: set[str] = set()
         self._end, self._reserved, self._seconds_each = math.inf, 0.0, _MEASURE_S
 
     def holds(self, prepared: PreparedVariant) -> bool:
@@ -72,6 +74,8 @@ class Search:
                 before = len(self._seen)
                 for stage in [*self.moves.later, *self.moves.opening[-1:]]:
                     self._stage(stage, _ENGINE_LAG)
+                for stage in [*self.moves.last, self._pairs] if len(self._seen) == before else ():
+                    self._stage(stage, _ENGINE_LAG)
                 self.exhausted = len(self._seen) == before and not self.hurried
             self._finals()
 
@@ -79,6 +83,15 @@ class Search:
         """Those that hold, the best first."""
         timed = (each for each in self.members.values() if math.isfinite(self._merit(each)) and self.holds(each))
         return sorted(timed, key=self._merit)
+
+    def _pairs(self, leader: PreparedVariant) -> Iterator[Variant]:
+        """Two changes that are each too slight to earn their place may do so together. Each engine has one go."""
+        if (engine := leader.variant.engine.name) not in self._paired:
+            self._paired.add(engine)
+            own = [each.variant for each in self.ranking() if each.variant.engine.name == engine and each is not leader]
+            best = sorted(own, key=lambda variant: self.screening.score(variant.name))[:_PAIRED]
+            pairs = sorted(itertools.combinations(best, 2), key=lambda pair: best.index(pair[1]))
+            yield from itertools.starmap(self.moves.joined, pairs)
 
     def _merit(self, prepared: PreparedVariant) -> float:
         variant = prepared.variant
@@ -152,10 +165,14 @@ class Search:
                 break
             batch += self._enter(variant)
             if len(batch) == _MOST_NEW:
-                self._process_run([*leaders, *batch])
+                self._try_batch(batch, leaders)
                 batch = []
         if batch:
-            self._process_run([*leaders, *batch])
+            self._try_batch(batch, leaders)
+
+    def _try_batch(self, batch: list[PreparedVariant], leaders: list[PreparedVariant]) -> None:
+        engines = {each.variant.engine.name for each in batch}
+        self._process_run([*(each for each in leaders if each.variant.engine.name in engines), *batch])
 
     @staticmethod
     def _title(variant: Variant) -> str:
@@ -177,14 +194,17 @@ class Search:
             return [] if variant.name in self.screening.measurements.failures else [prepared]
         return []
 
-    def _process_run(self, members: list[PreparedVariant], share_for_tails: float = _SHARE_FOR_TAILS) -> None:
+    def _process_run(self, members: list[PreparedVariant], final: bool = False) -> None:
+        seconds, share_for_tails = (
+            (_FINAL_MEASURE_S, _SHARE_FOR_FINAL_TAILS) if final else (_MEASURE_S, _SHARE_FOR_TAILS)
+        )
         failures = self.screening.measurements.failures
         names = [name for name in dict.fromkeys(each.variant.name for each in members) if name not in failures]
         tried = f"{len(self.members)} set-ups tried"
         self.fixture.context.progress.show(0.6 * (1 - self._left() / self._total), tried)
         began = time.monotonic()
         with self.fixture.context.pool.suspended():
-            self.screening.process_run(names, _MEASURE_S * len(names), share_for_tails * self._left())
+            self.screening.process_run(names, seconds * len(names), share_for_tails * self._left())
         self._seconds_each = (time.monotonic() - began) / max(1, len(names))
 
     def _finals(self) -> None:
@@ -199,4 +219,4 @@ class Search:
                 close.pop()
             if len(close) < 2:
                 return
-            self._process_run(close, _SHARE_FOR_FINAL_TAILS)
+            self._process_run(close, final=True)

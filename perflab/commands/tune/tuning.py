@@ -34,7 +34,7 @@ from perflab.timing.outcome import Outcome, against_the_clock
 from perflab.timing.process_races import DeadlineRace
 from perflab.workloads.inputs.shapes import shapes_of
 
-_SHARE_FOR_SEARCH, _SHARE_OF_GRACE = 0.62, 0.15
+_SHARE_FOR_SEARCH, _SHARE_OF_GRACE = 0.76, 0.08
 _HANDOVER_S = 1.0
 
 
@@ -105,7 +105,7 @@ def tune_model(plan: TunePlan, context: Context) -> Result:
     def report(done: float, doing: str) -> None:
         context.progress.show(_SHARE_FOR_SEARCH + done * (1 - _SHARE_FOR_SEARCH), f"confirming, {doing}")
 
-    with outcome.watch(lambda: result(outcome, group)), context.pool.suspended():
+    with outcome.watch(lambda: result(outcome, group), context.progress), context.pool.suspended():
         DeadlineRace(measurements, group, left_s, race.margin, report).run()
     return result(outcome, group)
 
@@ -124,11 +124,11 @@ def hand_over(winner: PreparedVariant, plan: RacePlan, given: object, context: C
     model, source = variant.model, locate(variant.model, "model", context.progress)
     if given is None and winner.file == source and "://" not in str(model):
         path = os.path.expanduser(str(model)) if Path(str(model)).name == winner.file.name else str(source)
-        files = context.pool.reader_of(variant).call(files_of, winner.file)
+        files = context.pool.reader().call(files_of, winner.file)
     elif not (context.cache.staging.lives(model) and context.cache.staging.loads_as_given(variant.engine, model)):
         output = output_for(plan, given, winner.file.suffix.lower(), context.progress)
         with output.draft() as draft:
-            context.pool.reader_of(variant).call(_copy, winner.file, draft)
+            context.pool.reader().call(_copy, winner.file, draft)
             files = output.publish(draft)
         path = str(files[0])
     code = context.pool.runner_of(variant).ask(

@@ -11,7 +11,7 @@ import onnx
 from perflab.core.errors import PerflabError
 from perflab.engines.past_spec import PastSpec
 from perflab.engines.protocol import InputSpec
-from perflab.graph.files import read_model
+from perflab.graph.files import read_outline
 
 # Operators that pass indices on unchanged, between an input and the table that it indexes.
 _CARRIERS = frozenset({"Cast", "Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose"})
@@ -31,7 +31,7 @@ _SMALL_WEIGHT = 64
 
 
 def read_inputs(model: Path) -> list[InputSpec]:
-    proto = read_model(model)
+    proto = read_outline(model)[0]
     graph = proto.graph
     dims = (dim for value in graph.input for dim in value.type.tensor_type.shape.dim)
     # protobuf gives bytes for a string that is not UTF-8.

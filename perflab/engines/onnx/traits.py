@@ -11,7 +11,7 @@ from onnx import TensorProto
 
 from perflab.accuracy.rounding import coarsest
 from perflab.engines.protocol import Traits
-from perflab.graph.files import read_model
+from perflab.graph.files import read_outline
 
 _INTEGER_ARITHMETIC = re.compile(r"uantize|QLinear|Integer|NBits|Bnb4|^Q(Attention|Gemm|MoE|Embed|Ordered)")
 _HALVES: dict[int, str] = {TensorProto.FLOAT16: "float16", TensorProto.BFLOAT16: "bfloat16"}
@@ -22,7 +22,7 @@ _VIEWS = frozenset({"Constant", "Identity", "Reshape", "Squeeze", "Unsqueeze"})
 
 
 def read_traits(path: Path) -> Traits:
-    model = read_model(path)
+    model = read_outline(path)[0]
     return Traits(coarsest(*precisions_in(model)), _choices(model), any(branches_of(model)))
 
 

@@ -26,12 +26,26 @@ from perflab.engines.protocol import (
 )
 from perflab.workers.home import at_home
 
+_SELDOM_PAY = (
+    ("session.dynamic_block_base", 4),
+    ("session.set_denormal_as_zero", 1),
+    ("enable_mem_pattern", False),
+    ("execution_order", "priority_based"),
+    ("execution_mode", "parallel"),
+    ("session.intra_op.allow_spinning", 0),
+    ("enable_mem_reuse", False),
+    ("session.dynamic_block_base", 2),
+    ("enable_cpu_mem_arena", False),
+    ("session.use_device_allocator_for_initializers", 1),
+    ("session.disable_prepacking", 1),
+)
 _TUNABLES = Tunables(
     static=Settings(options={STATIC: True}),
     exact=tuple(Settings(level=level) for level in ("extended", "basic", "none")),
     lossy=(Settings(on=("GeluApproximation",)),),
     concurrent=(Settings(options={"session.intra_op.allow_spinning": 0}),),
     frugal=(Settings(options={"enable_cpu_mem_arena": False}), Settings(options={"session.disable_prepacking": 1})),
+    unlikely=tuple(Settings(options={key: value}) for key, value in _SELDOM_PAY),
 )
 
 
@@ -43,6 +57,7 @@ class OnnxRuntime(Engine):
     unoptimised = Settings(level="none")
     pass_groups = tuple(RULE_RUNNERS.values())
     library_options = (CUSTOM_OPS,)
+    forkable = cacheable = True
 
     def find(self, model: object) -> Found | None:
         if is_ort_format(model):

@@ -11,7 +11,7 @@ from perflab.engines.onnxruntime.catalogue import is_ort_format
 from perflab.engines.onnxruntime.options import saving_options, session_options
 from perflab.engines.onnxruntime.providers import chosen_provider, compiles_nodes
 from perflab.engines.onnxruntime.session import OrtSession, create_session
-from perflab.engines.operators import Profile, timed
+from perflab.engines.operators import KEPT, Profile, timed
 from perflab.engines.protocol import Settings
 from perflab.workers.home import at_home
 
@@ -20,11 +20,11 @@ _READER = "perflab.engines.onnxruntime.profile"
 
 class OrtOperators:
     def __init__(self, model: Path, settings: Settings, inputs: Mapping[str, Any], folder: Path) -> None:
-        folder = Path(tempfile.mkdtemp(dir=folder))
+        kept, folder = folder / KEPT, Path(tempfile.mkdtemp(dir=folder))
         if not is_ort_format(model):
             model = at_home(f"{_READER}:with_named_nodes", model, folder)
         self._provider = chosen_provider(settings)[0]
-        executed = None if compiles_nodes(self._provider) else _save_executed(model, settings, folder)
+        executed = None if compiles_nodes(self._provider) else _executed(model, settings, folder, kept)
         self._graphs = executed if is_ort_format(model) else model, executed
         options = session_options(settings)
         options.enable_profiling, options.profile_file_prefix = True, str(folder / "profile")
@@ -42,7 +42,9 @@ class OrtOperators:
         return dataclasses.replace(profile, notes=(*profile.notes, *[note] * compiles_nodes(self._provider)))
 
 
-def _save_executed(model: Path, settings: Settings, folder: Path) -> Path | None:
+def _executed(model: Path, settings: Settings, folder: Path, kept: Path) -> Path | None:
+    if (kept / "executed.onnx").exists():
+        return kept / "executed.onnx"
     options = saving_options(settings, file := folder / "executed.onnx")
     try:
         create_session(model, settings, options)
@@ -50,4 +52,5 @@ def _save_executed(model: Path, settings: Settings, folder: Path) -> Path | None
         return None  # Not every graph can be saved. If it can't be loaded either, the next attempt says so.
     finally:
         (folder / "weights").unlink(missing_ok=True)
-    return file
+    kept.mkdir(exist_ok=True)
+    return file.replace(kept / file.name)

@@ -47,6 +47,9 @@ def saving_options(settings: Settings, file: Path, weights_apart: bool = True) -
     """With the weights apart, the graph is quick to read and may belong to a model of over 2 GB."""
     options = session_options(settings)
     options.optimized_model_filepath, options.log_severity_level = str(file), _ERRORS_ONLY
+    if "session.disable_prepacking" not in settings.options:
+        # It would only hold each weight a second time, for runs that never come.
+        options.add_session_config_entry("session.disable_prepacking", "1")
     if weights_apart:
         options.add_session_config_entry("session.optimized_model_external_initializers_file_name", "weights")
     return options

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import onnx
 import onnxruntime as ort
 from onnx import TensorProto, helper, numpy_helper
@@ -17,7 +18,7 @@ from perflab.engines.onnx.traits import bodies_of, branches_of, constants_of, pr
 from perflab.engines.onnxruntime.options import session_options
 from perflab.engines.onnxruntime.session import OrtSession
 from perflab.engines.protocol import Session, Settings
-from perflab.graph.files import read_model
+from perflab.graph.files import read_model, read_outline
 
 _FLOATS = (TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.FLOAT16, TensorProto.BFLOAT16)
 # A smaller constant may be an exponent, or a factor on a size. A quantiser's scale is the exception.
@@ -38,8 +39,20 @@ class _Copy(OrtSession):
 
 
 def load_perturbed(path: Path, plain: Settings, perturb: Callable[[Any], Any]) -> Session:
-    """Of weights that are kept apart, only the smallest are read."""
-    model = read_model(path)
+    """Of weights that are kept apart, only the smallest are read. The file's own large ones go past protobuf."""
+    model, places = read_outline(path)
+    large = {}
+    with path.open("rb") as file:
+        for number, place in places.items():
+            tensor = model.graph.initializer[number]
+            file.seek(place.offset)
+            if tensor.data_type == TensorProto.FLOAT and place.size == 4 * math.prod(tensor.dims):
+                large[tensor.name] = perturb(np.fromfile(file, "<f4", place.size // 4).reshape(tensor.dims))
+                tensor.ClearField("raw_data")
+                tensor.data_location = tensor.EXTERNAL
+                tensor.external_data.add(key="location", value=path.name)
+            else:
+                tensor.raw_data = file.read(place.size)
     bodies = list(bodies_of(model))
     quantisers = (node for body in bodies for node in body.node if "Linear" in node.op_type)
     scales = {name for node in quantisers for name in node.input}
@@ -48,6 +61,7 @@ def load_perturbed(path: Path, plain: Settings, perturb: Callable[[Any], Any]) -
         for body in bodies
         for name, tensor in constants_of(body).items()
         if tensor.data_type in _FLOATS and (math.prod(tensor.dims) >= _LEAST_WEIGHT or name in scales)
+        if not (name in large and tensor.data_location == tensor.EXTERNAL)
     ]
     read = 0
     for tensor in sorted(weights, key=lambda tensor: math.prod(tensor.dims)):
@@ -55,12 +69,17 @@ def load_perturbed(path: Path, plain: Settings, perturb: Callable[[Any], Any]) -
             tensor.CopyFrom(
                 numpy_helper.from_array(perturb(numpy_helper.to_array(tensor, str(path.parent))), tensor.name)
             )
-    return _Copy(model, path, plain)
+    options, values = session_options(plain), list(map(ort.OrtValue.ortvalue_from_numpy, large.values()))
+    if large:
+        options.add_external_initializers(list(large), values)
+    session = _Copy(model, path, plain, options)
+    # onnxruntime may go on reading them.
+    vars(session)["weights"] = large, values
+    return session
 
 
 def load_strict(path: Path, plain: Settings) -> Session | None:
-    model = read_model(path)
-    return _Strict(model, path, plain) if "float16" in precisions_in(model) else None
+    return _Strict(read_model(path), path, plain) if "float16" in precisions_in(read_outline(path)[0]) else None
 
 
 class _Strict(_Copy):

@@ -12,7 +12,7 @@ from perflab.engines.onnxruntime.saved_graph import read_graph
 from perflab.engines.operators import Profile
 from perflab.graph.census import graphs, modules, name_nodes, nodes_of
 from perflab.graph.costs import flops
-from perflab.graph.files import external_files, read_model
+from perflab.graph.files import external_files, read_model, read_outline
 from perflab.timeline.chrome_json import read_and_remove
 from perflab.timeline.operator_calls import Call, show_shapes
 from perflab.timeline.operator_runs import Timed, split_into_runs
@@ -31,15 +31,16 @@ class _Arguments(msgspec.Struct, frozen=True):
 
 def with_named_nodes(model: Path, folder: Path) -> Path:
     """The profile calls a nameless node by an index that means nothing outside the session."""
-    source = read_model(model)
-    if not external_files(source) and name_nodes(source.graph):
+    outline = read_outline(model)[0]
+    if not external_files(outline) and name_nodes(outline.graph):
+        name_nodes((source := read_model(model)).graph)
         (model := folder / "named.onnx").write_bytes(source.SerializeToString())
     return model
 
 
 def read_profile(file: Path, source: Path | None, executed: Path | None) -> Profile:
     """`source` and `executed` are the model before and after onnxruntime's passes, where those can be had."""
-    before = read_model(source, need_weights=False).graph if source else onnx.GraphProto()
+    before = read_outline(source, need_weights=False)[0].graph if source else onnx.GraphProto()
     describe = functools.cache(_Nodes(before, read_graph(executed) if executed else before).describe)
     del before
     events, decode = read_and_remove(file), msgspec.json.Decoder(_Arguments).decode

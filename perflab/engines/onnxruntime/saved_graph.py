@@ -14,4 +14,4 @@ def read_graph(file: Path) -> onnx.GraphProto:
 
 def census(file: Path) -> ExecutedGraph:
     graph = read_graph(file)
-    return ExecutedGraph(count_operators(graph), fingerprint(graph), ())
+    return ExecutedGraph(count_operators(graph), fingerprint(graph), (), complete=True)

@@ -10,7 +10,7 @@ import itertools
 import sys
 import sysconfig
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from importlib import metadata
 from pathlib import Path
 from types import CodeType, FunctionType, MappingProxyType, ModuleType
@@ -28,18 +28,21 @@ _BOOKKEEPING = {"__dict__", "__weakref__", "__slotnames__", "__firstlineno__", "
 
 def pass_digest(spec: PassSpec) -> str:
     """It follows what a worker gets: code from a cell or a script by value, and the rest by importing it."""
-    digest = _Digest()
-    digest.modules.update(filter(None, (*_LIBRARIES, spec.needs)))
-    if isinstance(spec.code, str):
-        digest.modules.add(spec.code.partition(":")[0])
+    modules = [*_LIBRARIES, spec.needs, spec.code.partition(":")[0] if isinstance(spec.code, str) else None]
     points = metadata.entry_points(group="perflab.passes")
     versions = [point.dist.version for point in points if point.dist and point.load().name == spec.name]
+    return code_digest((spec.code, spec.stage, spec.config.parameters, versions), filter(None, modules))
+
+
+def code_digest(value: object, modules: Iterable[str] = ()) -> str:
+    """Of a value that holds code, and of the modules that it comes from or that are named."""
+    digest = _Digest()
     try:
-        own = digest.of((spec.code, spec.stage, spec.config.parameters))
+        own = digest.of(value)
     except RecursionError:
         # What can't be followed can't be shown to be unchanged.
         return uuid.uuid4().hex
-    return _hash(own, versions, sorted(_module_stamps(digest.modules).items()))
+    return _hash(own, sorted(_module_stamps({*digest.modules, *modules}).items()))
 
 
 def value_digest(value: object) -> str:
@@ -76,6 +79,9 @@ class _Digest:
             return sorted(map(self.of, value))
         if type(value) in (dict, MappingProxyType):
             return list(value.items())
+        if type(value).__module__ == "numpy" and type(value).__name__ == "ndarray" and not value.dtype.hasobject:
+            # Its pickle would be a copy, held to the end.
+            return [str(value.dtype), value.shape, hashlib.sha256(value.ravel().view("u1")).hexdigest()]
         if isinstance(value, CodeType):
             return [getattr(value, f"co_{part}") for part in _CODE_PARTS]
         if isinstance(value, ModuleType):

@@ -11,23 +11,26 @@ from perflab.engines.registry import own_engine
 from perflab.engines.server import WorkerServer
 from perflab.runner.checking.gaps import branch_gaps
 from perflab.runner.checking.reference import Reference
-from perflab.workers.pool import WorkerPool
+from perflab.runner.context import Context
 
 # An overflow may be harmless, as a mask's is. It is named only if it does more than the rounding.
 _FAR_WORSE = 10
 
 
 def with_true_float16(
-    usual: Comparison, file: Path, reference: Reference, pool: WorkerPool, libraries: Mapping[str, str]
+    usual: Comparison, file: Path, reference: Reference, context: Context, libraries: Mapping[str, str]
 ) -> Comparison:
     """The `usual` comparison of a variant, or a worse one if it computes in float16 and the reference doesn't."""
     if reference.precision == "float16" or (engine := own_engine(file)) is None or "onnx" not in engine.formats[:1]:
         return usual
+    if (no_halves := context.cache.memo(file).of("plain")).get():
+        return usual
     strict = []
-    with pool.spawn() as worker:
+    with context.pool.fresh(engine) as worker:
         try:
             worker.ask(WorkerServer.start, engine.with_libraries(libraries))
             if not worker.ask(WorkerServer.load_strict, file):
+                no_halves.put(True)
                 return usual
             taken = {spec.name for spec in worker.ask(WorkerServer.inputs, file)}
         except PerflabError as error:
@@ -47,19 +50,22 @@ def with_true_float16(
 
 
 def with_own_branches(
-    found: Comparison, file: Path, reference: Reference, pool: WorkerPool, libraries: Mapping[str, str], folder: Path
+    found: Comparison, file: Path, reference: Reference, context: Context, libraries: Mapping[str, str]
 ) -> Comparison:
     if found.differs or found.gaps or (engine := own_engine(file)) is None or "onnx" not in engine.formats[:1]:
         return found
 
     def untaken() -> list[str]:
-        with pool.spawn() as worker:
+        if (straight := context.cache.memo(file).of("straight")).get():
+            return []
+        with context.pool.fresh(engine) as worker:
             worker.ask(WorkerServer.start, engine.with_libraries(libraries))
             if not worker.ask(WorkerServer.traits, file).branches:
+                straight.put(True)
                 return []
             taken = {spec.name for spec in worker.ask(WorkerServer.inputs, file)}
             cases = [reference.cases[number] for number in reference.judged]
             feeds = [{name: value for name, value in case.values.items() if name in taken} for case in cases]
-            return worker.ask(WorkerServer.untaken_branches, file, feeds, folder)
+            return worker.ask(WorkerServer.untaken_branches, file, feeds, context.folder)
 
     return replace(found, gaps=tuple(branch_gaps(untaken)))

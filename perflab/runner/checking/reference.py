@@ -91,13 +91,15 @@ class Reference:
                 f"The model's outputs are random: two runs on one input differ. To {job} it, {NO_CHECK}."
             )
 
-    def compare(self, number: int, outputs: Outputs | PerflabError | None, fixed_shapes: bool = False) -> Comparison:
+    def compare(
+        self, number: int, outputs: Outputs | PerflabError | None, fixed_shapes: bool = False, coarser: bool = False
+    ) -> Comparison:
         """On one case. `fixed_shapes` excuses a variant that was made for the feed's shapes from taking others."""
         case = self.cases[number]
         if outputs is None:
             return Comparison()
         if not isinstance(outputs, PerflabError):
-            found = self.comparators[number].compare(outputs).on(case.label)
+            found = self.comparators[number].compare(outputs, coarser).on(case.label)
             return found.needing_all() if self.terms.needs_all else found
         if case.is_for_other_graphs and not self.terms.needs_all:
             return Comparison(notes=(f"it can't be run {case.label}, as the original can",))
@@ -106,9 +108,11 @@ class Reference:
         failure = Comparison(math.inf, self.limit.tolerance, f"it fails: {str(outputs).rstrip('.')}")
         return Comparison() if case.optional and not case.resized else failure.on(case.label)
 
-    def judge(self, outputs: Sequence[Outputs | PerflabError | None], fixed_shapes: bool = False) -> Comparison:
+    def judge(
+        self, outputs: Sequence[Outputs | PerflabError | None], fixed_shapes: bool = False, coarser: bool = False
+    ) -> Comparison:
         """`outputs` are a variant's on each of the cases, or what it raised, or None for one that it was spared."""
-        each = [self.compare(number, outputs[number], fixed_shapes) for number in self.judged]
+        each = [self.compare(number, outputs[number], fixed_shapes, coarser) for number in self.judged]
         return over_cases([*each, Comparison(gaps=tuple(self.gaps))])
 
     def by_metric(self, found: Comparison, outputs: Sequence[Outputs | PerflabError | None]) -> Comparison:
