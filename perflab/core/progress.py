@@ -94,7 +94,8 @@ class Progress:
     def _draw_table(self) -> None:
         assert self._standings is not None
         self._drawn = True
-        self._display(catalogue().interim(f"perflab {self._title}", self._doing, self._standings()))
+        status = f"{self._clock() - self._started:.0f} s so far · {min(self._done, 1):.0%} of the budget used"
+        self._display(catalogue().interim(f"perflab {self._title}", status, self._standings()))
 
     def _display(self, formats: dict[str, str]) -> None:
         from IPython.display import display

@@ -146,9 +146,9 @@ class ModelCache:
 
     def _digest(self, model: Path) -> str:
         if model not in self._digests:
-            self._keeper.watched[str(model)] = stamp(model)
+            self._keeper.watched.stamps[str(model)] = stamp(model)
             files = self._files_of(model)
-            self._keeper.watched |= {str(file): stamp(file) for file in files[1:]}
+            self._keeper.watched.stamps |= {str(file): stamp(file) for file in files[1:]}
             self._digests[model] = joint_digest(files)
         return self._digests[model]
 

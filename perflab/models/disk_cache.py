@@ -24,6 +24,10 @@ _ENTRY = re.compile(r"([a-z]+)-[0-9a-f]{40}")
 _RECORD, _FILES = "record", "files"
 # The cache is never what fills a disk.
 _LEFT_FREE_BYTES = 2 * 10**9
+# Most entries are tiny, and each must be looked at to hold the cap.
+_MOST_ENTRIES = 1000
+# The cap that each folder was last held to.
+_caps: dict[Path, float] = {}
 
 
 @dataclass(frozen=True)
@@ -90,14 +94,17 @@ class DiskCache:
         """What was used longest ago goes first."""
         entries = sorted(self.entries(), key=lambda entry: entry.used_at)
         total = sum(entry.file_bytes for entry in entries)
-        for entry in entries:
-            if (total > most_bytes or not most_bytes) and self._remove(entry.path):
+        for place, entry in enumerate(entries):
+            if (total > most_bytes or not most_bytes or len(entries) - place > _MOST_ENTRIES) and self._remove(
+                entry.path
+            ):
                 total -= entry.file_bytes
 
     @defers_interrupts
     def close(self) -> None:
         self._holds.close()
-        if self._grew:
+        if self.cap and (self._grew or _caps.get(self.folder) != self.cap):
+            _caps[self.folder] = self.cap
             self.shrink(self.cap)
 
     def is_private(self) -> bool:

@@ -8,19 +8,19 @@ import platform
 import re
 import sys
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import perflab.core
 from perflab.core.environment import describe_machine
-from perflab.core.stamps import Stamp, installed_packages, joint_stamp, stamp
+from perflab.core.stamps import installed_packages, joint_stamp
 from perflab.graph.passes.digest import value_digest
 from perflab.models.disk_cache import DiskCache
+from perflab.models.watching import Reads
 
 T = TypeVar("T")
-Stamps = Mapping[str, Stamp | None]
 
 _MOST_IN_MEMORY, _LARGEST_VALUE = 128_000_000, 64_000_000
 # These differ from one kernel or terminal to the next. Any other variable may steer an engine or a pass.
@@ -43,7 +43,7 @@ class Keeper:
     """One command's way to the cache. `watched` has the files that keys were made of, as they were then."""
 
     disk: DiskCache = field(default_factory=DiskCache)
-    watched: dict[str, Stamp | None] = field(default_factory=dict)
+    watched: Reads = field(default_factory=Reads)
 
     @functools.cached_property
     def circumstances(self) -> str:
@@ -96,15 +96,17 @@ class Memo:
             # A value may name a class that has since gone.
             with contextlib.suppress(ImportError, AttributeError):
                 value, reads = pickle.loads(found[0])
-                return Kept(value, found[1]) if _unchanged(reads) else None
+                return Kept(value, found[1]) if reads.are_unchanged() else None
         return None
 
-    def put(self, value: object, files: Path | None = None, reads: Stamps | None = None) -> None:
+    def put(self, value: object, files: Path | None = None, reads: Reads | None = None) -> None:
         """`reads` are more files that it was made from. It is not served once one of them has changed."""
-        if self.keeper is None or not self.keeper.disk.cap or not _unchanged(self.keeper.watched):
+        if self.keeper is None or not self.keeper.disk.cap or not self.keeper.watched.are_unchanged():
+            return
+        if not (reads := reads or Reads()).complete:
             return
         try:
-            data = pickle.dumps((value, reads or {}))
+            data = pickle.dumps((value, reads))
         except (pickle.PicklingError, AttributeError, TypeError):
             return
         if len(data) > _LARGEST_VALUE:
@@ -129,7 +131,3 @@ def memory_sizes() -> list[int]:
 def forget_private() -> None:
     with _lock:
         _in_memory.clear()
-
-
-def _unchanged(stamps: Stamps) -> bool:
-    return all(stamp(path) == earlier for path, earlier in stamps.items())

@@ -117,7 +117,7 @@ class Rewrites:
             return cast(PipelineReport, kept.value)
         self._collect()
         report = (rewriter := self._rewriter(variant, source)).rewrite(specs, None, variant.settings.shapes)
-        _keep(memo, report, None, rewriter.reads)
+        memo.put(report, None, rewriter.reads)
         return report
 
     def begin(self, variant: Variant, source: Path) -> None:
@@ -146,7 +146,7 @@ class Rewrites:
             except PerflabError as error:
                 self._done[pending.key] = error
             else:
-                _keep(pending.memo, report, pending.target.parent, pending.rewriter.reads)
+                pending.memo.put(report, pending.target.parent, pending.rewriter.reads)
 
     def _memo_of(self, kind: str, variant: Variant, source: Path, specs: Sequence[PassSpec]) -> Memo:
         """Only an analysis is told the shapes. A model that was calibrated holds something of the user's inputs."""
@@ -154,11 +154,6 @@ class Rewrites:
         passes = [(spec.name, spec.config, _is_foreign(spec) and pass_digest(spec)) for spec in specs]
         way = rewriting_of(variant.engine, source, ())
         return self._memo(source).of(kind, way, passes, shapes, private=any(spec.config.calibration for spec in specs))
-
-
-def _keep(memo: Memo, report: PipelineReport, files: Path | None, reads: Reads) -> None:
-    if reads.complete:
-        memo.put(report, files, reads.stamps)
 
 
 def _key(variant: Variant, source: Path) -> Hashable:

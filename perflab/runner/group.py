@@ -13,6 +13,7 @@ from perflab.accuracy.comparator import Outputs
 from perflab.accuracy.comparison import Comparison
 from perflab.core.errors import PerflabError
 from perflab.core.machine import MEMORY_HEADROOM, allowed_cores, free_memory
+from perflab.core.stamps import stamp
 from perflab.engines.protocol import Engine
 from perflab.engines.server import Loaded, WorkerServer
 from perflab.models.variants import Variant
@@ -61,6 +62,11 @@ class PreparedVariant:
             None if case.is_for_other_graphs and spared else outputs_or_refusal(ask, case, own) for case in cases[1:]
         )
         return [ask(own), *rest]
+
+    @property
+    def file_bytes(self) -> int:
+        """0 for a file that was deleted meanwhile. Its next load then fails, with the cause."""
+        return found[1] if (found := stamp(self.file)) else 0
 
     @property
     def is_wrong(self) -> bool:
@@ -187,9 +193,9 @@ class WorkerGroup:
     def _expected_bytes(self, name: str) -> int:
         """The variant's own peak or, before it has been loaded once, its rivals' scaled by file size."""
         prepared = self.members[name]
-        size = prepared.file.stat().st_size
+        size = prepared.file_bytes
         guesses = [
-            max(other.peak_bytes) + 2 * max(0, size - other.file.stat().st_size)
+            max(other.peak_bytes) + 2 * max(0, size - other.file_bytes)
             for other in self.members.values()
             if other.peak_bytes
         ]

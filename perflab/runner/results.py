@@ -100,11 +100,13 @@ def _check_findings(members: list[PreparedVariant], reference: Reference | None)
     if reference is None:
         yield UNCHECKED
         return
+    coarser = {each.variant.name for each in members if each.is_coarser}
     judged = [(each.variant, each.comparison) for each in members if each.comparison]
     for variant, found in judged:
         if found.differs:
             is_other = variant.model is not members[0].variant.model
-            remedies = ["If that is acceptable, raise --tolerance."] * math.isfinite(found.error)
+            remedies = ["It computes in a lower precision, so expect some loss."] * (variant.name in coarser)
+            remedies += ["If that is acceptable, raise --tolerance."] * math.isfinite(found.error)
             remedies += [f"If it is meant to be a different model, {NO_CHECK}."] * is_other
             yield from faults("wrong", " ".join([f"{variant.name!r} is wrong: {found.mismatch}.", *remedies]))
     yield from reference_findings(reference)

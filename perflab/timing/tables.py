@@ -1,7 +1,6 @@
 """A race's measurements as frames: the raw samples, and a row for each variant."""
 
 import math
-from collections import Counter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,14 +26,15 @@ class Standing(NamedTuple):
 
 
 def standings(measurements: Measurements) -> list[Standing]:
-    steady, counts, rows = measurements.steady(), Counter[str](), []
+    steady, rows = measurements.steady(), []
+    times: dict[str, list[float]] = {name: [] for name in measurements.variants}
     for turn in measurements.turns:
-        counts[turn.variant] += len(turn.times)
+        times[turn.variant] += turn.times if turn.round not in steady.cold_rounds else ()
     for name in measurements.variants:
         row = _verdict(name, steady, 0)
         state = "failed" if name in measurements.failures else "done" if name in measurements.retired else "measuring"
         ratio = Estimate(row["ratio"], row["ratio_low"], row["ratio_high"])
-        rows.append(Standing(name, steady.centre(name, FINAL_ALPHA).value, ratio, counts[name], state))
+        rows.append(Standing(name, float(np.median(times[name] or math.nan)), ratio, len(times[name]), state))
     return rows
 
 

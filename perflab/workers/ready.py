@@ -14,6 +14,8 @@ import time
 from collections.abc import Callable
 from typing import IO, Any, NamedTuple
 
+import psutil
+
 from perflab.core.interrupts import defers_interrupts
 from perflab.core.machine import allowed_cores, count_as_ours
 from perflab.core.neighbours import libraries
@@ -180,6 +182,15 @@ def end_servers() -> None:
         for server in _every_server():
             if not server.workers():
                 server.close()
+
+
+def server_sizes() -> list[int]:
+    """The resident bytes of each that is running."""
+    sizes = []
+    for server in _every_server():
+        with contextlib.suppress(psutil.Error):
+            sizes += [psutil.Process(server._process.pid).memory_info().rss] if server._process.poll() is None else []
+    return sizes
 
 
 def _every_server() -> list[ForkServer]:

@@ -117,6 +117,30 @@ def test_so_is_one_whose_file_or_variable_has_changed(asked, monkeypatch):
     assert outputs(race("rescale"))[1] == "match"
 
 
+@pytest.mark.parametrize("exists", ["os.path.exists('double')", "Path('double').is_file()", "os.access('double', 0)"])
+def test_so_is_one_that_looked_for_a_file_which_is_there_now(exists, asked):
+    weighted(SCALE, w=normal(512))
+    scaling(lambda: 1 + eval(exists, {"os": os, "Path": Path}))
+    assert ([outputs(race("rescale"))[1] for _ in range(2)], asked.count("_rewrite")) == (["match"] * 2, 1)
+    Path("double").touch()
+    assert outputs(race("rescale"))[1] == "differ"
+
+
+def test_deleted_during_a_race_it_costs_only_the_row_that_needs_it(folder):
+    weighted(SCALE, w=normal(512))
+    race()
+    frame = race(sync=lambda: shutil.rmtree(folder, ignore_errors=True)).frame
+    assert (list(frame["verdict"]), "can't load" in frame["error"][1]) == (["baseline", "failed"], True)
+
+
+def test_a_lowered_cap_holds_after_a_command_that_adds_nothing(folder, monkeypatch):
+    weighted(SCALE, w=normal(512))
+    race()
+    monkeypatch.setenv("PERFLAB_CACHE_SIZE", "3kB")
+    race()
+    assert 0 < sum(entry.file_bytes for entry in DiskCache().entries()) <= 3000
+
+
 ENGINE = """
 from dataclasses import replace
 from perflab.engines.onnxruntime import OnnxRuntime
@@ -174,7 +198,7 @@ def test_the_users_inputs_and_their_outputs_stay_in_memory(folder, asked):
     stored = b"".join(file.read_bytes() for file in folder.rglob("*") if file.is_file())
     assert b"Mul" in stored
     assert not [factor for factor in (1, 2, -1, -2) if (factor * secret).tobytes()[:32] in stored]
-    assert perflab.cache().frame.set_index("place").loc["memory", "entries"] > 0
+    assert perflab.cache().frame.set_index("kept").loc["outputs on your own inputs", "entries"] > 0
     assert perflab.cache(clear=True).frame["entries"].sum() == 0
 
 
@@ -205,7 +229,7 @@ def test_the_cap_drops_what_was_used_longest_ago_but_not_what_is_in_use(tmp_path
     (folder / "notes.txt").touch()
     assert "still holds 1 model" in perflab.cache(clear=True).findings[0]
     reader.close()
-    assert "Cleared 10" in repr(perflab.cache(clear=True))
+    assert "Freed 10" in repr(perflab.cache(clear=True))
     assert os.listdir(folder) == ["notes.txt"]
 
 

@@ -8,6 +8,7 @@ from perflab.core.result import Result
 
 
 class CacheMeta(Meta):
+    folder: str
     cap_bytes: float
     freed_bytes: int | None
 

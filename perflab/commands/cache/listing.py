@@ -5,10 +5,11 @@ import pandas as pd
 from perflab.core import units
 from perflab.core.findings import caveats
 from perflab.core.frames import TEXT
+from perflab.core.paths import without_home
 from perflab.core.result import Result
 from perflab.models.disk_cache import DiskCache
 from perflab.models.memo import forget_private, memory_sizes
-from perflab.workers.ready import end_servers
+from perflab.workers.ready import end_servers, server_sizes
 
 _KINDS = {
     "conversion": "converted models",
@@ -31,10 +32,14 @@ def list_cache(clear: bool) -> Result:
         forget_private()
         end_servers()
         before, frame = frame["size_bytes"].sum(), _table(disk)
-        freed, left = max(0, int(before - frame["size_bytes"].sum())), int(frame["entries"].sum())
+        freed, left = (
+            max(0, int(before - frame["size_bytes"].sum())),
+            int(frame.loc[frame["place"] == "disk", "entries"].sum()),
+        )
         stays = f"A command that is running elsewhere still holds {units.counted(left, 'model')}."
         findings += caveats("in use", stays) * bool(left)
-    return Result("cache", "cache", {"cache": frame}, {"cap_bytes": disk.cap, "freed_bytes": freed}, list(findings))
+    meta = {"cap_bytes": disk.cap, "freed_bytes": freed, "folder": without_home(str(disk.folder))}
+    return Result("cache", "cleared" if clear else "contents", {"cache": frame}, meta, list(findings))
 
 
 def _table(disk: DiskCache) -> pd.DataFrame:
@@ -42,5 +47,6 @@ def _table(disk: DiskCache) -> pd.DataFrame:
     for entry in disk.entries():
         sizes.setdefault((_KINDS.get(entry.kind, "facts about models"), "disk"), []).append(entry.file_bytes)
     sizes["outputs on your own inputs", "memory"] = memory_sizes()
+    sizes["ready workers", "memory"] = server_sizes()
     rows = [(*key, len(each), sum(each)) for key, each in sizes.items()]
     return pd.DataFrame(rows, columns=list(_COLUMNS)).astype(_COLUMNS)

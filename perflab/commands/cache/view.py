@@ -9,6 +9,12 @@ from perflab.render.view import Layout
 def cache_view(result: Result) -> Layout:
     frame, cap, freed = result.frame, result.meta["cap_bytes"], result.meta["freed_bytes"]
     used = units.size(frame.loc[frame["place"] == "disk", "size_bytes"].sum())
-    lead = f"The cache takes {used} of the {units.size(cap)} that it may." if cap else "The cache is switched off."
+    lead = f"The cache holds {used} on disk" + (
+        f", and its cap is {units.size(cap)}." if cap else ", and is switched off."
+    )
     table = frame_table(frame, {"kept": "kept", "place": "place", "entries": "entries", "size_bytes": "size"}, 20)
-    return Layout([], lead if freed is None else f"Cleared {units.size(freed)}. {lead}", [table])
+    return Layout(
+        [result.meta["folder"]],
+        lead if freed is None else f"Freed {units.size(freed)} of disk and memory. {lead}",
+        [table],
+    )
