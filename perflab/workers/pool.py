@@ -34,11 +34,12 @@ class WorkerPool:
     def spare(
         self, job: str = "reading files", python: Interpreter | None = None, preload: Preload | None = None
     ) -> Worker:
-        """It is replaced if an earlier call killed it."""
+        """It is replaced if an earlier call killed it, and woken if it is asked for during a race."""
         if (worker := self._spares.get(job)) and not worker.alive:
             worker.close()
         if worker is None or worker.closed:
             worker = self._spares[job] = self.spawn(python, preload)
+        worker.resume()
         return worker
 
     @contextlib.contextmanager
@@ -63,9 +64,7 @@ class WorkerPool:
             worker.close()
 
     def _answer(self, function: str, arguments: tuple[object, ...]) -> object:
-        # It may be asked during a race, while the spare workers are suspended.
-        (worker := self.spare()).resume()
-        return worker.call(at_home, function, *arguments)
+        return self.spare().call(at_home, function, *arguments)
 
 
 class _OutOfTimeError(Exception):

@@ -120,13 +120,14 @@ def test_a_guilty_pass_is_named_and_nothing_is_written(function, message):
 @pytest.mark.system
 def test_a_pass_that_goes_on_writing_after_an_interrupt_leaves_nothing(tmp_path_factory, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(scratch := tmp_path_factory.mktemp("scratch")))
+    user = os.getpid()
 
     @perflab.graph_pass
     def litter(model):
         for number in range(10**6):
             Path(tempfile.gettempdir(), str(number)).mkdir(parents=True)
             if number == 1000:
-                os.kill(os.getppid(), signal.SIGINT)
+                os.kill(user, signal.SIGINT)
 
     with pytest.raises(KeyboardInterrupt):
         perflab.optimize(model(RELU), on=["litter"], output="out.onnx")

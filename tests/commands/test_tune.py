@@ -34,9 +34,10 @@ ORT = {"engine": "onnxruntime", "threads": 1}
 def stages(monkeypatch):
     """The search ends when it has tried the stages that a test names, not when a clock says so."""
 
-    def only(*names):
+    def only(*names, last=()):
         monkeypatch.setattr(moves.Moves, "opening", property(lambda self: [getattr(self, each) for each in names]))
         monkeypatch.setattr(moves.Moves, "later", [])
+        monkeypatch.setattr(moves.Moves, "last", last)
         monkeypatch.setattr(search, "_MOST_FINAL_RUNS", 1)
         monkeypatch.setattr("perflab.timing.process_races._MOST_RUNS", 4)
 
@@ -190,3 +191,14 @@ def test_the_front_has_only_what_no_faster_set_up_beats():
 def test_refusals(options, message):
     with pytest.raises(PerflabError, match=message):
         perflab.tune(saved(RELU), **options)
+
+
+@pytest.mark.system
+def test_long_shots_and_their_pairs_come_last_and_only_once(stages, monkeypatch):
+    stages("_shapes", last=moves.Moves.last)
+    tried, enter = [], search.Search._enter
+    monkeypatch.setattr(search.Search, "_enter", lambda self, own: (tried.append(own.settings), enter(self, own))[1])
+    perflab.tune(saved(SIZED), shapes=WIDE, budget=3600, **ORT)
+    counts = [len(settings.options) for settings in tried]
+    assert counts[:13] == [0, 1] + [2] * 11
+    assert (3 in counts[13:], len(counts) <= 23) == (True, True)

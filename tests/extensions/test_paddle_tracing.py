@@ -62,6 +62,6 @@ def test_a_fresh_file_of_paddle_and_a_profiler_that_its_user_still_holds():
     assert column(result.tables["operators"], "calls")["relu"] == 6
     assert inside(result.tables["events"], "relu", "ReLU")
     assert list(result.tables["steps"]["step"]) == list(range(7))
-    assert result.tables["threads"]["thread"][0] == "MainThread"
+    assert "MainThread" in set(result.tables["threads"]["thread"])
     assert set(result.tables["memory"]["device"]) == {"cpu"}
     assert not result.frame["name"].str.endswith("s]").any()

@@ -57,3 +57,10 @@ def test_a_suspended_worker_dies_with_a_parent_that_is_killed():
             return
     worker.kill()
     pytest.fail("The worker outlived its parent.")
+
+
+def test_a_spare_worker_that_is_needed_during_a_race_is_woken():
+    with open_context("test", 20) as context:
+        pid = context.pool.reader().call(lambda: os.getpid())
+        with context.pool.suspended():
+            assert context.pool.reader().call(lambda: os.getpid()) == pid

@@ -110,5 +110,5 @@ def _findings(search: Search, tried: pd.DataFrame, winner: PreparedVariant, usab
     if not moves.lossy and fixture.reference:
         yield "Nothing lossy was tried. A --tolerance of 0.001 or more allows quantisation."
     if not search.exhausted:
-        yield "The budget ended the search before it had tried every change."
+        yield "The budget ended the search before it had tried every likely change."
     yield from search.notes

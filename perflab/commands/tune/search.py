@@ -26,6 +26,7 @@ _MOST_NEW, _PAIRED = 12, 5
 _MEASURE_S, _FINAL_MEASURE_S = 0.1, 0.25
 # A change must earn its place, or the luck of one process would pick settings that do nothing.
 _PRICE_OF_A_CHANGE, _PRICE_OF_LOSS, _LUCK = 0.015, 0.03, 0.05
+_PRICE_OF_A_LONG_SHOT = 0.03
 _ENGINE_LAG, _FINALISTS_LAG = math.log(1.3), math.log(1.15)
 _FINALISTS, _MOST_FINAL_RUNS = 4, 5
 _SHARE_FOR_FINALS = 0.16
@@ -53,7 +54,7 @@ class Search:
         self.group = self.fixture.group(self.members, measurements, timed_loads=0)
         self.screening = Screening(measurements, self.group, lambda name: self.holds(self.members[name]))
         self._seen: set[str] = set()
-        self._paired: set[str] = set()
+        self._long_shots: set[str] = set()
         self._end, self._reserved, self._seconds_each = math.inf, 0.0, _MEASURE_S
 
     def holds(self, prepared: PreparedVariant) -> bool:
@@ -70,13 +71,19 @@ class Search:
             for stage in self.moves.opening:
                 self._stage(stage, math.inf)
             self._reserved = _SHARE_FOR_FINALS * (seconds - owed)
-            while not self.exhausted and not self.hurried:
+            before = 0
+            while len(self._seen) > before and not self.hurried:
                 before = len(self._seen)
                 for stage in [*self.moves.later, *self.moves.opening[-1:]]:
                     self._stage(stage, _ENGINE_LAG)
-                for stage in [*self.moves.last, self._pairs] if len(self._seen) == before else ():
-                    self._stage(stage, _ENGINE_LAG)
-                self.exhausted = len(self._seen) == before and not self.hurried
+            self.exhausted = not self.hurried
+            # Once only: among so many, luck alone would find a new leader to go on from, time after time.
+            usual = set(self.members)
+            for stage in self.moves.last:
+                self._stage(stage, _ENGINE_LAG)
+                self._long_shots = self.members.keys() - usual
+            self._stage(self._pairs, _ENGINE_LAG)
+            self._long_shots = self.members.keys() - usual
             self._finals()
 
     def ranking(self) -> list[PreparedVariant]:
@@ -85,18 +92,18 @@ class Search:
         return sorted(timed, key=self._merit)
 
     def _pairs(self, leader: PreparedVariant) -> Iterator[Variant]:
-        """Two changes that are each too slight to earn their place may do so together. Each engine has one go."""
-        if (engine := leader.variant.engine.name) not in self._paired:
-            self._paired.add(engine)
-            own = [each.variant for each in self.ranking() if each.variant.engine.name == engine and each is not leader]
-            best = sorted(own, key=lambda variant: self.screening.score(variant.name))[:_PAIRED]
-            pairs = sorted(itertools.combinations(best, 2), key=lambda pair: best.index(pair[1]))
-            yield from itertools.starmap(self.moves.joined, pairs)
+        """Two changes that are each too slight to earn their place may do so together."""
+        engine = leader.variant.engine.name
+        own = [each.variant for each in self.ranking() if each.variant.engine.name == engine and each is not leader]
+        best = sorted(own, key=lambda variant: self.screening.score(variant.name))[:_PAIRED]
+        pairs = sorted(itertools.combinations(best, 2), key=lambda pair: best.index(pair[1]))
+        return itertools.starmap(self.moves.joined, pairs)
 
     def _merit(self, prepared: PreparedVariant) -> float:
         variant = prepared.variant
         changes = len(changes_of(variant)) + (variant.engine.name != self.moves.default.engine.name)
         price = _PRICE_OF_A_CHANGE * changes + _PRICE_OF_LOSS * self.moves.is_lossy(variant)
+        price += _PRICE_OF_A_LONG_SHOT * (variant.name in self._long_shots)
         luck = _LUCK / math.sqrt(self.screening.runs_of(variant.name) or 1)
         return self.screening.score(variant.name) + price + luck
 
