@@ -175,7 +175,9 @@ def _take_turns(loaded: list[tuple[Subject, bool, Worker]], runs: int, progress:
             if not subject.failure:
                 with _failing(subject):
                     worker.resume()
-                    subject.times[profiled].append(worker.ask(Turns.take, runs // turns + (turn < runs % turns)))
+                    # The unprofiled runs give only one median, for which half as many will do.
+                    count = math.ceil((runs // turns + (turn < runs % turns)) / (1 if profiled else 2))
+                    subject.times[profiled].append(worker.ask(Turns.take, count))
                 worker.suspend()
     for subject, profiled, worker in loaded:
         if profiled and not subject.failure:
