@@ -8,6 +8,7 @@ env = .venv-$(1)/$(BIN)
 .PRECIOUS: .venv-%/ready
 
 demo: export PERFLAB_HOME = build/demo/store
+demo: export PERFLAB_CACHE = build/demo/cache
 demo: .venv-demo/ready
 	$(call env,demo)/perflab example build/demo/transformer.onnx
 	$(call env,demo)/perflab run build/demo/transformer.onnx --budget 3 \

@@ -8,6 +8,7 @@ import pkgutil
 import random
 import signal
 import socket
+import time
 from typing import Any, NoReturn
 
 from perflab.core.stamps import loaded_code
@@ -29,7 +30,7 @@ def serve(parent: int) -> None:
     gc.freeze()
     # OpenBLAS ends its threads at a fork. Any other thread may hold a lock, or belong to a device's driver.
     os.waitpid(os.fork() or os._exit(0), 0)
-    if len(os.listdir("/proc/self/task")) > 1:
+    if not _is_alone():
         os._exit(1)
     os.chdir("/")
     serving.on_parents_death(0)
@@ -48,6 +49,15 @@ def serve(parent: int) -> None:
         request, value = pickle.loads(message)
         line.sendall(pickle.dumps(_answer(request, value, streams, workers)))
     os._exit(0)
+
+
+def _is_alone() -> bool:
+    """A thread that has ended stays listed for a moment."""
+    for _ in range(50):
+        if len(os.listdir("/proc/self/task")) == 1:
+            return True
+        time.sleep(0.01)
+    return False
 
 
 def _answer(request: str, value: Any, streams: list[int], workers: set[int]) -> object:

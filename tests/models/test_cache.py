@@ -136,9 +136,10 @@ def test_deleted_during_a_race_it_costs_only_the_row_that_needs_it(folder):
 def test_a_lowered_cap_holds_after_a_command_that_adds_nothing(folder, monkeypatch):
     weighted(SCALE, w=normal(512))
     race()
+    before = sum(entry.file_bytes for entry in DiskCache().entries())
     monkeypatch.setenv("PERFLAB_CACHE_SIZE", "3kB")
     race()
-    assert 0 < sum(entry.file_bytes for entry in DiskCache().entries()) <= 3000
+    assert sum(entry.file_bytes for entry in DiskCache().entries()) <= 3000 < before
 
 
 ENGINE = """

@@ -94,7 +94,7 @@ def test_an_import_that_starts_a_thread_or_fails_is_left_to_a_fresh_python(libra
 
 
 def test_an_idle_server_ends_and_the_next_command_starts_another(monkeypatch):
-    monkeypatch.setattr(ready, "IDLE_S", 0.2)
+    monkeypatch.setattr(ready, "IDLE_S", 2)
     server = psutil.Process(in_worker(lambda: os.getppid()))
     wait_until(lambda: has_ended(server))
     assert in_worker(lambda: 1) == 1
