@@ -4,6 +4,8 @@ import ctypes
 import os
 import re
 import signal
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -226,3 +228,8 @@ def test_passes_lists_ours_beside_the_engines(transformer):
     assert (frame["description"].str.len() > 10).all()
     assert result.tables["views"]["inplace"].sum() == frame.loc["inplace_views", "rewrites"] > 0
     assert "would fire" in repr(result)
+
+
+def test_pandas_is_not_imported_before_the_passes_have_started():
+    script = "import sys, perflab.commands.optimize.optimizing; sys.exit('pandas' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0

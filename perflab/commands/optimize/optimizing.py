@@ -18,7 +18,6 @@ from perflab.models.rewriting import PASSES, Rewriter, own_passes, rewriting_of
 from perflab.models.sources import label, locate, short_label
 from perflab.models.variants import Variant
 from perflab.runner.checking.reference import Terms
-from perflab.runner.checking.summary import UNCHECKED
 from perflab.runner.context import Context
 from perflab.workloads.inputs.feed import Feed, make_feed
 from perflab.workloads.inputs.shapes import shapes_of
@@ -66,6 +65,7 @@ def optimize_model(plan: OptimizePlan, context: Context) -> Result:
             finish = rewriter.begin(plan.specs, draft, sizes)
             # pandas takes as long to import as many a model to rewrite, so the two go side by side.
             from perflab.runner.checking.summary import (
+                UNCHECKED,
                 check_meta,
                 check_options,
                 checks_table,
