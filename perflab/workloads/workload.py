@@ -50,7 +50,7 @@ class Calls(Workload):
 
     def start(self, server: WorkerServer) -> float:
         self._runs = [server.session.bind(feed) for feed in self._feeds]
-        self._wait = synchroniser(self._sync)
+        self._wait, self._warmed = synchroniser(self._sync), set[int]()
         self._wait()
         first_s = self._call_s = self._call(self._runs[0])
         sessions = [server.another_session() for _ in range(self._concurrency - 1)]
@@ -67,7 +67,9 @@ class Calls(Workload):
         if self._loads:
             return [Timing(*self._loads[case].turn(), case)]
         run, times = self._runs[case], list[float]()
-        if rewarm:
+        # An engine may lay out its memory in the second call, which would weigh on a short process run.
+        if rewarm or case not in self._warmed:
+            self._warmed.add(case)
             warm_again(lambda: self._call(run), self._call_s)
         self._wait()
         spent, cpu = 0.0, time.process_time()
