@@ -22,10 +22,11 @@ from perflab.workers.home import at_home
 from perflab_openvino import IR
 
 _MOST_DOUBT = 0.25
+_NO_WORK = {"Parameter", "Constant", "Result"}
 _AS_IN_ONNX = {"FullyConnected": "MatMul", "MatMul": "Gemm", "Convolution": "Conv", "GroupConvolution": "Conv"}
 _ONLY_MEANS = (
     "OpenVINO keeps only each node's running mean, in whole microseconds. Where that is too coarse to tell single "
-    "runs apart, min and max are missing."
+    "runs apart, min and max are missing. A node that takes under a microsecond reads 0."
 )
 
 
@@ -57,7 +58,8 @@ class OpenVinoOperators:
         calls = {
             place: self._describe(each, graph.get(each.node_name))._replace(exact=bool(exact[place]))
             for place, each in enumerate(self._request.profiling_info)
-            if each.status == each.Status.EXECUTED
+            # A node whose mean rounds down to 0 has the status of one that was fused away. The graph tells them apart.
+            if each.status == each.Status.EXECUTED or (each.node_name in graph and each.node_type not in _NO_WORK)
         }
         runs = [[call._replace(seconds=row[place]) for place, call in calls.items()] for row in times.tolist()]
         return Profile(runs, notes=() if all(call.exact for call in calls.values()) else (_ONLY_MEANS,))

@@ -56,6 +56,18 @@ def test_each_engine_gives_the_same_schema_and_the_same_modules(everywhere, vari
         assert set(products["flops"]) == {2 * 2 * 16 * 16}
 
 
+def test_openvinos_nodes_under_a_microsecond_have_rows():
+    # A view does no work, so its counter reads 0 on any processor.
+    class Viewed(torch.nn.Linear):
+        def forward(self, x):
+            return super().forward(x.tanh().reshape(4, 8))
+
+    result = perflab.ops(Viewed(8, 8).eval(), inputs=X, runs=4, engine="openvino", threads=1)
+    calls = column(result.tables["types"], "calls")
+    assert (calls["Reshape"], calls["FullyConnected"]) == (4, 4)
+    assert not {"Parameter", "Result", "Constant"} & set(calls)
+
+
 def test_torch_gives_the_kernels_of_a_compiled_model():
     result = perflab.ops(network(), inputs=X, runs=2, level="compile", threads=1)
     calls = column(result.tables["types"], "calls")
