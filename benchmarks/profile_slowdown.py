@@ -25,16 +25,16 @@ def slowdown(title: str, step: Work, target: float, scale: float) -> Figure:
         step()
         steps += 1
     steps = max(1, steps // 3)
-    ratios = _ratios(step, steps, with_perflab, trials(60, scale))
+    ratios = ratios_of(step, steps, with_perflab, trials(60, scale))
     ours, (low, _, high) = statistics.median(ratios), statistics.quantiles(ratios)
     peers = (
-        f"{name} {statistics.median(_ratios(step, steps, run, trials(7, scale))):.2f}" for name, run in PEERS.items()
+        f"{name} {statistics.median(ratios_of(step, steps, run, trials(7, scale))):.2f}" for name, run in PEERS.items()
     )
     measured = f"perflab {ours:.3f} (quartiles {low:.2f} to {high:.2f}); {'; '.join(peers)}"
     return Figure(f"slowdown on {title}", measured, f"at most {target:.2f}", ours <= target)
 
 
-def _ratios(step: Work, steps: int, profiled: Callable[[Work], object], pairs: int) -> list[float]:
+def ratios_of(step: Work, steps: int, profiled: Callable[[Work], object], pairs: int) -> list[float]:
     rng, times, ratios = random.Random(0), [], []
 
     def work() -> None:

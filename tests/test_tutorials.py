@@ -9,8 +9,12 @@ from tests.support.tutorials import FOLDER, TUTORIALS, execute, made_static
 MOST_BYTES = 400_000
 # What the prose says of an output, by the notebook's number. It must hold in the stored outputs and in fresh ones.
 CLAIMS = {
-    "01": [r"'off ConvBNFusion' changed nothing"],
-    "02": [r"token_id \(.*\) has the most self time", r"list\.index \(.*\) has the most self time"],
+    "01": [
+        r"`embed` \(Cell 3, line \d+\) takes .* mostly in `encoder\.onnx`",
+        r"are padding",
+        r"a call of median size",
+    ],
+    "02": [r"`token_id` \(Cell 2, line \d+\) takes .* mostly in `vocabulary\.index`", r"mostly in `list\.index`"],
     "03": [r"'int16' and 'int64' return different values"],
     "04": [r"On \d inputs, outputs match"],
     "05": [r"On \d inputs, outputs match", r"'erf_to_tanh'"],

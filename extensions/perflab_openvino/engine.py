@@ -1,8 +1,11 @@
 """OpenVINO as an engine. OpenVINO itself is imported only in workers."""
 
+import io
 import os
+import tempfile
 from pathlib import Path
 
+from perflab.core.errors import PerflabError
 from perflab.engines.onnx.editing import ONNX_EXPOSURE, ONNX_REWRITING
 from perflab.engines.protocol import (
     Engine,
@@ -17,7 +20,9 @@ from perflab.engines.protocol import (
     Tunables,
 )
 from perflab.workers.home import at_home
-from perflab_openvino import IR
+from perflab_openvino import COMPILED, IR, CompiledModel
+
+_COMPILED = "compiled OpenVINO"
 
 
 def import_openvino() -> str:
@@ -29,11 +34,13 @@ def import_openvino() -> str:
 
 class OpenVino(Engine):
     name = package = extra = "openvino"
-    formats = ("openvino", "onnx")
+    formats = ("openvino", "onnx", _COMPILED)
     forkable = cacheable = True
     weight_suffixes = {IR: ".bin"}  # noqa: RUF012
 
     def find(self, model: object) -> Found | None:
+        if isinstance(model, CompiledModel) or (isinstance(model, Path) and model.suffix == COMPILED):
+            return Found(model, _COMPILED)
         return Found(model, "openvino") if isinstance(model, Path) and model.suffix.lower() == IR else None
 
     def recognises(self, file: Path) -> bool:
@@ -43,7 +50,12 @@ class OpenVino(Engine):
     def stage(self, model: object, folder: Path) -> Path:
         from perflab.graph.files import as_file
 
-        return as_file(model, folder)
+        if not isinstance(model, CompiledModel):
+            return as_file(model, folder)
+        file = Path(tempfile.mkdtemp(dir=folder), f"model{COMPILED}")
+        model.compiled.export_model(stream := io.BytesIO())
+        file.write_bytes(stream.getbuffer())
+        return file
 
     def rewriting(self, model: Path) -> Rewriting | None:
         return None if self.find(model) else ONNX_REWRITING
@@ -53,7 +65,7 @@ class OpenVino(Engine):
 
     def traits(self, model: Path) -> Traits:
         """Weights that are only stored in float16 are computed with in float32."""
-        if not self.find(model):
+        if model.suffix.lower() != IR:
             return Traits()
         import openvino
 
@@ -66,7 +78,7 @@ class OpenVino(Engine):
 
     def tunables(self, model: Path) -> Tunables:
         return Tunables(
-            static=Settings(options={"static": True}),
+            static=None if model.suffix == COMPILED else Settings(options={"static": True}),
             lossy=tuple(Settings(options={"INFERENCE_PRECISION_HINT": kind}) for kind in ("bf16", "f16")),
             concurrent=(Settings(options={"PERFORMANCE_HINT": "THROUGHPUT"}),),
             unlikely=tuple(
@@ -76,10 +88,10 @@ class OpenVino(Engine):
             ),
         )
 
-    def recipe(self, model: Path, settings: Settings, path: str) -> str:
+    def recipe(self, model: Path, settings: Settings, path: str) -> str | None:
         from perflab_openvino.session import recipe
 
-        return recipe(model, settings, path)
+        return None if model.suffix == COMPILED else recipe(model, settings, path)
 
     def start(self) -> str:
         version = import_openvino()
@@ -90,6 +102,8 @@ class OpenVino(Engine):
     def check(self, settings: Settings, model: Path) -> None:
         from perflab_openvino.properties import check_settings
 
+        if model.suffix == COMPILED and settings.options.get("static"):
+            raise PerflabError("The model is compiled already, so its shapes can't be fixed. Name its file.")
         check_settings(settings)
 
     def inputs(self, model: Path) -> list[InputSpec]:

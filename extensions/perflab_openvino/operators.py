@@ -19,7 +19,7 @@ from perflab.engines.protocol import Settings
 from perflab.graph.costs import flops
 from perflab.timeline.operator_calls import Call, show_shapes
 from perflab.workers.home import at_home
-from perflab_openvino import IR
+from perflab_openvino import COMPILED, IR
 
 _MOST_DOUBT = 0.25
 _NO_WORK = {"Parameter", "Constant", "Result"}
@@ -40,7 +40,7 @@ class OpenVinoOperators:
         session = OpenVinoSession(model, counting)
         self._request, self._call = session.request, session.bind(inputs)
         self._device = session.device.lower()
-        self._source = None if model.suffix.lower() == IR else model
+        self._source = None if model.suffix.lower() in (IR, COMPILED) else model
         self._means: list[list[float]] = []
 
     def run(self) -> float:

@@ -2,6 +2,7 @@
 
 import copy
 import hashlib
+import io
 import os
 import re
 from collections import Counter
@@ -15,7 +16,7 @@ from perflab.core.errors import PerflabError, in_brief
 from perflab.core.paths import without_home
 from perflab.engines.protocol import ExecutedGraph, InputSpec, PassReport, Session, Settings
 from perflab.workers.capture import captured_output
-from perflab_openvino import IR
+from perflab_openvino import COMPILED, IR
 from perflab_openvino.properties import (
     PRECISION,
     STATIC,
@@ -47,7 +48,9 @@ def read_model(path: Path) -> Any:
 
 def read_inputs(path: Path) -> list[InputSpec]:
     specs = []
-    for index, port in enumerate(read_model(path).inputs):
+    for index, port in enumerate(
+        (compile_model(path, Settings()) if path.suffix == COMPILED else read_model(path)).inputs
+    ):
         dims = port.partial_shape
         shape = None if dims.rank.is_dynamic else tuple(None if dim.is_dynamic else dim.get_length() for dim in dims)
         specs.append(InputSpec(_name(port, f"input_{index}"), _dtype(port.element_type), shape))
@@ -55,8 +58,10 @@ def read_inputs(path: Path) -> list[InputSpec]:
 
 
 def compile_model(path: Path, settings: Settings) -> Any:
-    model = read_model(path)
+    model = None if path.suffix == COMPILED else read_model(path)
     try:
+        if model is None:
+            return core().import_model(io.BytesIO(path.read_bytes()), device_of(settings), properties_of(settings))
         if settings.options.get(STATIC):
             model.reshape(fixed_shapes(model, settings))
         return core().compile_model(model, device_of(settings), properties_of(settings))

@@ -12,12 +12,13 @@ from paddle import profiler
 from paddle.io.dataloader import dataloader_iter
 
 from perflab.core.errors import PerflabError
+from perflab.core.patching import replacing
 from perflab.core.span_log import SpanLog
 from perflab.engines.operators import Profile, timed
 from perflab.engines.protocol import Settings
 from perflab.timeline.chrome_json import read_and_remove
 from perflab.timeline.dialects import without_duration
-from perflab.timeline.frameworks import replacing, timed_loading
+from perflab.timeline.frameworks import timed_loading
 from perflab.timeline.operator_calls import Call, show_shapes
 from perflab.timeline.operator_runs import RUN_MARK, Timed, split_into_runs
 from perflab_paddle.session import PaddleSession

@@ -12,11 +12,11 @@ from typing import Any
 
 import torch
 
+from perflab.core.patching import replacing
 from perflab.core.paths import module_path
 from perflab.engines.operators import Profile, timed
 from perflab.engines.protocol import Settings
 from perflab.timeline.chrome_json import Event, read_and_remove
-from perflab.timeline.frameworks import replacing
 from perflab.timeline.operator_calls import Call, show_shapes
 from perflab.timeline.operator_runs import RUN_MARK, Timed, split_into_runs
 from perflab.timing.turns import synchroniser

@@ -8,8 +8,9 @@ from typing import Any
 import torch
 
 from perflab.core.errors import PerflabError
+from perflab.core.patching import replacing
 from perflab.core.span_log import SpanLog
-from perflab.timeline.frameworks import replacing, timed_loading
+from perflab.timeline.frameworks import timed_loading
 
 
 class _Inside(threading.local):

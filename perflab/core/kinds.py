@@ -16,6 +16,7 @@ class Meta(TypedDict):
     machine: NotRequired[dict[str, Any]]
     command: NotRequired[str]
     notes: NotRequired[str]
+    raised: NotRequired[str]
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,8 @@ class Catalogue(Protocol):
 
     def interim(self, title: str, status: str, standings: Any) -> dict[str, str]:
         """A race that is still going, by media type."""
+
+    def models(self, result: Any) -> Any: ...
 
     def plot(self, result: Any, part: str | None) -> Any: ...
 

@@ -4,6 +4,8 @@ import linecache
 import sys
 from typing import Any
 
+# How the first line of a cell that is being recorded begins, in tracebacks. The cell must stay valid Python.
+MAGIC_LINE = "# %%perflab"
 # For IPython 7, which keeps no such record: the cell that each of perflab's own snippets came from.
 _snippet_cells: dict[str, int] = {}
 

@@ -49,6 +49,12 @@ class Result:
         """The main table."""
         return next(iter(self.tables.values()))
 
+    @property
+    def models(self) -> Any:
+        """Of a profile: the models that its code called, by place or by name. Commands take each as a model."""
+        with own_settings():
+            return catalogue().models(self)
+
     def plot(self, part: str | None = None) -> Figure:
         """Draw the result. The figure shows itself in a notebook, and `savefig` writes it to a file.
 
@@ -69,6 +75,12 @@ class Result:
     def _repr_html_(self) -> str:
         with InterruptGuard(), own_settings():
             return catalogue().as_html(self)
+
+
+def cut_short(result: Result) -> str:
+    """What ended the user's code early, as in "The code was interrupted", or nothing."""
+    raised = result.meta.get("raised")
+    return "" if not raised else "was interrupted" if raised == "KeyboardInterrupt" else f"raised {raised}"
 
 
 def carry(error: BaseException, partial: Result) -> None:

@@ -5,6 +5,7 @@ import __future__
 import ast
 import inspect
 import re
+import symtable
 from collections.abc import Callable
 from dataclasses import dataclass
 from types import CodeType
@@ -12,6 +13,9 @@ from typing import Any
 
 from perflab.core.errors import PerflabError
 from perflab.core.paths import clipped
+
+_MAGIC = re.compile(r"^(\s*)(?:[\w, ]+=\s*)?[%!].*")
+_DECLARATIONS = (ast.Import, ast.ImportFrom, ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Pass)
 
 
 @dataclass(frozen=True)
@@ -67,8 +71,40 @@ def title_of(code: object) -> str:
     return str(getattr(function, "__name__", type(function).__name__)).strip("<>")
 
 
-def headline(source: str) -> str:
-    """The first line of code, cut to the length of a name."""
-    lines = (line.strip() for line in source.splitlines())
-    first = next((line for line in lines if line and not line.startswith("#")), "cell")
-    return clipped(first, 48)
+class Title(str):
+    """A name that was taken from the code, and not given by the user."""
+
+
+def headline(source: str) -> Title:
+    """The first line of code that does work, cut to the length of a name."""
+    lines = [line for line in source.splitlines() if line.strip() and not line.lstrip().startswith("#")]
+    # Magics are no Python, and `pass` keeps the lines' places.
+    python = "\n".join(_MAGIC.sub(r"\1pass", line) for line in lines)
+    try:
+        working = [each.lineno - 1 for each in ast.parse(python).body if _does_work(each)]
+    except (SyntaxError, ValueError, RecursionError):
+        working = []
+    return Title(clipped(lines[working[0] if working else 0].strip() if lines else "cell", 48))
+
+
+def _does_work(statement: ast.stmt) -> bool:
+    if isinstance(statement, ast.Expr | ast.Assign | ast.AnnAssign):
+        return not isinstance(statement.value, ast.Constant)
+    return not isinstance(statement, _DECLARATIONS)
+
+
+def assigned_names(source: str) -> tuple[set[str], set[str]]:
+    """The variables that the code binds at its top level, and of those the ones that it plainly assigns to."""
+    try:
+        table, tree = symtable.symtable(source, "<code>", "exec"), ast.parse(source)
+    except (SyntaxError, ValueError):
+        return set(), set()
+    bound = {each.get_name() for each in table.get_symbols() if each.is_assigned() or each.is_imported()}
+    targets = [
+        target
+        for node in ast.walk(tree)
+        if isinstance(node, ast.Assign | ast.AugAssign | ast.AnnAssign | ast.NamedExpr)
+        for target in (node.targets if isinstance(node, ast.Assign) else [node.target])
+    ]
+    names = (each for target in targets for each in ast.walk(target) if isinstance(each, ast.Name))
+    return bound, bound & {each.id for each in names if isinstance(each.ctx, ast.Store)}

@@ -114,6 +114,12 @@ class SpanLog:
         if loading:
             loading.advance(now, -1)
 
+    def open_aside(self, name: str, category: str, source: str) -> Callable[[float], None]:
+        """For work that runs in the background from now on. What this returns is to be given its seconds."""
+        start, (tid, thread), task = self._clock(), self._here.identity, 1 + next(self._serials)
+        begun = Logged(name, category, source, start, start, os.getpid(), tid, thread, task, "")
+        return lambda seconds: self.adopt([begun._replace(end=start + round(seconds * 1e9))])
+
     def adopt(self, spans: Iterable[Logged]) -> None:
         """Take in the spans of another process."""
         for each in spans if self.keeping else ():

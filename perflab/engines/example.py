@@ -3,6 +3,9 @@
 import copy
 import gc
 import inspect
+import itertools
+import math
+import sys
 import types
 from collections import OrderedDict, UserDict
 from collections.abc import Callable, Mapping, Sequence
@@ -12,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from perflab.core.errors import PerflabError
+from perflab.engines.hooks import Inputs
 from perflab.engines.protocol import InputSpec
 
 # What a tokenizer may return beside the ids, whether or not the model takes it.
@@ -24,6 +28,7 @@ _TOKENIZER_EXTRAS = (
     "length",
 )
 _SHARED = (type, types.ModuleType, types.FunctionType, types.BuiltinFunctionType, types.CodeType)
+_MOST_LISTED, _MOST_COPIED_OBJECTS = 8, 5000
 _ATOMS = (type(None), bool, int, float, str, bytes)
 
 
@@ -84,8 +89,60 @@ def signature_of(model: Any) -> inspect.Signature:
 
 def example_of(model: Any, inputs: object) -> Example:
     """`inputs` is a dict of keyword arguments, a tuple of positional ones, or one tensor."""
+    if isinstance(inputs, Example):
+        return inputs
     kwargs = dict(inputs) if isinstance(inputs, Mapping) else {}
     args = () if isinstance(inputs, Mapping) else tuple(inputs) if isinstance(inputs, tuple | list) else (inputs,)
+    return _example(model, args, kwargs)
+
+
+def positional_names(model: Any) -> list[str]:
+    return [each.name for each in signature_of(model).parameters.values() if each.kind <= each.POSITIONAL_OR_KEYWORD]
+
+
+def call_inputs(model: Any, args: tuple[Any, ...], kwargs: dict[str, Any], tensor: type, layer: type) -> Inputs:
+    """For a hook, of a call of a model in memory. `tensor` and `layer` are the framework's classes."""
+    tensors: list[tuple[str | int, Any]] = []
+    named: list[tuple[str | int, Any]] = [*enumerate(args), *kwargs.items()]
+    for name, value in named:
+        if isinstance(value, tensor):
+            tensors.append((name, value))
+        elif isinstance(value, Mapping | list | tuple):
+            items = (
+                value.items()
+                if isinstance(value, Mapping)
+                else ((f"{name}_{at}", each) for at, each in enumerate(value))
+            )
+            tensors += [
+                (str(key), each) for key, each in itertools.islice(items, _MOST_LISTED) if isinstance(each, tensor)
+            ]
+
+    def copied() -> Example:
+        example = _example(model, args, kwargs)
+        return example.renamed(list(example.arrays))
+
+    return Inputs(tensors, copied, lambda: _copy_bytes((args, kwargs), tensor, layer))
+
+
+def _copy_bytes(value: object, tensor: type, layer: type) -> int:
+    """An argument may be any object, such as a cache, and may lead to much else."""
+    pending, seen, size = [value], set(), 0
+    while pending:
+        part: Any = pending.pop()
+        if isinstance(part, _SHARED) or id(part) in seen:
+            continue
+        seen.add(id(part))
+        if isinstance(part, layer) or len(seen) > _MOST_COPIED_OBJECTS:
+            raise PerflabError("an argument holds a model, or too many objects to copy.")
+        if isinstance(part, tensor):
+            size += math.prod(part.shape) * part.element_size()  # type: ignore[attr-defined]
+        else:
+            size += part.nbytes if isinstance(part, np.ndarray) else sys.getsizeof(part)
+            pending += gc.get_referents(part)
+    return size
+
+
+def _example(model: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Example:
     signature = signature_of(model)
     takes_any = any(each.kind == each.VAR_KEYWORD for each in signature.parameters.values())
     extras = _TOKENIZER_EXTRAS if "input_ids" in kwargs and not takes_any else ()
@@ -105,7 +162,7 @@ def example_of(model: Any, inputs: object) -> Example:
         return Slot(name)
 
     order = list(signature.parameters)
-    named = [each.name for each in signature.parameters.values() if each.kind <= each.POSITIONAL_OR_KEYWORD]
+    named = positional_names(model)
     names = [*named, *(f"input_{index}" for index in range(len(named), len(args)))]
     slots = tuple(_map(value, name, take) for value, name in zip(args, names, strict=False))
     keys = sorted(kwargs, key=lambda key: order.index(key) if key in order else len(order))

@@ -19,18 +19,33 @@ class PerflabMagics(Magics):
     @line_cell_magic
     def perflab(self, line: str, cell: str | None = None, local_ns: dict[str, Any] | None = None) -> Any:
         """Profile code, race models and keep the results. `%perflab` alone lists the commands."""
-        with InterruptGuard(), own_settings():
-            from perflab.core.awaiting import drive
-            from perflab.magics.dispatch import dispatch
+        __tracebackhide__ = True
+        try:
+            with InterruptGuard(), own_settings():
+                from perflab.core.awaiting import drive
+                from perflab.magics.dispatch import dispatch
 
-            return drive(dispatch(self.shell, line, cell, local_ns))
+                return drive(dispatch(self.shell, line, cell, local_ns))
+        except BaseException as error:
+            _leave_out_our_frames(error)
+            raise
 
     async def awaited(self, line: str, cell: str | None, local_ns: dict[str, Any]) -> Any:
         """What a magic is rewritten to when its code awaits, so that it runs on the kernel's own loop."""
-        with own_settings():
-            from perflab.magics.dispatch import dispatch
+        __tracebackhide__ = True
+        try:
+            with own_settings():
+                from perflab.magics.dispatch import dispatch
+                from perflab.magics.recording import awaiting_call, show_as_typed
 
-            return await dispatch(self.shell, line, cell, local_ns)
+                as_ipython_has_it = (
+                    f"line_magic('perflab', {line!r})" if cell is None else f"cell_magic('perflab', {line!r}, ...)"
+                )
+                show_as_typed(awaiting_call(line, cell), f"get_ipython().run_{as_ipython_has_it}")
+                return await dispatch(self.shell, line, cell, local_ns)
+        except BaseException as error:
+            _leave_out_our_frames(error)
+            raise
 
     def record(self, line: str, cell: str) -> None:
         """What the first line of `%%perflab profile` is rewritten to, so that IPython runs the rest itself."""
@@ -66,6 +81,18 @@ class PerflabMagics(Magics):
             from perflab.magics.completion import word_completions
 
             return word_completions(line, shell.Completer.splitter.split_line(line))
+
+
+def _leave_out_our_frames(error: BaseException) -> None:
+    """Those between the magic and the user's code. A fault of perflab's own keeps its whole traceback."""
+    first = entry = error.__traceback__
+    while first and entry and entry.tb_next:
+        if entry.tb_frame.f_globals.get(
+            "__name__"
+        ) == "perflab.profiling.launch" and entry.tb_frame.f_code.co_name.startswith("launch"):
+            first.tb_next = entry.tb_next
+            return
+        entry = entry.tb_next
 
 
 def install(shell: Any) -> None:

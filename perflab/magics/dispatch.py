@@ -2,6 +2,8 @@
 
 import ast
 import re
+import sys
+import traceback
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,10 +17,12 @@ from perflab.commands.syntax.parsing import Invocation, parse, split_words
 from perflab.core.errors import PerflabError
 from perflab.core.notebook import name_snippet
 from perflab.core.settings import users_settings
-from perflab.core.snippet import Snippet, headline
+from perflab.core.snippet import Snippet, assigned_names, headline
 
 EARLIER_CELL = re.compile(r"cell(?:\s+(\d+))?\s*(?:#.*)?")
 _RERUNS_A_CELL = re.compile(r"^[^#\n]*(?<!%)%perflab\s.*\scell(\s+\d+)?\s*((#|--).*)?$", re.MULTILINE)
+# A blank line, a comment, one of perflab's line magics, what loads perflab, or a variable that is only shown.
+_NO_WORK = re.compile(r"\s*(([\w, ]+=\s*)?%(perflab|(re)?load_ext)\b.*|import perflab|\w+;?)?\s*(#.*)?")
 
 
 async def dispatch(shell: Any, line: str, cell: str | None, local_ns: dict[str, Any] | None) -> Any:
@@ -35,6 +39,10 @@ async def dispatch(shell: Any, line: str, cell: str | None, local_ns: dict[str, 
         return print(command_help(command, in_shell=False, extra=[OUT]))
     if command.code:
         code = find_code(shell, request, cell)
+        if command.recorder and code.earlier:
+            variables = shell.user_ns
+        elif command.recorder and not at_top_level:
+            _refuse_assignments(command, translate(shell, code.text))
         values[command.code.name] = _snippet(shell, code, variables, whole_cell=bool(cell or code.earlier))
     elif cell is not None and not command.recorder:
         raise PerflabError(f"`{command.name}` takes no cell. Write it with one percent sign: %perflab {line}")
@@ -57,6 +65,19 @@ async def dispatch(shell: Any, line: str, cell: str | None, local_ns: dict[str, 
         return present(outcome)
     bind(outcome)
     return outcome
+
+
+def _refuse_assignments(command: Command, source: str) -> None:
+    """Python lets no other code set a function's variables, so what the statement assigns would be lost."""
+    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+    caller = next(each for each in frames if not str(each.f_globals.get("__name__")).startswith(("perflab", "IPython")))
+    code, (bound, assigned) = caller.f_code, assigned_names(source)
+    if lost := sorted(assigned | (bound & {*code.co_varnames, *code.co_cellvars, *code.co_freevars, *code.co_names})):
+        block = getattr(command.recorder, "__name__", "")
+        raise PerflabError(
+            f"Inside a function, a magic can't assign to {lost[0]!r}: the value would be lost. "
+            f"Put the statement in a block, `with perflab.{block}() as p:`, and read `p.result`."
+        )
 
 
 def _record(shell: Any, recorder: Any, cell: str) -> Any:
@@ -147,10 +168,16 @@ def translate(shell: Any, text: str) -> str:
 def _earlier_cell(shell: Any, number: int | None) -> Code:
     inputs = shell.history_manager.input_hist_raw
     usable = [index for index, text in enumerate(inputs) if text.strip() and not _RERUNS_A_CELL.search(text)]
+    if number is None:
+        usable = [index for index in usable if not all(map(_NO_WORK.fullmatch, _body(inputs[index]).splitlines()))]
     if number is None and not usable:
         raise PerflabError("There is no earlier cell to run again.")
     if number is not None and number not in usable:
         exists = 0 < number < len(inputs)
         raise PerflabError(f"In[{number}] only runs another cell again." if exists else f"There is no In[{number}].")
     number = usable[-1] if number is None else number
-    return Code(re.sub(r"\A(\s*)%%perflab\s.*", r"\1", inputs[number]), number)
+    return Code(_body(inputs[number]), number)
+
+
+def _body(cell: str) -> str:
+    return re.sub(r"\A(\s*)%%perflab\s.*", r"\1", cell)

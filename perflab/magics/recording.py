@@ -1,10 +1,12 @@
 """Recording a cell while IPython itself runs it, and rewriting a magic so that it can."""
 
 import ast
+import contextlib
+import linecache
 import sys
 import traceback
 from collections.abc import Callable, Iterator
-from types import CodeType, FrameType
+from types import FrameType
 from typing import Any
 
 from IPython.display import display
@@ -13,6 +15,7 @@ from perflab.commands.shared.defining import calling
 from perflab.commands.syntax.definition import Call
 from perflab.core.errors import PerflabError
 from perflab.core.interrupts import InterruptGuard
+from perflab.core.notebook import MAGIC_LINE, cell_label
 from perflab.core.snippet import awaits, headline
 from perflab.magics.dispatch import find_code, read_request, translate
 
@@ -24,7 +27,24 @@ def record_this_cell(shell: Any, line: str, text: str) -> None:
     request = read_request(line, shell.user_ns)
     assert request.command.recorder is not None
     recorder = request.command.recorder(**{"name": headline(text), **request.invocation.values})
-    cell, visitors = next(_running_cells(), None), 0
+    cell, visitors, is_recording = next(_running_cells(), None), 0, True
+    patches = contextlib.ExitStack()
+
+    def stop(error: BaseException | None) -> None:
+        nonlocal is_recording
+        if is_recording:
+            is_recording = False
+            patches.close()
+            with calling(Call(request.command, {}, f"%%perflab {line}\n{text}".rstrip())):
+                recorder.__exit__(error and type(error), error, None)
+
+    def show_traceback(*arguments: Any, **keywords: Any) -> Any:
+        """Formatting it takes long, and is no part of the cell's time."""
+        try:
+            if next(_running_cells(), None) is cell and sys._getframe(1).f_code.co_name == "run_code":
+                stop(sys.exception())
+        finally:
+            original(*arguments, **keywords)
 
     # The two events also come for a cell inside the cell, as under %%capture, and for widget messages while it awaits.
     def deepen() -> None:
@@ -38,27 +58,44 @@ def record_this_cell(shell: Any, line: str, text: str) -> None:
             return
         shell.events.unregister("pre_execute", deepen)
         shell.events.unregister("post_execute", finish)
-        stop_adapting()
-        with calling(Call(request.command, {}, f"%%perflab {line}\n{text}".rstrip())):
-            recorder.__exit__(None, None, None)
+        stop(getattr(shell.last_execution_result, "error_in_exec", None))
         if request.out:
             shell.user_ns[request.out] = recorder.result
         with InterruptGuard():
             display(recorder.result)
 
+    show_as_typed(f"{_MAGICS}.record({line!r}, {text!r})", f"{MAGIC_LINE} {line}")
+    original, run_code = shell.showtraceback, shell.run_code
     recorder.__enter__()
-    stop_adapting = _adapt_statements(shell, getattr(recorder, "_adapt", None))
+    patches.enter_context(_shadowing(shell, "showtraceback", show_traceback))
+    if adapt := getattr(recorder, "_adapt", None):
+        adapted = lambda code, *rest, **options: run_code(adapt(code, shell.user_ns), *rest, **options)  # noqa: E731
+        patches.enter_context(_shadowing(shell, "run_code", adapted))
     shell.events.register("pre_execute", deepen)
     shell.events.register("post_execute", finish)
 
 
-def _adapt_statements(shell: Any, adapt: Callable[..., CodeType] | None) -> Callable[[], object]:
-    """Pass each statement through `adapt` on its way to being run, until what this returns is called."""
-    if adapt is None:
-        return lambda: None
-    run_code, replaced = shell.run_code, "run_code" in vars(shell)
-    shell.run_code = lambda code, *rest, **options: run_code(adapt(code, shell.user_ns), *rest, **options)
-    return lambda: setattr(shell, "run_code", run_code) if replaced else delattr(shell, "run_code")
+@contextlib.contextmanager
+def _shadowing(shell: Any, name: str, method: Callable[..., Any]) -> Iterator[None]:
+    before = vars(shell).get(name)
+    setattr(shell, name, method)
+    try:
+        yield
+    finally:
+        setattr(shell, name, before) if before else delattr(shell, name)
+
+
+def awaiting_call(line: str, cell: str | None) -> str:
+    return f"(await {_MAGICS}.awaited({line!r}, {cell!r}, locals()))"
+
+
+def show_as_typed(rewritten: str, typed: str) -> None:
+    """Tracebacks read a cell's source from `linecache`, which has it as it was rewritten."""
+    for frame, _ in traceback.walk_stack(sys._getframe()):
+        rows = linecache.getlines(frame.f_code.co_filename) if cell_label(frame.f_code.co_filename) else []
+        if any(rewritten in row for row in rows):
+            rows[:] = [row.replace(rewritten, typed) for row in rows]
+            return
 
 
 def _running_cells() -> Iterator[FrameType | None]:
@@ -89,7 +126,7 @@ def rewrite(shell: Any, lines: list[str]) -> list[str]:
             return (start + translate(shell, code.text)).splitlines(keepends=True)
         if request.command.code and shell.autoawait and awaits(translate(shell, code.text)):
             row = rows[call.lineno - 1].encode()
-            awaited = f"(await {_MAGICS}.awaited({line!r}, {cell!r}, locals()))"
+            awaited = awaiting_call(line, cell)
             rows[call.lineno - 1] = row[: call.col_offset].decode() + awaited + row[call.end_col_offset :].decode()
     return "\n".join(rows).splitlines(keepends=True)
 

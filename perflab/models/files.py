@@ -14,6 +14,7 @@ from perflab.core.result import Result
 from perflab.core.stamps import Stamp, stamp
 from perflab.engines.registry import own_engine
 from perflab.graph.files import external_files, read_outline
+from perflab.models.recorded import recorded
 
 _FINE_TICK_S, _COARSE_TICK_S = 0.05, 2.0
 
@@ -58,7 +59,12 @@ def written_meta(files: Sequence[Path]) -> dict[str, Any]:
 
 
 def model_of(given: object) -> object:
-    """The result of `convert`, `optimize` or `tune` stands for the file that it wrote."""
+    """The result of `convert`, `optimize` or `tune` stands for the file that it wrote.
+
+    A profile's model or a live session stands for what it was loaded from.
+    """
+    if known := recorded(given):
+        return known.source
     if not isinstance(given, Result):
         return given
     meta, what = given.meta, f"{given.kind} result {given.name!r}"

@@ -15,6 +15,7 @@ from perflab.engines.protocol import Engine, InputSpec, Settings, Shapes
 from perflab.engines.registry import find_engine, lent_to_guests, own_engine
 from perflab.graph.passes.catalogue import PassSpec, catalogue, pass_names, split_by_owner
 from perflab.models.files import file_digest, model_of
+from perflab.models.recorded import recorded
 from perflab.models.sources import label
 from perflab.workers.interpreter import Interpreter, find_interpreter
 from perflab.workloads.inputs.shapes import dimension_sizes
@@ -100,6 +101,7 @@ def resolve_variants(common: Mapping[str, Any], variants: object) -> list[Varian
         variants = {"": {}}
     if not isinstance(variants, Mapping) or not variants:
         raise PerflabError('Variants are a dict by name, such as {"default": {}, "one thread": {"threads": 1}}.')
+    common = _with_own_settings(common)
     plain = not any(value for key, value in common.items() if key != "model")
     resolved: list[Variant] = []
     for name, own in variants.items():
@@ -132,6 +134,9 @@ def _resolve(name: str, common: Mapping[str, Any], own: object) -> Variant:
     for key in own:
         if key not in KEYS:
             raise PerflabError(f"The variant {name!r} has an unknown key {key!r}. {suggest(str(key), KEYS)}")
+    if recorded(own.get("model")):
+        # It brings all of its settings, and where it has none, those are the engine's defaults.
+        own = dict.fromkeys(("engine", "threads", "level", "options", "on", "off")) | _with_own_settings(own)
     merged = {**common, **own}
     engine = _engine(merged)
     libraries: Mapping[str, str] = {}
@@ -154,6 +159,20 @@ def _resolve(name: str, common: Mapping[str, Any], own: object) -> Variant:
     settings = Settings(on, off, threads, _level(merged.get("level"), engine), options)
     python = None if merged.get("python") is None else find_interpreter(merged["python"], lent_to_guests())
     return Variant(name, engine.with_libraries(options), model_of(merged["model"]), settings, ours_on, ours_off, python)
+
+
+def _with_own_settings(given: Mapping[str, Any]) -> dict[str, Any]:
+    """A profile's model or a live session brings its settings, under those that are given. Threads suit any engine."""
+    if not (model := recorded(given.get("model"))):
+        return dict(given)
+    engine, own = find_engine(given.get("engine") or model.engine).name, model.settings
+    if engine != model.engine:
+        own = {"threads": own.get("threads")}
+    elif "off" in own:
+        off = (*own["off"], *pass_names(given.get("off")))
+        given = {**given, "off": [name for name in dict.fromkeys(off) if name not in pass_names(given.get("on"))]}
+    stated = {key: value for key, value in given.items() if value is not None}
+    return own | stated | {"engine": engine, "options": own.get("options", {}) | _options(given.get("options"))}
 
 
 def _engine(given: Mapping[str, Any]) -> Engine:

@@ -1,16 +1,20 @@
 """Stacks that another profiler took of this process, as trees like those of our own recorders."""
 
 import ast
+import functools
+import gc
 import linecache
 import os
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
+from types import CodeType, FunctionType
 
 from perflab.core.notebook import cell_label, plain_name
 from perflab.core.paths import short_path
 from perflab.profiling.hiding import UNATTRIBUTED
-from perflab.profiling.places import OWN_CODE, package_of
+from perflab.profiling.places import OWN_CODE, PICKLED, is_own_file, package_of
 from perflab.profiling.record import Node, Site, ThreadRecord, open_frames
 
 _PARENT = Path(__file__).parents[2]
@@ -113,3 +117,29 @@ def _scope(lines: list[str], line: int) -> str:
 
 def _indent(text: str) -> int:
     return len(text) - len(text.lstrip())
+
+
+class Origins:
+    """Finds again, among this process's functions, the user's code that another process got without its file's name."""
+
+    @functools.cached_property
+    def _codes(self) -> dict[str, list[CodeType]]:
+        codes = [each.__code__ for each in gc.get_objects() if type(each) is FunctionType]
+        codes = [each for each in codes if each.co_filename != PICKLED and is_own_file(each.co_filename)]
+        by_name = defaultdict(list)
+        for code in codes:
+            codes += [each for each in code.co_consts if isinstance(each, CodeType)]
+            by_name[code.co_name].append(code)
+        return by_name
+
+    def of(self, site: Site) -> Site:
+        """Where several fit, it is that of the latest cell."""
+        if site.file != PICKLED:
+            return site
+        fitting = [
+            code.co_filename
+            for code in self._codes.get(site.name, ())
+            if site.line in (code.co_firstlineno, *(line for _, _, line in code.co_lines()))
+        ]
+        latest = max(fitting, key=lambda file: int((cell_label(file) or "Cell 0")[5:]), default=PICKLED)
+        return site._replace(file=latest)

@@ -4,6 +4,7 @@ import linecache
 import sys
 from enum import Enum, auto
 
+from perflab.core.notebook import MAGIC_LINE
 from perflab.profiling.record import Node, Site, ThreadRecord
 
 AWAITING = Site("<awaiting>")
@@ -11,7 +12,7 @@ UNATTRIBUTED = Site("<unattributed>")
 
 _HOSTS = frozenset(
     {"IPython", "ipykernel", "jupyter_client", "comm", "zmq", "traitlets", "prompt_toolkit", "debugpy"}
-    | {"pydevd", "_pydevd_bundle", "perflab"}
+    | {"pydevd", "_pydevd_bundle"}
 )
 # What the kernel uses to send a message. The user may use them too.
 _HOSTS_TOOLS = ("dateutil", "tornado")
@@ -41,6 +42,8 @@ def users_part(thread: ThreadRecord) -> Node | None:
         if state is _State.SHOWN:
             place = place.child(node.site)
             place.count += node.count
+            for spot, seconds in node.spots.items():
+                place.add_spot(spot._replace(callee=None) if spot.callee and is_hosts(spot.callee) else spot, seconds)
         if state is not _State.OUTSIDE:
             place.own += node.own
             place.waiting += node.waiting
@@ -57,7 +60,7 @@ def _next_state(state: _State, site: Site, caller: Site | None, owner: bool) -> 
         return _State.OUTSIDE  # Showing a cell's last value is no part of computing it.
     if is_hosts(site) or is_magic_line(site):
         return _State.OUTSIDE if state is _State.OUTSIDE else _State.HOSTED
-    if state is _State.SHOWN or site is UNATTRIBUTED:
+    if state is _State.SHOWN or site in (UNATTRIBUTED, AWAITING):
         return _State.SHOWN
     if caller is not None and caller[:2] in _LAUNCHERS:
         return _State.SHOWN if site.name != "eval" else state
@@ -89,7 +92,7 @@ def _credit_outside(root: Node, node: Node, caller: Site | None) -> None:
 
 def is_kernels(thread: ThreadRecord) -> bool:
     """A thread is the kernel's if its class or the function that it was given is."""
-    if thread.kind.partition(".")[0] in _HOSTS:
+    if is_hosts(Site("", thread.kind)):
         return True
     nodes = list(thread.root.children.values())
     while nodes:
@@ -104,12 +107,17 @@ def is_kernels(thread: ThreadRecord) -> bool:
 
 def is_hosts(site: Site) -> bool:
     """Whether the function is the kernel's or perflab's."""
-    return _package(site) in _HOSTS
+    return _package(site) in _HOSTS or is_perflabs(site)
+
+
+def is_perflabs(site: Site) -> bool:
+    """Its extensions count too."""
+    return site.module.startswith("perflab") and site.module[7:8] in ("", ".", "_")
 
 
 def is_magic_line(site: Site) -> bool:
     """Whether this is the statement that stands in for `%%perflab`, on the first line of a cell."""
-    return site.name == "<module>" and site.line == 1 and "['PerflabMagics'].record(" in linecache.getline(site.file, 1)
+    return site.name == "<module>" and site.line == 1 and linecache.getline(site.file, 1).startswith(MAGIC_LINE)
 
 
 def _package(site: Site) -> str:

@@ -4,18 +4,14 @@ import contextlib
 import ctypes
 import os
 import re
-import shutil
-import signal
-import subprocess
 import sys
-import sysconfig
 import threading
 import time
-from pathlib import Path
 
 from perflab.core import units
 from perflab.core.errors import PerflabError, missing_extra
 from perflab.core.temporary import temporary_folder
+from perflab.profiling import spy
 from perflab.profiling.activity import ThreadClock, libc
 from perflab.profiling.foreign import ForeignStacks
 from perflab.profiling.formats.folded import folded_stacks
@@ -23,10 +19,9 @@ from perflab.profiling.formats.frames import grouped, parse_frame, spy_thread
 from perflab.profiling.hiding import UNATTRIBUTED
 from perflab.profiling.record import ThreadRecord
 from perflab.profiling.recorder import Recorder, Recording
+from perflab.profiling.spy import PATIENCE_S, RATE, Spy, find_spy
 from perflab.profiling.tally import Tally
 
-_RATE = 100
-_PATIENCE_S = 60
 _PR_SET_PTRACER = 0x59616D61
 _IDLE_SHARE = 0.05
 _NOTABLE_SHARE = 0.05
@@ -43,20 +38,18 @@ class NativeSampler(Recorder):
     def start(self) -> None:
         if sys.platform != "linux":
             raise PerflabError("--mode native works on Linux only. Use --mode sample, or `ops` for a model.")
-        folders = os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", "")])
-        program = shutil.which("py-spy", path=folders)
+        program = find_spy()
         if program is None:
             raise missing_extra("--mode native", "profilers")
         if not _attached.acquire(blocking=False):
             raise PerflabError("Another profile with --mode native is running. Stop it, or use --mode sample.")
         with contextlib.ExitStack() as cleanup:
             cleanup.callback(_attached.release)
-            self._folder = cleanup.enter_context(temporary_folder())
+            folder = cleanup.enter_context(temporary_folder())
             # Ubuntu's default lets a process be read only by its ancestors, and by those that it names.
             _name_reader(os.getpid())
             cleanup.callback(_name_reader, 0)
-            self._spy = self._spawn(program)
-            cleanup.callback(self._spy.wait)
+            self._spy = Spy(program, os.getpid(), ["--native", "--threads"], folder)
             cleanup.callback(self._spy.kill)
             self._wait_until_sampling()
             self._owner = threading.get_native_id()
@@ -68,47 +61,26 @@ class NativeSampler(Recorder):
     def stop(self) -> Recording:
         elapsed = time.perf_counter() - self._began
         with self._cleanup:
-            self._spy.send_signal(signal.SIGINT)
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                self._spy.wait(_PATIENCE_S)
-            log, output = self._log(), self._folder / "stacks"
-            text = output.read_text("utf-8", "replace") if output.exists() else ""
-        if self._spy.returncode:
-            lost = f"py-spy ended without a profile, so all the time is unattributed: {_last_words(log)}"
+            self._spy.ask_to_end()
+            text, log, last_words = self._spy.stacks(), self._spy.log, self._spy.last_words
+        if self._spy.process.returncode:
+            lost = f"py-spy ended without a profile, so all the time is unattributed: {last_words}"
             return self._recording("", 1, elapsed, [lost])
         errors = re.search(r"Errors: (\d+)", log)
         return self._recording(text, int(errors[1]) if errors else 0, elapsed, [])
 
     def abandon(self) -> None:
-        # py-spy is the parent's to end and to wait for.
-        self._spy.returncode = 0
+        self._spy.abandon()
         _attached.release()
 
-    def _spawn(self, program: str) -> "subprocess.Popen[bytes]":
-        options = ["--native", "--idle", "--threads", "--full-filenames", "--format", "raw", "--rate", str(_RATE)]
-        with (self._folder / "log").open("wb") as log:
-            # In a session of its own, it isn't ended by the interrupt that stops a cell.
-            return subprocess.Popen(
-                [program, "record", "--pid", str(os.getpid()), *options, "--output", str(self._folder / "stacks")],
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                start_new_session=True,
-                env=os.environ | {"RUST_BACKTRACE": "0"},
-            )
-
     def _wait_until_sampling(self) -> None:
-        deadline = time.monotonic() + _PATIENCE_S
-        while not ("Sampling process" in self._log() and _catches_interrupts(self._spy.pid)):
-            if self._spy.poll() is not None or time.monotonic() > deadline:
-                refused = re.search(r"permission denied|not permitted|EPERM", self._log(), re.IGNORECASE)
-                raise PerflabError(_HOW_TO_ALLOW if refused else f"py-spy can't attach: {_last_words(self._log())}")
+        reader, deadline = self._spy, time.monotonic() + PATIENCE_S
+        while not reader.is_sampling():
+            if reader.process.poll() is not None or time.monotonic() > deadline:
+                raise PerflabError(_HOW_TO_ALLOW if reader.was_refused else f"py-spy can't attach: {reader.last_words}")
             time.sleep(0.01)
         # Its first look at a thread reads the libraries' symbols, with this process stopped.
-        time.sleep(3 / _RATE)
-
-    def _log(self) -> str:
-        return (self._folder / "log").read_text("utf-8", "replace")
+        time.sleep(3 / RATE)
 
     def _recording(self, text: str, errors: int, elapsed: float, caveats: list[str]) -> Recording:
         threads = {self._owner: ThreadRecord(threading.current_thread().name, owner=True)}
@@ -117,7 +89,7 @@ class NativeSampler(Recorder):
             number, name = spy_thread(frames[0]) or (0, "")
             thread = threads.setdefault(number, ThreadRecord(name))
             stack = grouped([parse_frame(frame) for frame in frames[1:]])
-            if any(site.file == __file__ for site in stack) or not any(site.line for site in stack):
+            if any(site.file in (__file__, spy.__file__) for site in stack) or not any(site.line for site in stack):
                 continue  # Before the code began, or after it ended.
             counts.append((self._stacks.descend(thread, stack), count))
             samples += int(count) if thread.owner else 0
@@ -143,17 +115,3 @@ class NativeSampler(Recorder):
 def _name_reader(pid: int) -> None:
     """Let `pid` and its descendants attach, or with 0 nobody. Without Yama the call fails, and is not needed."""
     libc().prctl(_PR_SET_PTRACER, *map(ctypes.c_ulong, (pid, 0, 0, 0)))
-
-
-def _catches_interrupts(pid: int) -> bool:
-    """Until py-spy does, the signal that asks for the profile would kill it."""
-    try:
-        mask = re.search(r"SigCgt:\s*(\w+)", Path(f"/proc/{pid}/status").read_text("utf-8"))
-    except OSError:
-        return False
-    return mask is None or bool(int(mask[1], 16) >> (signal.SIGINT - 1) & 1)
-
-
-def _last_words(log: str) -> str:
-    lines = [line.strip() for line in log.splitlines() if line.strip() and not line.startswith("py-spy>")]
-    return " ".join(lines[-3:])[:300] or "it gave no reason."

@@ -14,6 +14,7 @@ from perflab.core.errors import PerflabError, suggest
 from perflab.core.paths import clipped, short_path
 from perflab.core.result import Result
 from perflab.profiling.tables import KEY
+from perflab.profiling.tally import OTHER_THREADS
 
 _LONGEST_LABEL = 60
 # Spelt out, a recursion n deep takes n² frames. Past this depth, a function that is on the stack isn't repeated.
@@ -48,6 +49,12 @@ class Profile:
     @functools.cached_property
     def whole(self) -> float:
         return float(self.functions["own"].sum())
+
+    @functools.cached_property
+    def elapsed(self) -> float:
+        """The time of the longest thread. With several, `whole` is more."""
+        threads = self.tables["threads"]
+        return float(max(threads.loc[threads["thread"] != OTHER_THREADS, f"total_{self.unit}"], default=0.0))
 
     @property
     def counted(self) -> bool:

@@ -36,12 +36,25 @@ class Site(NamedTuple):
         return Site(name, module, f"<built-in {module or 'method'}>", 0, qualified)
 
 
+# The first and last line of an expression, and its first and last column.
+Span = tuple[int, int, int, int]
+
+
+class Spot(NamedTuple):
+    """Where in a function a sample found it, and what that had called. Several `lines` can't be told apart."""
+
+    lines: tuple[int, ...]
+    span: Span | None
+    callee: Site | None
+
+
 @dataclass(eq=False, slots=True)
 class Node:
     """One function at one place in the tree.
 
     `own` is its own seconds or, in a profile of memory, bytes. `waiting` and `late` are the parts of that in which
-    the thread was blocked, and that no sample saw. `count` is its calls, or its allocations.
+    the thread was blocked, and that no sample saw. `count` is its calls, or its allocations. In the user's own code,
+    `spots` has the seconds by line, callees included.
     """
 
     site: Site
@@ -51,6 +64,10 @@ class Node:
     late: float = 0.0
     count: int = 0
     children: dict[object, "Node"] = field(default_factory=dict)
+    spots: dict[Spot, float] = field(default_factory=dict)
+
+    def add_spot(self, spot: Spot, seconds: float) -> None:
+        self.spots[spot] = self.spots.get(spot, 0.0) + seconds
 
     def child(self, site: Site) -> "Node":
         node = self.children.get(site)

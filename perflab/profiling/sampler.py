@@ -13,9 +13,12 @@ from types import FrameType
 from perflab.core.errors import PerflabError
 from perflab.profiling import tally
 from perflab.profiling.activity import ThreadClock, ask_for_prompt_turns, quick_switching
-from perflab.profiling.hiding import UNATTRIBUTED, is_hosts, is_kernels
-from perflab.profiling.record import Node, Site, ThreadRecord, open_frames
+from perflab.profiling.hiding import AWAITING, UNATTRIBUTED, is_hosts, is_kernels, is_perflabs
+from perflab.profiling.places import is_own_file
+from perflab.profiling.record import Node, Site, Spot, ThreadRecord, open_frames
 from perflab.profiling.recorder import Recorder, Recording
+from perflab.profiling.spots import Positions
+from perflab.profiling.tasks import Tasks
 
 # A sample holds up code that computes, and costs code that waits nothing. So the pause grows with the share of
 # computing. That is averaged over some 25 samples from a start at 0, which also gives brief code more of them.
@@ -35,7 +38,8 @@ _RESUMABLE = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENE
 class _Watched:
     """`running` and `queued` are the latest readings of `clock`, and `ran` is the sum of what it ran.
 
-    `node` is where the thread was last seen, and `working` where it was last seen to compute.
+    `node` is where the thread was last seen, and `working` where it was last seen to compute. `spots` and
+    `working_spots` have the user's lines that were on those stacks.
     `steady` has, for a node, the seconds and the waiting between samples that both found the thread there.
     `doubtful` is the waiting given to `node` since `queued` was read.
     """
@@ -49,6 +53,8 @@ class _Watched:
     ran: float = 0.0
     node: Node | None = None
     working: Node | None = None
+    spots: list[tuple[Node, Spot]] = field(default_factory=list)
+    working_spots: list[tuple[Node, Spot]] = field(default_factory=list)
     steady: dict[Node, list[float]] = field(default_factory=dict)
     doubtful: float = 0.0
 
@@ -80,7 +86,7 @@ class Sampler(Recorder):
     ) -> None:
         self._clock, self._thread_clock = clock, thread_clock
         self._threads: dict[object, _Watched] = {}
-        self._tally = tally.Tally()
+        self._tally, self._positions = tally.Tally(), Positions()
         self._samples = 0
         self._late = self._held = self._queued = self._cost = self._last_in_line = 0.0
         self._busy = self._computed = 0.0
@@ -91,6 +97,7 @@ class Sampler(Recorder):
         self._owner = threading.current_thread()
         # Stacks are cut at the frames that are open now; what lies above them is not under study.
         self._open = {id(frame): frame for frame in open_frames()}
+        self._tasks = Tasks()
         for thread in threading.enumerate():
             elder = self._watched(thread, thread)
             elder.elder, elder.running, elder.queued = True, elder.clock.running(), elder.clock.queued()
@@ -174,6 +181,7 @@ class Sampler(Recorder):
             self._held += late - starved
         if size > tally.MOST_NODES or len(self._threads) > len(frames) + tally.MOST_THREADS:
             self._hand_over()
+            self._positions = Positions()
             alive = {self._owner, *known.values(), *frames}
             self._threads = {key: each for key, each in self._threads.items() if key in alive}
 
@@ -194,9 +202,13 @@ class Sampler(Recorder):
         apart = id(outermost) not in self._open and outermost.f_code.co_flags & _RESUMABLE
         if apart and not (record.owner and is_hosts(Site.of(outermost))):
             return watched.node or (record.root.child(UNATTRIBUTED) if record.owner else None)
-        node = record.root
-        for frame in reversed(stack):
-            node = node.children.get(id(frame.f_code)) or record.enter(node, frame)
+        idle, awaited = self._tasks.awaited(stack) if record.owner else (0, [])
+        stack.reverse()
+        if awaited:
+            starts = [at for at, frame in enumerate(awaited) if id(frame) in self._open]
+            stack = awaited[starts[-1] :] if starts else [*stack[:-idle], *awaited]
+        node, watched.spots = _descend(record, stack, self._positions)
+        node = node.child(AWAITING) if awaited else node
         if watched.hidden is None:
             watched.hidden = not record.owner and is_kernels(record)
         return node
@@ -213,7 +225,11 @@ class Sampler(Recorder):
             work = min(ran, elapsed - waiting)
             watched.working.own += work
             watched.working.late += min(work, late)
+            for caller, spot in watched.working_spots:
+                caller.add_spot(spot, work)
             elapsed, late = elapsed - work, max(0.0, late - work)
+        for caller, spot in watched.spots:
+            caller.add_spot(spot, elapsed)
         node.own += elapsed
         node.waiting += waiting
         if ran:  # A late sample misses nothing of a thread that stood still.
@@ -224,7 +240,7 @@ class Sampler(Recorder):
             steady[1] += waiting
         watched.node = node
         if node.waiting < node.own / 2:
-            watched.working = node
+            watched.working, watched.working_spots = node, watched.spots
         return ran > 0
 
     def _time_in_line(self) -> float:
@@ -242,10 +258,35 @@ class Sampler(Recorder):
                 # The first sample after a sleep carries the end of that sleep. Later ones are to be believed.
                 if seconds > node.own / 4:
                     node.waiting = node.own * waiting / seconds
-            self._tally.add_users_part(record)
+            self._take(record)
             record.clear()
             watched.steady.clear()
             watched.node = watched.working = None
+            watched.spots = []
+
+    def _take(self, record: ThreadRecord) -> None:
+        self._tally.add_users_part(record)
+
+
+def _descend(
+    record: ThreadRecord, stack: list[FrameType], positions: Positions
+) -> tuple[Node, list[tuple[Node, Spot]]]:
+    """The node of a stack, outermost frame first, and the user's lines on it. In a recursion, each counts once."""
+    node, path, own = record.root, list[Node](), {}
+    for frame in stack:
+        code = frame.f_code
+        node = node.children.get(id(code)) or record.enter(node, frame)
+        if is_own_file(code.co_filename):
+            own[id(code), frame.f_lineno] = len(path), frame.f_lasti
+        path.append(node)
+    spots = []
+    for depth, offset in own.values():
+        caller = path[depth]
+        if caller.code and not is_hosts(caller.site):
+            # A model's hook stands between the caller and the model.
+            callee = next((each.site for each in path[depth + 1 : depth + 5] if not is_perflabs(each.site)), None)
+            spots.append((caller, positions.spot(caller.code, offset, callee)))
+    return node, spots
 
 
 def pause_after(costs: Iterable[float], busy: float) -> float:

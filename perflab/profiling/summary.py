@@ -1,17 +1,23 @@
 """A recording as a Result, with what an expert would point to in it and what its mode missed."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
 from perflab.core import units
-from perflab.core.findings import advice, caveats, notes
+from perflab.core.findings import Finding, advice, caveats, notes
+from perflab.core.frames import TEXT
 from perflab.core.result import Result
+from perflab.profiling.children import Child
+from perflab.profiling.hiding import UNATTRIBUTED
+from perflab.profiling.hot_spot import OwnCode
 from perflab.profiling.places import IMPORTS, OWN_CODE, is_library
 from perflab.profiling.profile import Profile, label, named, rows
 from perflab.profiling.recorder import Recording
-from perflab.profiling.tables import all_tables
-from perflab.profiling.tally import OTHER_THREADS
+from perflab.profiling.tables import KEY, all_tables
 
 _DOMINANT_SHARE = 0.4
 _NOTABLE_SHARE = 0.2
@@ -21,20 +27,49 @@ _ENGINES = ("onnxruntime", "paddle", "torch", "openvino")
 _BRIEF_S = 0.02
 _FEWEST_NATIVE_SAMPLES = 10
 _NOTABLY_LATE = 0.1
+# The kind of the findings that change nothing of the answer, and are folded away.
+STANDING = "standing"
+_BUSY_CHILDREN = 0.1
 
 
-def summarise(recording: Recording, name: str, mode: str, distortion: str) -> Result:
+def summarise(
+    recording: Recording, name: str, mode: str, distortion: str, children: Sequence[Child] = (), obstacle: str = ""
+) -> Result:
     tables = all_tables(recording)
+    if children and recording.unit == "s":
+        types = {"process": TEXT, "pid": "Int64", "cpu_s": "float64", "sampled": "bool"}
+        processes = pd.DataFrame(children, columns=list(types)).astype(types)
+        tables["processes"] = processes.sort_values("cpu_s", ascending=False, kind="stable", ignore_index=True)
     profile = Profile(tables, recording.unit)
     meta = {"options": {"mode": mode}, "samples": recording.samples, "distortion": distortion, **recording.meta}
     if recording.unit == "s":
-        totals = [tree.total for thread, tree in recording.tally.trees.items() if thread != OTHER_THREADS]
-        meta |= {"wall_s": max(totals, default=0.0), "late_s": float(tables["stacks"]["late_s"].sum())}
+        meta |= {"wall_s": profile.elapsed, "late_s": float(tables["stacks"]["late_s"].sum())}
     doubts, decisive = _doubts(profile, meta, recording.tally.pruned)
-    said = caveats("missed", *recording.caveats, *doubts) + advice(
-        "hot spot", *_advice(profile, mode) if decisive else ()
-    )
+    said = [*caveats("missed", *recording.caveats), *_children(profile, obstacle), *caveats("missed", *doubts)]
+    said += advice("hot spot", *_advice(profile, mode) if decisive else ())
     return Result("profile", name, tables, meta, [*said, *notes("distortion", distortion)])
+
+
+def children_cpu_s(profile: Profile) -> float:
+    """0 where it is too little to matter."""
+    if "processes" not in profile.tables:
+        return 0.0
+    cpu_s = float(profile.tables["processes"]["cpu_s"].sum())
+    return cpu_s if cpu_s > _BUSY_CHILDREN * profile.elapsed else 0.0
+
+
+def _children(profile: Profile, obstacle: str) -> list[Finding]:
+    if not (cpu_s := children_cpu_s(profile)):
+        return []
+    table = profile.tables["processes"]
+    text = f"Child processes computed for {profile.amount(cpu_s)} in all"
+    unseen = table[~table["sampled"]]
+    if unseen["cpu_s"].sum() < _NOTABLE_SHARE * cpu_s:
+        return notes(STANDING, f"{text}. Their stacks are in the profile, by process.")
+    largest = ", ".join(f"{row.process} {profile.amount(row.cpu_s)}" for row in unseen[:3].itertuples())
+    how = obstacle or "The default mode samples the workers of multiprocessing, joblib and data loaders."
+    part = "" if len(unseen) == len(table) else f" {profile.amount(unseen['cpu_s'].sum())} of"
+    return caveats("children", f"{text}, and the profile has no stacks of{part} that work: {largest}. {how}")
 
 
 def _advice(profile: Profile, mode: str) -> list[str]:
@@ -42,7 +77,7 @@ def _advice(profile: Profile, mode: str) -> list[str]:
         return list(_holder(profile))
     chatty = _most_chatty(profile)
     return [
-        *_dominant(profile, mode, chatty),
+        *notes(STANDING, *_dominant(profile, mode, chatty)),
         *_too_often(profile, chatty),
         *_imports(profile),
         *_waiting(profile),
@@ -55,13 +90,15 @@ def _dominant(profile: Profile, mode: str, chatty: Any) -> Iterator[str]:
     covered = top.waiting_s > top.own / 2 or (chatty is not None and chatty.Index == top.Index)
     if top.share < _DOMINANT_SHARE or covered or not top.file or _is_bare(top):
         return
+    if profile.stacks.loc[OwnCode(profile).in_models, "own"].sum() >= _DOMINANT_SHARE * profile.whole:
+        return  # `ops` is the way into a model.
     text = f"{named(top)} dominates, with {units.percent(top.share)} of the time"
     own = None if top.package == OWN_CODE else _own_caller(profile, top)
     text += f", mostly on behalf of {named(own)}." if own else "."
     if len(profile.tables["threads"]) == 1:
         text += f" At twice its speed, the whole would take {units.percent(top.share / 2)} less."
-    if mode == "sample":
-        text += " --mode lines shows which line." if top.package == OWN_CODE else " --mode native looks inside it."
+    if mode == "sample" and top.package != OWN_CODE:
+        text += " --mode native looks inside it."
     yield text
 
 
@@ -128,12 +165,19 @@ def _waiting(profile: Profile) -> Iterator[str]:
     threads = profile.tables["threads"]
     computing = threads["total_s"] - threads["waiting_s"]
     longest = threads["total_s"].max()
-    if computing.isna().any() or 1 - computing.sum() / longest < _WAITING_SHARE:
+    if computing.isna().any() or children_cpu_s(profile):
         return
-    worst = next(profile.functions.nlargest(1, "waiting_s").itertuples())
+    # An engine's threads compute while the one that called it stands by.
+    stacks = profile.stacks[~np.array(OwnCode(profile).in_models)]
+    idle = 1 - (computing.sum() + threads["waiting_s"].sum() - stacks["waiting_s"].sum()) / longest
+    if idle < _WAITING_SHARE:
+        return
+    worst = next(
+        stacks.assign(waiting=stacks.groupby(KEY)["waiting_s"].transform("sum")).nlargest(1, "waiting").itertuples()
+    )
     yield (
-        f"{units.percent(1 - computing.sum() / longest)} of the time is spent waiting, not computing, most of all in "
-        f"{named(worst)}: for a sleep, a disk, the network, a lock, a device or an engine's own threads. "
+        f"{units.percent(idle)} of the time is spent waiting, not computing, most of all in "
+        f"{named(worst)}: for a sleep, a disk, the network, a lock or a device. "
         "Faster Python won't help there. Wait less, or do other work meanwhile."
     )
 
@@ -179,18 +223,25 @@ def _doubts(profile: Profile, meta: dict[str, Any], pruned: bool) -> tuple[list[
         return [brief] if mode == "sample" else [], False
     if mode == "native" and meta["samples"] < _FEWEST_NATIVE_SAMPLES:
         return ["py-spy took too few samples: shares need at least a second of work. Repeat the code in a loop."], False
-    said = []
-    if meta["late_s"] > max(_BRIEF_S, _NOTABLY_LATE * profile.whole):
-        said.append(_lateness(profile, meta))
+    said: list[str] = []
+    if meta["late_s"] > (notable_s := max(_BRIEF_S, _NOTABLY_LATE * profile.whole)):
+        # What holds the GIL inside a library is still counted for the right line of the user's.
+        in_doubt = profile.stacks.loc[profile.stacks["package"].isin([OWN_CODE, UNATTRIBUTED.name]), "late_s"].sum()
+        spot = OwnCode(profile).hot_spot
+        stands = spot is not None and (spot.lines_share or spot.share) - in_doubt / profile.elapsed > 0.5
+        harmless = meta["gil_share_of_late"] >= 0.5 and (in_doubt <= notable_s or stands)
+        said += notes(STANDING, _lateness(profile, meta)) if harmless else [_lateness(profile, meta)]
     if threads > 1:
-        said.append(
-            f"{threads} threads ran, and each one's time counts, waiting included, "
-            "so the rows add up to more than the elapsed time."
+        said += notes(
+            STANDING,
+            f"{threads} threads or processes ran, and all of each one's time counts, "
+            "so the rows add up to more than the elapsed time.",
         )
     if pruned:
-        said.append(
+        said += notes(
+            STANDING,
             "There were too many different stacks to keep, so the flame graph and the packages have the lightest as "
-            "<small branches>. The figures for functions and callers are whole."
+            "<small branches>. The figures for functions and callers are whole.",
         )
     return said, profile.whole > 0
 

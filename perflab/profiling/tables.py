@@ -8,6 +8,7 @@ import pandas as pd
 from perflab.core.frames import TEXT
 from perflab.profiling.places import IMPORTS, OWN_CODE, Place
 from perflab.profiling.recorder import Line, Recording
+from perflab.profiling.sampled_lines import LINE_KEY, sampled_lines
 from perflab.profiling.tally import Sums
 
 KEY = ["function", "file", "line", "qualified"]
@@ -25,7 +26,14 @@ def all_tables(recording: Recording) -> dict[str, pd.DataFrame]:
         "edges": _edges(recording, places),
         "packages": _packages(recording, stacks),
     }
-    return tables if recording.lines is None else tables | {"lines": _lines(recording.lines, recording.unit)}
+    sampled = sampled_lines(recording.tally)
+    if recording.lines is not None:
+        tables["lines"] = _lines(recording.lines, recording.unit)
+        if recording.unit == "s":
+            tables["lines"] = tables["lines"].merge(sampled[[*LINE_KEY, "call"]], how="left").fillna({"call": ""})
+    elif len(sampled):
+        tables["lines"] = sampled
+    return tables
 
 
 def _stacks(recording: Recording, places: pd.DataFrame) -> pd.DataFrame:

@@ -4,14 +4,14 @@ A recorder hands over its tree whenever that has grown large, and starts a new o
 each pair of caller and callee stay exact. Only the tree of stacks is cut back, by its lightest branches.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from perflab.core.paths import whole_text
 from perflab.profiling.hiding import users_part
 from perflab.profiling.places import Place, Places
-from perflab.profiling.record import Node, Site, ThreadRecord
+from perflab.profiling.record import Node, Site, Spot, ThreadRecord
 
 MOST_NODES = 40_000
 MOST_THREADS = 100
@@ -51,12 +51,16 @@ class Branch:
 
 
 class Tally:
-    """A place's number is its position in `places`. `edges` is keyed by the numbers of caller and callee."""
+    """A place's number is its position in `places`. `edges` is keyed by the numbers of caller and callee.
+
+    `spots` has the seconds of the user's own lines, by function.
+    """
 
     def __init__(self) -> None:
         self.places: dict[Place, int] = {}
         self.functions: dict[int, Sums] = {}
         self.edges: dict[tuple[int, int], Sums] = {}
+        self.spots: dict[tuple[Site, Spot], float] = defaultdict(float)
         self.trees: dict[str, Branch] = {}
         self.pruned = False
         self._numbers: dict[Site, int] = {}
@@ -112,6 +116,8 @@ class Tally:
             branch.late += node.late
             branch.count += node.count
             _add(self.functions.setdefault(branch.place, Sums()), node, total, outer_place)
+            for spot, seconds in node.spots.items():
+                self.spots[node.site, spot] += seconds
             if parent >= 0:
                 _add(self.edges.setdefault(edge, Sums()), node, total, outer_edge)
         tree.total += below[-1]

@@ -65,7 +65,8 @@ def box_colour(box: Box) -> Fill:
     if box.change is None:
         # The opacity tells neighbours apart, and is the same for a function wherever it appears.
         opacity = 0.3 + zlib.crc32(box.label.encode(errors="replace")) % 5 * 0.05
-        return (235, 140, 30, opacity) if box.own_code else (60, 140, 220, opacity)
+        red, green, blue = (235, 140, 30) if box.own_code else (0, 158, 115) if box.model else (60, 140, 220)
+        return red, green, blue, opacity
     if abs(box.change) < 0.1:
         return (128, 128, 128, 0.25)
     opacity = 0.2 + 0.5 * abs(box.change)

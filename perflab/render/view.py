@@ -69,6 +69,7 @@ class Box:
     time: str
     own_code: bool
     change: float | None = None
+    model: bool = False
 
 
 @dataclass(frozen=True)
@@ -126,11 +127,12 @@ def split_code(text: str) -> list[str]:
 
 
 class Layout(NamedTuple):
-    """The part of a view that depends on the result's kind."""
+    """The part of a view that depends on the result's kind. With `findings`, only those are listed."""
 
     context: list[str]
     lead: str
     blocks: list[Block]
+    findings: list[str] | None = None
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from perflab.core.snippet import require_callable
 from perflab.engines.protocol import Engine, Settings
 from perflab.engines.registry import own_engine
 from perflab.models.files import model_of
+from perflab.models.recorded import inputs_for
 from perflab.models.staging import model_key
 from perflab.models.variants import Variant
 from perflab.runner.checking.probes import with_own_branches, with_true_float16
@@ -60,6 +61,7 @@ def checked_plan(given: RacePlan) -> RacePlan:
     return dataclasses.replace(
         given,
         model=model_of(given.model),
+        inputs=inputs_for(given.model, given.inputs, given.shapes),
         budget=checks.positive("budget", given.budget),
         margin=checked_margin(given.margin),
     )

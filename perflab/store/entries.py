@@ -13,11 +13,12 @@ import pandas as pd
 from perflab.core.frames import TEXT
 from perflab.core.kinds import kind_named
 from perflab.core.paths import whole_text
-from perflab.core.result import Result
+from perflab.core.result import Result, cut_short
 
 SHORTEST_ID = 4
 _MOST_WORDS = 50
 MOST_HEADLINES = 12
+_PARTIAL = "the part that ran"
 _TIME = "datetime64[us, UTC]"
 
 
@@ -56,6 +57,11 @@ class Entry(NamedTuple):
     @property
     def headlines(self) -> list[Headline]:
         return [Headline(*each) for each in json.loads(self.headlines_json)]
+
+    @property
+    def ended(self) -> str:
+        """Such as `interrupted`, for code that didn't run to its end."""
+        return self.headlines[0].verdict if self.headlines_json.startswith(f'[["{_PARTIAL}"') else ""
 
     @property
     def searched(self) -> str:
@@ -115,6 +121,9 @@ def stamp_of(moment: datetime) -> str:
 
 def headlines_of(result: Result) -> list[Headline]:
     found = (each for each in _candidates(result) if math.isfinite(each.value) and each.value > 0)
+    if ending := cut_short(result):
+        # Under a label of its own, it is no point in the trend of whole runs.
+        return [next(found, Headline("", "s", 0.0))._replace(label=_PARTIAL, verdict=ending.removeprefix("was "))]
     return list(itertools.islice(found, MOST_HEADLINES))
 
 
@@ -135,8 +144,8 @@ def finite(value: object) -> float | None:
 
 
 def entries_frame(entries: Sequence[Entry]) -> pd.DataFrame:
-    kinds = {"id": TEXT, "name": TEXT, "kind": TEXT, "created": _TIME, "model": TEXT, "notes": TEXT}
-    rows = [(each.id, each.name, each.kind, each.created, each.model, each.notes) for each in entries]
+    kinds = {"id": TEXT, "name": TEXT, "kind": TEXT, "created": _TIME, "model": TEXT, "notes": TEXT, "ended": TEXT}
+    rows = [(each.id, each.name, each.kind, each.created, each.model, each.notes, each.ended) for each in entries]
     return pd.DataFrame(rows, columns=list(kinds)).astype(kinds)
 
 

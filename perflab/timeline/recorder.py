@@ -13,12 +13,13 @@ import psutil
 
 from perflab.core.errors import PerflabError, summarise
 from perflab.core.machine import usable_cores
+from perflab.core.patching import when_imported
 from perflab.core.settings import own_settings
 from perflab.core.span import active_log, log_spans_to
 from perflab.core.span_log import SpanLog, current_task
 from perflab.core.units import counted
 from perflab.timeline.capture import Capture
-from perflab.timeline.frameworks import Framework, registered, when_imported
+from perflab.timeline.frameworks import Framework, registered
 from perflab.timeline.lanes import SpanLanes
 from perflab.timeline.record import Step, Trace, Usage, join
 from perflab.timeline.schedules import Schedule

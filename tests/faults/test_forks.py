@@ -9,7 +9,7 @@ import pytest
 
 import perflab
 
-SCRIPT = """
+SCRIPT = '''
 import json, multiprocessing, os, signal, sys, threading
 import perflab
 
@@ -22,6 +22,13 @@ def report(name):
     with open(name, "w") as file:
         json.dump([before, state()], file)
 
+def outlive():
+    """The default mode samples this one for as long as the profile lasts."""
+    over.wait()
+    for thread in set(threading.enumerate()) - {{threading.current_thread()}}:
+        thread.join()
+    report("started")
+
 def work():
     if not os.fork():
         report("forked")
@@ -30,18 +37,19 @@ def work():
             pass
         {ending}
     assert os.wait()[1] == 0
-    child = multiprocessing.get_context("fork").Process(target=report, args=["started"])
-    child.start()
-    child.join()
+    multiprocessing.get_context("fork").Process(target=outlive).start()
     with perflab.span("report"):
         report("parent")
     return [bytearray(100_000) for _ in range(100)]
 
+over = multiprocessing.get_context("fork").Event()
 before, parent = state(), os.getpid()
 result = {call}
 if os.getpid() == parent:
-    assert len(result.frame) and not any("missing" in each or "ended" in each for each in result.findings)
-"""
+    over.set()
+    troubles = "missing", "py-spy ended", "ended early", "Never ended"
+    assert len(result.frame) and not any(words in each for each in result.findings for words in troubles)
+'''
 CALLS = [
     *(f"perflab.profile(work, {mode!r})" for mode in ("sample", "calls", "lines", "memory", "native")),
     "perflab.trace(work)",

@@ -192,3 +192,114 @@ def test_a_diff_matches_functions_across_cells_that_were_run_again(kernel):
     assert ["load", f"Cell {second}", 5, 1, 1] in table
     kernel.run("up = %perflab callers load")
     assert kernel.value("up['function'].tolist()") == ["main"]
+
+
+def plain(reply):
+    return re.sub("\x1b.*?m", "", "\n".join(reply.traceback))
+
+
+def lead(shown):
+    return " ".join(shown["text/plain"].split("\n\n")[1].split())
+
+
+def test_the_cell_is_shown_with_its_slow_line_and_named_after_it(kernel):
+    body = "import json\nnumbers = list('ab')\n\nfor _ in range(2):\n    json.dumps(numbers)\n    time.sleep(0.1)"
+    number = kernel.run(body).count
+    shown = kernel.run("%perflab profile cell").value
+    assert re.fullmatch(
+        rf"`time.sleep\(0.1\)` \(Cell {number}, line 6\) takes \d+% of the time, mostly in `time.sleep`.", lead(shown)
+    )
+    assert kernel.value("perflab.last().name") == "for _ in range(2):"
+    assert kernel.value("perflab.last().tables['lines'].query('function == \"<module>\"')['source'].tolist()") == [
+        line for line in body.splitlines() if line
+    ]
+    assert kernel.run(f"%%perflab trace\n{body}").displays[0]["text/plain"].startswith("trace: numbers = list")
+
+
+def test_cells_that_do_no_work_are_skipped(kernel):
+    number = kernel.run("nap()").count
+    for cell in ("%load_ext perflab\n# a remark\nimport perflab", "p = %perflab profile pass", "p", "%perflab runs"):
+        kernel.run(cell)
+    for _ in range(2):
+        shown = kernel.run("%perflab profile cell").value["text/plain"]
+        assert shown.startswith("profile: nap()")
+        assert f"Cell {number}:1" in shown
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "%%perflab profile\nnap()\nfail()",
+        "%perflab profile nap(); fail()",
+        "%perflab profile await asyncio.sleep(0.1); fail()",
+    ],
+)
+def test_a_cell_that_raised_is_marked_and_its_traceback_is_the_users(kernel, cell):
+    kernel.run("def fail():\n    return {}['a secret key']")
+    reply = kernel.attempt(cell)
+    assert reply.error == "KeyError"
+    assert "return {}['a secret key']" in plain(reply)
+    assert not re.search(r"PerflabMagics|perflab/\w+/\w+\.py", plain(reply))
+    assert lead(reply.displays[0]).startswith("The code raised KeyError, so this is only the part that ran.")
+    assert "<unattributed>" not in rows(kernel)
+    kernel.run("failed = perflab.load(perflab.last().id)\nfailed.export('failed.md')")
+    assert "raised KeyError" in (kernel.folder / "failed.md").read_text("utf-8")
+    assert kernel.value("perflab.runs()['ended'].tolist()[-1]") == "raised KeyError"
+    assert "raised KeyError" in kernel.value("repr(perflab.view('table', failed))")
+    assert "raised KeyError, so these are not two whole runs" in kernel.value(
+        "' '.join(repr(perflab.diff(failed, failed)).split())"
+    )
+    assert kernel.value("'showtraceback' in vars(get_ipython())") is False
+
+
+@pytest.mark.parametrize("command", ["profile", "trace"])
+def test_an_interrupted_cell_is_marked(kernel, command):
+    reply = kernel.attempt(
+        f"%%perflab {command}\nprint('now', flush=True)\ntime.sleep(100)", interrupt_on="now", delay=0.1
+    )
+    assert lead(reply.displays[0]).startswith("The code was interrupted")
+    assert kernel.value("perflab.runs()['ended'].tolist()[-1]") == "interrupted"
+
+
+def test_an_error_that_a_nested_cell_shows_does_not_end_the_profile(kernel):
+    kernel.attempt("%%perflab profile\nget_ipython().run_cell('1 / 0')\nnap()")
+    assert "nap" in rows(kernel)
+    assert kernel.value("'raised' in perflab.last().meta") is False
+
+
+@pytest.mark.parametrize("command", ["profile", "trace"])
+@pytest.mark.parametrize(
+    "statement", ["x = 1", "x += 1", "a, b = 1, 2", "print(y := 1)", "for x in [1]: pass", "import os as x"]
+)
+def test_an_assignment_inside_a_function_is_refused_before_it_runs(kernel, command, statement):
+    reply = kernel.attempt(f"def f(x):\n    %perflab {command} {statement}\n    return x\nf(0)")
+    assert "a magic can't assign to" in plain(reply)
+    assert not reply.printed
+
+
+def test_inside_a_function_what_would_not_be_lost_runs(kernel):
+    kernel.run("box = {}\ndef f(x):\n    %perflab profile for i in [1, 2]: box[i] = [j for j in [x]]\nf(3)")
+    assert kernel.value("box") == {1: [3], 2: [3]}
+    number = kernel.run("again = globals().get('again', 0) + 1").count
+    kernel.run(f"def f():\n    get_ipython().run_line_magic('perflab', 'profile cell {number}')\nf()")
+    assert kernel.value("again") == 2
+
+
+def test_the_line_that_the_display_offers_gives_the_operators(kernel, transformer):
+    kernel.run("import numpy as np, onnxruntime as ort")
+    kernel.run(f"import types\napp = types.SimpleNamespace(session=ort.InferenceSession({str(transformer)!r}))")
+    cell = "app.session.run(None, dict.fromkeys(['input_ids', 'attention_mask'], np.ones((3, 11), 'int64')));"
+    (shown,) = kernel.run(f"%%perflab profile\n{cell}").displays
+    offered = re.search(r"`(%perflab ops \w{12}\.models\[0\])`", " ".join(shown["text/plain"].split()))[1]
+    for _ in range(2):
+        assert "MatMul" in kernel.run(f"{offered} --runs 1").value["text/plain"]
+    assert "are gone" in plain(kernel.attempt("%perflab ops earlier.models[0]"))
+    assert "%perflab ops p.models[0]" in kernel.run(f"p = %perflab profile {cell}\np").value["text/html"]
+    for line in ("%perflab ops p.models[0]", '%perflab ops p.models["transformer"]'):
+        kernel.run(f"o = {line} --runs 1")
+        assert kernel.value("(set(o.tables['inputs']['shape']), o.meta['command'])") == (
+            {"3x11"},
+            "%perflab ops p.models[0] --runs 1",
+        )
+    kernel.run("o = %perflab ops app.session --runs 1")
+    assert kernel.value("o.name") == "transformer.onnx"

@@ -44,7 +44,7 @@ def test_the_dot_file_has_the_hot_path_in_red():
         ("Model.step", "leaf"): True,
         ("main", "leaf"): False,
     }
-    assert r"leaf\nprogram.py:2\n75% (own 75%), 12.0 s\n4 calls" in dot
+    assert r"leaf\nprogram.py:2\n75% (self 75%), 12.0 s\n4 calls" in dot
 
 
 def test_without_graphviz_there_is_still_dot(monkeypatch):

@@ -12,7 +12,7 @@ import perflab
 from perflab.commands.sweep import sweeping
 from perflab.core import checks
 
-WITH_FRAMEWORKS = ("conversion", "engines", "operators", "size", "sweeps", "timeline")
+WITH_FRAMEWORKS = ("README", "conversion", "engines", "operators", "size", "sweeps", "timeline")
 _PROJECT = """cmake_minimum_required(VERSION 3.16)
 project(infer CXX)
 add_library(autograd SHARED a.cc)
@@ -56,6 +56,8 @@ def set_up(page, variables):
         variables["train"] = lambda batch: variables["net"](variables["x"])
         for name in ("onnxruntime_profile.json", "rank0.trace.json.gz", "rank1.trace.json.gz"):
             Path(name).write_text('[{"ph": "X", "name": "work", "ts": 0, "dur": 5, "pid": 1, "tid": 1}]')
+    if page == "profiling":
+        variables["onnxruntime"] = __import__("onnxruntime")
     if page == "passes":
         variables["onnx_ir"] = __import__("onnx_ir")
     if page == "size":

@@ -112,7 +112,35 @@ def test_the_call_graph_is_drawn(browser):
     texts = [each.text for each in ElementTree.parse(result.export("g.svg")).iter("{http://www.w3.org/2000/svg}text")]
     assert {"Model.step", f"{HOSTILE}:6"} <= set(texts)
     with offline(browser, perflab.view("graph", result)._repr_html_()) as page:
-        assert page.get_by_alt_text("Call graph").evaluate("image => image.naturalHeight") > 200
+        view = page.frame_locator("iframe")
+        picture = view.get_by_alt_text("Call graph")
+        expect(picture).to_have_attribute("style", re.compile("width"))
+        fitted = width(picture)
+        assert picture.bounding_box()["height"] > 200
+        view.get_by_label("Zoom in").click()
+        assert width(picture) == pytest.approx(1.4 * fitted, abs=1)
+        picture.dblclick(position={"x": 20, "y": 20})
+        assert width(picture) > 2 * fitted
+        view.get_by_text("Fit", exact=True).click()
+        assert width(picture) == pytest.approx(fitted, abs=1)
+
+
+def test_the_flame_graph_is_on_the_first_screen_with_libraries_one_click_away(browser, kernel, transformer):
+    kernel.run(
+        f"import numpy as np, onnxruntime, pandas as pd\nsession = onnxruntime.InferenceSession({str(transformer)!r})"
+    )
+    kernel.run("def summarise():\n    return [pd.DataFrame({'a': [1, 2]}).describe() for _ in range(300)]")
+    steps = "".join(f"step{number} = {number}\n" for number in range(30))
+    call = "session.run(None, dict.fromkeys(['input_ids', 'attention_mask'], np.ones((64, 64), 'int64')))"
+    (shown,) = kernel.run(f"%%perflab profile\n{steps}parts = summarise()\nouts = [{call} for _ in range(20)]").displays
+    with offline(browser, shown["text/html"]) as page:
+        assert page.locator("iframe").bounding_box()["y"] < 640
+        expect(page.get_by_text("Sampling barely slows")).to_be_hidden()
+        flame = page.frame_locator("iframe")
+        expect(flame.locator('.frame[title^="transformer.onnx "]')).to_have_count(1)
+        expect(flame.locator('.frame[title^="Session.run "], .frame[title^="describe_ndframe "]')).to_have_count(0)
+        flame.get_by_label("Library internals").check()
+        expect(flame.locator('.frame[title^="describe_ndframe "]')).to_have_count(1)
 
 
 def test_the_views_are_alive_in_a_saved_notebook(tmp_path, browser):

@@ -65,6 +65,7 @@ def check(
     """
     from perflab.commands.check.rematch import Rematch, check_races
     from perflab.models.consent import Consent
+    from perflab.models.recorded import inputs_for
     from perflab.runner.context import open_context
     from perflab.store.trust import relying_on
 
@@ -96,6 +97,7 @@ def check(
             "budget",
         )
     consent = Consent.checked(python, options, [each for each in (old, new) if each and each.kind in ("run", "tune")])
+    inputs = inputs_for(result, inputs, None)
     is_path = isinstance(baseline, str | os.PathLike) and can_be_path(baseline)
     folders = [as_path(baseline, "baseline").parent] if is_path else []
     with open_context("check", timeout) as context, relying_on(*filter(None, [new, old])):

@@ -51,11 +51,12 @@ class Rematch:
 
     def measure(self, model: object, names: Sequence[str]) -> Result:
         """Another model, in the named set-ups of the baseline and on its inputs."""
+        model = model_of(model)
         setups = {name: self.consent.applied(self.baseline.meta["variants"][name]) | {"model": model} for name in names}
         if not self._has_inputs():
             raise PerflabError("The baseline was measured on inputs of your own. Pass them again with --inputs.")
         variants = resolve_variants({"model": model}, setups)
-        locate(model_of(model), "model", self.context.progress)
+        locate(model, "model", self.context.progress)
         try:
             result = self._race(model, variants, self._terms(self.baseline))
         except PerflabError as error:
@@ -73,7 +74,7 @@ class Rematch:
         old_setup = self.baseline.meta["variants"][old_name]
         new_setup = new.meta["variants"][new_name] if new else old_setup
         old_file = self._find(self.baseline, old_setup["model"], self.old_model)
-        new_file = self._find(new, new_setup["model"], None) if new else model
+        new_file = self._find(new, new_setup["model"], None) if new else model_of(model)
         if old_file is None or new_file is None:
             whose = "baseline's" if old_file is None else "result's"
             advice = " Name it with --baseline-model." if old_file is None else ""

@@ -138,6 +138,7 @@ def convert(
     from perflab.conversion.protocol import ExportOptions
     from perflab.conversion.routes import read_target
     from perflab.models.files import model_of
+    from perflab.models.recorded import inputs_for
     from perflab.models.sources import short_label
     from perflab.runner.checking.reference import Terms
     from perflab.runner.context import open_context
@@ -152,7 +153,7 @@ def convert(
         with users_settings(), _OwnCode(name or title_of(model), scratch, profile) as recorder:
             launch(model)
         return recorder.result
-    model = model_of(model)
+    model, inputs = model_of(model), inputs_for(model, inputs, shapes)
     profiler = _profiler(name or short_label(model)) if profile else None
     opset = None if opset is None else checks.whole("opset", opset)
     options = ExportOptions({}, opset, checks.names(input_names), checks.names(output_names), sot)
@@ -163,4 +164,7 @@ def convert(
 
 
 def _profiler(name: str | None) -> Profiler:
-    return Profiler(name=f"profile of {name or 'a conversion'}")
+    profiler = Profiler(name=f"profile of {name or 'a conversion'}")
+    # An exporter calls the model on tensors that aren't real.
+    profiler._follows_models = False
+    return profiler

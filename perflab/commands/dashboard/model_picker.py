@@ -18,6 +18,7 @@ from perflab.core.notebook import current_shell
 from perflab.core.result import Result
 from perflab.engines.protocol import Engine
 from perflab.engines.registry import all_engines
+from perflab.models.recorded import RecordedModel, inputs_for, recorded
 from perflab.models.variants import resolve_variants
 from perflab.runner.context import open_context
 from perflab.widgets.controls import button, markup, menu, offer, row, say, styled, text_box, watched, words
@@ -92,6 +93,8 @@ class ModelPicker:
     def _word_for(self, model: object) -> str:
         if isinstance(model, str | os.PathLike):
             return os.fsdecode(model)
+        if isinstance(model, RecordedModel):
+            return model.word(notebook_variables())
         names = (name for name, value in notebook_variables().items() if value is model and not name.startswith("_"))
         name = next(names, None)
         if name is None:
@@ -119,6 +122,8 @@ def models_on_disk() -> list[str]:
 def _is_model(value: object, engines: list[Engine]) -> bool:
     if isinstance(value, Result):
         return bool(value.meta.get("output"))
+    if recorded(value):
+        return True
     if not isinstance(value, Path):
         # An engine would try any function, but few are models.
         return not inspect.isroutine(value) and any(engine.find(value) for engine in engines)
@@ -156,7 +161,8 @@ def survey(values: Mapping[str, Any]) -> Survey:
     """`values` has the model and perhaps an engine, a level, inputs and shapes."""
     (variant,) = resolve_variants({key: values.get(key) for key in ("model", "engine", "level")}, {"the model": {}})
     with open_context("passes", _TIMEOUT_S) as context:
-        frame = list_passes(variant, values.get("inputs"), values.get("shapes"), context).frame
+        inputs = inputs_for(values.get("model"), values.get("inputs"), values.get("shapes"))
+        frame = list_passes(variant, inputs, values.get("shapes"), context).frame
         specs = context.cache.inputs(variant)
     shown = [f"{spec.name} ({show_shape(spec.shape)})" for spec in specs[:_MOST_INPUTS]]
     return Survey(frame.astype({"rewrites": float}), ", ".join(shown) + ", …" * (len(specs) > _MOST_INPUTS))

@@ -1,4 +1,4 @@
-from typing import Annotated
+from typing import Annotated, NotRequired
 
 from perflab.commands.shared.choosing import open_result
 from perflab.commands.shared.defining import command
@@ -6,13 +6,14 @@ from perflab.commands.shared.options import Name, ResultOrFile, a_result
 from perflab.core.errors import PerflabError
 from perflab.core.findings import caveats
 from perflab.core.kinds import Kind, Meta, kind_named
-from perflab.core.result import Result
+from perflab.core.result import Result, cut_short
 
 
 class DiffMeta(Meta):
     of: str
     a: dict[str, str]
     b: dict[str, str]
+    partial: NotRequired[str]
 
 
 @command(
@@ -40,7 +41,9 @@ def diff(
     with relying_on(a, b):
         found = (kind.load(kind.diff.make) or diff_tables)(a, b)
         findings = [*caveats("circumstances", *warnings_on(a, b)), *found.findings]
-    sides = {"of": a.kind, "a": {"id": a.id, "name": a.name}, "b": {"id": b.id, "name": b.name}}
+    sides: dict[str, object] = {"of": a.kind, "a": {"id": a.id, "name": a.name}, "b": {"id": b.id, "name": b.name}}
+    if partial := [f"{each.name!r} {ending}" for each in (a, b) if (ending := cut_short(each))]:
+        sides["partial"] = " and ".join(partial)
     return Result(
         "diff", f"{a.name} → {b.name}", found.tables, {"options": {}, "paired": False} | found.meta | sides, findings
     )

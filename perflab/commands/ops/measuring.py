@@ -20,11 +20,10 @@ from perflab.core.progress import Progress
 from perflab.core.result import Result
 from perflab.engines.operators import KEPT, ProfiledTurns, Totals, Turns, prepare_turns, profiler_of
 from perflab.engines.server import WorkerServer
-from perflab.models.files import model_of
 from perflab.models.sources import label, short_label
 from perflab.models.variants import Variant
 from perflab.runner.context import Context
-from perflab.runner.fixture import RacePlan, prepare_fixture
+from perflab.runner.fixture import RacePlan, checked_plan, prepare_fixture
 from perflab.workers.worker import Worker
 from perflab.workloads.inputs.feed import Feed
 from perflab.workloads.inputs.shapes import assumed_sizes, show_shape
@@ -54,7 +53,8 @@ def operator_result(
     for variant in variants:
         profiler_of(variant.engine)
     # Staged and fed as for a race whose outputs go unchecked.
-    fixture = prepare_fixture(RacePlan(model_of(model), variants, inputs, shapes), context)
+    fixture = prepare_fixture(checked_plan(RacePlan(model, variants, inputs, shapes)), context)
+    model = fixture.plan.model
     members = {variant.name: fixture.enter(variant) for variant in variants}
     subjects = [Subject(each.variant, each.feed) for each in members.values()]
     together = _profile_operators(subjects, runs, context)

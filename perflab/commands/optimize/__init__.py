@@ -77,11 +77,14 @@ def optimize(
     """
     from perflab.commands.optimize.optimizing import OptimizePlan, optimize_model
     from perflab.graph.passes.catalogue import choose_pipeline, pass_names
+    from perflab.models.files import model_of
+    from perflab.models.recorded import inputs_for
     from perflab.models.variants import resolve_variants
     from perflab.runner.checking.reference import Terms
     from perflab.runner.context import open_context
 
-    (variant,) = resolve_variants({"model": model, "options": options}, None)
+    inputs = inputs_for(model, inputs, shapes)
+    (variant,) = resolve_variants({"model": model_of(model), "options": options}, None)
     if others := variant.settings.options.keys() - variant.engine.libraries.keys():
         taken = ", ".join(variant.engine.library_options) or "none"
         raise PerflabError(f"`optimize` has no use for the option {min(others)!r}. Of the engine's, it takes {taken}.")

@@ -40,9 +40,10 @@ def passes(
     With toggles, the result also says how the executed graph differs from the default one.
     """
     from perflab.commands.passes.listing import list_passes
+    from perflab.models.recorded import inputs_for
     from perflab.models.variants import variants_of
     from perflab.runner.context import open_context
 
     (variant,) = variants_of({"this set-up": {}}, model, engine, on, off, None, level, options, python)
     with open_context("passes", timeout) as context:
-        return list_passes(variant, inputs, shapes, context)
+        return list_passes(variant, inputs_for(model, inputs, shapes), shapes, context)

@@ -2,9 +2,9 @@ import contextlib
 import sys
 from collections.abc import Callable, Iterable
 from types import CodeType
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, NotRequired, Self
 
-from perflab.commands.shared.defining import Recording, code_command, keep
+from perflab.commands.shared.defining import Recording, code_command, keep, mark_ending
 from perflab.commands.shared.options import Name
 from perflab.commands.syntax.definition import Option, Variables
 from perflab.core.errors import PerflabError, suggest
@@ -16,7 +16,7 @@ from perflab.core.pandas_options import usual_pandas_options
 from perflab.core.paths import without_home
 from perflab.core.result import Result
 from perflab.core.settings import own_settings, users_settings
-from perflab.core.snippet import Snippet, require_callable, title_of
+from perflab.core.snippet import Snippet, Title, headline, require_callable, title_of
 from perflab.profiling.chosen import named_functions
 from perflab.profiling.launch import prepare
 from perflab.profiling.modes import MODES
@@ -27,6 +27,7 @@ class Profiler(Recording):
     """Profile a `with` block. Afterwards, even after an exception, `result` holds the profile."""
 
     _noun = "profile"
+    _follows_models = True
 
     def __init__(self, mode: str = "sample", *, functions: object = (), name: str | None = None) -> None:
         if not isinstance(mode, str) or mode not in MODES:
@@ -36,17 +37,29 @@ class Profiler(Recording):
         if self._functions and mode != "lines":
             raise PerflabError("--function names what --mode lines times. The other modes see every function.")
         self._mode = mode
-        self._name = name and without_home(str(name))
+        self._name, self._is_named = name and without_home(str(name)), not isinstance(name, Title)
         self._recorder: Recorder | None = None
 
     def __enter__(self) -> Self:
         if self._recorder:
             raise PerflabError("This Profiler is already recording.")
-        recorder = MODES[self._mode].recorder(self._functions)
         with contextlib.ExitStack() as stack:
             stack.enter_context(InterruptGuard())
             with own_settings():
-                recorder.start()
+                from perflab.engines.noticing import ModelWatch
+                from perflab.profiling.children import Children
+
+                recorder = MODES[self._mode].recorder(self._functions)
+                self._children, self._watch = Children(sampling=self._mode == "sample"), ModelWatch()
+                with contextlib.ExitStack() as undo:
+                    undo.callback(self._watch.stop)
+                    self._children.start()
+                    undo.callback(self._children.stop, None)
+                    # Copies of inputs would count as the code's memory.
+                    if self._follows_models and self._mode != "memory":
+                        self._watch.start()
+                    recorder.start()
+                    stack.push(undo.pop_all())
             stack.enter_context(undone_in_children(self._abandon))
             try:
                 recorder.follow(sys._getframe(1))
@@ -54,29 +67,46 @@ class Profiler(Recording):
                 recorder.stop()
                 raise
             self._recorder, self._guard, self._forked = recorder, stack.pop_all(), False
+            self._began = self._watch.clock()
         return self
 
     def __exit__(self, *exception: object) -> None:
         recorder, self._recorder = self._recorder, None
         with self._guard:
             if recorder:
-                result = self._finish(recorder)
-                with own_settings():
-                    self._result = keep(result, self._name)
+                self._finish(recorder, next(iter(exception[1:]), None))
 
     def _abandon(self) -> None:
         recorder, self._recorder, self._forked = self._recorder, None, True
         if recorder:
             recorder.abandon()
+            self._watch.stop()
+            self._children.abandon()
 
     @without_collections
-    def _finish(self, recorder: Recorder) -> Result:
+    def _finish(self, recorder: Recorder, error: object) -> None:
+        ended, watch = self._watch.clock(), self._watch
         recording = recorder.stop()
         with own_settings():
+            watch.stop()
+            children = self._children.stop(recording.tally)
+            from perflab.commands.profile.answer import dearest_statement
+            from perflab.commands.profile.models import heaviest_first, with_models
+            from perflab.models.recorded import attach
+            from perflab.profiling.profile import Profile
             from perflab.profiling.summary import summarise
 
         with own_settings(), usual_pandas_options():
-            return summarise(recording, "block", self._mode, MODES[self._mode].distortion)
+            distortion = MODES[self._mode].distortion
+            result = summarise(recording, "block", self._mode, distortion, children, self._children.obstacle)
+            if recording.unit == "s":
+                result = with_models(result, watch, self._began, ended)
+            if models := heaviest_first(watch):
+                attach(result, models)
+            name = self._name
+            if not self._is_named and (statement := dearest_statement(Profile.of(result))):
+                name = headline(statement)
+            self._result = keep(mark_ending(result, error), name)
 
     def _adapt(self, code: CodeType, variables: dict[str, Any]) -> CodeType:
         return self._recorder.adapt(code, variables) if self._recorder else code
@@ -94,6 +124,7 @@ def _function(word: str, variables: Variables) -> object:
 class ProfileMeta(Meta):
     samples: int | None
     distortion: str
+    models: NotRequired[dict[str, float]]
 
 
 @code_command(
@@ -127,7 +158,7 @@ async def profile(
     mode: Annotated[
         str,
         Option(
-            "sample: light, and right about time; calls: exact counts; lines: time by line; "
+            "sample: light, and right about time; calls: exact counts; lines: hits by line; "
             "memory: who holds the peak; native: C++ frames too",
             "MODE",
             choices=MODES.keys,
@@ -146,10 +177,10 @@ async def profile(
     ] = (),
     name: Name = None,
 ) -> Result:
-    """Show where a piece of code spends its time, or its memory.
+    """Show which of your lines takes the time, or the memory, and which model is behind it.
 
     The code runs exactly once. If it raises, the exception goes on, and `last` gives the profile so far.
-    `view`, `callers`, `callees` and `diff` go on from the result.
+    `view`, `callers`, `callees` and `diff` go on from the result, and any model command from its `models[0]`.
     """
     if not isinstance(fn, Snippet):
         require_callable(fn, "What is profiled")

@@ -1,19 +1,22 @@
 """The views of a profile that are asked for by name, as most are too large to come with every one."""
 
+import base64
 from collections.abc import Callable
 from dataclasses import replace
 
 from perflab.commands.profile.snakeviz import snakeviz_page
 from perflab.commands.profile.view import context_of, heated_sources, hot_spots, packages, profile_flame
 from perflab.core.errors import PerflabError
-from perflab.core.result import Result
+from perflab.core.result import Result, cut_short
 from perflab.profiling import callgraph
 from perflab.profiling.profile import Profile, label
+from perflab.render.html import page
 from perflab.render.view import Block, Image, Interactive, Listing, View
 
 _MOST_ROWS = 100
 _WHOLE_FLAME_BYTES = 3_000_000
-_SNAKEVIZ_PIXELS = 760
+_SNAKEVIZ_PIXELS = _GRAPH_PIXELS = 760
+_DASHES = "A dashed arrow passes through functions that are left out."
 _LONGEST_PATH = 30
 
 
@@ -21,31 +24,33 @@ def part_view(result: Result, part: str) -> View:
     profile = Profile.of(result)
     if not profile.whole and part != "lines":
         raise PerflabError(f"The profile {result.name!r} has nothing in it to show. Try --mode calls.")
-    context = " · ".join([*context_of(result), f"id {result.id}"])
+    context = " · ".join(filter(None, [cut_short(result), *context_of(result), f"id {result.id}"]))
     return View(f"{part}: {result.name}", context, "", [], PARTS[part](result, profile))
 
 
 def _lines(result: Result, profile: Profile) -> list[Block]:
     sources = heated_sources(profile)
     if not sources:
-        raise PerflabError(f"The profile {result.name!r} has no lines. Make one with --mode lines or --mode memory.")
+        raise PerflabError(f"The profile {result.name!r} has no lines of your own code. Try --mode lines.")
     return [*sources]
 
 
 def _graph(result: Result, profile: Profile) -> list[Block]:
-    steps = [label(row) for row in callgraph.hot_path(profile)]
+    steps = [label(row) for row in callgraph.Pruned(profile).hot_path]
     steps = steps if len(steps) <= _LONGEST_PATH else [*steps[: _LONGEST_PATH // 2], "…", *steps[-_LONGEST_PATH // 2 :]]
     path = f"The hot path is red: {' → '.join(steps)}."
     if not callgraph.has_graphviz():
         return [Listing(f"Call graph, as DOT. {callgraph.NO_GRAPHVIZ} {path}", callgraph.to_dot(result))]
     picture = callgraph.to_svg(result)
-    return [Image("Call graph", lambda: picture, "image/svg+xml", f"{path} `export graph.svg` saves it.")]
+    still = Image("Call graph", lambda: picture, "image/svg+xml", f"{path} {_DASHES} `export graph.svg` saves it.")
+    data = {"title": still.title, "note": f"The hot path is red. {_DASHES}", "svg": base64.b64encode(picture).decode()}
+    return [Interactive(lambda: page("zoom", data), _GRAPH_PIXELS, still)]
 
 
 def _snakeviz(result: Result, profile: Profile) -> list[Block]:
-    page, flame = snakeviz_page(profile), profile_flame(profile).fallback
+    viewer, flame = snakeviz_page(profile), profile_flame(profile).fallback
     note = f"snakeviz needs a trusted notebook, or `export NAME.snakeviz.html`. {getattr(flame, 'note', '')}"
-    return [Interactive(lambda: page, _SNAKEVIZ_PIXELS, replace(flame, note=note))]  # type: ignore[arg-type]
+    return [Interactive(lambda: viewer, _SNAKEVIZ_PIXELS, replace(flame, note=note))]  # type: ignore[arg-type]
 
 
 PARTS: dict[str, Callable[[Result, Profile], list[Block]]] = {

@@ -1,17 +1,21 @@
 """The views of a profile and of the difference of two: hot spots, hot lines and a flame graph."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from perflab.commands.profile.answer import headline, models_table, own_functions, source_tables
 from perflab.commands.profile.flames import USUAL_BYTES, flame_graph
 from perflab.core import units
 from perflab.core.paths import clipped
 from perflab.core.result import Result
+from perflab.profiling.hot_spot import OwnCode
 from perflab.profiling.profile import Profile, label, named, place
-from perflab.render.frame_tables import share_cell
-from perflab.render.view import Block, Cell, Column, Interactive, Layout, Table, Tone
+from perflab.profiling.summary import STANDING, children_cpu_s
+from perflab.render.frame_tables import frame_table, share_cell
+from perflab.render.view import Block, Cell, Column, Interactive, Layout, Listing, Table, Tone
 
 HOT_SPOTS = 12
 _MOST_ROWS = 12
@@ -24,23 +28,49 @@ _LEAST_SHARE = 0.01
 
 
 def profile_view(result: Result) -> Layout:
-    profile = Profile.of(result)
-    sources = heated_sources(profile, _MOST_SOURCES, _MOST_LINES)
+    profile, mode = Profile.of(result), result.meta["options"]["mode"]
+    is_timed_by_line = "lines" in profile.tables and (mode != "sample")
+    sources = heated_sources(profile, _MOST_SOURCES, _MOST_LINES) if is_timed_by_line else []
+    standing = [each for each in result.findings if _is_standing(each, result)]
+    findings = [each for each in result.findings if each not in standing]
+    about = Listing("About these figures", "\n".join(standing))
     if not profile.whole:
-        return Layout(context_of(result), "", [*sources])
-    top = next(profile.functions.itertuples())
-    lead = f"{named(top)} has the most self time: {units.percent(top.share)}."
+        return Layout(context_of(result), "", [*sources, *models_table(result), about], findings)
+    top, own = next(profile.functions.itertuples()), OwnCode(profile)
+    blocks: list[Block]
+    flame = profile_flame(profile, folded=mode != "native")
+    if profile.unit == "s" and (lead := headline(result, profile, own)):
+        lines, whole_cell = source_tables(profile, own)
+        functions = replace(hot_spots(profile, HOT_SPOTS), title="All functions, by self time")
+        # These modes are chosen for what is inside the libraries.
+        functions = replace(functions, folded=mode not in ("calls", "native"))
+        blocks = [*lines, *sources[:1], *own_functions(profile), *models_table(result), flame, *sources[1:]]
+        blocks += [*whole_cell, functions]
+    else:
+        lead = f"{named(top)} has the most self time: {units.percent(top.share)}."
+        blocks = [hot_spots(profile, HOT_SPOTS), *sources, *models_table(result), flame]
     if profile.unit == "bytes":
         lead = f"The peak was {profile.amount(profile.whole)}."
         if "retained_bytes" in result.meta:
             lead += f" At the end, {profile.amount(result.meta['retained_bytes'])} was still held."
-    blocks: list[Block] = [hot_spots(profile, HOT_SPOTS), *sources, profile_flame(profile)]
+    if "processes" in profile.tables:
+        blocks.append(_processes(profile))
     if len(callers := profile.neighbours(top, callers=True)):
         blocks.append(_callers(profile, callers[:_MOST_ROWS], f"Callers of {label(top)}"))
     blocks.append(packages(profile, _MOST_ROWS, "By package"))
     if len(profile.tables["threads"]) > 1:
         blocks.append(_threads(profile))
-    return Layout(context_of(result), lead, blocks)
+    return Layout(context_of(result), lead, [*blocks, about], findings)
+
+
+def _is_standing(finding: str, result: Result) -> bool:
+    return finding == result.meta["distortion"] or getattr(finding, "kind", "") == STANDING
+
+
+def _processes(profile: Profile) -> Table:
+    titles = {"process": "child process", "cpu_s": "CPU time", "sampled": "sampled"}
+    table = frame_table(profile.tables["processes"], titles, _MOST_ROWS, "By process")
+    return replace(table, folded=not children_cpu_s(profile))
 
 
 def context_of(result: Result) -> list[str]:
@@ -52,8 +82,8 @@ def context_of(result: Result) -> list[str]:
     ]
 
 
-def profile_flame(profile: Profile, most_bytes: int = USUAL_BYTES) -> Interactive:
-    return flame_graph(profile.stacks, ["total"], profile.unit, profile.amount, most_bytes)
+def profile_flame(profile: Profile, most_bytes: int = USUAL_BYTES, folded: bool = False) -> Interactive:
+    return flame_graph(profile.stacks, ["total"], profile.unit, profile.amount, most_bytes, folded)
 
 
 def hot_spots(profile: Profile, most: int) -> Table:
@@ -78,7 +108,8 @@ def hot_spots(profile: Profile, most: int) -> Table:
         shares([row.share for row in rows] + [rest["share"].sum()] * bool(len(rest))),
         column("with callees", [profile.amount(row.total) for row in rows]),
     ]
-    if timed and (frame["waiting_s"][:count] > 0.05 * frame["own"][:count]).any():
+    # Standing by while other processes compute is no idleness.
+    if timed and not children_cpu_s(profile) and (frame["waiting_s"][:count] > 0.05 * frame["own"][:count]).any():
         columns.insert(4, column("waiting", [_waiting(row.waiting_s, row.own) for row in rows]))
     if profile.counted:
         columns.append(column("calls", [_calls(row) for row in rows]))
@@ -129,7 +160,7 @@ def _threads(profile: Profile) -> Table:
         Column.of("thread", [name[:60] for name in shown["thread"]], numeric=False),
         Column.of("time" if profile.unit == "s" else "memory", [profile.amount(each) for each in shown[total]]),
     ]
-    if profile.unit == "s" and shown["waiting_s"].notna().any():
+    if profile.unit == "s" and shown["waiting_s"].notna().any() and not children_cpu_s(profile):
         columns.append(Column.of("waiting", list(map(_waiting, shown["waiting_s"], shown[total]))))
     return Table(
         columns, "By thread", f"{len(table) - len(shown):,} more are not shown." if len(table) > len(shown) else ""
@@ -210,6 +241,7 @@ def _table(profile: Profile, lines: pd.DataFrame, amount: str, most: int | None)
         lines = lines.nlargest(most, amount).sort_index()
     rows = list(lines.itertuples())
     count = "hits" if profile.unit == "s" else "allocations"
+    is_counted = lines[count].notna().all()
     texts = [row.source.expandtabs() for row in rows]
     margin = min((len(text) - len(text.lstrip()) for text in texts if text), default=0)
 
@@ -217,13 +249,13 @@ def _table(profile: Profile, lines: pd.DataFrame, amount: str, most: int | None)
         return units.seconds(row.total_s, 2) if profile.unit == "s" else profile.amount(row.total_bytes)
 
     def column(title: str, text: Any) -> Column:
-        return Column.of(title, [text(row) if getattr(row, count) else "" for row in rows])
+        return Column.of(title, [text(row) if getattr(row, count if is_counted else amount) else "" for row in rows])
 
     columns = [
         Column.of("line", [str(row.line) for row in rows]),
-        column(count, lambda row: f"{getattr(row, count):,}"),
+        *([column(count, lambda row: f"{getattr(row, count):,}")] if is_counted else []),
         column("time" if profile.unit == "s" else "memory", figure),
-        *([column("a hit", lambda row: units.seconds(row.per_hit_s, 2))] if profile.unit == "s" else []),
+        *([column("a hit", lambda row: units.seconds(row.per_hit_s, 2))] if is_counted and profile.unit == "s" else []),
         column("share", lambda row: share_cell(row.share).text),
         Column(
             "source",

@@ -49,6 +49,13 @@ def interim(title: str, status: str, standings: "list[Standing]") -> dict[str, s
     return {"text/html": view_as_html(view), "text/plain": view_as_text(view)}
 
 
+def models(result: Result) -> object:
+    from perflab.models.recorded import Models
+
+    with relying_on(result):
+        return Models(result)
+
+
 def plot(result: Result, part: str | None) -> "Figure":
     from perflab.render.figures import figure_of
 

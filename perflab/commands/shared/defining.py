@@ -162,7 +162,12 @@ def _kept(call: Call, outcome: T) -> T:
         from perflab.store.history import history
 
         if not history.is_from_here(outcome.id):
-            keep(outcome, call.values.get("name"))
+            from perflab.models.recorded import RecordedModel
+
+            values = call.values
+            if isinstance(model := values.get("model"), RecordedModel):
+                outcome.findings += model.findings(values.get("inputs") is None and not values.get("shapes"))
+            keep(outcome, values.get("name"))
     return outcome
 
 
@@ -175,6 +180,14 @@ def _options(function: Callable[..., Any]) -> tuple[Option, ...]:
         default = None if required else parameter.default
         options.append(replace(option, name=name, flag=flag, default=default, required=required))
     return tuple(options)
+
+
+def mark_ending(result: Result, error: object) -> Result:
+    """For code that `error` cut short, if it did. Only the type is kept, since a message may hold the user's data."""
+    if isinstance(error, BaseException) and not (isinstance(error, SystemExit) and not error.code):
+        name = type(error).__name__
+        result.meta["raised"] = "KeyboardInterrupt" if name == "CancelledError" else name
+    return result
 
 
 class Recording:

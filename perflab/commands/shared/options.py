@@ -31,7 +31,7 @@ Sync = Annotated[
 Model = Annotated[
     Any,
     Option(
-        "a path, hf://OWNER/REPO/FILE, or a variable: a ModelProto, a torch module or a Paddle layer",
+        "a path, hf://OWNER/REPO/FILE, p.models[0] of a profile, or a variable: a ModelProto, a session or a module",
         "MODEL",
         form="word",
         flag="--model",

@@ -18,8 +18,11 @@ _USUAL_DEPTH = 2
 
 def _variable_or_word(word: str, variables: Variables) -> Any:
     """A package's name is often a variable too, and a file's name may be one by chance."""
-    value = variables.get(word)
-    return value if isinstance(value, str | os.PathLike | Result | ModuleType) or _is_onnx(value) else word
+    from perflab.models.recorded import recorded
+
+    value = readers.variable_or_word(word, variables)
+    is_taken = isinstance(value, str | os.PathLike | Result | ModuleType) or _is_onnx(value) or recorded(value)
+    return value if is_taken else word
 
 
 def _group(word: str, variables: Variables) -> dict[str, str]:

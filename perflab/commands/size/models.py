@@ -36,9 +36,9 @@ def on_disk(given: object, scratch: Path, progress: Progress) -> object:
         return given.__name__.partition(".")[0]
     if isinstance(given, Result) and given.kind == "size":
         raise PerflabError(f"{given.name!r} is a result, and `size` takes files. Compare two results with `diff`.")
-    if type(given).__name__ == "ModelProto":
+    if type(given := model_of(given)).__name__ == "ModelProto":
         return as_file(given, scratch)
-    return locate(given, "model", progress) if isinstance(given, str) and "://" in given else model_of(given)
+    return locate(given, "model", progress) if isinstance(given, str) and "://" in given else given
 
 
 def find_model(path: Path, alone: bool) -> Model | None:

@@ -20,6 +20,7 @@ from perflab.engines.registry import find_engine
 from perflab.graph.passes.catalogue import catalogue
 from perflab.graph.passes.digest import pass_digest, value_digest
 from perflab.models.files import model_of
+from perflab.models.recorded import inputs_for
 from perflab.models.sources import label, locate, short_label
 from perflab.models.staging import model_key
 from perflab.models.variants import KEYS, Variant, library_digests, resolve_variants
@@ -69,16 +70,19 @@ def lay_out(spec: Mapping[str, Any], context: Context, here: bool) -> tuple[list
     """`here` says that this machine is to measure, and so has the last word on an engine's options."""
     if "models" not in spec:
         raise PerflabError("`sweep` needs a model: name one, or a TOML file that has the key 'models'.")
-    models = list({model_key(each): each for each in map(model_of, spec["models"])}.values())
+    named = list({model_key(model_of(each)): each for each in spec["models"]}.values())
+    models = list(map(model_of, named))
     shapes = list({repr(each): each for each in spec.get("shapes", [None])}.values())
     batches, given = spec.get("batch", [None]), spec.get("variants")
     _check_size(len(models), len(shapes), len(batches), len(given or [None]))
     common = {key: spec[key] for key in KEYS if key in spec}
-    groups = [resolve_variants(common | {"model": model}, given) for model in models]
+    groups = [resolve_variants(common | {"model": model}, given) for model in named]
     guests = [variant for variant in groups[0] if variant.python]
     if guests and not here:
         raise PerflabError("--python names an environment of this machine, so it can't go with --scheduler.")
-    inputs = locate(spec.get("inputs"), "inputs", context.progress)
+    # One set of inputs serves every point.
+    inputs = inputs_for(named[0], spec.get("inputs"), len(named) > 1 or spec.get("shapes") or spec.get("batch"))
+    inputs = locate(inputs, "inputs", context.progress)
     inputs = read_file(inputs) if isinstance(inputs, Path) else inputs
     everyone = {model_key(each): each for each in (*models, *(variant.model for own in groups for variant in own))}
     payloads = {key: pack(model, context) for key, model in everyone.items()}

@@ -1,13 +1,17 @@
 """From a word on a command line to a value. A ValueError says what was expected."""
 
 import ast
+import functools
 import os
+import re
 from collections.abc import Callable
 from typing import Any
 
 from perflab.commands.syntax.definition import Variables
 from perflab.core import units
 from perflab.core.errors import PerflabError, summarise
+
+_PROFILES_MODEL = re.compile(r"(.+)\.models\[(.+)\]")
 
 
 def whole(word: str, variables: Variables) -> int:
@@ -26,15 +30,36 @@ def share(word: str, variables: Variables) -> float:
 
 
 def variable_or_word(word: str, variables: Variables) -> Any:
-    return variables.get(word, word)
+    """Also a profile's model, as in `p.models[0]`, and a session that an object holds, as in `voice.session`."""
+    if word in variables:
+        return variables[word]
+    if (parts := _PROFILES_MODEL.fullmatch(word)) and not os.path.exists(word):
+        return _profiles_model(parts[1], parts[2], variables)
+    first, *rest = word.split(".")
+    if first in variables and all(map(str.isidentifier, rest)) and not os.path.exists(word):
+        from perflab.engines.registry import identify
+        from perflab.models.recorded import recorded
+
+        held = functools.reduce(lambda owner, name: getattr(owner, name, None), rest, variables[first])
+        if recorded(held) or (callable(held) and identify(held)):
+            return held
+    return word
+
+
+def _profiles_model(owner: str, key: str, variables: Variables) -> Any:
+    from perflab.core.result import Result
+    from perflab.models.recorded import GONE, live_profile
+
+    result = variables.get(owner)
+    if not isinstance(result, Result) and (result := live_profile(owner)) is None:
+        raise PerflabError(f"No variable or profile {owner!r} has models here. If it was an earlier one: {GONE}")
+    return result.models[int(key) if re.fullmatch(r"-?\d+", key) else key.strip("\"'")]
 
 
 def variable_or_path(word: str, variables: Variables) -> Any:
-    if word in variables:
-        return variables[word]
-    if variables and word.isidentifier() and not os.path.exists(word):
+    if variables and word not in variables and word.isidentifier() and not os.path.exists(word):
         raise PerflabError(f"There is no variable or file called {word!r}.")
-    return word
+    return variable_or_word(word, variables)
 
 
 def result_or_name(word: str, variables: Variables) -> Any:

@@ -20,8 +20,9 @@ from perflab.core.errors import PerflabError
 from perflab.core.paths import without_home
 from perflab.core.result import Result
 from perflab.core.snippet import Snippet
+from perflab.models.recorded import RecordedModel
 
-_BARE = re.compile(r"(?!--|-h$)[\w@%+=:,./~-]+")
+_BARE = re.compile(r"(?!--|-h$)[\w@%+=:,./~-]+(\[\d+\])?")
 _DATA = ("inputs", "samples")
 _BOUND_TO_AN_ENGINE = ("on", "off", "level", "options")
 _MOST_ITEMS = 200
@@ -113,6 +114,8 @@ class _Speller:
             return str(value).removesuffix(".0")
         if isinstance(value, Result) and (word := _word_for(option, value)):
             return word
+        if isinstance(value, RecordedModel):
+            return value.word(self.variables)
         if variable := variable_of(value, self.variables):
             if _is_shown(value, option.name):
                 self.remarks[variable] = f"{variable} = {value!r}"
@@ -201,6 +204,8 @@ def _quoted(text: str, quotes: str, always: bool = False) -> str:
 def _python(value: Any, role: str, variables: Variables) -> str:
     if isinstance(value, os.PathLike | Result):
         return repr(_file_of(value) or value.id if isinstance(value, Result) else os.fsdecode(value))
+    if isinstance(value, RecordedModel):
+        return value.word(variables)
     if _is_shown(value, role):
         return repr(value)
     if variable := variable_of(value, variables):

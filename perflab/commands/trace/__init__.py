@@ -4,12 +4,13 @@ import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
-from perflab.commands.shared.defining import Recording, code_command, keep
+from perflab.commands.shared.defining import Recording, code_command, keep, mark_ending
 from perflab.commands.shared.options import Name
 from perflab.commands.syntax import readers
 from perflab.commands.syntax.definition import Option, Variables
 from perflab.core import checks
 from perflab.core.errors import PerflabError, PerflabWarning
+from perflab.core.findings import caveats
 from perflab.core.forks import undone_in_children
 from perflab.core.interrupts import InterruptGuard
 from perflab.core.kinds import Diff, Kind, Meta
@@ -17,6 +18,7 @@ from perflab.core.pandas_options import usual_pandas_options
 from perflab.core.result import Result
 from perflab.core.settings import own_settings, users_settings
 from perflab.core.snippet import Snippet, require_callable, title_of
+from perflab.core.span import active_log
 from perflab.profiling.launch import prepare
 from perflab.timeline import schedules
 from perflab.timeline.schedules import Schedule
@@ -73,13 +75,19 @@ class Tracer(Recording):
         return self._recorder.step(None if samples is None else checks.positive("samples", samples, or_zero=True))
 
     def __enter__(self) -> Self:
-        from perflab.timeline.recorder import Recorder
+        with InterruptGuard(), own_settings():
+            from perflab.engines.noticing import ModelWatch
+            from perflab.timeline.recorder import Recorder
 
         recorder = Recorder(self._plan, self._deliver if self._on_ready else None)
         with contextlib.ExitStack() as stack:
             stack.enter_context(InterruptGuard())
             with own_settings():
                 recorder.start()
+                self._watch = ModelWatch(active_log())
+                if self._plan.frameworks:
+                    self._watch.start()
+            stack.callback(self._watch.stop)
             stack.enter_context(undone_in_children(self._abandon))
             self._guard = stack.pop_all()
         self._recorder, self._result, self._cycles, self._forked = recorder, None, 0, False
@@ -96,9 +104,11 @@ class Tracer(Recording):
         def finish(trace: "Trace") -> None:
             result = self._summarise(trace)
             result.meta["dropped"] = recorder.dropped
-            self._result = keep(result, None)
+            result.findings += caveats("models", *self._watch.troubles)
+            self._result = keep(mark_ending(result, next(iter(exception[1:]), None)), None)
 
         with self._guard, own_settings():
+            self._watch.stop()
             recorder.stop(finish)
             if loss := recorder.loss():
                 warnings.warn_explicit(loss, PerflabWarning, "perflab", 0)
@@ -107,6 +117,7 @@ class Tracer(Recording):
         self._forked = True
         _running.clear()
         if self._recorder:
+            self._watch.stop()
             self._recorder.abandon()
 
     def _deliver(self, trace: "Trace") -> None:

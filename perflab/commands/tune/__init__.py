@@ -85,6 +85,7 @@ def tune(
     """
     from perflab.commands.tune.goals import Goal, for_tuning
     from perflab.commands.tune.tuning import TunePlan, tune_model
+    from perflab.models.recorded import RecordedModel
     from perflab.models.variants import variants_of
     from perflab.runner.checking.reference import Terms
     from perflab.runner.context import open_context
@@ -100,6 +101,8 @@ def tune(
         None, model, next(iter(engines), None), on, off, next(iter(counts), None), level, options, python
     )[0]
     aim, terms = Goal.checked(goal, concurrency, max_memory), for_tuning(terms, metric)
+    if samples is None and inputs is None and terms and isinstance(model, RecordedModel):
+        samples = model.samples or None
     race = RacePlan(
         model, [default], inputs, shapes, budget, margin, terms, sync, list_samples(samples), aim.concurrency
     )

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 LEVELS = ("none", "basic", "extended", "layout", "all")
+LEVEL_NUMBERS = dict(zip(LEVELS, (0, 1, 2, 3, 99), strict=True))
+SWITCHES = ("enable_cpu_mem_arena", "enable_mem_pattern", "enable_mem_reuse", "use_deterministic_compute")
 # An option of perflab's own, which has the model optimised for the shapes that it will get.
 STATIC = "static"
 # Another, which names libraries of custom operators.

@@ -11,15 +11,13 @@ import onnxruntime as ort
 from perflab.core.errors import PerflabError, in_brief, suggest
 from perflab.core.files import as_path
 from perflab.core.paths import without_home
-from perflab.engines.onnxruntime.catalogue import CUSTOM_OPS, LEVELS, PASSES, STATIC
+from perflab.engines.onnxruntime.catalogue import CUSTOM_OPS, LEVEL_NUMBERS, LEVELS, PASSES, STATIC, SWITCHES
 from perflab.engines.onnxruntime.providers import CPU, chosen_provider, is_on_cuda, is_provider_option, variables_of
 from perflab.engines.protocol import Settings
 
-_LEVEL_NUMBERS = dict(zip(LEVELS, (0, 1, 2, 3, 99), strict=True))
-_SWITCHES = ("enable_cpu_mem_arena", "enable_mem_pattern", "enable_mem_reuse", "use_deterministic_compute")
 _CHOICES = {"execution_mode": ort.ExecutionMode, "execution_order": ort.ExecutionOrder}
 _COUNTS = ("inter_op_num_threads",)
-_ATTRIBUTES = (*_SWITCHES, *_CHOICES, *_COUNTS)
+_ATTRIBUTES = (*SWITCHES, *_CHOICES, *_COUNTS)
 _OWN_OPTIONS = {"intra_op_num_threads": "--threads", "graph_optimization_level": "--level"}
 _ERRORS_ONLY = 3
 
@@ -68,14 +66,14 @@ def libraries_of(settings: Settings) -> list[Path]:
 def known_levels() -> list[str]:
     """Older versions have no `layout`."""
     numbers = set(map(int, ort.GraphOptimizationLevel.__members__.values()))
-    return [level for level in LEVELS if _LEVEL_NUMBERS[level] in numbers]
+    return [level for level in LEVELS if LEVEL_NUMBERS[level] in numbers]
 
 
 def attributes_of(settings: Settings) -> dict[str, Any]:
     """Those attributes of SessionOptions that aren't left at their defaults."""
     given = {key: _attribute(key, value) for key, value in settings.options.items() if key in _ATTRIBUTES}
     if settings.level:
-        given["graph_optimization_level"] = ort.GraphOptimizationLevel(_LEVEL_NUMBERS[settings.level])
+        given["graph_optimization_level"] = ort.GraphOptimizationLevel(LEVEL_NUMBERS[settings.level])
     return given | ({"intra_op_num_threads": settings.threads} if settings.threads else {})
 
 
@@ -126,7 +124,7 @@ def _attribute(key: str, value: Any) -> Any:
     if not isinstance(value, int) or value < 0 or (key not in _COUNTS and value > 1):
         wanted = "a whole number" if key in _COUNTS else "true or false"
         raise PerflabError(f"The option {key!r} must be {wanted}, not {value!r}.")
-    return bool(value) if key in _SWITCHES else value
+    return bool(value) if key in SWITCHES else value
 
 
 @functools.cache

@@ -1,22 +1,28 @@
 const ROW = 20;
 const $ = (id) => document.getElementById(id);
-const names = DATA.names.split("\n").map((line) => line.split("\t"));
-const differential = DATA.whole.length > 1;
-const root = { depth: -1, name: ["all", ""], amounts: DATA.whole, children: [] };
-const frames = [];
-for (let at = 0, path = [root], step = 2 + DATA.whole.length; at < DATA.frames.length; at += step) {
-  const [depth, name, ...amounts] = DATA.frames.slice(at, at + step);
-  const frame = { depth, name: names[name], amounts, parent: path[depth], children: [] };
-  frame.parent.children.push(frame);
-  frames.push((path[depth + 1] = frame));
-}
+const trees = DATA.trees.map(grow);
+const differential = DATA.trees[0].whole.length > 1;
+let { root, frames, scale, notes } = trees[0];
 let focus = root;
+
+function grow(tree) {
+  const names = tree.names.split("\n").map((line) => line.split("\t"));
+  const root = { depth: -1, name: ["all", ""], amounts: tree.whole, children: [] };
+  const frames = [];
+  for (let at = 0, path = [root], step = 2 + tree.whole.length; at < tree.frames.length; at += step) {
+    const [depth, name, ...amounts] = tree.frames.slice(at, at + step);
+    const frame = { depth, name: names[name], amounts, parent: path[depth], children: [] };
+    frame.parent.children.push(frame);
+    frames.push((path[depth + 1] = frame));
+  }
+  return { root, frames, scale: tree.scale, notes: tree.notes };
+}
 
 const width = (frame) => frame.amounts[$("width").value];
 const percent = (part) => `${+((100 * part) / (width(root) || 1)).toPrecision(3)}%`;
 
 function amount(count) {
-  const value = count * DATA.scale;
+  const value = count * scale;
   const units = DATA.unit === "s" ? { s: 1, ms: 1e-3, µs: 1e-6 } : { GB: 1e9, MB: 1e6, kB: 1e3, B: 1 };
   const [unit, size] = Object.entries(units).find(([, size]) => value >= size) || Object.entries(units).pop();
   return value ? `${+(value / size).toPrecision(3)} ${unit}` : "0";
@@ -31,7 +37,7 @@ function colour({ name, amounts: [, before, after] }) {
     return `rgba(${change > 0 ? "213,60,40" : "60,140,220"},${0.2 + 0.5 * Math.abs(change)})`;
   }
   const hash = [...name[0]].reduce((sum, letter) => sum + letter.codePointAt(0), 0);
-  return `rgba(${name[2] ? "235,140,30" : "60,140,220"},${0.3 + (hash % 5) * 0.05})`;
+  return `rgba(${["60,140,220", "235,140,30", "0,158,115"][name[2] || 0]},${0.3 + (hash % 5) * 0.05})`;
 }
 
 function box(frame, start, share) {
@@ -86,10 +92,17 @@ function search() {
   draw();
 }
 
-const rest = () => ($("status").textContent = `Click a frame to zoom. ${DATA.legend}`);
+const rest = () => ($("status").textContent = `Click a frame to zoom. ${DATA.legend} ${notes}`);
 $("title").textContent = DATA.title;
 $("width").hidden = !differential;
 $("width").onchange = () => ((focus = root), search());
+$("libraries").hidden = trees.length < 2;
+$("internals").onchange = () => {
+  ({ root, frames, scale, notes } = trees[+$("internals").checked]);
+  focus = root;
+  search();
+  rest();
+};
 $("search").oninput = search;
 $("reset").onclick = () => zoom(root);
 $("graph").onmouseleave = rest;

@@ -1,0 +1,70 @@
+"""Noticing the calls of the user's own modules. It is given torch, and never imports it."""
+
+import contextlib
+import math
+from typing import Any
+
+from perflab.core.patching import replacing
+from perflab.engines.example import call_inputs, positional_names
+from perflab.engines.hooks import Description, Hook, Inputs, Observer
+from perflab.engines.protocol import Settings
+from perflab_torch.options import COMPILE, DEVICE
+
+
+class TorchHook(Hook):
+    engine = "torch"
+
+    def install(self, observer: Observer) -> contextlib.AbstractContextManager[object]:
+        torch = self.module
+        self.traced = (torch.nn.Module,)
+        compiling, tracing = torch.compiler.is_compiling, torch.jit.is_tracing
+        # It is set while a compiled function runs, and the compiler would then take up the observer's code too.
+        compiled = getattr(torch._C._dynamo.eval_frame, "get_eval_frame_callback", lambda: None)
+
+        def wrap(original: Any) -> Any:
+            def call(module: Any, /, *args: Any, **kwargs: Any) -> Any:
+                __tracebackhide__ = True
+                if compiling() or compiled() or observer.is_inside() or tracing():
+                    return original(module, *args, **kwargs)
+                return observer.call(
+                    module, lambda: self._inputs(module, args, kwargs), original, module, *args, **kwargs
+                )
+
+            return call
+
+        return replacing(torch.nn.Module, "__call__", wrap)
+
+    def describe(self, model: Any) -> Description:
+        torch, module = self.module, _uncompiled(model)
+        tensors = [each for each in (*module.parameters(), *module.buffers()) if not torch.nn.parameter.is_lazy(each)]
+        device = tensors[0].device if tensors else torch.device("cpu")
+        is_compiled = module is not model or getattr(model, "_compiled_call_impl", None) is not None
+        states = ["training mode"] * (module.training and bool(tensors))
+        if device.type in ("cpu", "cuda") and torch.is_autocast_enabled(device.type):
+            states.append(f"autocast to {str(torch.get_autocast_dtype(device.type)).removeprefix('torch.')}")
+        return Description(
+            type(module).__name__,
+            (type(module), [tuple(each.shape) for each in tensors], is_compiled),
+            Settings(
+                threads=torch.get_num_threads(),
+                level=COMPILE if is_compiled else None,
+                options={} if device.type == "cpu" else {DEVICE: str(device)},
+            ),
+            source=_uncompiled,
+            held_bytes=sum(each.numel() * each.element_size() for each in tensors)
+            if device.type == "cpu"
+            else math.inf,
+            distinct=True,
+            states=tuple(states),
+            parameters=positional_names(module),
+        )
+
+    def _inputs(self, module: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Inputs:
+        torch = self.module
+        inputs = call_inputs(_uncompiled(module), args, kwargs, torch.Tensor, torch.nn.Module)
+        inputs.autograd = torch.is_grad_enabled() and any(each.requires_grad for each in module.parameters())
+        return inputs
+
+
+def _uncompiled(module: Any) -> Any:
+    return vars(module).get("_modules", {}).get("_orig_mod", module)
