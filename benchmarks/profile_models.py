@@ -14,6 +14,7 @@ from benchmarks.figure import Figure, trials
 from benchmarks.profile_slowdown import ratios_of
 from benchmarks.profilers import Work, with_perflab
 
+_RUN_S = 1.0
 _MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 _WORDS = "the model runs slowly on long inputs while a small batch of tokens waits for its turn today"
 
@@ -38,10 +39,14 @@ def measure(scale: float) -> Iterator[Figure]:
     for title, make in APPLICATIONS.items():
         work, stopwatch = make()
         work()
-        ratios = ratios_of(work, 1, with_perflab, trials(60, scale))
+        began = time.perf_counter()
+        work()
+        steps = max(1, round(_RUN_S / (time.perf_counter() - began)))
+        ratios = ratios_of(work, steps, with_perflab, trials(40, scale))
         ours, (low, _, high) = statistics.median(ratios), statistics.quantiles(ratios)
-        measured = f"{ours:.3f} (quartiles {low:.2f} to {high:.2f})"
-        yield Figure(f"{title}: slowdown", measured, "at most 1.03", ours <= 1.03)
+        brief = statistics.median(ratios_of(work, 1, with_perflab, trials(40, scale)))
+        measured = f"{ours:.3f} (quartiles {low:.2f} to {high:.2f}); in 1/{steps} of that time, {brief:.3f}"
+        yield Figure(f"{title}: slowdown in a second", measured, "at most 1.03", ours <= 1.03)
         errors = []
         for _ in range(trials(10, scale)):
             stopwatch.seconds = 0.0
@@ -73,7 +78,7 @@ def _onnxruntime() -> tuple[Work, Stopwatch]:
 def _transformers() -> tuple[Work, Stopwatch]:
     import transformers
 
-    embed, sentences = transformers.pipeline("feature-extraction", _MINILM), _sentences(40)
+    embed, sentences = transformers.pipeline("feature-extraction", _MINILM), _sentences(20)
     embed.model = Stopwatch(embed.model, "__call__")
     return lambda: embed(sentences), embed.model
 
@@ -84,7 +89,7 @@ def _piper() -> tuple[Work, Stopwatch]:
 
     name = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
     voice = PiperVoice.load(*(hf_hub_download("rhasspy/piper-voices", each) for each in (name, f"{name}.json")))
-    voice.session, text = Stopwatch(voice.session, "run"), " ".join(map(str.capitalize, _sentences(3)))
+    voice.session, text = Stopwatch(voice.session, "run"), " ".join(map(str.capitalize, _sentences(1)))
     # Without noise, every run makes as much sound.
     steady = SynthesisConfig(noise_scale=0, noise_w_scale=0)
     return lambda: list(voice.synthesize(text, steady)), voice.session

@@ -85,8 +85,6 @@ class OpenVinoHook(Hook):
     def _start(self, observer: Observer, original: Any) -> Any:
         def start_async(owner: Any, /, inputs: Any = None, *args: Any, **kwargs: Any) -> None:
             __tracebackhide__ = True
-            if observer.is_inside():
-                return original(owner, inputs, *args, **kwargs)  # type: ignore[no-any-return]
             # This waits for a free request, as the queue itself is about to.
             place = owner.get_idle_request_id() if isinstance(owner, self.module.AsyncInferQueue) else None
             request, key = owner if place is None else owner[place], (id(owner), place or 0)

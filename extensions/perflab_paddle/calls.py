@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from perflab.core.patching import replacing
 from perflab.core.stamps import stamp
-from perflab.engines.example import call_inputs, positional_names
+from perflab.engines.example import call_inputs, positional_names, signature_of
 from perflab.engines.hooks import Description, Hook, Inputs, Observer, file_name
 from perflab.engines.protocol import Settings
 from perflab_paddle import files
@@ -54,7 +54,7 @@ class PaddleHook(Hook):
             held_bytes=sum(math.prod(each.shape) * each.element_size() for each in weights) if on_cpu else math.inf,
             distinct=True,
             states=("training mode",) * (model.training and bool(weights)),
-            parameters=positional_names(model),
+            parameters=positional_names(signature_of(model)),
         )
 
     def _layer_call(self, observer: Observer, original: Any) -> Any:
@@ -62,7 +62,7 @@ class PaddleHook(Hook):
 
         def call(layer: Any, /, *args: Any, **kwargs: Any) -> Any:
             __tracebackhide__ = True
-            if observer.is_inside() or not paddle.in_dynamic_mode():
+            if observer.thread.is_inside or not paddle.in_dynamic_mode():
                 return original(layer, *args, **kwargs)
             return observer.call(
                 layer, lambda: self._layer_inputs(layer, args, kwargs), original, layer, *args, **kwargs
@@ -72,7 +72,7 @@ class PaddleHook(Hook):
 
     def _layer_inputs(self, layer: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Inputs:
         paddle = self.module
-        inputs = call_inputs(layer, args, kwargs, paddle.Tensor, paddle.nn.Layer)
+        inputs = call_inputs(args, kwargs, paddle.Tensor, paddle.nn.Layer)
         inputs.autograd = paddle.is_grad_enabled() and any(
             not each.stop_gradient for _, each in layer.named_parameters()
         )

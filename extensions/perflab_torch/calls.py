@@ -2,10 +2,12 @@
 
 import contextlib
 import math
+import sys
+from collections.abc import Iterator
 from typing import Any
 
-from perflab.core.patching import replacing
-from perflab.engines.example import call_inputs, positional_names
+from perflab.core.patching import replacing, when_imported
+from perflab.engines.example import call_inputs, positional_names, signature_of
 from perflab.engines.hooks import Description, Hook, Inputs, Observer
 from perflab.engines.protocol import Settings
 from perflab_torch.options import COMPILE, DEVICE
@@ -14,17 +16,19 @@ from perflab_torch.options import COMPILE, DEVICE
 class TorchHook(Hook):
     engine = "torch"
 
-    def install(self, observer: Observer) -> contextlib.AbstractContextManager[object]:
+    @contextlib.contextmanager
+    def install(self, observer: Observer) -> Iterator[None]:
         torch = self.module
         self.traced = (torch.nn.Module,)
-        compiling, tracing = torch.compiler.is_compiling, torch.jit.is_tracing
+        thread, compiling, tracing = observer.thread, torch.compiler.is_compiling, torch.jit.is_tracing
         # It is set while a compiled function runs, and the compiler would then take up the observer's code too.
         compiled = getattr(torch._C._dynamo.eval_frame, "get_eval_frame_callback", lambda: None)
 
         def wrap(original: Any) -> Any:
             def call(module: Any, /, *args: Any, **kwargs: Any) -> Any:
                 __tracebackhide__ = True
-                if compiling() or compiled() or observer.is_inside() or tracing():
+                # Every layer comes through here, so the cheapest test is the first.
+                if thread.is_inside or compiling() or compiled() or tracing():
                     return original(module, *args, **kwargs)
                 return observer.call(
                     module, lambda: self._inputs(module, args, kwargs), original, module, *args, **kwargs
@@ -32,7 +36,24 @@ class TorchHook(Hook):
 
             return call
 
-        return replacing(torch.nn.Module, "__call__", wrap)
+        def put_in(*_: object) -> None:
+            hooked.close()
+            hooked.enter_context(replacing(torch.nn.Module, "__call__", wrap))
+
+        def take_out(*_: object) -> None:
+            hooked.close()
+
+        def avoid_compiler(name: str) -> None:
+            """Code that was compiled through the hook would be guarded on it, and compiled again once it had gone."""
+            with contextlib.suppress(AttributeError):
+                handler = sys.modules[name].callback_handler
+                stack.enter_context(_listed(handler.start_callbacks, take_out))
+                stack.enter_context(_listed(handler.end_callbacks, put_in))
+
+        with contextlib.ExitStack() as hooked, contextlib.ExitStack() as stack:
+            put_in()
+            stack.enter_context(when_imported(["torch._dynamo.callback"], avoid_compiler))
+            yield
 
     def describe(self, model: Any) -> Description:
         torch, module = self.module, _uncompiled(model)
@@ -56,15 +77,25 @@ class TorchHook(Hook):
             else math.inf,
             distinct=True,
             states=tuple(states),
-            parameters=positional_names(module),
+            parameters=positional_names(signature_of(module)),
         )
 
     def _inputs(self, module: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Inputs:
         torch = self.module
-        inputs = call_inputs(_uncompiled(module), args, kwargs, torch.Tensor, torch.nn.Module)
+        inputs = call_inputs(args, kwargs, torch.Tensor, torch.nn.Module)
         inputs.autograd = torch.is_grad_enabled() and any(each.requires_grad for each in module.parameters())
         return inputs
 
 
 def _uncompiled(module: Any) -> Any:
     return vars(module).get("_modules", {}).get("_orig_mod", module)
+
+
+@contextlib.contextmanager
+def _listed(callbacks: list[Any], callback: object) -> Iterator[None]:
+    callbacks.append(callback)
+    try:
+        yield
+    finally:
+        with contextlib.suppress(ValueError):
+            callbacks.remove(callback)

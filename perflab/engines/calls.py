@@ -3,7 +3,7 @@
 import math
 import random
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -21,6 +21,7 @@ _MOST_FAILURES = 3
 _USUAL_ITEM_BYTES = 4
 
 Shapes = tuple[tuple[str | int, tuple[int, ...]], ...]
+Ranges = dict[tuple[str | int, int], tuple[tuple[int, ...], tuple[int, ...]]]
 
 
 class Sample(NamedTuple):
@@ -38,10 +39,7 @@ class Room:
 
 @dataclass(eq=False)
 class ModelCalls:
-    """`ranges` has the smallest and largest sizes of each input, by its name and rank.
-
-    `reloads` counts the times that it was loaded again after a call. `unkept` says why inputs could not be copied.
-    """
+    """`reloads` counts the times that it was loaded again after a call. `unkept` says why inputs were not copied."""
 
     name: str
     engine: str
@@ -56,7 +54,6 @@ class ModelCalls:
     new_shapes: int = 0
     single_calls: int = 0
     autograd_calls: int = 0
-    ranges: dict[tuple[str | int, int], tuple[tuple[int, ...], tuple[int, ...]]] = field(default_factory=dict)
     samples: list[Sample] = field(default_factory=list)
     unkept: str = ""
     file_stamp: Stamp | None = None
@@ -64,6 +61,8 @@ class ModelCalls:
     def __post_init__(self) -> None:
         self._shapes: dict[Shapes, bool] = {}
         self._random, self._offered, self._failures, self._capacity = random.Random(0), 0, 0, MOST_SAMPLES
+        self._kept_bytes = 0
+        self._later_ranges: Ranges = {}
         self._held: object = None
         self._alive: Callable[[], Any] = lambda: None
 
@@ -71,6 +70,14 @@ class ModelCalls:
     def model(self) -> Any:
         """The object that was called last, or None if it is gone."""
         return self._alive()
+
+    @property
+    def ranges(self) -> Ranges:
+        """The smallest and largest sizes of each input, by its name and rank."""
+        ranges = dict(self._later_ranges)
+        for shapes in self._shapes:
+            _widen(ranges, shapes)
+        return ranges
 
     def stand_for(self, model: object, description: Description) -> None:
         """A large model is not kept alive: the application may drop it to make room for the next."""
@@ -117,15 +124,25 @@ class ModelCalls:
     def keep(self, sample: Sample) -> None:
         self.samples.append(sample)
         self.room.inputs -= sample.size
-        usual = sum(each.size for each in self.samples) / len(self.samples)
+        self._kept_bytes += sample.size
+        usual = self._kept_bytes / len(self.samples)
         self._capacity = min(self._capacity, max(_FEWEST_SAMPLES, int(_SAMPLE_BYTES / (usual or 1))))
         while len(self.samples) > self._capacity:
-            self.room.inputs += self.samples.pop(self._random.randrange(len(self.samples) - 1)).size
+            freed = self.samples.pop(self._random.randrange(len(self.samples) - 1)).size
+            self.room.inputs += freed
+            self._kept_bytes -= freed
 
     def add_time(self, start: float, end: float) -> None:
         self.calls += 1
         self.total_s += end - start
         self.first, self.last = min(self.first, start), max(self.last, end)
+
+    def arrays_of(self, inputs: Any) -> Mapping[str, Any]:
+        """By name, from a sample's inputs. Those of a model in memory are its call's arguments."""
+        arrays: Mapping[str, Any] = (
+            inputs if isinstance(inputs, Mapping) else inputs.arrays(self.description.parameters)
+        )
+        return arrays
 
     def input_name(self, name: str | int) -> str:
         known = self.description.parameters
@@ -138,12 +155,17 @@ class ModelCalls:
         single = bool(batches) and max(batches) == 1
         if len(self._shapes) < _MOST_SHAPES:
             self._shapes[shapes] = single
-        for name, shape in shapes:
-            if (key := (name, len(shape))) in self.ranges or len(self.ranges) < _MOST_SHAPES:
-                low, high = self.ranges.get(key, (shape, shape))
-                self.ranges[key] = tuple(map(min, low, shape)), tuple(map(max, high, shape))
+        else:
+            _widen(self._later_ranges, shapes)
         return single
 
 
 def _bytes_of(tensor: Any) -> int:
     return int(getattr(tensor, "nbytes", 0) or math.prod(tensor.shape) * _USUAL_ITEM_BYTES)
+
+
+def _widen(ranges: Ranges, shapes: Shapes) -> None:
+    for name, shape in shapes:
+        if (key := (name, len(shape))) in ranges or len(ranges) < _MOST_SHAPES:
+            low, high = ranges.get(key, (shape, shape))
+            ranges[key] = tuple(map(min, low, shape)), tuple(map(max, high, shape))

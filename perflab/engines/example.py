@@ -71,6 +71,22 @@ class Example:
 
 
 @dataclass(frozen=True)
+class Arguments:
+    """Those of a recorded call, with NumPy arrays in the place of its tensors."""
+
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+
+    def arrays(self, names: Sequence[str]) -> dict[str, Any]:
+        """`names` are those of the positional parameters."""
+        found: dict[str, Any] = {}
+        given = {names[at] if at < len(names) else f"input_{at}": each for at, each in enumerate(self.args)}
+        for key, value in (given | self.kwargs).items():
+            _map(value, key, lambda leaf, name: isinstance(leaf, np.ndarray) and found.setdefault(name, leaf))
+        return found
+
+
+@dataclass(frozen=True)
 class Bound:
     """A module, layer or function, which alone doesn't say what it takes, and an example."""
 
@@ -89,19 +105,22 @@ def signature_of(model: Any) -> inspect.Signature:
 
 def example_of(model: Any, inputs: object) -> Example:
     """`inputs` is a dict of keyword arguments, a tuple of positional ones, or one tensor."""
-    if isinstance(inputs, Example):
-        return inputs
+    if isinstance(inputs, Arguments):
+        return _example(signature_of(model), inputs.args, inputs.kwargs)
     kwargs = dict(inputs) if isinstance(inputs, Mapping) else {}
     args = () if isinstance(inputs, Mapping) else tuple(inputs) if isinstance(inputs, tuple | list) else (inputs,)
-    return _example(model, args, kwargs)
+    return _example(signature_of(model), args, kwargs)
 
 
-def positional_names(model: Any) -> list[str]:
-    return [each.name for each in signature_of(model).parameters.values() if each.kind <= each.POSITIONAL_OR_KEYWORD]
+def positional_names(signature: inspect.Signature) -> list[str]:
+    return [each.name for each in signature.parameters.values() if each.kind <= each.POSITIONAL_OR_KEYWORD]
 
 
-def call_inputs(model: Any, args: tuple[Any, ...], kwargs: dict[str, Any], tensor: type, layer: type) -> Inputs:
-    """For a hook, of a call of a model in memory. `tensor` and `layer` are the framework's classes."""
+def call_inputs(args: tuple[Any, ...], kwargs: dict[str, Any], tensor: type, layer: type) -> Inputs:
+    """For a hook, of a call of a model in memory. `tensor` and `layer` are the framework's classes.
+
+    The copy is an `Arguments`, since all that is done here holds up the user's code.
+    """
     tensors: list[tuple[str | int, Any]] = []
     named: list[tuple[str | int, Any]] = [*enumerate(args), *kwargs.items()]
     for name, value in named:
@@ -117,11 +136,21 @@ def call_inputs(model: Any, args: tuple[Any, ...], kwargs: dict[str, Any], tenso
                 (str(key), each) for key, each in itertools.islice(items, _MOST_LISTED) if isinstance(each, tensor)
             ]
 
-    def copied() -> Example:
-        example = _example(model, args, kwargs)
-        return example.renamed(list(example.arrays))
+    def copy_of(leaf: Any, name: str) -> Any:
+        return (
+            leaf
+            if type(leaf) in _ATOMS
+            else as_array(leaf, name)
+            if isinstance(leaf, tensor)
+            else private_copy(leaf, {})
+        )
 
-    return Inputs(tensors, copied, lambda: _copy_bytes((args, kwargs), tensor, layer))
+    def copied() -> Arguments:
+        copies = {key: _map(each, str(key), copy_of) for key, each in named}
+        return Arguments(tuple(copies.pop(place) for place in range(len(args))), copies)  # type: ignore[arg-type]
+
+    is_flat = all(type(each) in _ATOMS or isinstance(each, tensor) for _, each in named)
+    return Inputs(tensors, copied, None if is_flat else lambda: _copy_bytes((args, kwargs), tensor, layer))
 
 
 def _copy_bytes(value: object, tensor: type, layer: type) -> int:
@@ -142,8 +171,7 @@ def _copy_bytes(value: object, tensor: type, layer: type) -> int:
     return size
 
 
-def _example(model: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Example:
-    signature = signature_of(model)
+def _example(signature: inspect.Signature, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Example:
     takes_any = any(each.kind == each.VAR_KEYWORD for each in signature.parameters.values())
     extras = _TOKENIZER_EXTRAS if "input_ids" in kwargs and not takes_any else ()
     left_out = tuple(key for key in kwargs if key in extras and key not in signature.parameters)
@@ -162,7 +190,7 @@ def _example(model: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Examp
         return Slot(name)
 
     order = list(signature.parameters)
-    named = positional_names(model)
+    named = positional_names(signature)
     names = [*named, *(f"input_{index}" for index in range(len(named), len(args)))]
     slots = tuple(_map(value, name, take) for value, name in zip(args, names, strict=False))
     keys = sorted(kwargs, key=lambda key: order.index(key) if key in order else len(order))

@@ -4,6 +4,7 @@ import abc
 import contextlib
 import functools
 import math
+import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib import metadata
@@ -57,8 +58,15 @@ class Inputs:
     autograd: bool = False
 
 
+class ThreadState(threading.local):
+    # Whether this thread is in a call of the engine.
+    is_inside = False
+
+
 class Observer(Protocol):
     """Where a hook reports to. Only the call itself can raise through it."""
+
+    thread: ThreadState
 
     def call(
         self, model: Any, read: Callable[[], Inputs], function: Callable[..., T], /, *args: Any, **kwargs: Any
@@ -70,9 +78,6 @@ class Observer(Protocol):
 
     def begin(self, model: Any, read: Callable[[], Inputs]) -> Callable[[float], None]:
         """For a call that runs in the background. What this returns is to be given its seconds, once they are known."""
-
-    def is_inside(self) -> bool:
-        """Whether this thread is in a call of this engine, or the recording has ended."""
 
 
 class Hook(abc.ABC):

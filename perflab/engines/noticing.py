@@ -15,7 +15,7 @@ from perflab.core.paths import whole_text
 from perflab.core.settings import own_settings
 from perflab.core.span_log import SpanLog
 from perflab.engines.calls import ModelCalls, Room, Sample
-from perflab.engines.hooks import Description, Hook, Inputs, registered_hooks
+from perflab.engines.hooks import Description, Hook, Inputs, ThreadState, registered_hooks
 from perflab.profiling.places import model_file
 
 T = TypeVar("T")
@@ -37,10 +37,12 @@ class ModelWatch:
         self._room = Room(0, 0) if log else Room()
         self._objects: dict[int, tuple[weakref.ref[Any], ModelCalls | None]] = {}
         self._stretches: list[tuple[float, float]] = []
-        self._earlier_s = 0.0
+        self._earlier_s = self._total_s = self._began = 0.0
+        # When the latest call began, while it runs.
+        self.running_since: float | None = None
 
     def start(self) -> None:
-        self.is_on = True
+        self.is_on, self._began = True, self.clock()
         try:
             self._hooks.enter_context(when_imported(list(registered_hooks()), self._install))
         except BaseException:
@@ -58,6 +60,11 @@ class ModelWatch:
         """The time in which any model was running."""
         return self._earlier_s + sum(end - start for start, end in _joined(self._stretches))
 
+    def share(self) -> float:
+        """Roughly, and cheaply, how much of the time so far was the models'."""
+        now, since = self.clock(), self.running_since
+        return min(1.0, (self._total_s + (now - since if since else 0.0)) / (now - self._began or 1))
+
     def calls_of(self, hook: Hook, model: object) -> ModelCalls | None:
         known = self._objects.get(id(model))
         if known is None or known[0]() is not model:
@@ -71,6 +78,7 @@ class ModelWatch:
     def record(self, calls: ModelCalls, start: float, end: float, sample: Sample | None) -> None:
         with self.lock:
             calls.add_time(start, end)
+            self._total_s, self.running_since = self._total_s + end - start, None
             if sample:
                 calls.keep(sample)
             self._stretches.append((start, end))
@@ -109,27 +117,20 @@ class ModelWatch:
         return calls
 
 
-class _Inside(threading.local):
-    call = False
-
-
 class _Observer:
     def __init__(self, watch: ModelWatch, hook: Hook) -> None:
-        self._watch, self._hook, self._inside = watch, hook, _Inside()
+        self._watch, self._hook, self.thread = watch, hook, ThreadState()
         self._frames: dict[ModelCalls, Callable[..., Any]] = {}
-
-    def is_inside(self) -> bool:
-        return self._inside.call or not self._watch.is_on
 
     def call(
         self, model: Any, read: Callable[[], Inputs], function: Callable[..., T], /, *args: Any, **kwargs: Any
     ) -> T:
         __tracebackhide__ = True
-        if self.is_inside():
+        if self.thread.is_inside or not self._watch.is_on:
             return function(*args, **kwargs)
         watch = self._watch
         try:
-            self._inside.call = True
+            self.thread.is_inside = True
             calls, sample = self._before(model, read)
             if calls is None:
                 return function(*args, **kwargs)
@@ -140,7 +141,8 @@ class _Observer:
                 finally:
                     watch.log.close(opened)
             frame = self._frames.get(calls) or self._frames.setdefault(calls, _frame_for(calls))
-            succeeded, start = False, watch.clock()
+            succeeded = False
+            start = watch.running_since = watch.clock()
             try:
                 value: T = frame(function, args, kwargs)
                 succeeded = True
@@ -148,11 +150,11 @@ class _Observer:
             finally:
                 watch.record(calls, start, watch.clock(), sample if succeeded else None)
         finally:
-            self._inside.call = False
+            self.thread.is_inside = False
 
     def begin(self, model: Any, read: Callable[[], Inputs]) -> Callable[[float], None]:
         watch = self._watch
-        calls, sample = (None, None) if self.is_inside() else self._before(model, read)
+        calls, sample = self._before(model, read) if watch.is_on else (None, None)
         if calls is None:
             return lambda seconds: None
         if log := watch.log:

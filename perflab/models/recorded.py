@@ -49,7 +49,7 @@ class RecordedModel:
 
     @property
     def samples(self) -> list[Any]:
-        """The inputs that were kept, in the order of their calls."""
+        """The inputs that were kept, in the order of their calls. A module's have `args` and `kwargs`."""
         return [each.inputs for each in self._calls.samples]
 
     @property
@@ -202,4 +202,6 @@ def inputs_for(model: object, inputs: object, shapes: object) -> object:
     """A profile's model brings its inputs, unless others are asked for. It may be given as another's inputs."""
     if inputs is None and not shapes and isinstance(model, RecordedModel):
         return model.inputs
-    return inputs.inputs if isinstance(inputs, RecordedModel) else inputs
+    if not isinstance(inputs, RecordedModel):
+        return inputs
+    return inputs.inputs if callable(model) or model is inputs else inputs._calls.arrays_of(inputs.inputs)

@@ -50,6 +50,7 @@ class _ChildSampler(Sampler):
     def finish(self) -> None:
         if os.getpid() == self._pid:
             self._stopping = True
+            self._ending.release()
             self._thread.join()
 
     def _watch(self) -> None:

@@ -1,6 +1,7 @@
 """What each mode is, and what it hands over."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from types import CodeType
 from typing import Any, NamedTuple
@@ -52,6 +53,9 @@ class Recorder(ABC):
     @abstractmethod
     def abandon(self) -> None:
         """In a forked child, in place of `stop`: take out the hooks, and leave files and processes to the parent."""
+
+    def heed_models(self, share: Callable[[], float]) -> None:  # noqa: B027
+        """Told how to learn what share of the time so far has been spent in models."""
 
     def follow(self, function: object) -> None:  # noqa: B027
         """Told of the function that is about to be called."""

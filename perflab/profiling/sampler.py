@@ -24,6 +24,9 @@ from perflab.profiling.tasks import Tasks
 # computing. That is averaged over some 25 samples from a start at 0, which also gives brief code more of them.
 _SHORTEST_PAUSE_S, _BUSY_PAUSE_S, _LONGEST_PAUSE_S = 1e-3, 4e-3, 0.02
 _SMOOTHING = 1 / 25
+# A sample stalls all of an engine's threads, and a model's time is known without it. So the pause also grows with the
+# models' share of the whole run so far, but stays short beside that run.
+_MODEL_PAUSE_S, _PAUSE_PER_AGE = 0.05, 0.4
 # With deep stacks or many threads a sample is dear, and they are taken less often to match.
 _PAUSE_PER_COST, _COSTS_KEPT = 20, 32
 _LATE_AFTER_S = 5e-4
@@ -91,6 +94,10 @@ class Sampler(Recorder):
         self._late = self._held = self._queued = self._cost = self._last_in_line = 0.0
         self._busy = self._computed = 0.0
         self._stopping = False
+        # Released to cut the last pause short.
+        self._ending = threading.Lock()
+        self._ending.acquire()
+        self._in_models: Callable[[], float] = lambda: 0.0
         self._thread = threading.Thread(target=self._watch, name="perflab sampler", daemon=True)
 
     def start(self) -> None:
@@ -116,20 +123,26 @@ class Sampler(Recorder):
         self._stopping = True
         now = self._clock()
         try:
+            self._ending.release()
             self._thread.join()
         finally:
             quick_switching.end()
             self._open.clear()
+        owner = self._threads[self._owner]
         if now - self._due > _UNSEEN_END_S:
             # The code ended in a stretch that no sample saw. Its stack is gone, but its time must still show.
-            owner = self._threads[self._owner]
             tail = owner.record.enter(owner.record.root, sys._getframe())
             tail.own = tail.late = now - self._seen
             self._late += tail.late
             self._held += max(0.0, tail.late - self._last_in_line)
+        elif now - self._seen > _UNSEEN_END_S and owner.node:
+            self._credit(owner, owner.node, now - self._seen, 0.0, 0.0)
         self._hand_over()
         meta = {"gil_share_of_late": self._held / self._late if self._late else 0.0}
         return Recording(self._tally, samples=self._samples, waits=True, meta=meta)
+
+    def heed_models(self, share: Callable[[], float]) -> None:
+        self._in_models = share
 
     def abandon(self) -> None:
         quick_switching.abandon()
@@ -140,9 +153,10 @@ class Sampler(Recorder):
         jitter = random.Random()
         costs = deque([0.0], maxlen=_COSTS_KEPT)
         while True:
-            pause = pause_after(costs, self._busy) * jitter.uniform(0.5, 1.5)
+            age = self._seen - self._began
+            pause = pause_after(costs, self._busy, self._in_models(), age) * jitter.uniform(0.5, 1.5)
             self._due = self._seen + self._cost + pause
-            time.sleep(pause)
+            self._ending.acquire(timeout=pause)
             if self._stopping:
                 self._last_in_line = self._time_in_line()
                 return
@@ -289,6 +303,7 @@ def _descend(
     return node, spots
 
 
-def pause_after(costs: Iterable[float], busy: float) -> float:
+def pause_after(costs: Iterable[float], busy: float, in_models: float = 0.0, age: float = 0.0) -> float:
     """The least of many costs counts. A pause that followed the code from moment to moment would bias the shares."""
-    return min(max(_SHORTEST_PAUSE_S, _BUSY_PAUSE_S * busy, _PAUSE_PER_COST * min(costs)), _LONGEST_PAUSE_S)
+    usual = min(max(_SHORTEST_PAUSE_S, _BUSY_PAUSE_S * busy, _PAUSE_PER_COST * min(costs)), _LONGEST_PAUSE_S)
+    return max(usual, min(_MODEL_PAUSE_S * in_models**2, _PAUSE_PER_AGE * age))

@@ -56,13 +56,14 @@ def test_only_the_outermost_module_counts_and_its_call_is_repeated_as_it_was():
         result = perflab.profile(lambda: net(torch.ones(3, 8), 2.0, bias=torch.ones(8)))
     assert torch.nn.Module.__call__ is original
     assert table(result, "model", "engine", "calls", "shapes") == [["Net", "torch", 1, "x: 3x8; bias: 8"]]
-    assert result.models[0].inputs.arrays["x"].tolist() == [[1] * 8] * 3
+    assert result.models[0].inputs.args[0].tolist() == [[1] * 8] * 3
     assert "autograd" not in kinds(result)
     operators = perflab.ops(result.models["Net"], runs=1)
     assert {"aten::mul_", "aten::addmm"} <= set(operators.frame["op"])
     assert list(operators.tables["inputs"]["shape"]) == ["3x8", "8"]
     converted = perflab.convert(result.models[0])
     assert converted.meta["max_error"] < 1e-5
+    assert list(perflab.ops(converted, inputs=result.models[0], runs=1).tables["inputs"]["shape"]) == ["3x8", "8"]
 
 
 def test_autograd_is_pointed_out_only_where_nothing_goes_backward():
@@ -284,3 +285,17 @@ def test_an_application_goes_from_its_cell_to_its_operators_in_two_cells(tmp_pat
         shown = kernel.run("%perflab ops p.models[0] --runs 2").value["text/plain"]
         assert kernel.value("p.tables['models'][['model', 'calls']].values.tolist()") == [[model, 2]]
         assert op in shown
+
+
+def test_what_is_first_compiled_in_a_profile_is_one_graph_that_serves_afterwards():
+    def backend(graph, inputs):
+        compiled.append(graph)
+        return graph
+
+    torch.compiler.reset()
+    net, compiled = network(), []
+    model, expected = torch.compile(net, backend=backend, fullgraph=True), net(torch.ones(3, 8))
+    with perflab.Profiler():
+        actual = model(torch.ones(3, 8))
+    assert model(torch.ones(3, 8)).tolist() == actual.tolist() == expected.tolist()
+    assert len(compiled) == 1

@@ -238,3 +238,18 @@ def test_one_dear_sample_does_not_silence_the_sampler():
     assert pause_after([1e-5], busy=1) == 4e-3
     assert pause_after([2e-4] * 3, busy=0) == pytest.approx(4e-3)
     assert pause_after([1.0] * 3, busy=0) == 0.02
+
+
+def test_the_pause_grows_with_the_models_share_but_stays_short_beside_the_run():
+    assert pause_after([0], busy=1, in_models=1, age=10) == 0.05
+    assert pause_after([0], busy=1, in_models=0.1, age=10) == 4e-3
+    assert pause_after([0], busy=1, in_models=1, age=0.025) == pytest.approx(0.01)
+
+
+def test_the_end_of_a_long_pause_counts_for_the_last_stack():
+    def work(sampler):
+        long_once(sampler)
+        sampler.clock.now += 0.02
+        sampler._due = sampler.clock.now + 0.005
+
+    assert by_function(profile(work).frame, "total_s")["long_once"] == pytest.approx(0.77)

@@ -1,7 +1,7 @@
 """The models that a profile's code called: their table, and what is worth knowing of how they were called."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -116,15 +116,10 @@ def _threads(name: str, threads: int | None, alone: bool) -> Iterator[str]:
         yield f"{name} runs on 1 thread, with {cores:g} cores to use. `run --threads N` shows whether more pay."
 
 
-def _arrays(sample: Any) -> Mapping[str, Any]:
-    arrays: Mapping[str, Any] = getattr(sample.inputs, "arrays", sample.inputs)
-    return arrays
-
-
 def _padding(model: ModelCalls) -> float:
     """By the attention mask or, with none, by the zeros at the end of the ids."""
     real = whole = 0
-    for arrays in map(_arrays, model.samples):
+    for arrays in (model.arrays_of(each.inputs) for each in model.samples):
         tables = {name: each for name, each in arrays.items() if getattr(each, "ndim", 0) == 2}
         if (mask := next((each for name, each in tables.items() if name.endswith("attention_mask")), None)) is not None:
             real, whole = real + int(np.count_nonzero(mask > 0)), whole + mask.size

@@ -62,6 +62,7 @@ class OrtHook(Hook):
 
     def __init__(self, module: ModuleType) -> None:
         super().__init__(module)
+        self._holders = dict, Mapping, getattr(module, "IOBinding", dict)
         self._loads: weakref.WeakKeyDictionary[Any, tuple[tuple[float, float], tuple[str, ...]]] = (
             weakref.WeakKeyDictionary()
         )
@@ -131,7 +132,7 @@ class OrtHook(Hook):
 
         def run(native: Any, /, *args: Any, **kwargs: Any) -> Any:
             __tracebackhide__ = True
-            if observer.is_inside() or not self.takes(session := sys._getframe(1).f_locals.get("self")):
+            if observer.thread.is_inside or not self.takes(session := sys._getframe(1).f_locals.get("self")):
                 return original(native, *args, **kwargs)
             return observer.call(session, lambda: self._inputs(args), original, native, *args, **kwargs)
 
@@ -159,8 +160,8 @@ class OrtHook(Hook):
         return bind
 
     def _inputs(self, arguments: tuple[Any, ...]) -> Inputs:
-        given: Any = next(each for each in arguments if isinstance(each, Mapping | self.module.IOBinding))
-        if not isinstance(given, Mapping):
+        given: Any = next(each for each in arguments if isinstance(each, self._holders))
+        if not isinstance(given, self._holders[:2]):
             earlier = dict(getattr(given, "_bound_inputs", {}))
             for name, array in getattr(given, "_numpy_obj_references", {}).items():
                 earlier[name] = array if earlier.get(name) is None else earlier[name]
@@ -176,6 +177,8 @@ class OrtHook(Hook):
 
 
 def _copied(value: Any) -> Any:
+    if type(value) is np.ndarray:
+        return value.copy()
     return np.array(value.read()) if isinstance(value, _Elsewhere) else copy.deepcopy(value)
 
 
