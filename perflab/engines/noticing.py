@@ -38,8 +38,11 @@ class ModelWatch:
         self._objects: dict[int, tuple[weakref.ref[Any], ModelCalls | None]] = {}
         self._stretches: list[tuple[float, float]] = []
         self._earlier_s = self._total_s = self._began = 0.0
-        # When the latest call began, while it runs.
-        self.running_since: float | None = None
+        self._owner = threading.get_ident()
+        # By thread, when its outermost call began.
+        self._running: dict[int, float] = {}
+        # The owner's seconds in finished calls, and when its present one began. The sampler reads both at once.
+        self._owners: tuple[float, float | None] = 0.0, None
 
     def start(self) -> None:
         self.is_on, self._began = True, self.clock()
@@ -61,9 +64,34 @@ class ModelWatch:
         return self._earlier_s + sum(end - start for start, end in _joined(self._stretches))
 
     def share(self) -> float:
-        """Roughly, and cheaply, how much of the time so far was the models'."""
-        now, since = self.clock(), self.running_since
-        return min(1.0, (self._total_s + (now - since if since else 0.0)) / (now - self._began or 1))
+        now = self.clock()
+        running_s = now - min(self._running.copy().values(), default=now)
+        return min(1.0, (self._total_s + running_s) / (now - self._began or 1))
+
+    def own_seconds(self) -> float:
+        finished_s, since = self._owners
+        return finished_s if since is None else finished_s + self.clock() - since
+
+    def timed(self, calls: ModelCalls, sample: Sample | None, function: Callable[..., T], *arguments: object) -> T:
+        """The inputs of a call that fails are not kept."""
+        __tracebackhide__ = True
+        thread, kept, start = threading.get_ident(), None, self.clock()
+        # One engine's model may call another's.
+        is_outermost = thread not in self._running
+        self._running.setdefault(thread, start)
+        is_owners = is_outermost and thread == self._owner
+        if is_owners:
+            self._owners = self._owners[0], start
+        try:
+            value, kept = function(*arguments), sample
+            return value
+        finally:
+            end = self.clock()
+            if is_owners:
+                self._owners = self._owners[0] + end - start, None
+            if is_outermost:
+                del self._running[thread]
+            self.record(calls, start, end, kept)
 
     def calls_of(self, hook: Hook, model: object) -> ModelCalls | None:
         known = self._objects.get(id(model))
@@ -78,7 +106,7 @@ class ModelWatch:
     def record(self, calls: ModelCalls, start: float, end: float, sample: Sample | None) -> None:
         with self.lock:
             calls.add_time(start, end)
-            self._total_s, self.running_since = self._total_s + end - start, None
+            self._total_s += end - start
             if sample:
                 calls.keep(sample)
             self._stretches.append((start, end))
@@ -141,14 +169,8 @@ class _Observer:
                 finally:
                     watch.log.close(opened)
             frame = self._frames.get(calls) or self._frames.setdefault(calls, _frame_for(calls))
-            succeeded = False
-            start = watch.running_since = watch.clock()
-            try:
-                value: T = frame(function, args, kwargs)
-                succeeded = True
-                return value
-            finally:
-                watch.record(calls, start, watch.clock(), sample if succeeded else None)
+            value: T = watch.timed(calls, sample, frame, function, args, kwargs)
+            return value
         finally:
             self.thread.is_inside = False
 
@@ -179,6 +201,7 @@ class _Observer:
 
 
 def _through(function: Callable[..., T], args: tuple[Any, ...], kwargs: dict[str, Any]) -> T:
+    __tracebackhide__ = True
     return function(*args, **kwargs)
 
 
@@ -187,7 +210,7 @@ def _frame_for(calls: ModelCalls) -> Callable[..., Any]:
     code = _through.__code__.replace(
         co_name=calls.name, co_qualname=calls.name, co_filename=model_file(calls.engine), co_firstlineno=1
     )
-    return FunctionType(code, {"__name__": "<model>", "__tracebackhide__": True})
+    return FunctionType(code, {"__name__": "<model>"})
 
 
 def _joined(stretches: list[tuple[float, float]]) -> list[tuple[float, float]]:

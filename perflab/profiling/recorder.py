@@ -1,11 +1,11 @@
 """What each mode is, and what it hands over."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from types import CodeType
 from typing import Any, NamedTuple
 
+from perflab.profiling.strata import ModelClock
 from perflab.profiling.tally import Tally
 
 
@@ -54,8 +54,8 @@ class Recorder(ABC):
     def abandon(self) -> None:
         """In a forked child, in place of `stop`: take out the hooks, and leave files and processes to the parent."""
 
-    def heed_models(self, share: Callable[[], float]) -> None:  # noqa: B027
-        """Told how to learn what share of the time so far has been spent in models."""
+    def heed_models(self, clock: ModelClock) -> None:  # noqa: B027
+        """Told, before it starts, where to learn the time that is spent in models."""
 
     def follow(self, function: object) -> None:  # noqa: B027
         """Told of the function that is about to be called."""

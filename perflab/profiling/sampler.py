@@ -14,10 +14,11 @@ from perflab.core.errors import PerflabError
 from perflab.profiling import tally
 from perflab.profiling.activity import ThreadClock, ask_for_prompt_turns, quick_switching
 from perflab.profiling.hiding import AWAITING, UNATTRIBUTED, is_hosts, is_kernels, is_perflabs
-from perflab.profiling.places import is_own_file
+from perflab.profiling.places import is_model, is_own_file
 from perflab.profiling.record import Node, Site, Spot, ThreadRecord, open_frames
 from perflab.profiling.recorder import Recorder, Recording
 from perflab.profiling.spots import Positions
+from perflab.profiling.strata import ModelClock, Strata
 from perflab.profiling.tasks import Tasks
 
 # A sample holds up code that computes, and costs code that waits nothing. So the pause grows with the share of
@@ -60,6 +61,7 @@ class _Watched:
     working_spots: list[tuple[Node, Spot]] = field(default_factory=list)
     steady: dict[Node, list[float]] = field(default_factory=dict)
     doubtful: float = 0.0
+    in_model: bool = False
 
     def waiting(self, elapsed: float, ran: float) -> float:
         """How much of the time since the last sample the thread neither ran nor stood in line for a core."""
@@ -98,6 +100,7 @@ class Sampler(Recorder):
         self._ending = threading.Lock()
         self._ending.acquire()
         self._in_models: Callable[[], float] = lambda: 0.0
+        self._strata: Strata | None = None
         self._thread = threading.Thread(target=self._watch, name="perflab sampler", daemon=True)
 
     def start(self) -> None:
@@ -141,8 +144,8 @@ class Sampler(Recorder):
         meta = {"gil_share_of_late": self._held / self._late if self._late else 0.0}
         return Recording(self._tally, samples=self._samples, waits=True, meta=meta)
 
-    def heed_models(self, share: Callable[[], float]) -> None:
-        self._in_models = share
+    def heed_models(self, clock: ModelClock) -> None:
+        self._in_models, self._strata = clock.share, Strata(clock)
 
     def abandon(self) -> None:
         quick_switching.abandon()
@@ -222,6 +225,7 @@ class Sampler(Recorder):
             starts = [at for at, frame in enumerate(awaited) if id(frame) in self._open]
             stack = awaited[starts[-1] :] if starts else [*stack[:-idle], *awaited]
         node, watched.spots = _descend(record, stack, self._positions)
+        watched.in_model = record.owner and any(is_model(frame.f_code.co_filename) for frame in stack)
         node = node.child(AWAITING) if awaited else node
         if watched.hidden is None:
             watched.hidden = not record.owner and is_kernels(record)
@@ -229,7 +233,7 @@ class Sampler(Recorder):
 
     def _credit(self, watched: _Watched, node: Node, elapsed: float, late: float, starved: float) -> bool:
         """Give the time since the last sample to the node. Returns whether the thread ran at all."""
-        running = watched.clock.running()
+        whole, running = elapsed, watched.clock.running()
         ran, watched.running = max(0.0, running - watched.running), running
         watched.ran += ran
         waiting = watched.waiting(elapsed - self._cost if ran else elapsed, ran)
@@ -252,6 +256,8 @@ class Sampler(Recorder):
             steady = watched.steady.setdefault(node, [0.0, 0.0])
             steady[0] += elapsed
             steady[1] += waiting
+        if self._strata and watched.record.owner:
+            self._strata.correct(node, watched.spots, watched.in_model, whole)
         watched.node = node
         if node.waiting < node.own / 2:
             watched.working, watched.working_spots = node, watched.spots
@@ -263,6 +269,8 @@ class Sampler(Recorder):
         return max(0.0, self._queued - before)
 
     def _hand_over(self) -> None:
+        if self._strata:
+            self._strata.settle()
         for watched in self._threads.values():
             record = watched.record
             idle = watched.ran <= max(_IDLE_S, _IDLE_SHARE * (self._seen - self._began)) or sys.platform != "linux"
@@ -298,7 +306,7 @@ def _descend(
         caller = path[depth]
         if caller.code and not is_hosts(caller.site):
             # A model's hook stands between the caller and the model.
-            callee = next((each.site for each in path[depth + 1 : depth + 5] if not is_perflabs(each.site)), None)
+            callee = next((each.site for each in path[depth + 1 : depth + 6] if not is_perflabs(each.site)), None)
             spots.append((caller, positions.spot(caller.code, offset, callee)))
     return node, spots
 

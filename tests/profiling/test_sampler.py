@@ -4,6 +4,7 @@ import random
 import sys
 import threading
 import time
+import types
 from unittest import mock
 
 import pytest
@@ -253,3 +254,35 @@ def test_the_end_of_a_long_pause_counts_for_the_last_stack():
         sampler._due = sampler.clock.now + 0.005
 
     assert by_function(profile(work).frame, "total_s")["long_once"] == pytest.approx(0.77)
+
+
+def test_samples_in_models_add_up_to_the_models_own_time():
+    class Models:
+        seconds = 0.0
+
+        def share(self):
+            return 0.0
+
+        def own_seconds(self):
+            return self.seconds
+
+    def step(sampler):
+        models.seconds += 0.9
+        sampler.spend(1)
+
+    def work(sampler):
+        for _ in range(5):
+            in_model(sampler)
+            step(sampler)
+
+    models, sampler = Models(), ByHand()
+    in_model = types.FunctionType(
+        step.__code__.replace(co_name="net", co_filename="<toy model>"), globals(), closure=step.__closure__
+    )
+    sampler.heed_models(models)
+    sampler.start()
+    launch(work, sampler)
+    result = summarise(sampler.stop(), "test", "sample", "")
+    totals = by_function(result.frame, "total_s")
+    assert [totals[name] for name in ("net", "step", "work")] == pytest.approx([9, 1, 10])
+    assert result.tables["lines"].query("function == 'work'")["total_s"].tolist() == pytest.approx([9, 1])

@@ -58,7 +58,7 @@ class Profiler(Recording):
                     # Copies of inputs would count as the code's memory.
                     if self._follows_models and self._mode != "memory":
                         self._watch.start()
-                        recorder.heed_models(self._watch.share)
+                        recorder.heed_models(self._watch)
                     recorder.start()
                     stack.push(undo.pop_all())
             stack.enter_context(undone_in_children(self._abandon))

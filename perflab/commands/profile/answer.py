@@ -20,7 +20,7 @@ _MOST_CELL_LINES, _MOST_FUNCTION_LINES, _MOST_FUNCTIONS, _MOST_MODELS = 9, 5, 4,
 _LONGEST_QUOTE, _LONGEST_LINE = 60, 100
 _LEAST_SHARE = 0.01
 _NOTABLE_MODELS = 0.2
-_MOST = 0.5
+_MOST, _WHOLE = 0.5, 1.005
 
 
 def headline(result: Result, profile: Profile, own: OwnCode) -> str:
@@ -120,7 +120,8 @@ def _source_table(profile: Profile, lines: pd.DataFrame, title: str) -> Table:
         Column.of("share", [share_cell(share).text if share else "" for share in shares]),
         Column("source", texts, numeric=False, code=True),
     ]
-    return Table(columns, title)
+    note = "Shares are of the elapsed time, so parallel work can pass 100%." * (max(shares, default=0) > _WHOLE)
+    return Table(columns, title, note)
 
 
 def own_functions(profile: Profile) -> list[Table]:
