@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
@@ -17,6 +18,8 @@ from perflab.core.stamps import stamp
 from perflab.engines.hooks import Description, Hook, Inputs, Observer, file_name
 from perflab.engines.protocol import Settings
 from perflab_openvino import CompiledModel
+
+_PRECISIONS = {"bf16": "bfloat16", "f16": "float16"}
 
 
 class OpenVinoHook(Hook):
@@ -59,17 +62,29 @@ class OpenVinoHook(Hook):
         settings = Settings(threads=threads or None, options=options)
         shapes = [port.partial_shape for port in compiled.inputs]
         return Description(
-            file_name(file) if file else compiled.get_property("NETWORK_NAME") or "CompiledModel",
+            file_name(file) if file else next(self._variables(identity), "CompiledModel"),
             (file, stamp(file), settings) if file else identity,
             settings,
             file,
             (lambda called: CompiledModel(self._compiled(called))) if device == "CPU" else None,
             missing="OpenVINO doesn't say which file it came from, and it was not compiled in the profiled code.",
+            precision=_PRECISIONS.get(options.get("INFERENCE_PRECISION_HINT", ""), ""),
             load=self._loads.pop(identity, None),
             fixed_batch=any(each.rank.is_static and len(each) > 1 and each[0].is_static for each in shapes),
         )
 
+    def takes(self, model: object) -> bool:
+        return isinstance(model, self.module.CompiledModel)
+
+    def _variables(self, identity: str) -> Iterator[str]:
+        """The notebook's that hold it. OpenVINO's own name for a model is mostly that of its front end."""
+        for name, value in list(vars(sys.modules["__main__"]).items()):
+            if type(value) is self.module.CompiledModel and not name.startswith("_") and _identity(value) == identity:
+                yield name
+
     def _compiled(self, called: Any) -> Any:
+        if self.takes(called):
+            return called
         return (called[0] if isinstance(called, self.module.AsyncInferQueue) else called).get_compiled_model()
 
     def _infer(self, observer: Observer, original: Any) -> Any:

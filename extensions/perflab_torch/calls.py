@@ -60,6 +60,8 @@ class TorchHook(Hook):
         tensors = [each for each in (*module.parameters(), *module.buffers()) if not torch.nn.parameter.is_lazy(each)]
         device = tensors[0].device if tensors else torch.device("cpu")
         is_compiled = module is not model or getattr(model, "_compiled_call_impl", None) is not None
+        # transformers notes where a model came from.
+        origin = str(vars(module).get("name_or_path") or "")
         states = ["training mode"] * (module.training and bool(tensors))
         if device.type in ("cpu", "cuda") and torch.is_autocast_enabled(device.type):
             states.append(f"autocast to {str(torch.get_autocast_dtype(device.type)).removeprefix('torch.')}")
@@ -76,6 +78,7 @@ class TorchHook(Hook):
             if device.type == "cpu"
             else math.inf,
             distinct=True,
+            aliases=[origin, origin.rpartition("/")[2]] if origin else [],
             states=tuple(states),
             parameters=positional_names(signature_of(module)),
         )

@@ -1,11 +1,15 @@
 """Finding the IPython shell, where there is one, without importing IPython."""
 
+import ast
 import linecache
+import re
 import sys
 from typing import Any
 
 # How the first line of a cell that is being recorded begins, in tracebacks. The cell must stay valid Python.
 MAGIC_LINE = "# %%perflab"
+_ESCAPES = {"run_line_magic": "%", "run_cell_magic": "%%", "system": "!", "getoutput": "!"}
+_TRANSLATED = re.compile(rf"(.*?)get_ipython\(\)\.({'|'.join(_ESCAPES)})\((.*)\)")
 # For IPython 7, which keeps no such record: the cell that each of perflab's own snippets came from.
 _snippet_cells: dict[str, int] = {}
 
@@ -22,6 +26,17 @@ def in_kernel() -> bool:
 def plain_name(code_name: str) -> str:
     """IPython 7.34 gives a cell's statements names of its own, where Python and later versions say `<module>`."""
     return "<module>" if code_name.startswith("<cell line: ") else code_name
+
+
+def as_typed(line: str) -> str:
+    """IPython turns a magic or a shell command into a call. Of a cell magic, this gives the first line."""
+    if not (found := _TRANSLATED.fullmatch(line)):
+        return line
+    try:
+        words = ast.literal_eval(f"({found[3]},)")
+        return f"{found[1]}{_ESCAPES[found[2]]}{' '.join(words[:2])}".rstrip()
+    except (SyntaxError, ValueError, TypeError):
+        return line
 
 
 def name_snippet(shell: Any, source: str, number: int, typed: str) -> str:

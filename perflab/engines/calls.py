@@ -2,6 +2,7 @@
 
 import math
 import random
+import time
 import weakref
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -18,6 +19,8 @@ MOST_INPUT_BYTES = 256_000_000
 _MOST_HELD_BYTES = 512_000_000
 _MOST_SHAPES = 1000
 _MOST_FAILURES = 3
+# Copies that take this long, as those of a decoder's cache do, get only this share of the model's time.
+_DEAR_COPY_S, _MOST_COPYING = 0.001, 0.01
 _USUAL_ITEM_BYTES = 4
 
 Shapes = tuple[tuple[str | int, tuple[int, ...]], ...]
@@ -61,7 +64,7 @@ class ModelCalls:
     def __post_init__(self) -> None:
         self._shapes: dict[Shapes, bool] = {}
         self._random, self._offered, self._failures, self._capacity = random.Random(0), 0, 0, MOST_SAMPLES
-        self._kept_bytes = 0
+        self._kept_bytes, self._dear_s = 0, 0.0
         self._later_ranges: Ranges = {}
         self._held: object = None
         self._alive: Callable[[], Any] = lambda: None
@@ -109,6 +112,9 @@ class ModelCalls:
         # Each call has the same chance to be among those that are kept.
         if self._random.random() * self._offered >= self._capacity or self._failures >= _MOST_FAILURES:
             return None
+        if self._dear_s > _MOST_COPYING * self.total_s:
+            return None
+        began = time.thread_time()
         try:
             size = inputs.size() if inputs.size else sum(_bytes_of(each) for _, each in tensors)
             if size > self.room.inputs:
@@ -120,6 +126,9 @@ class ModelCalls:
                 str(error) if isinstance(error, PerflabError) else f"copying failed with {type(error).__name__}."
             )
             return None
+        finally:
+            spent_s = time.thread_time() - began
+            self._dear_s += spent_s if spent_s > _DEAR_COPY_S and self.samples else 0.0
 
     def keep(self, sample: Sample) -> None:
         self.samples.append(sample)

@@ -37,6 +37,10 @@ class Description:
     load: tuple[float, float] | None = None
     # Ways in which it runs that `settings` can't say, and a worker will not repeat.
     states: tuple[str, ...] = ()
+    # Other names that the user may know it by.
+    aliases: Sequence[str] = ()
+    # What the settings make it compute in, if that is coarser than the model itself asks for.
+    precision: str = ""
     # The first dimension of an input has a fixed size.
     fixed_batch: bool = False
     # The names of its positional arguments.

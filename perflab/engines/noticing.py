@@ -94,14 +94,19 @@ class ModelWatch:
             self.record(calls, start, end, kept)
 
     def calls_of(self, hook: Hook, model: object) -> ModelCalls | None:
-        known = self._objects.get(id(model))
-        if known is None or known[0]() is not model:
-            with self.lock:
-                key, objects = id(model), self._objects
-                # An entry with no model keeps a failure from being met again at every call.
-                objects[key] = reference, _ = weakref.ref(model, lambda _: objects.pop(key, None)), None
-                known = objects[key] = reference, self._enter(hook, model, hook.describe(model))
-        return known[1]
+        key, objects = id(model), self._objects
+        if (known := objects.get(key)) and known[0]() is model:
+            return known[1]
+        with self.lock:
+            if (known := objects.get(key)) and known[0]() is model:
+                return known[1]
+            calls = None
+            try:
+                calls = self._enter(hook, model, hook.describe(model))
+                return calls
+            finally:
+                # An entry with no calls keeps a failure from being met again and again.
+                objects[key] = weakref.ref(model, lambda _: objects.pop(key, None)), calls
 
     def record(self, calls: ModelCalls, start: float, end: float, sample: Sample | None) -> None:
         with self.lock:
@@ -159,7 +164,7 @@ class _Observer:
         watch = self._watch
         try:
             self.thread.is_inside = True
-            calls, sample = self._before(model, read)
+            calls, sample = self.take_note(model, read)
             if calls is None:
                 return function(*args, **kwargs)
             if watch.log:
@@ -176,7 +181,7 @@ class _Observer:
 
     def begin(self, model: Any, read: Callable[[], Inputs]) -> Callable[[float], None]:
         watch = self._watch
-        calls, sample = self._before(model, read) if watch.is_on else (None, None)
+        calls, sample = self.take_note(model, read) if watch.is_on else (None, None)
         if calls is None:
             return lambda seconds: None
         if log := watch.log:
@@ -184,7 +189,7 @@ class _Observer:
         start = watch.clock()
         return lambda seconds: watch.record(calls, start, start + seconds, sample)
 
-    def _before(self, model: Any, read: Callable[[], Inputs]) -> tuple[ModelCalls | None, Sample | None]:
+    def take_note(self, model: Any, read: Callable[[], Inputs]) -> tuple[ModelCalls | None, Sample | None]:
         watch, calls = self._watch, None
         if watch.log and isinstance(model, self._hook.traced):
             return None, None

@@ -51,7 +51,8 @@ def as_file(model: object, folder: Path) -> Path:
             raise PerflabError(f"{text.name!r} is not ONNX text: {in_brief(cause)}") from None
     if not isinstance(model, onnx.ModelProto):
         raise PerflabError(
-            f"A model must be a path, an hf:// address or an onnx.ModelProto, not {type(model).__name__}."
+            "A model must be a path, an hf:// address, an onnx.ModelProto, a session, a module or p.models[0], "
+            f"not {type(model).__name__}."
         )
     if locations := external_files(model):
         raise PerflabError(

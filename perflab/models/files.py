@@ -70,6 +70,8 @@ def model_of(given: object) -> object:
     meta, what = given.meta, f"{given.kind} result {given.name!r}"
     if meta.get("options", {}).get("to") == "compile":
         raise PerflabError("torch.compile writes no file. To race it, run the module with --level compile.")
+    if len(given.models):
+        raise PerflabError(f"The {what} is no model. Name one of those in it, as in {given.id}.models[0].")
     if not (output := meta.get("output")):
         raise PerflabError(f"The {what} wrote no model. Name a model's file.")
     if "output_files" not in meta:

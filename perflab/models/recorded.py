@@ -16,7 +16,8 @@ from perflab.core.stamps import stamp
 from perflab.engines.calls import ModelCalls, Room, Sample
 from perflab.engines.hooks import registered_hooks
 
-GONE = "Their inputs were kept only in memory, and are gone. Profile the code again to take a model further."
+GONE = "The models' inputs were kept only in memory, and are gone from this copy of the profile."
+_AGAIN = "Profile the code again."
 _by_result: "weakref.WeakKeyDictionary[Result, list[RecordedModel]]" = weakref.WeakKeyDictionary()
 _by_object: "weakref.WeakKeyDictionary[Any, RecordedModel]" = weakref.WeakKeyDictionary()
 # A cell magic binds its result to no variable, and its display offers a line that must go on working.
@@ -46,6 +47,11 @@ class RecordedModel:
         own = self._calls.description.settings
         keys = {"threads": own.threads, "level": own.level, "off": list(own.off), "options": dict(own.options)}
         return {key: value for key, value in keys.items() if value}
+
+    @property
+    def precision(self) -> str:
+        """Where the application's settings lower it."""
+        return self._calls.description.precision
 
     @property
     def samples(self) -> list[Any]:
@@ -83,6 +89,11 @@ class RecordedModel:
         if on_its_inputs:
             which = f"a call of median size, of the {calls.calls:,} that" if calls.calls > 1 else "the one call that"
             said += notes("recorded", f"The inputs are those of {which} the profile saw.")
+        if self.precision:
+            said += notes(
+                "recorded",
+                f"The application computes it in {self.precision}, whose usual limit on the error holds here.",
+            )
         if states := calls.description.states:
             said += caveats("recorded", f"The application ran it otherwise than here: {', '.join(states)}.")
         return said
@@ -141,7 +152,7 @@ class Models:
                 f"The {result.kind} {result.name!r} has no models. A profile has those that its code called."
             )
         if self._live is None:
-            raise PerflabError(f"{result.name!r} was loaded, and has only its models' figures. {GONE}")
+            raise PerflabError(f"{GONE} {_AGAIN}")
         if not isinstance(key, str):
             if not hasattr(key, "__index__") or not -len(self) <= key < len(self):
                 raise PerflabError(
@@ -171,7 +182,14 @@ def attach(result: Result, models: Sequence[ModelCalls]) -> None:
     for number, calls in enumerate(models):
         file, model = calls.description.file, calls.model
         aliases = [name for name, each in variables if each is model and model is not None]
-        live.append(RecordedModel(calls, result.id, number, aliases + ([file.name, file.stem] if file else [])))
+        live.append(
+            RecordedModel(
+                calls,
+                result.id,
+                number,
+                [*aliases, *calls.description.aliases, *([file.name, file.stem] if file else [])],
+            )
+        )
     _latest[:] = [result]
 
 

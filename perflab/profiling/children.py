@@ -32,6 +32,7 @@ from perflab.profiling.tally import Tally
 _STARTERS = ("multiprocessing.process", "multiprocess.process")
 _LOOK_EVERY_S, _LEAST_CPU_S = 0.02, 0.015
 _MOST_SPIES = 32
+_OUTERMOST = ("<module>", "_run_module_as_main", "_bootstrap")
 ENDED = "processes that ended"
 
 
@@ -167,6 +168,8 @@ def _tree(text: str, elapsed: float, locate: Callable[[Site], Site]) -> Node:
     )
     for frames, count in stacks:
         stack = [locate(parse_frame(frame)) for frame in frames]
+        if stack[0].name not in _OUTERMOST:
+            continue  # It changed while it was read.
         # A forked process has its parent's frames above its own.
         starts = [at for at, site in enumerate(stack) if _is_start(site)]
         stack = [site for site in stack[starts[-1] + 1 if starts else 0 :] if "perflab/profiling/" not in site.file]

@@ -5,6 +5,7 @@ import sys
 from enum import Enum, auto
 
 from perflab.core.notebook import MAGIC_LINE
+from perflab.profiling.places import is_model
 from perflab.profiling.record import Node, Site, ThreadRecord
 
 AWAITING = Site("<awaiting>")
@@ -17,6 +18,7 @@ _HOSTS = frozenset(
 # What the kernel uses to send a message. The user may use them too.
 _HOSTS_TOOLS = ("dateutil", "tornado")
 _LAUNCHERS = (("launch", "perflab.profiling.launch"), ("launch_awaitable", "perflab.profiling.launch"))
+_COPIER = ("take_note", "perflab.engines.noticing")
 # What runs a cell's statements, and what runs asyncio's tasks.
 _RUNNERS = (("IPython", "run_code"), ("asyncio", "_run"))
 _LEAST_UNSEEN_S = 5e-3
@@ -26,6 +28,8 @@ class _State(Enum):
     OUTSIDE = auto()  # The user's code is not on the stack.
     SHOWN = auto()
     HOSTED = auto()  # The user's code has called the kernel: to print, say, or to run a magic.
+    MODEL = auto()  # As SHOWN, inside a model. The hooks that its layers pass through are looked past.
+    COPYING = auto()  # A hook looks at a model's inputs. What it calls for that is not the user's.
 
 
 def users_part(thread: ThreadRecord) -> Node | None:
@@ -39,7 +43,7 @@ def users_part(thread: ThreadRecord) -> Node | None:
     while work:
         node, caller, state, place = work.pop()
         state = _next_state(state, node.site, caller, thread.owner)
-        if state is _State.SHOWN:
+        if state in (_State.SHOWN, _State.MODEL) and not is_perflabs(node.site):
             place = place.child(node.site)
             place.count += node.count
             for spot, seconds in node.spots.items():
@@ -58,6 +62,10 @@ def users_part(thread: ThreadRecord) -> Node | None:
 def _next_state(state: _State, site: Site, caller: Site | None, owner: bool) -> _State:
     if site.module == "IPython.core.displayhook":
         return _State.OUTSIDE  # Showing a cell's last value is no part of computing it.
+    if state is _State.COPYING or (site[:2] == _COPIER and state is not _State.OUTSIDE):
+        return _State.COPYING
+    if is_model(site.file) or (state is _State.MODEL and (is_perflabs(site) or not is_hosts(site))):
+        return _State.MODEL
     if is_hosts(site) or is_magic_line(site):
         return _State.OUTSIDE if state is _State.OUTSIDE else _State.HOSTED
     if state is _State.SHOWN or site in (UNATTRIBUTED, AWAITING):

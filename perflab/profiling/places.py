@@ -6,6 +6,7 @@ import re
 import sys
 from typing import NamedTuple
 
+from perflab.core.notebook import as_typed
 from perflab.core.paths import short_path, whole_text, without_home
 from perflab.profiling.record import Site
 
@@ -72,7 +73,7 @@ def is_library(file: str) -> bool:
 
 
 def source_line(filename: str, line: int) -> str:
-    return whole_text(without_home(linecache.getline(filename, line).rstrip()))
+    return whole_text(without_home(as_typed(linecache.getline(filename, line).rstrip())))
 
 
 def package_of(filename: str, python: bool = True) -> str:

@@ -45,7 +45,7 @@ def summarise(
     if recording.unit == "s":
         meta |= {"wall_s": profile.elapsed, "late_s": float(tables["stacks"]["late_s"].sum())}
     doubts, decisive = _doubts(profile, meta, recording.tally.pruned)
-    said = [*caveats("missed", *recording.caveats), *_children(profile, obstacle), *caveats("missed", *doubts)]
+    said = [*caveats("missed", *recording.caveats), *_children(profile, mode, obstacle), *caveats("missed", *doubts)]
     said += advice("hot spot", *_advice(profile, mode) if decisive else ())
     return Result("profile", name, tables, meta, [*said, *notes("distortion", distortion)])
 
@@ -58,18 +58,18 @@ def children_cpu_s(profile: Profile) -> float:
     return cpu_s if cpu_s > _BUSY_CHILDREN * profile.elapsed else 0.0
 
 
-def _children(profile: Profile, obstacle: str) -> list[Finding]:
+def _children(profile: Profile, mode: str, obstacle: str) -> list[Finding]:
     if not (cpu_s := children_cpu_s(profile)):
         return []
     table = profile.tables["processes"]
     text = f"Child processes computed for {profile.amount(cpu_s)} in all"
     unseen = table[~table["sampled"]]
-    if unseen["cpu_s"].sum() < _NOTABLE_SHARE * cpu_s:
+    if unseen["cpu_s"].sum() < max(_NOTABLE_SHARE * cpu_s, _BUSY_CHILDREN * profile.elapsed):
         return notes(STANDING, f"{text}. Their stacks are in the profile, by process.")
     largest = ", ".join(f"{row.process} {profile.amount(row.cpu_s)}" for row in unseen[:3].itertuples())
-    how = obstacle or "The default mode samples the workers of multiprocessing, joblib and data loaders."
+    how = obstacle or "The default mode samples the workers of multiprocessing and joblib." * (mode != "sample")
     part = "" if len(unseen) == len(table) else f" {profile.amount(unseen['cpu_s'].sum())} of"
-    return caveats("children", f"{text}, and the profile has no stacks of{part} that work: {largest}. {how}")
+    return caveats("children", f"{text}, and the profile has no stacks of{part} that work: {largest}. {how}".strip())
 
 
 def _advice(profile: Profile, mode: str) -> list[str]:
@@ -224,9 +224,10 @@ def _doubts(profile: Profile, meta: dict[str, Any], pruned: bool) -> tuple[list[
     if mode == "native" and meta["samples"] < _FEWEST_NATIVE_SAMPLES:
         return ["py-spy took too few samples: shares need at least a second of work. Repeat the code in a loop."], False
     said: list[str] = []
-    if meta["late_s"] > (notable_s := max(_BRIEF_S, _NOTABLY_LATE * profile.whole)):
-        # What holds the GIL inside a library is still counted for the right line of the user's.
-        in_doubt = profile.stacks.loc[profile.stacks["package"].isin([OWN_CODE, UNATTRIBUTED.name]), "late_s"].sum()
+    # What holds the GIL inside a library is still counted for the right line of the user's.
+    in_doubt = profile.stacks.loc[profile.stacks["package"].isin([OWN_CODE, UNATTRIBUTED.name]), "late_s"].sum()
+    notable_s = max(_BRIEF_S, _NOTABLY_LATE * profile.elapsed)
+    if in_doubt > notable_s or meta["late_s"] > max(_BRIEF_S, _NOTABLY_LATE * profile.whole):
         spot = OwnCode(profile).hot_spot
         stands = spot is not None and (spot.lines_share or spot.share) - in_doubt / profile.elapsed > 0.5
         harmless = meta["gil_share_of_late"] >= 0.5 and (in_doubt <= notable_s or stands)
@@ -248,7 +249,8 @@ def _doubts(profile: Profile, meta: dict[str, Any], pruned: bool) -> tuple[list[
 
 def _lateness(profile: Profile, meta: dict[str, Any]) -> str:
     worst = next(profile.stacks.nlargest(1, "late_s").itertuples())
-    how_much = f"For {units.percent(meta['late_s'] / profile.whole)} of the time ({profile.amount(meta['late_s'])})"
+    whose = "the time" if len(profile.tables["threads"]) == 1 else "all threads' time"
+    how_much = f"For {units.percent(meta['late_s'] / profile.whole)} of {whose} ({profile.amount(meta['late_s'])})"
     if meta["gil_share_of_late"] >= 0.5:
         return (
             f"{how_much} no sample could be taken, because native code held the GIL. That time went to what ran next, "

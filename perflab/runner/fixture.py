@@ -18,7 +18,7 @@ from perflab.core.snippet import require_callable
 from perflab.engines.protocol import Engine, Settings
 from perflab.engines.registry import own_engine
 from perflab.models.files import model_of
-from perflab.models.recorded import inputs_for
+from perflab.models.recorded import inputs_for, recorded
 from perflab.models.staging import model_key
 from perflab.models.variants import Variant
 from perflab.runner.checking.probes import with_own_branches, with_true_float16
@@ -58,9 +58,13 @@ def checked_plan(given: RacePlan) -> RacePlan:
     """From a plan that holds the user's arguments as they came."""
     if given.sync is not None:
         require_callable(given.sync, "sync")
+    terms, application = given.terms, recorded(given.model)
+    if terms and terms.tolerance is None and not terms.metric and application and application.precision:
+        terms = dataclasses.replace(terms, precision=application.precision)
     return dataclasses.replace(
         given,
         model=model_of(given.model),
+        terms=terms,
         inputs=inputs_for(given.model, given.inputs, given.shapes),
         budget=checks.positive("budget", given.budget),
         margin=checked_margin(given.margin),

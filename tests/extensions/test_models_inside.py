@@ -234,8 +234,10 @@ def test_an_openvino_model_gives_its_operators(earlier):
     operators = perflab.ops(result.models[0], runs=2)
     assert "FullyConnected" in set(operators.frame["op"])
     assert operators.meta["variants"]["baseline"].items() >= {"engine": "openvino", "threads": 1}.items()
-    race = perflab.run(result.models[0], {"as it ran": {}, "f32": {"options": {}}}, budget=0.1, tolerance=0.1)
+    race = perflab.run(result.models[0], {"as it ran": {}, "f32": {"options": {}}}, budget=0.1)
     assert list(race.frame["outputs"]) == ["match"] * 2
+    if earlier:
+        assert "FullyConnected" in set(perflab.ops(compiled, runs=1).frame["op"])
 
 
 def test_no_framework_is_imported_and_one_that_the_code_imports_is_followed():
@@ -265,19 +267,26 @@ embed = pipeline("feature-extraction", "sentence-transformers/all-MiniLM-L6-v2")
 
 
 @pytest.mark.parametrize(
-    ("set_up", "cell", "model", "op"),
+    ("set_up", "cell", "model", "alias", "op"),
     [
         (
             PIPER,
             "audio = list(voice.synthesize('A slow cell. The model behind it.'))",
             "en_US-ljspeech-medium.onnx",
+            "en_US-ljspeech-medium",
             "Conv",
         ),
-        (PIPELINE, "vectors = embed(['A slow cell.', 'The model behind it.'])", "BertModel", "aten::addmm"),
+        (
+            PIPELINE,
+            "vectors = embed(['A slow cell.', 'The model behind it.'])",
+            "BertModel",
+            "all-MiniLM-L6-v2",
+            "aten::addmm",
+        ),
     ],
     ids=["piper", "transformers"],
 )
-def test_an_application_goes_from_its_cell_to_its_operators_in_two_cells(tmp_path, set_up, cell, model, op):
+def test_an_application_goes_from_its_cell_to_its_operators_in_two_cells(tmp_path, set_up, cell, model, alias, op):
     with Kernel(tmp_path) as kernel:
         kernel.run(f"%load_ext perflab\n{set_up}")
         kernel.run(cell)
@@ -285,6 +294,7 @@ def test_an_application_goes_from_its_cell_to_its_operators_in_two_cells(tmp_pat
         shown = kernel.run("%perflab ops p.models[0] --runs 2").value["text/plain"]
         assert kernel.value("p.tables['models'][['model', 'calls']].values.tolist()") == [[model, 2]]
         assert op in shown
+        assert kernel.value(f"p.models[{alias!r}].name") == model
 
 
 def test_what_is_first_compiled_in_a_profile_is_one_graph_that_serves_afterwards():

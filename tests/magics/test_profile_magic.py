@@ -206,10 +206,8 @@ def test_the_cell_is_shown_with_its_slow_line_and_named_after_it(kernel):
     body = "import json\nnumbers = list('ab')\n\nfor _ in range(2):\n    json.dumps(numbers)\n    time.sleep(0.1)"
     number = kernel.run(body).count
     shown = kernel.run("%perflab profile cell").value
-    assert re.fullmatch(
-        rf"`time.sleep\(0.1\)` \(Cell {number}, line 6\) takes \d+% of the time, mostly in `time.sleep`.", lead(shown)
-    )
-    assert kernel.value("perflab.last().name") == "for _ in range(2):"
+    assert re.fullmatch(rf"`time.sleep\(0.1\)` \(Cell {number}, line 6\) takes \d+% of the time.", lead(shown))
+    assert kernel.value("perflab.last().name") == "time.sleep(0.1)"
     assert kernel.value("perflab.last().tables['lines'].query('function == \"<module>\"')['source'].tolist()") == [
         line for line in body.splitlines() if line
     ]
@@ -303,3 +301,9 @@ def test_the_line_that_the_display_offers_gives_the_operators(kernel, transforme
         )
     kernel.run("o = %perflab ops app.session --runs 1")
     assert kernel.value("o.name") == "transformer.onnx"
+
+
+def test_other_magics_are_shown_as_they_were_typed(kernel):
+    kernel.run("%%perflab profile\nhere = %pwd\n%time nap()")
+    assert kernel.value("perflab.last().name") == "%time nap()"
+    assert "here = %pwd" in kernel.value("perflab.last().tables['lines']['source'].tolist()")

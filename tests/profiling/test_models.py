@@ -5,6 +5,9 @@ import os
 import pickle
 import sys
 import threading
+import time
+import types
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +20,8 @@ from perflab.commands.profile import models as model_tables
 from perflab.engines import calls
 from perflab.engines.hooks import Description, Hook, Inputs
 from perflab.engines.noticing import ModelWatch, _Observer
+from perflab.engines.onnxruntime import hook
+from perflab.engines.onnxruntime.hook import OrtHook
 from perflab.render.views import view_of
 from tests.support.models import RELU, model, saved
 from tests.support.profiles import counted
@@ -355,3 +360,33 @@ def test_a_file_is_found_after_a_chdir_and_refused_once_it_has_changed(monkeypat
     saved(RELU.replace("Relu(", "Sigmoid("), file)
     with pytest.raises(PerflabError, match=r"has changed since the model ran.*--inputs \w+\.models\[0\]"):
         perflab.ops(recorded)
+
+
+def test_no_call_is_lost_while_another_thread_first_meets_the_model(relu, monkeypatch):
+    def slowly(hook, session):
+        time.sleep(0.05)
+        return describe(hook, session)
+
+    describe = OrtHook.describe
+    monkeypatch.setattr(OrtHook, "describe", slowly)
+    with perflab.Profiler() as profiler, ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda _: relu.run(None, {"x": X}), range(20)))
+    assert profiler.result.tables["models"]["calls"].tolist() == [20]
+
+
+def test_copying_is_not_shown_as_the_users_code_and_slow_copies_are_few(relu, monkeypatch):
+    def slow_copy(value):
+        clock.now += 10
+        return np.array(value)
+
+    clock = Clock()
+    monkeypatch.setattr(hook, "_copied", slow_copy)
+    monkeypatch.setattr(calls, "time", types.SimpleNamespace(thread_time=clock))
+    result = perflab.profile(lambda: [relu.run(None, {"x": X}) for _ in range(20)], "calls")
+    assert not {"slow_copy", "array"} & set(result.frame["function"])
+    assert len(result.models[0].samples) == 2
+
+
+def test_a_profile_in_place_of_its_model_says_what_to_write(relu):
+    with pytest.raises(PerflabError, match=r"as in \w+\.models\[0\]"):
+        perflab.ops(perflab.profile(lambda: relu.run(None, {"x": X})))

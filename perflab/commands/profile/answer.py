@@ -1,5 +1,6 @@
 """The top of a profile's display: the headline, the user's lines and functions, and the models."""
 
+import re
 import sys
 from typing import Any
 
@@ -20,6 +21,7 @@ _MOST_CELL_LINES, _MOST_FUNCTION_LINES, _MOST_FUNCTIONS, _MOST_MODELS = 9, 5, 4,
 _LONGEST_QUOTE, _LONGEST_LINE = 60, 100
 _LEAST_SHARE = 0.01
 _NOTABLE_MODELS = 0.2
+_WORK = re.compile(r"\s*(?!import\s|from\s)[\w%!(\[]")
 _MOST, _WHOLE = 0.5, 1.005
 
 
@@ -42,7 +44,7 @@ def headline(result: Result, profile: Profile, own: OwnCode) -> str:
         return ""
     top = next(result.tables.get("models", pd.DataFrame()).itertuples(), None)
     if top is not None and top.share >= _NOTABLE_MODELS:
-        said.append(_model_sentence(top, (others or first).call))  # type: ignore[union-attr]
+        said.append(_model_sentence(top, "" if others or not first else first.call))
     return " ".join(said)
 
 
@@ -53,7 +55,8 @@ def _model_sentence(model: Any, call: str) -> str:
 
 
 def _sentence(spot: HotSpot, whole: str) -> str:
-    inside = f", mostly in `{spot.call}`" if spot.call else ""
+    # A statement that is nothing but the call has said it already.
+    inside = f", mostly in `{spot.call}`" * bool(spot.call and not _subject(spot).startswith(f"`{spot.call}("))
     if spot.lines and spot.lines_share <= _MOST * spot.share:
         dearest = f"{'are' if spot.lines[1:] else 'is'} {_numbers(spot)}"
         text = f"{_subject(spot, False)} takes {units.percent(spot.share)} of {whole}, over several lines. "
@@ -78,10 +81,13 @@ def _numbers(spot: HotSpot) -> str:
 
 
 def dearest_statement(profile: Profile) -> str:
-    """Of the cell's top-level statements, the one with the most time that imports nothing."""
-    table = profile.functions
-    statements = table[(table["source"] != "") & ~table["source"].str.match(r"(import|from)\s")]
-    return str(next(iter(statements.nlargest(1, "total")["source"]), ""))
+    """Of the cell's top-level lines, or else its statements, the one with the most time that imports nothing."""
+    table = profile.tables.get("lines", profile.functions)
+    table = table[(table["function"] == "<module>") & table["file"].map(is_cell).astype(bool)]
+    table = table[
+        table["source"].map(lambda text: bool(_WORK.match(text))).astype(bool) & (table[f"total_{profile.unit}"] > 0)
+    ]
+    return str(next(iter(table.nlargest(1, f"total_{profile.unit}")["source"]), ""))
 
 
 def source_tables(profile: Profile, own: OwnCode) -> tuple[list[Table], list[Table]]:
@@ -100,7 +106,8 @@ def source_tables(profile: Profile, own: OwnCode) -> tuple[list[Table], list[Tab
         mine = lines[(lines["file"] == function.file) & (lines["function"] == function.function)]
         mine = mine if function.function == "<module>" else mine[mine["first_line"] == function.line]
         mine = mine[mine["total_s"] >= _LEAST_SHARE * mine["total_s"].max()]
-        parts += [mine.nlargest(_MOST_FUNCTION_LINES, "total_s").sort_values("line")] * (function.file != cell)
+        numbers = mine.nlargest(_MOST_FUNCTION_LINES, "total_s")["line"] if function.file != cell else []
+        parts.append(by_line[(by_line["file"] == function.file) & by_line["line"].isin(numbers)])
     shown = pd.concat(parts).drop_duplicates(["file", "line"])
     left_out = len(whole) - len(parts[0])
     more = [_source_table(profile, whole, f"All {len(whole):,} lines of the cell")] if left_out else []

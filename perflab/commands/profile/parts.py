@@ -1,6 +1,7 @@
 """The views of a profile that are asked for by name, as most are too large to come with every one."""
 
 import base64
+import re
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -16,6 +17,7 @@ from perflab.render.view import Block, Image, Interactive, Listing, View
 _MOST_ROWS = 100
 _WHOLE_FLAME_BYTES = 3_000_000
 _SNAKEVIZ_PIXELS = _GRAPH_PIXELS = 760
+_HEADER_PIXELS = 50
 _DASHES = "A dashed arrow passes through functions that are left out."
 _LONGEST_PATH = 30
 
@@ -44,7 +46,9 @@ def _graph(result: Result, profile: Profile) -> list[Block]:
     picture = callgraph.to_svg(result)
     still = Image("Call graph", lambda: picture, "image/svg+xml", f"{path} {_DASHES} `export graph.svg` saves it.")
     data = {"title": still.title, "note": f"The hot path is red. {_DASHES}", "svg": base64.b64encode(picture).decode()}
-    return [Interactive(lambda: page("zoom", data), _GRAPH_PIXELS, still)]
+    points = re.search(rb'<svg[^>]* height="(\d+)pt"', picture)
+    pixels = min(_GRAPH_PIXELS, int(points[1]) * 4 // 3 + _HEADER_PIXELS) if points else _GRAPH_PIXELS
+    return [Interactive(lambda: page("zoom", data), pixels, still)]
 
 
 def _snakeviz(result: Result, profile: Profile) -> list[Block]:

@@ -48,11 +48,11 @@ def variable_or_word(word: str, variables: Variables) -> Any:
 
 def _profiles_model(owner: str, key: str, variables: Variables) -> Any:
     from perflab.core.result import Result
-    from perflab.models.recorded import GONE, live_profile
+    from perflab.models.recorded import live_profile
 
     result = variables.get(owner)
     if not isinstance(result, Result) and (result := live_profile(owner)) is None:
-        raise PerflabError(f"No variable or profile {owner!r} has models here. If it was an earlier one: {GONE}")
+        raise PerflabError(f"No variable or profile {owner!r} has models here. Those of earlier profiles are gone.")
     return result.models[int(key) if re.fullmatch(r"-?\d+", key) else key.strip("\"'")]
 
 

@@ -12,7 +12,7 @@ from perflab.accuracy.fingerprints import Fingerprint, take_fingerprints
 from perflab.accuracy.metrics import Metric
 from perflab.accuracy.metrics.max_error import Limit
 from perflab.accuracy.padding import Padding
-from perflab.accuracy.rounding import PRECISIONS, Perturbation
+from perflab.accuracy.rounding import PRECISIONS, Perturbation, coarsest
 from perflab.accuracy.tensors import as_tensor
 from perflab.core import checks
 from perflab.core.errors import PerflabError
@@ -34,12 +34,14 @@ class Terms:
     """With no `tolerance`, the limit follows the model's precision and its own rounding noise.
 
     With `at_least`, a tolerance only ever raises that limit. With `needs_all`, a missing output is a mismatch.
+    `precision` is what the user's own set-up computes in, whatever the model's is.
     """
 
     tolerance: float | None = None
     at_least: bool = False
     needs_all: bool = False
     metric: Metric | None = None
+    precision: str = "float32"
 
     @staticmethod
     def checked(tolerance: object, check: bool) -> "Terms | None":
@@ -51,7 +53,7 @@ class Terms:
         return Terms(checks.positive("tolerance", tolerance, or_zero=True))
 
     def limit(self, precision: str) -> Limit:
-        usual = PRECISIONS[precision].tolerance
+        usual = PRECISIONS[coarsest(precision, self.precision)].tolerance
         if self.tolerance is None or self.at_least:
             return Limit(max(usual, self.tolerance or 0))
         return Limit(self.tolerance, follows_noise=False)
