@@ -5,6 +5,7 @@ import functools
 import os
 import sys
 import time
+import weakref
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from types import ModuleType
@@ -66,7 +67,7 @@ class OpenVinoHook(Hook):
             (file, stamp(file), settings) if file else identity,
             settings,
             file,
-            (lambda called: CompiledModel(self._compiled(called))) if device == "CPU" else None,
+            self._source if device == "CPU" else None,
             missing="OpenVINO doesn't say which file it came from, and it was not compiled in the profiled code.",
             precision=_PRECISIONS.get(options.get("INFERENCE_PRECISION_HINT", ""), ""),
             load=self._loads.pop(identity, None),
@@ -75,6 +76,10 @@ class OpenVinoHook(Hook):
 
     def takes(self, model: object) -> bool:
         return isinstance(model, self.module.CompiledModel)
+
+    def _source(self, called: Any) -> CompiledModel:
+        """What is known of a live model is kept for as long as that lives, so it must not keep it alive."""
+        return CompiledModel(weakref.proxy(called) if self.takes(called) else self._compiled(called))
 
     def _variables(self, identity: str) -> Iterator[str]:
         """The notebook's that hold it. OpenVINO's own name for a model is mostly that of its front end."""

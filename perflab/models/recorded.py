@@ -1,6 +1,7 @@
 """A model as an application ran it: `p.models[0]`, or a live session. Its inputs exist only here, in memory."""
 
 import functools
+import os
 import sys
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
@@ -204,6 +205,8 @@ def recorded(given: object) -> RecordedModel | None:
     """What stands for a model with its settings: one of a profile's, or an engine's live session."""
     if isinstance(given, RecordedModel):
         return given
+    if given is None or isinstance(given, str | os.PathLike):
+        return None
     packages = {each.__module__.partition(".")[0] for each in type(given).__mro__}
     for name in packages & registered_hooks().keys() & sys.modules.keys():
         if (hook := registered_hooks()[name].load()(sys.modules[name])).takes(given):

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 from perflab.profiling.activity import quick_switching
 from perflab.profiling.hiding import users_part
-from perflab.profiling.launch import launch
 from perflab.profiling.record import Node, Site, Spot, ThreadRecord
 from perflab.profiling.sampler import Sampler
 
@@ -18,30 +17,10 @@ from perflab.profiling.sampler import Sampler
 _SHORTEST_GAP_S, _GAP_PER_AGE, _LONGEST_GAP_S = 0.01, 0.02, 0.5
 
 
-class SampledRun:
-    """Stands in for one process's `run`. It travels with the process, whether that is forked or pickled."""
-
-    def __init__(self, process: Any, folder: Path) -> None:
-        self._process, self._folder = process, folder
-
-    def __call__(self) -> object:
-        process = self._process
-        del process.run
-        sampler = _ChildSampler(self._folder / f"{os.getpid()}.jsonl", process.name)
-        try:
-            sampler.start()
-        except Exception:
-            return process.run()
-        try:
-            return launch(process.run)
-        finally:
-            sampler.finish()
-
-
-class _ChildSampler(Sampler):
+class ChildSampler(Sampler):
     """It ends with the parent's profile, which takes the file's folder away."""
 
-    def __init__(self, file: Path, name: str) -> None:
+    def __init__(self, file: str, name: str) -> None:
         super().__init__()
         self._file, self._name, self._parent, self._pid = file, name, os.getppid(), os.getpid()
         self._written = self._clock()
@@ -81,7 +60,7 @@ class _ChildSampler(Sampler):
         self._hand_over()
         rows, self._rows, self._written = self._rows, [], self._seen
         try:
-            with self._file.open("a", encoding="utf-8") as stream:
+            with open(self._file, "a", encoding="utf-8") as stream:
                 stream.write(json.dumps([self._name, time.process_time(), rows]) + "\n")
         except OSError:
             self._stopping = True

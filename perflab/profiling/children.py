@@ -19,12 +19,13 @@ import psutil
 from perflab.core.patching import replacing, when_imported
 from perflab.core.paths import whole_text
 from perflab.core.temporary import temporary_folder
-from perflab.profiling.child import Sampled, SampledRun, read_children
+from perflab.profiling.child import Sampled, read_children
 from perflab.profiling.foreign import ForeignStacks, Origins
 from perflab.profiling.formats.folded import folded_stacks
 from perflab.profiling.formats.frames import parse_frame
 from perflab.profiling.places import STANDARD, is_own_file, package_of
 from perflab.profiling.record import Node, Site, Spot, ThreadRecord
+from perflab.profiling.sampled_run import SampledRun
 from perflab.profiling.spy import RATE, Spy, find_spy
 from perflab.profiling.tally import Tally
 
@@ -119,8 +120,8 @@ class Children:
         def wrap(original: Any) -> Any:
             def start(process: Any) -> Any:
                 if os.getpid() == pid and not self._ending.is_set() and "run" not in vars(process):
-                    with contextlib.suppress(OSError):
-                        process.run = SampledRun(process, self._scratch() / "open")
+                    with contextlib.suppress(OSError, AttributeError):
+                        process.run = SampledRun(process, str(self._scratch() / "open"))
                 try:
                     return original(process)
                 finally:

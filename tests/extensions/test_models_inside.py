@@ -61,6 +61,7 @@ def test_only_the_outermost_module_counts_and_its_call_is_repeated_as_it_was():
     operators = perflab.ops(result.models["Net"], runs=1)
     assert {"aten::mul_", "aten::addmm"} <= set(operators.frame["op"])
     assert list(operators.tables["inputs"]["shape"]) == ["3x8", "8"]
+    assert perflab.sweep(result.models[0], budget=0.1).frame["verdict"].tolist() == ["baseline"]
     converted = perflab.convert(result.models[0])
     assert converted.meta["max_error"] < 1e-5
     assert list(perflab.ops(converted, inputs=result.models[0], runs=1).tables["inputs"]["shape"]) == ["3x8", "8"]
@@ -113,7 +114,7 @@ def test_compiled_code_is_not_compiled_again(whole):
 
 
 def test_modules_made_in_a_loop_are_one_row_and_a_large_one_is_not_kept_alive(monkeypatch):
-    result = perflab.profile(lambda: [torch.nn.Linear(8, 8)(torch.ones(2, 8)).sum().item() for _ in range(5)])
+    result = perflab.profile(lambda: [torch.nn.Linear(8, 8)(torch.ones(2, 8)).sum().item() for _ in range(5)], "calls")
     assert table(result, "model", "calls") == [["Linear", 5]]
     assert "loaded in a loop" in kinds(result)
     assert isinstance(result.models[0].source, torch.nn.Linear)

@@ -91,6 +91,12 @@ def test_workers_that_were_there_before_are_read_from_outside(before, inside):
 
 
 @pytest.mark.system
+def test_a_spawned_worker_beside_a_file_with_a_librarys_name():
+    Path("asyncio.py").write_text("raise SystemExit('the wrong one')")
+    assert_sampled(profiled(f"{POOL.format('spawn')}; {MAP}; pool.terminate()"))
+
+
+@pytest.mark.system
 def test_without_py_spy_those_get_their_cpu_time_and_the_cure():
     before = f"import perflab.profiling.children as c; c.find_spy = lambda: None; {POOL.format('fork')}"
     result = profiled(MAP, before, after="pool.terminate()")

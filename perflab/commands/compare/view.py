@@ -8,10 +8,10 @@ from perflab.render.view import Layout
 
 def code_view(result: Result) -> Layout:
     frame, before, after = result.frame, "", ""
-    main, more = race_columns(frame)
     rows = list(frame.itertuples())
+    main, more = race_columns(frame, rows)
     if differing := [repr(row.variant) for row in rows if getattr(row, "outputs", "") == DIFFER]:
         before = f"The values differ: {' and '.join(differing)} may not do the same job as the rest."
     elif any(getattr(row, "outputs", "") == NOT_CHECKED and row.verdict in ("faster", "slower") for row in rows):
         after = "Not all give a value that could be compared."
-    return race_layout(result, main, [*more, column(frame, "calls", lambda row: f"{row.calls:,}")], before, after)
+    return race_layout(result, main, [*more, column(rows, "calls", lambda row: f"{row.calls:,}")], before, after)

@@ -135,7 +135,8 @@ def _plain(table: pd.DataFrame) -> pd.DataFrame:
 
 def function_source(result: Result, function: Any) -> Table:
     profile = Profile.of(result)
-    if (lines := profile.tables.get("lines")) is not None:
+    # Samples have only the lines that they saw.
+    if (lines := profile.tables.get("lines")) is not None and result.meta["options"]["mode"] != "sample":
         own = lines[(lines["file"] == function.file) & (lines["first_line"] == function.line)]
         if len(own := own[own["function"] == function.function]):
             return heated_sources(Profile(profile.tables | {"lines": own}, profile.unit), None, _MOST_LINES)[0]
@@ -150,7 +151,7 @@ def function_source(result: Result, function: Any) -> Table:
         Column("source", [Cell(text[margin:], heat=0) for text in shown], numeric=False, code=True),
     ]
     more = f"{len(block) - len(shown):,} more lines are not shown. " * (len(block) > len(shown))
-    return Table(columns, f"Source of {place(function)}", f"{more}`--mode lines` times each line.", folded=False)
+    return Table(columns, f"Source of {place(function)}", f"{more}`view lines` has the time by line.", folded=False)
 
 
 def _lines(result: Result, file: str) -> list[str]:

@@ -18,20 +18,21 @@ _DEVICE: dict[str, tuple[str, Callable[[float], str]]] = {
 
 def run_view(result: Result) -> Layout:
     frame, setups = result.frame, result.meta["variants"].values()
-    main, more = race_columns(frame)
+    rows = list(frame.itertuples())
+    main, more = race_columns(frame, rows)
     main += [
-        column(frame, "max error", lambda row: "" if math.isnan(row.max_error) else f"{row.max_error:.2g}"),
-        column(frame, "threads", lambda row: "" if math.isnan(row.threads) else f"{row.threads:.0f}"),
-        column(frame, "peak memory", lambda row: units.size(row.peak_rss_bytes)),
+        column(rows, "max error", lambda row: "" if math.isnan(row.max_error) else f"{row.max_error:.2g}"),
+        column(rows, "threads", lambda row: "" if math.isnan(row.threads) else f"{row.threads:.0f}"),
+        column(rows, "peak memory", lambda row: units.size(row.peak_rss_bytes)),
     ]
-    rows = list(zip((setup["engine"] for setup in setups), frame.itertuples(), strict=True))
+    pairs = list(zip((setup["engine"] for setup in setups), rows, strict=True))
     if any("python" in setup for setup in setups):
-        main.insert(1, Column.of("engine", [f"{engine} {row.engine_version}" for engine, row in rows], numeric=False))
-    elif any(engine != rows[0][0] and engine not in row.variant for engine, row in rows):
-        main.insert(1, Column.of("engine", [engine for engine, _ in rows], numeric=False))
+        main.insert(1, Column.of("engine", [f"{engine} {row.engine_version}" for engine, row in pairs], numeric=False))
+    elif any(engine != pairs[0][0] and engine not in row.variant for engine, row in pairs):
+        main.insert(1, Column.of("engine", [engine for engine, _ in pairs], numeric=False))
     more += [Column.of(title, list(map(show, frame[name]))) for name, (title, show) in _DEVICE.items() if name in frame]
     more += [
-        column(frame, "load", lambda row: units.seconds(row.load_s, 2)),
-        column(frame, "workers", lambda row: str(row.workers)),
+        column(rows, "load", lambda row: units.seconds(row.load_s, 2)),
+        column(rows, "workers", lambda row: str(row.workers)),
     ]
     return race_layout(result, main, more, "", rows_in_words(frame), changes_block(result.tables["changes"]))

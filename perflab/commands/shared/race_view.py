@@ -16,13 +16,12 @@ from perflab.store.entries import MOST_HEADLINES, Headline, finite
 _TAILS = {"p90": 10, "p95": 20, "p99": 100}
 
 
-def race_columns(frame: pd.DataFrame) -> tuple[list[Column], list[Column]]:
+def race_columns(frame: pd.DataFrame, rows: Sequence[Any]) -> tuple[list[Column], list[Column]]:
     """Those of the main table, and those of the one with more figures."""
-    rows = list(frame.itertuples())
 
     def tail(name: str) -> Column:
         return column(
-            frame, name, lambda row: _time(row, getattr(row, f"{name}_s")) if row.samples >= _TAILS[name] else ""
+            rows, name, lambda row: _time(row, getattr(row, f"{name}_s")) if row.samples >= _TAILS[name] else ""
         )
 
     names = Column.of("variant", list(frame["variant"]), numeric=False)
@@ -34,15 +33,16 @@ def race_columns(frame: pd.DataFrame) -> tuple[list[Column], list[Column]]:
         names,
         tail("p90"),
         tail("p99"),
-        column(frame, "calls/s", lambda row: units.rate(row.throughput_per_s, _digits(row))),
-        column(frame, "CPU time", lambda row: units.seconds(row.cpu_s, 2)),
-        column(frame, "first call", lambda row: units.seconds(row.first_s, 2)),
-        column(frame, "samples", lambda row: f"{row.samples:,}"),
+        column(rows, "calls/s", lambda row: units.rate(row.throughput_per_s, _digits(row))),
+        column(rows, "CPU time", lambda row: units.seconds(row.cpu_s, 2)),
+        column(rows, "first call", lambda row: units.seconds(row.first_s, 2)),
+        column(rows, "samples", lambda row: f"{row.samples:,}"),
     ]
 
 
-def column(frame: pd.DataFrame, title: str, show: Callable[[Any], str]) -> Column:
-    return Column.of(title, [show(row) for row in frame.itertuples()])
+def column(rows: Sequence[Any], title: str, show: Callable[[Any], str]) -> Column:
+    """`rows` are a frame's tuples, which take pandas longer to make than all else in a view."""
+    return Column.of(title, [show(row) for row in rows])
 
 
 def race_layout(

@@ -34,11 +34,12 @@ def ratio_texts(ratio: float, low: float, high: float, verdict: str) -> tuple[st
 
 
 def ratio_columns(frame: pd.DataFrame, title: str = "ratio", tones: dict[str, Tone] = TONES) -> list[Column]:
-    texts = [ratio_texts(row.ratio, row.ratio_low, row.ratio_high, row.verdict) for row in frame.itertuples()]
+    rows = frame.to_dict("records")
+    texts = [ratio_texts(row["ratio"], row["ratio_low"], row["ratio_high"], row["verdict"]) for row in rows]
     return [
         Column.of(title, [ratio for ratio, _ in texts]),
         Column.of("95% interval", [interval for _, interval in texts]),
-        Column("verdict", [_verdict(row, tones) for row in frame.to_dict("records")], numeric=False),
+        Column("verdict", [_verdict(row, tones) for row in rows], numeric=False),
     ]
 
 
