@@ -1,5 +1,6 @@
 """Taking the kernel's and perflab's own frames and threads out of a recording."""
 
+import functools
 import linecache
 import sys
 from enum import Enum, auto
@@ -43,7 +44,7 @@ def users_part(thread: ThreadRecord) -> Node | None:
     while work:
         node, caller, state, place = work.pop()
         state = _next_state(state, node.site, caller, thread.owner)
-        if state in (_State.SHOWN, _State.MODEL) and not is_perflabs(node.site):
+        if state is _State.SHOWN or (state is _State.MODEL and not is_perflabs(node.site)):
             place = place.child(node.site)
             place.count += node.count
             for spot, seconds in node.spots.items():
@@ -60,6 +61,8 @@ def users_part(thread: ThreadRecord) -> Node | None:
 
 
 def _next_state(state: _State, site: Site, caller: Site | None, owner: bool) -> _State:
+    if state is _State.SHOWN and not (_host_of(site.module) or site.name == "<module>" or site.file[:1] == "<"):
+        return state  # As nearly all frames are.
     if site.module == "IPython.core.displayhook":
         return _State.OUTSIDE  # Showing a cell's last value is no part of computing it.
     if state is _State.COPYING or (site[:2] == _COPIER and state is not _State.OUTSIDE):
@@ -115,12 +118,18 @@ def is_kernels(thread: ThreadRecord) -> bool:
 
 def is_hosts(site: Site) -> bool:
     """Whether the function is the kernel's or perflab's."""
-    return _package(site) in _HOSTS or is_perflabs(site)
+    return bool(_host_of(site.module))
 
 
 def is_perflabs(site: Site) -> bool:
-    """Its extensions count too."""
-    return site.module.startswith("perflab") and site.module[7:8] in ("", ".", "_")
+    return _host_of(site.module) == "perflab"
+
+
+@functools.lru_cache(maxsize=4096)
+def _host_of(module: str) -> str:
+    """perflab's extensions count as perflab."""
+    package = module.partition(".")[0]
+    return "perflab" if package.partition("_")[0] == "perflab" else package if package in _HOSTS else ""
 
 
 def is_magic_line(site: Site) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from perflab.profiling.places import OWN_CODE, is_model
@@ -64,6 +65,8 @@ class OwnCode:
     @functools.cached_property
     def in_models(self) -> list[bool]:
         """For each node, whether it is a model's frame or lies below one."""
+        if not any(map(is_model, self.stacks["file"].unique())):
+            return [False] * len(self.stacks)
         inside: list[bool] = []
         for parent, file in rows(self.stacks, "parent", "file"):
             inside.append(is_model(file) or (parent >= 0 and inside[parent]))
@@ -91,7 +94,8 @@ class OwnCode:
             node = self._own_above[node]
 
     def _hot_spot(self, threads: list[str], whole: float | None) -> HotSpot | None:
-        chosen, keys = set(threads), list(rows(self.stacks, *KEY))
+        chosen = set(threads)
+        keys = dict(zip(self._own_above, rows(self.stacks[KEY].take(list(self._own_above)), *KEY), strict=True))
         nodes: dict[tuple[Any, ...], list[int]] = defaultdict(list)
         totals: dict[tuple[Any, ...], float] = defaultdict(float)
         path: list[int] = []
@@ -104,7 +108,7 @@ class OwnCode:
                 totals[keys[node]] += 0.0 if running[keys[node]] else self._totals[node]
             path.append(node)
             running[keys[node]] += 1
-        whole = whole or sum(own for thread, own in rows(self.stacks, "thread", "own") if thread in chosen)
+        whole = whole or float(self.stacks.loc[self.stacks["thread"].isin(chosen), "own"].sum())
         if not totals or not (largest := max(totals.values())):
             return None
         heaviest = {key: max(nodes[key], key=self._totals.__getitem__) for key in totals}
@@ -152,8 +156,8 @@ class OwnCode:
 
     def _library_call(self, nodes: list[int], total: float) -> str:
         stacks = self.stacks
-        called = stacks[stacks["parent"].isin(nodes) & (stacks["file"] != "") & ~pd.Series(self._own)]
-        called = called[~called["file"].str.startswith("<frozen importlib")]
+        called = stacks[stacks["parent"].isin(nodes) & ~np.array(self._own)]
+        called = called[(called["file"] != "") & ~called["file"].str.startswith("<frozen importlib")]
         totals = called.groupby(KEY)["total"].transform("sum")
         return next((label(row) for row in called[totals > _MOST * total].itertuples()), "")
 

@@ -17,7 +17,7 @@ from perflab.profiling.hot_spot import OwnCode
 from perflab.profiling.places import IMPORTS, OWN_CODE, is_library
 from perflab.profiling.profile import Profile, label, named, rows
 from perflab.profiling.recorder import Recording
-from perflab.profiling.tables import KEY, all_tables
+from perflab.profiling.tables import all_tables
 
 _DOMINANT_SHARE = 0.4
 _NOTABLE_SHARE = 0.2
@@ -168,13 +168,12 @@ def _waiting(profile: Profile) -> Iterator[str]:
     if computing.isna().any() or children_cpu_s(profile):
         return
     # An engine's threads compute while the one that called it stands by.
-    stacks = profile.stacks[~np.array(OwnCode(profile).in_models)]
+    in_models = OwnCode(profile).in_models
+    stacks = profile.stacks[~np.array(in_models)] if any(in_models) else profile.stacks
     idle = 1 - (computing.sum() + threads["waiting_s"].sum() - stacks["waiting_s"].sum()) / longest
     if idle < _WAITING_SHARE:
         return
-    worst = next(
-        stacks.assign(waiting=stacks.groupby(KEY)["waiting_s"].transform("sum")).nlargest(1, "waiting").itertuples()
-    )
+    worst = next((stacks if any(in_models) else profile.functions).nlargest(1, "waiting_s").itertuples())
     yield (
         f"{units.percent(idle)} of the time is spent waiting, not computing, most of all in "
         f"{named(worst)}: for a sleep, a disk, the network, a lock or a device. "

@@ -97,7 +97,7 @@ def source_tables(profile: Profile, own: OwnCode) -> tuple[list[Table], list[Tab
         return [], []
     # A comprehension's lines are also those of the code around it.
     by_line = lines.sort_values("total_s").drop_duplicates(["file", "line"], keep="last").sort_values(["file", "line"])
-    roots = own.stacks[own.stacks["depth"] == 0].sort_values("total", ascending=False)
+    roots = own.stacks.loc[own.stacks["depth"] == 0, ["file", "source", "total"]].sort_values("total", ascending=False)
     cell = next((file for file in roots.loc[roots["source"] != "", "file"] if is_cell(file)), None)
     whole = by_line[by_line["file"] == cell]
     parts = [whole.nlargest(_MOST_CELL_LINES, "total_s").sort_values("line")]

@@ -101,7 +101,9 @@ def _fold(whole: _Frame) -> tuple[_Frame, list[_Frame]]:
         name = frame.name
         shown = _is_own(name) or is_model(name.file) or not name.file or (is_entry and not _leads_to_model(frame))
         here = _enter(above, name, frame.amounts, frames) if shown else above
-        work += [(child, here, _is_own(name) or _is_thread(name)) for child in frame.children.values()]
+        if frame.children:
+            calls_out = _is_own(name) or _is_thread(name)
+            work += [(child, here, calls_out) for child in frame.children.values()]
     return root, frames
 
 
