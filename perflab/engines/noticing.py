@@ -64,6 +64,8 @@ class ModelWatch:
         return self._earlier_s + sum(end - start for start, end in _joined(self._stretches))
 
     def share(self) -> float:
+        if not self.models:
+            return 0.0
         now = self.clock()
         running_s = now - min(self._running.copy().values(), default=now)
         return min(1.0, (self._total_s + running_s) / (now - self._began or 1))

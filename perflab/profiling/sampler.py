@@ -13,8 +13,7 @@ from types import FrameType
 from perflab.core.errors import PerflabError
 from perflab.profiling import tally
 from perflab.profiling.activity import ThreadClock, ask_for_prompt_turns, quick_switching
-from perflab.profiling.hiding import AWAITING, UNATTRIBUTED, is_hosts, is_kernels, is_perflabs
-from perflab.profiling.places import is_model, is_own_file
+from perflab.profiling.hiding import AWAITING, UNATTRIBUTED, is_hosts, is_kernels
 from perflab.profiling.record import Node, Site, Spot, ThreadRecord, open_frames
 from perflab.profiling.recorder import Recorder, Recording
 from perflab.profiling.spots import Positions
@@ -219,13 +218,14 @@ class Sampler(Recorder):
         apart = id(outermost) not in self._open and outermost.f_code.co_flags & _RESUMABLE
         if apart and not (record.owner and is_hosts(Site.of(outermost))):
             return watched.node or (record.root.child(UNATTRIBUTED) if record.owner else None)
-        idle, awaited = self._tasks.awaited(stack) if record.owner else (0, [])
+        # An idle event loop stands in `select`, or on Windows one call below it.
+        may_idle = record.owner and innermost.f_code.co_name in ("select", "_poll")
+        idle, awaited = self._tasks.awaited(stack) if may_idle else (0, [])
         stack.reverse()
         if awaited:
             starts = [at for at, frame in enumerate(awaited) if id(frame) in self._open]
             stack = awaited[starts[-1] :] if starts else [*stack[:-idle], *awaited]
-        node, watched.spots = _descend(record, stack, self._positions)
-        watched.in_model = record.owner and any(is_model(frame.f_code.co_filename) for frame in stack)
+        node, watched.spots, watched.in_model = self._positions.descend(record, stack)
         node = node.child(AWAITING) if awaited else node
         if watched.hidden is None:
             watched.hidden = not record.owner and is_kernels(record)
@@ -288,27 +288,6 @@ class Sampler(Recorder):
 
     def _take(self, record: ThreadRecord) -> None:
         self._tally.add_users_part(record)
-
-
-def _descend(
-    record: ThreadRecord, stack: list[FrameType], positions: Positions
-) -> tuple[Node, list[tuple[Node, Spot]]]:
-    """The node of a stack, outermost frame first, and the user's lines on it. In a recursion, each counts once."""
-    node, path, own = record.root, list[Node](), {}
-    for frame in stack:
-        code = frame.f_code
-        node = node.children.get(id(code)) or record.enter(node, frame)
-        if is_own_file(code.co_filename):
-            own[id(code), frame.f_lineno] = len(path), frame.f_lasti
-        path.append(node)
-    spots = []
-    for depth, offset in own.values():
-        caller = path[depth]
-        if caller.code and not is_hosts(caller.site):
-            # A model's hook stands between the caller and the model.
-            callee = next((each.site for each in path[depth + 1 : depth + 6] if not is_perflabs(each.site)), None)
-            spots.append((caller, positions.spot(caller.code, offset, callee)))
-    return node, spots
 
 
 def pause_after(costs: Iterable[float], busy: float, in_models: float = 0.0, age: float = 0.0) -> float:

@@ -4,28 +4,66 @@ import ast
 import dis
 import linecache
 import re
-from types import CodeType
+from types import CodeType, FrameType
+from typing import NamedTuple
 
-from perflab.profiling.places import is_model
-from perflab.profiling.record import Site, Span, Spot
+from perflab.profiling.hiding import is_hosts, is_perflabs
+from perflab.profiling.places import is_model, is_own_file
+from perflab.profiling.record import Node, Site, Span, Spot, ThreadRecord
 
 _OPERATORS = ("BINARY_", "COMPARE_OP", "CONTAINS_OP", "STORE_SUBSCR", "DELETE_SUBSCR", "LIST_EXTEND", "DICT_UPDATE")
 _DOTTED = re.compile(r"\w+(\.\w+)*")
 
 
+class _Code(NamedTuple):
+    """Code that is the user's has `positions`, by an instruction's offset. It is kept alive so that its id is safe."""
+
+    code: CodeType
+    positions: dict[int, tuple[tuple[int, ...], Span | None]] | None
+    is_model: bool
+    is_perflabs: bool
+
+
 class Positions:
-    """It remembers its look-ups. Hashing a code object reads all of it, so each is kept and known by its id."""
+    """It remembers its look-ups, since all that a sample does holds up the user's code."""
 
     def __init__(self) -> None:
-        self._codes: dict[int, tuple[CodeType, list[dis.Instruction]]] = {}
-        self._known: dict[tuple[int, int], tuple[tuple[int, ...], Span | None]] = {}
+        self._codes: dict[int, _Code] = {}
 
-    def spot(self, code: CodeType, offset: int, callee: Site | None) -> Spot:
-        if (key := (id(code), offset)) not in self._known:
-            if id(code) not in self._codes:
-                self._codes[id(code)] = code, list(dis.get_instructions(code))
-            self._known[key] = _position(self._codes[id(code)][1], offset, code.co_firstlineno)
-        return Spot(*self._known[key], callee)
+    def descend(self, record: ThreadRecord, stack: list[FrameType]) -> tuple[Node, list[tuple[Node, Spot]], bool]:
+        """The node of a stack, outermost frame first; the user's lines on it; and whether it is in a model.
+
+        In a recursion a line counts once, with what it calls at the deepest.
+        """
+        node, codes, in_model = record.root, self._codes, False
+        found: dict[tuple[int, int], tuple[Node, _Code, Site | None]] = {}
+        calling: tuple[int, int] | None = None
+        for frame in stack:
+            key = id(frame.f_code)
+            node = node.children.get(key) or record.enter(node, frame)
+            known = codes.get(key) or self._learn(frame.f_code, node.site)
+            # A model's hook stands between the caller and the model.
+            if calling and not known.is_perflabs:
+                found[calling], calling = (*found[calling][:2], node.site), None
+            if known.positions is not None:
+                found[calling := (key, frame.f_lasti)] = node, known, None
+            elif known.is_model:
+                in_model = True
+        spots: dict[object, tuple[Node, Spot]] = {}
+        for (key, offset), (caller, (code, positions, _, _), callee) in found.items():
+            assert positions is not None
+            if offset not in positions:
+                positions[offset] = _position(list(dis.get_instructions(code)), offset, code.co_firstlineno)
+            lines, span = positions[offset]
+            # Of two calls on one line, the one that leads out of the recursion says more.
+            if callee != caller.site or (key, lines) not in spots:
+                spots[key, lines] = caller, Spot(lines, span, callee)
+        return node, list(spots.values()), in_model
+
+    def _learn(self, code: CodeType, site: Site) -> _Code:
+        is_own = is_own_file(site.file) and not is_hosts(site)
+        self._codes[id(code)] = _Code(code, {} if is_own else None, is_model(site.file), is_perflabs(site))
+        return self._codes[id(code)]
 
 
 def _position(code: list[dis.Instruction], offset: int, first_line: int) -> tuple[tuple[int, ...], Span | None]:

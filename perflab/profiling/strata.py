@@ -27,7 +27,10 @@ class Strata:
 
     def correct(self, node: Node, spots: list[tuple[Node, Spot]], in_model: bool, elapsed: float) -> None:
         """For a sample that has been given all of `elapsed`."""
-        inside = min(elapsed, max(0.0, self._clock.own_seconds() - self._read))
+        if not (seconds := self._clock.own_seconds()):
+            self._last[in_model] = node, spots
+            return
+        inside = min(elapsed, max(0.0, seconds - self._read))
         self._read += inside
         self._owed[True] += inside
         self._owed[False] += elapsed - inside
