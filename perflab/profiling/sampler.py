@@ -197,7 +197,6 @@ class Sampler(Recorder):
             self._held += late - starved
         if size > tally.MOST_NODES or len(self._threads) > len(frames) + tally.MOST_THREADS:
             self._hand_over()
-            self._positions = Positions()
             alive = {self._owner, *known.values(), *frames}
             self._threads = {key: each for key, each in self._threads.items() if key in alive}
 

@@ -5,65 +5,71 @@ import dis
 import linecache
 import re
 from types import CodeType, FrameType
-from typing import NamedTuple
 
 from perflab.profiling.hiding import is_hosts, is_perflabs
 from perflab.profiling.places import is_model, is_own_file
 from perflab.profiling.record import Node, Site, Span, Spot, ThreadRecord
 
 _OPERATORS = ("BINARY_", "COMPARE_OP", "CONTAINS_OP", "STORE_SUBSCR", "DELETE_SUBSCR", "LIST_EXTEND", "DICT_UPDATE")
+_MOST_SPOTS = 40_000
 _DOTTED = re.compile(r"\w+(\.\w+)*")
 
 
-class _Code(NamedTuple):
-    """Code that is the user's has `positions`, by an instruction's offset. It is kept alive so that its id is safe."""
-
-    code: CodeType
-    positions: dict[int, tuple[tuple[int, ...], Span | None]] | None
-    is_model: bool
-    is_perflabs: bool
-
-
 class Positions:
-    """It remembers its look-ups, since all that a sample does holds up the user's code."""
+    """It remembers its look-ups, since all that a sample does holds up the user's code.
+
+    Code is known by its id, as hashing it reads all of it. So all that is known is kept alive.
+    """
 
     def __init__(self) -> None:
-        self._codes: dict[int, _Code] = {}
+        self._own: dict[int, CodeType] = {}
+        self._models: dict[int, CodeType] = {}
+        self._callees: list[CodeType | None] = []
+        self._spots: dict[tuple[int, int, int], Spot] = {}
 
     def descend(self, record: ThreadRecord, stack: list[FrameType]) -> tuple[Node, list[tuple[Node, Spot]], bool]:
         """The node of a stack, outermost frame first; the user's lines on it; and whether it is in a model.
 
         In a recursion a line counts once, with what it calls at the deepest.
         """
-        node, codes, in_model = record.root, self._codes, False
-        found: dict[tuple[int, int], tuple[Node, _Code, Site | None]] = {}
-        calling: tuple[int, int] | None = None
+        node, own, path, found, in_model = record.root, self._own, list[Node](), {}, False
         for frame in stack:
             key = id(frame.f_code)
-            node = node.children.get(key) or record.enter(node, frame)
-            known = codes.get(key) or self._learn(frame.f_code, node.site)
-            # A model's hook stands between the caller and the model.
-            if calling and not known.is_perflabs:
-                found[calling], calling = (*found[calling][:2], node.site), None
-            if known.positions is not None:
-                found[calling := (key, frame.f_lasti)] = node, known, None
-            elif known.is_model:
+            node = node.children.get(key) or self._enter(record, node, frame)
+            path.append(node)
+            if key in own:
+                found[key, frame.f_lasti] = len(path)
+            elif key in self._models:
                 in_model = True
-        spots: dict[object, tuple[Node, Spot]] = {}
-        for (key, offset), (caller, (code, positions, _, _), callee) in found.items():
-            assert positions is not None
-            if offset not in positions:
-                positions[offset] = _position(list(dis.get_instructions(code)), offset, code.co_firstlineno)
-            lines, span = positions[offset]
-            # Of two calls on one line, the one that leads out of the recursion says more.
-            if callee != caller.site or (key, lines) not in spots:
-                spots[key, lines] = caller, Spot(lines, span, callee)
-        return node, list(spots.values()), in_model
+        spots: dict[object, tuple[int, Spot]] = {}
+        for (key, offset), depth in found.items():
+            callee = path[depth] if depth < len(path) else None
+            spot = self._spots.get((key, offset, id(callee and callee.code))) or self._spot(key, offset, callee)
+            if in_model and spot.callee and is_perflabs(spot.callee):
+                # A hook stands between the caller and the model.
+                spot = spot._replace(
+                    callee=next((each.site for each in path[depth:] if is_model(each.site.file)), None)
+                )
+            if depth > spots.get((key, spot.lines), (0,))[0]:
+                spots[key, spot.lines] = depth, spot
+        return node, [(path[depth - 1], spot) for depth, spot in spots.values()], in_model
 
-    def _learn(self, code: CodeType, site: Site) -> _Code:
-        is_own = is_own_file(site.file) and not is_hosts(site)
-        self._codes[id(code)] = _Code(code, {} if is_own else None, is_model(site.file), is_perflabs(site))
-        return self._codes[id(code)]
+    def _enter(self, record: ThreadRecord, caller: Node, frame: FrameType) -> Node:
+        node = record.enter(caller, frame)
+        if is_model(node.site.file):
+            self._models[id(frame.f_code)] = frame.f_code
+        elif is_own_file(node.site.file) and not is_hosts(node.site):
+            self._own[id(frame.f_code)] = frame.f_code
+        return node
+
+    def _spot(self, key: int, offset: int, callee: Node | None) -> Spot:
+        if len(self._spots) > _MOST_SPOTS:
+            self._spots, self._callees = {}, []
+        code, called = self._own[key], callee.code if callee else None
+        lines, span = _position(list(dis.get_instructions(code)), offset, code.co_firstlineno)
+        spot = self._spots[key, offset, id(called)] = Spot(lines, span, callee.site if callee else None)
+        self._callees.append(called)
+        return spot
 
 
 def _position(code: list[dis.Instruction], offset: int, first_line: int) -> tuple[tuple[int, ...], Span | None]:

@@ -108,7 +108,8 @@ class OrtHook(Hook):
         for key in _ATTRIBUTES:
             if (value := getattr(given, key)) != getattr(usual, key):
                 options[key] = value.name.lower().removeprefix("ort_") if hasattr(value, "name") else value
-        for key in _ENTRIES:
+        # Each that is missing costs an exception, and a session that was given no options has none.
+        for key in _ENTRIES if getattr(session, "_sess_options_initial", given) else ():
             with contextlib.suppress(RuntimeError):
                 options[key] = given.get_session_config_entry(key)
         provider = next(each for each in session.get_providers() if each != _NO_OPERATORS)
