@@ -35,7 +35,7 @@ def timed():
 
 
 def test_a_fault_in_a_view_is_not_put_down_to_the_user(timed, monkeypatch):
-    monkeypatch.setattr("perflab.commands.compare.view.race_columns", lambda frame: {}["slip"])
+    monkeypatch.setattr("perflab.commands.compare.view.race_columns", lambda *_: {}["slip"])
     history.latest = None
     for result in (timed, perflab.load(timed.id)):
         with pytest.raises(KeyError, match="slip"):

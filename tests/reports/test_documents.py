@@ -42,11 +42,13 @@ READERS = {
 def test_a_report_has_conclusions_then_results_then_how_to_repeat_them(ending):
     results = [of_every_kind()[kind] for kind in ("compare", "profile", "run")]
     text = "".join(READERS[ending](perflab.export(f"r{ending}", results, title=TITLE, notes=NOTES)).split())
+    # A format may set what stands between backticks as code.
+    text = text.replace("`", "")
     meta, place = results[2].meta, 0
     expected = [TITLE, "Conclusion", *(view_of(each).lead for each in results), NOTES, "median", *NAMES, "self time"]
     expected += ["To repeat this", meta["machine"]["processor"], f"onnxruntime {meta['versions']['onnxruntime']}"]
     for part in [*expected, *(each.meta["command"] for each in results)]:
-        place = text.find("".join(part.split()), place)
+        place = text.find("".join(part.replace("`", "").split()), place)
         assert place >= 0, part
 
 

@@ -15,11 +15,18 @@ pytestmark = pytest.mark.system
 expect.set_options(timeout=PATIENCE_S * 1000)
 VERDICT = "td span:text-matches('^(faster|slower|same|unclear)$')"
 LINE = '%perflab run model.onnx --shape sequence=16 --budget 0.1 --vs "--off GeluFusionL2"'
+# A lone variant would end by itself within a second or two, perhaps before it is cancelled.
+NEVER_STEADY = "from perflab.timing.process_races import ProcessRace; ProcessRace._is_steady = lambda *_: False"
 
 
 def test_from_a_model_to_a_report_and_a_saved_notebook(tmp_path, browser, transformer):
     shutil.copy(transformer, "model.onnx")
-    write_notebook("bench.ipynb", "%load_ext perflab\n%perflab dashboard", "print(6 * 7)", f"_ = {LINE} --name again")
+    write_notebook(
+        "bench.ipynb",
+        f"%load_ext perflab\n{NEVER_STEADY}\n%perflab dashboard",
+        "print(6 * 7)",
+        f"_ = {LINE} --name again",
+    )
     with jupyterlab(tmp_path, "Dark") as address:
         page = open_notebook(browser, address("bench.ipynb"), height=2400)
         run_cell(page, 0)
