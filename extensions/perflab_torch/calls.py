@@ -15,11 +15,11 @@ from perflab_torch.options import COMPILE, DEVICE
 
 class TorchHook(Hook):
     engine = "torch"
+    all_traced = True
 
     @contextlib.contextmanager
     def install(self, observer: Observer) -> Iterator[None]:
         torch = self.module
-        self.traced = (torch.nn.Module,)
         thread, compiling, tracing = observer.thread, torch.compiler.is_compiling, torch.jit.is_tracing
         # It is set while a compiled function runs, and the compiler would then take up the observer's code too.
         compiled = getattr(torch._C._dynamo.eval_frame, "get_eval_frame_callback", lambda: None)

@@ -93,6 +93,8 @@ class Hook(abc.ABC):
     engine: str
     # The framework's tracing has spans for these objects' calls already.
     traced: tuple[type, ...] = ()
+    # It has them for all calls, so a trace does without this hook.
+    all_traced = False
 
     def __init__(self, module: ModuleType) -> None:
         self.module: Any = module

@@ -127,7 +127,8 @@ class ModelWatch:
         try:
             with own_settings():
                 hook: Hook = registered_hooks()[name].load()(module)
-                self._hooks.enter_context(hook.install(_Observer(self, hook)))
+                if not (self.log and hook.all_traced):
+                    self._hooks.enter_context(hook.install(_Observer(self, hook)))
         except Exception as error:
             self.troubles[f"Calls of {name}'s models are missing: {summarise(error).rstrip('.')}."] = None
 

@@ -127,9 +127,10 @@ def is_perflabs(site: Site) -> bool:
 
 @functools.lru_cache(maxsize=4096)
 def _host_of(module: str) -> str:
-    """perflab's extensions count as perflab."""
+    """The extensions' hooks count as perflab. The rest of them doesn't: `convert --profile` starts in a converter."""
     package = module.partition(".")[0]
-    return "perflab" if package.partition("_")[0] == "perflab" else package if package in _HOSTS else ""
+    is_ours = package == "perflab" or (package.startswith("perflab_") and module.endswith(".calls"))
+    return "perflab" if is_ours else package if package in _HOSTS else ""
 
 
 def is_magic_line(site: Site) -> bool:
