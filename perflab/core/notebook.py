@@ -46,6 +46,18 @@ def name_snippet(shell: Any, source: str, number: int, typed: str) -> str:
     return filename
 
 
+def retype(filename: str, old: str, new: str) -> bool:
+    """Change the source that tracebacks show of a cell, if it has this text."""
+    label = cell_label(filename)
+    rows = linecache.getlines(filename) if label else []
+    if not label or not any(old in row for row in rows):
+        return False
+    # IPython 7 knows a cell only by its text.
+    _snippet_cells[filename] = int(label.removeprefix("Cell "))
+    rows[:] = [row.replace(old, new) for row in rows]
+    return True
+
+
 def cell_label(filename: str) -> str | None:
     """`Cell 3` for the file name that IPython gave to the code of In[3]."""
     shell = current_shell()

@@ -2,7 +2,6 @@
 
 import ast
 import contextlib
-import linecache
 import sys
 import traceback
 from collections.abc import Callable, Iterator
@@ -15,7 +14,7 @@ from perflab.commands.shared.defining import calling
 from perflab.commands.syntax.definition import Call
 from perflab.core.errors import PerflabError
 from perflab.core.interrupts import InterruptGuard
-from perflab.core.notebook import MAGIC_LINE, cell_label
+from perflab.core.notebook import MAGIC_LINE, retype
 from perflab.core.snippet import awaits, headline
 from perflab.magics.dispatch import find_code, read_request, translate
 
@@ -92,9 +91,7 @@ def awaiting_call(line: str, cell: str | None) -> str:
 def show_as_typed(rewritten: str, typed: str) -> None:
     """Tracebacks read a cell's source from `linecache`, which has it as it was rewritten."""
     for frame, _ in traceback.walk_stack(sys._getframe()):
-        rows = linecache.getlines(frame.f_code.co_filename) if cell_label(frame.f_code.co_filename) else []
-        if any(rewritten in row for row in rows):
-            rows[:] = [row.replace(rewritten, typed) for row in rows]
+        if retype(frame.f_code.co_filename, rewritten, typed):
             return
 
 
