@@ -70,7 +70,7 @@ async def dispatch(shell: Any, line: str, cell: str | None, local_ns: dict[str, 
 def _refuse_assignments(command: Command, source: str) -> None:
     """Python lets no other code set a function's variables, so what the statement assigns would be lost."""
     frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
-    caller = next(each for each in frames if not str(each.f_globals.get("__name__")).startswith(("perflab", "IPython")))
+    caller = next((each.f_back for each in frames if each.f_code.co_name == "run_line_magic"), None) or sys._getframe()
     code, (bound, assigned) = caller.f_code, assigned_names(source)
     if lost := sorted(assigned | (bound & {*code.co_varnames, *code.co_cellvars, *code.co_freevars, *code.co_names})):
         block = getattr(command.recorder, "__name__", "")
