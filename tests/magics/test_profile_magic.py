@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.support.kernel import Kernel
+from tests.support.kernel import Kernel, announced
 
 HEADS = pytest.mark.parametrize(
     "head",
@@ -62,7 +62,7 @@ def test_an_exception_fails_the_cell_and_keeps_the_profile(kernel, head):
 
 @pytest.mark.parametrize("wait", ["time.sleep(100)", "while True: await asyncio.sleep(0.01)"])
 def test_an_interrupt_fails_the_cell_and_keeps_the_profile(kernel, wait):
-    reply = kernel.attempt(f"%%perflab profile\nnap()\nprint('now', flush=True)\n{wait}", interrupt_on="now")
+    reply = kernel.attempt(f"%%perflab profile\nnap()\n{announced(wait)}", interrupt_on="now")
     assert reply.error in ("KeyboardInterrupt", "CancelledError")
     assert "nap" in rows(kernel)
     assert kernel.value("[t.name for t in threading.enumerate() if 'perflab' in t.name]") == []
@@ -252,9 +252,7 @@ def test_a_cell_that_raised_is_marked_and_its_traceback_is_the_users(kernel, cel
 
 @pytest.mark.parametrize("command", ["profile", "trace"])
 def test_an_interrupted_cell_is_marked(kernel, command):
-    reply = kernel.attempt(
-        f"%%perflab {command}\nprint('now', flush=True)\ntime.sleep(100)", interrupt_on="now", delay=0.1
-    )
+    reply = kernel.attempt(f"%%perflab {command}\n{announced('time.sleep(100)')}", interrupt_on="now")
     assert lead(reply.displays[0]).startswith("The code was interrupted")
     assert kernel.value("perflab.runs()['ended'].tolist()[-1]") == "interrupted"
 

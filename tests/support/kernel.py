@@ -2,12 +2,18 @@
 
 import ast
 import os
+import textwrap
 import time
 from dataclasses import dataclass, field
 
 from jupyter_client.manager import KernelManager
 
 PATIENCE_S = 180
+
+
+def announced(code, word="now"):
+    """As one statement. IPython compiles each as it comes to it, and an interrupt in there can wedge the kernel."""
+    return f"if True:\n print({word!r}, flush=True)\n{textwrap.indent(code, ' ')}"
 
 
 @dataclass
@@ -41,7 +47,7 @@ class Kernel:
         self.client.stop_channels()
         self.manager.shutdown_kernel(now=True)
 
-    def attempt(self, code, interrupt_on=None, delay=0):
+    def attempt(self, code, interrupt_on=None, delay=0.05):
         """Run a cell that may fail. It is interrupted `delay` seconds after it has printed `interrupt_on`."""
         reply = Reply()
 

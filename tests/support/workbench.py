@@ -4,7 +4,7 @@ import contextlib
 import os
 from unittest import mock
 
-from tests.support.kernel import Kernel
+from tests.support.kernel import Kernel, announced
 
 CENSUS = """
 %load_ext perflab
@@ -119,4 +119,4 @@ def interrupt(kernel, line, delay):
     ipykernel, or becomes an IndexError in IPython's pretty printer.
     """
     cell = cell_for(kernel, line, show="draw")
-    return kernel.attempt(f"print('begun', flush=True)\n{cell}\ntime.sleep(60)", "begun", delay)
+    return kernel.attempt(announced(f"{cell}\ntime.sleep(60)", "begun"), "begun", delay)
