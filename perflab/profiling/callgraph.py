@@ -16,8 +16,8 @@ from perflab.core import units
 from perflab.core.errors import PerflabError, missing_extra
 from perflab.core.interrupts import defers_interrupts
 from perflab.core.result import Result
-from perflab.profiling.places import OWN_CODE, is_model
-from perflab.profiling.profile import Profile, label, place, rows
+from perflab.profiling.places import is_model
+from perflab.profiling.profile import Profile, is_own, label, place, rows
 from perflab.profiling.tables import KEY
 
 _USUAL_FUNCTIONS, _MOST_FUNCTIONS = 14, 24
@@ -65,11 +65,11 @@ class Pruned:
         table = table[table["total"] >= _LEAST_FUNCTION * whole]
         if len(table) <= _MOST_FUNCTIONS // 2:
             return table
-        is_own = ((table["package"] == OWN_CODE) & (table["line"] > 0)) | table["file"].map(is_model)
-        own = table[is_own].nlargest(_MOST_FUNCTIONS // 2, "total")
+        mine = is_own(table) | table["file"].map(is_model)
+        own = table[mine].nlargest(_MOST_FUNCTIONS // 2, "total")
         callers = {key for key in rows(own, *KEY) if not is_model(key[1])}
         called = {ends[4:] for ends in rows(edges, *(f"caller_{each}" for each in KEY), *KEY) if ends[:4] in callers}
-        entries = table[~is_own & np.array([key in called for key in rows(table, *KEY)])].nlargest(
+        entries = table[~mine & np.array([key in called for key in rows(table, *KEY)])].nlargest(
             _MOST_FUNCTIONS // 4, "total"
         )
         ends = table[table["own"] >= _LEAST_END * whole].nlargest(_MOST_FUNCTIONS // 4, "own")

@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from perflab.profiling.places import OWN_CODE, is_model
-from perflab.profiling.profile import Profile, label, rows
+from perflab.profiling.profile import Profile, is_own, label, lines_of, rows
 from perflab.profiling.tables import KEY
 
 # A thread that stands in one of these is there for the work of other threads or processes.
@@ -40,7 +39,7 @@ class OwnCode:
         self._profile = profile
         self.stacks = stacks = profile.stacks
         self._parents, self._totals = stacks["parent"].tolist(), stacks["total"].tolist()
-        self._own = ((stacks["package"] == OWN_CODE) & (stacks["line"] > 0)).tolist()
+        self._own = is_own(stacks).tolist()
         self._threads = stacks["thread"].tolist()
 
     @functools.cached_property
@@ -61,16 +60,6 @@ class OwnCode:
             return None
         busy = {self._threads[node] for node in outermost}
         return self._hot_spot([each for each in others if each in busy], working)
-
-    @functools.cached_property
-    def in_models(self) -> list[bool]:
-        """For each node, whether it is a model's frame or lies below one."""
-        if not any(map(is_model, self.stacks["file"].unique())):
-            return [False] * len(self.stacks)
-        inside: list[bool] = []
-        for parent, file in rows(self.stacks, "parent", "file"):
-            inside.append(is_model(file) or (parent >= 0 and inside[parent]))
-        return inside
 
     def _coordinating(self, first: pd.DataFrame) -> list[bool]:
         """A built-in, such as a lock's `acquire`, goes with its caller."""
@@ -139,14 +128,12 @@ class OwnCode:
         """With their share of the function."""
         if (table := self._profile.tables.get("lines")) is None:
             return [], 0.0
-        table = table[(table["file"] == function.file) & (table["function"] == function.function)]
+        table = lines_of(function, table)
         if function.source:
             # Each statement of a cell is a function of its own, and reaches to the next that was seen.
             starts = self._profile.functions[self._profile.functions["function"] == "<module>"]
             later = starts.loc[(starts["file"] == function.file) & (starts["line"] > function.line), "line"]
             table = table[(table["line"] >= function.line) & ~(table["line"] >= later.min())]
-        elif function.function != "<module>":
-            table = table[table["first_line"] == function.line]
         if not (whole := table["total_s"].sum()):
             return [], 0.0
         dearest = table.nlargest(1, "total_s")

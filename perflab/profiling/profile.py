@@ -13,6 +13,7 @@ from perflab.core import units
 from perflab.core.errors import PerflabError, suggest
 from perflab.core.paths import clipped, short_path
 from perflab.core.result import Result
+from perflab.profiling.places import OWN_CODE, is_model
 from perflab.profiling.tables import KEY
 from perflab.profiling.tally import OTHER_THREADS
 
@@ -56,6 +57,16 @@ class Profile:
         threads = self.tables["threads"]
         return float(max(threads.loc[threads["thread"] != OTHER_THREADS, f"total_{self.unit}"], default=0.0))
 
+    @functools.cached_property
+    def in_models(self) -> list[bool]:
+        """For each node of the stacks, whether it is a model's frame or lies below one."""
+        if not any(map(is_model, self.stacks["file"].unique())):
+            return [False] * len(self.stacks)
+        inside: list[bool] = []
+        for parent, file in rows(self.stacks, "parent", "file"):
+            inside.append(is_model(file) or (parent >= 0 and inside[parent]))
+        return inside
+
     @property
     def counted(self) -> bool:
         return "primitive_calls" in self.tables["functions"]
@@ -85,6 +96,17 @@ class Profile:
     def _with_amounts(self, name: str) -> pd.DataFrame:
         table = self.tables[name]
         return table.assign(own=table[f"self_{self.unit}"], total=table[f"total_{self.unit}"])
+
+
+def is_own(table: pd.DataFrame) -> "pd.Series[bool]":
+    """Which rows are Python functions of the user's."""
+    return (table["package"] == OWN_CODE) & (table["line"] > 0)
+
+
+def lines_of(function: Any, lines: pd.DataFrame) -> pd.DataFrame:
+    """The top level of a file or a cell counts as one function."""
+    lines = lines[(lines["file"] == function.file) & (lines["function"] == function.function)]
+    return lines if function.function == "<module>" else lines[lines["first_line"] == function.line]
 
 
 def label(row: Any, longest: int = _LONGEST_LABEL) -> str:

@@ -20,9 +20,9 @@ from perflab.profiling.spots import Positions
 from perflab.profiling.strata import ModelClock, Strata
 from perflab.profiling.tasks import Tasks
 
-# A sample holds up code that computes, and costs code that waits nothing. So the pause grows with the share of
-# computing. That is averaged over some 25 samples from a start at 0, which also gives brief code more of them.
-_SHORTEST_PAUSE_S, _BUSY_PAUSE_S, _LONGEST_PAUSE_S = 1e-3, 4e-3, 0.02
+# A sample holds up code that computes, and costs code that waits nothing. So the pause grows with the square of
+# the share of computing. That is averaged over some 25 samples from 0, which gives brief code more of them.
+_SHORTEST_PAUSE_S, _BUSY_PAUSE_S, _LONGEST_PAUSE_S = 1e-3, 8e-3, 0.02
 _SMOOTHING = 1 / 25
 # A sample stalls all of an engine's threads, and a model's time is known without it. So the pause also grows with the
 # models' share of the whole run so far, but stays short beside that run.
@@ -291,5 +291,5 @@ class Sampler(Recorder):
 
 def pause_after(costs: Iterable[float], busy: float, in_models: float = 0.0, age: float = 0.0) -> float:
     """The least of many costs counts. A pause that followed the code from moment to moment would bias the shares."""
-    usual = min(max(_SHORTEST_PAUSE_S, _BUSY_PAUSE_S * busy, _PAUSE_PER_COST * min(costs)), _LONGEST_PAUSE_S)
+    usual = min(max(_SHORTEST_PAUSE_S, _BUSY_PAUSE_S * busy**2, _PAUSE_PER_COST * min(costs)), _LONGEST_PAUSE_S)
     return max(usual, min(_MODEL_PAUSE_S * in_models**2, _PAUSE_PER_AGE * age))

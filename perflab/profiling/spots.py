@@ -24,6 +24,7 @@ class Positions:
     def __init__(self) -> None:
         self._own: dict[int, CodeType] = {}
         self._models: dict[int, CodeType] = {}
+        self._instructions: dict[int, list[dis.Instruction]] = {}
         self._callees: list[CodeType | None] = []
         self._spots: dict[tuple[int, int, int], Spot] = {}
 
@@ -64,9 +65,11 @@ class Positions:
 
     def _spot(self, key: int, offset: int, callee: Node | None) -> Spot:
         if len(self._spots) > _MOST_SPOTS:
-            self._spots, self._callees = {}, []
+            self._spots, self._instructions, self._callees = {}, {}, []
         code, called = self._own[key], callee.code if callee else None
-        lines, span = _position(list(dis.get_instructions(code)), offset, code.co_firstlineno)
+        if key not in self._instructions:
+            self._instructions[key] = list(dis.get_instructions(code))
+        lines, span = _position(self._instructions[key], offset, code.co_firstlineno)
         spot = self._spots[key, offset, id(called)] = Spot(lines, span, callee.site if callee else None)
         self._callees.append(called)
         return spot

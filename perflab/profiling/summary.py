@@ -15,7 +15,7 @@ from perflab.profiling.children import Child
 from perflab.profiling.hiding import UNATTRIBUTED
 from perflab.profiling.hot_spot import OwnCode
 from perflab.profiling.places import IMPORTS, OWN_CODE, is_library
-from perflab.profiling.profile import Profile, label, named, rows
+from perflab.profiling.profile import Profile, is_own, label, named, rows
 from perflab.profiling.recorder import Recording
 from perflab.profiling.tables import all_tables
 
@@ -90,7 +90,7 @@ def _dominant(profile: Profile, mode: str, chatty: Any) -> Iterator[str]:
     covered = top.waiting_s > top.own / 2 or (chatty is not None and chatty.Index == top.Index)
     if top.share < _DOMINANT_SHARE or covered or not top.file or _is_bare(top):
         return
-    if profile.stacks.loc[OwnCode(profile).in_models, "own"].sum() >= _DOMINANT_SHARE * profile.whole:
+    if profile.stacks.loc[profile.in_models, "own"].sum() >= _DOMINANT_SHARE * profile.whole:
         return  # `ops` is the way into a model.
     text = f"{named(top)} dominates, with {units.percent(top.share)} of the time"
     own = None if top.package == OWN_CODE else _own_caller(profile, top)
@@ -108,7 +108,7 @@ def _own_caller(profile: Profile, function: Any) -> Any:
     same = stacks[(stacks["qualified"] == function.qualified) & (stacks["file"] == function.file)]
     same = same[same["line"] == function.line]
     parents, amounts, found = stacks["parent"].tolist(), Counter[int](), dict[int, int]()
-    wanted = ((stacks["package"] == OWN_CODE) & (stacks["line"] > 0) & ~stacks.index.isin(same.index)).tolist()
+    wanted = (is_own(stacks) & ~stacks.index.isin(same.index)).tolist()
     for start, own in rows(same, "node", "own"):
         node = parents[start]
         while node >= 0 and not wanted[node]:
@@ -168,7 +168,7 @@ def _waiting(profile: Profile) -> Iterator[str]:
     if computing.isna().any() or children_cpu_s(profile):
         return
     # An engine's threads compute while the one that called it stands by.
-    in_models = OwnCode(profile).in_models
+    in_models = profile.in_models
     stacks = profile.stacks[~np.array(in_models)] if any(in_models) else profile.stacks
     idle = 1 - (computing.sum() + threads["waiting_s"].sum() - stacks["waiting_s"].sum()) / longest
     if idle < _WAITING_SHARE:

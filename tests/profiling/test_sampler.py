@@ -236,14 +236,15 @@ def test_a_last_stretch_with_no_sample_is_unattributed_not_lost():
 
 def test_one_dear_sample_does_not_silence_the_sampler():
     assert pause_after([1e-5, 1e-5, 0.05], busy=0) == 1e-3
-    assert pause_after([1e-5], busy=1) == 4e-3
+    assert pause_after([1e-5], busy=1) == 8e-3
+    assert pause_after([1e-5], busy=0.5) == 2e-3
     assert pause_after([2e-4] * 3, busy=0) == pytest.approx(4e-3)
     assert pause_after([1.0] * 3, busy=0) == 0.02
 
 
 def test_the_pause_grows_with_the_models_share_but_stays_short_beside_the_run():
     assert pause_after([0], busy=1, in_models=1, age=10) == 0.05
-    assert pause_after([0], busy=1, in_models=0.1, age=10) == 4e-3
+    assert pause_after([0], busy=1, in_models=0.1, age=10) == 8e-3
     assert pause_after([0], busy=1, in_models=1, age=0.025) == pytest.approx(0.01)
 
 

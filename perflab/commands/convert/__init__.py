@@ -32,7 +32,7 @@ class _OwnCode:
         if others:
             raise PerflabError(_OWN_OPTIONS)
         self._name, self._scratch = name, scratch
-        self._profiler = _profiler(name) if profile else None
+        self._profiler = _ConversionProfiler(name) if profile else None
 
     def __enter__(self) -> Self:
         self._pid = os.getpid()
@@ -154,7 +154,7 @@ def convert(
             launch(model)
         return recorder.result
     model, inputs = model_of(model), inputs_for(model, inputs, shapes)
-    profiler = _profiler(name or short_label(model)) if profile else None
+    profiler = _ConversionProfiler(name or short_label(model)) if profile else None
     opset = None if opset is None else checks.whole("opset", opset)
     options = ExportOptions({}, opset, checks.names(input_names), checks.names(output_names), sot)
     terms = Terms.checked(tolerance, check)
@@ -163,8 +163,9 @@ def convert(
         return convert_model(plan, context)
 
 
-def _profiler(name: str | None) -> Profiler:
-    profiler = Profiler(name=f"profile of {name or 'a conversion'}")
+class _ConversionProfiler(Profiler):
     # An exporter calls the model on tensors that aren't real.
-    profiler._follows_models = False
-    return profiler
+    _follows_models = False
+
+    def __init__(self, of: str | None) -> None:
+        super().__init__(name=f"profile of {of or 'a conversion'}")

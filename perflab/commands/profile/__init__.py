@@ -92,8 +92,7 @@ class Profiler(Recording):
             watch.stop()
             children = self._children.stop(recording.tally)
             from perflab.commands.profile.answer import dearest_statement
-            from perflab.commands.profile.models import heaviest_first, with_models
-            from perflab.models.recorded import attach
+            from perflab.commands.profile.models import with_models
             from perflab.profiling.profile import Profile
             from perflab.profiling.summary import summarise
 
@@ -102,8 +101,6 @@ class Profiler(Recording):
             result = summarise(recording, "block", self._mode, distortion, children, self._children.obstacle)
             if recording.unit == "s":
                 result = with_models(result, watch, self._began, ended)
-            if models := heaviest_first(watch):
-                attach(result, models)
             name = self._name
             if not self._is_named and (statement := dearest_statement(Profile.of(result))):
                 name = headline(statement)

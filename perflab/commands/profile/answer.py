@@ -11,8 +11,8 @@ from perflab.core.paths import clipped
 from perflab.core.result import Result
 from perflab.models.recorded import GONE, Models
 from perflab.profiling.hot_spot import HotSpot, OwnCode, owner_name
-from perflab.profiling.places import OWN_CODE, is_cell
-from perflab.profiling.profile import Profile, label, place
+from perflab.profiling.places import is_cell
+from perflab.profiling.profile import Profile, is_own, label, lines_of, place
 from perflab.profiling.summary import children_cpu_s
 from perflab.render.frame_tables import frame_table, share_cell
 from perflab.render.view import Cell, Column, Table
@@ -103,8 +103,7 @@ def source_tables(profile: Profile, own: OwnCode) -> tuple[list[Table], list[Tab
     parts = [whole.nlargest(_MOST_CELL_LINES, "total_s").sort_values("line")]
     for spot in filter(None, [own.hot_spot, own.delegated]):
         function = spot.function
-        mine = lines[(lines["file"] == function.file) & (lines["function"] == function.function)]
-        mine = mine if function.function == "<module>" else mine[mine["first_line"] == function.line]
+        mine = lines_of(function, lines)
         mine = mine[mine["total_s"] >= _LEAST_SHARE * mine["total_s"].max()]
         numbers = mine.nlargest(_MOST_FUNCTION_LINES, "total_s")["line"] if function.file != cell else []
         parts.append(by_line[(by_line["file"] == function.file) & by_line["line"].isin(numbers)])
@@ -133,9 +132,7 @@ def _source_table(profile: Profile, lines: pd.DataFrame, title: str) -> Table:
 
 def own_functions(profile: Profile) -> list[Table]:
     table = profile.functions
-    table = table[
-        (table["package"] == OWN_CODE) & (table["line"] > 0) & (table["total"] >= _LEAST_SHARE * profile.elapsed)
-    ]
+    table = table[is_own(table) & (table["total"] >= _LEAST_SHARE * profile.elapsed)]
     # With no lines to show, the cell's statements stand among the functions.
     statements = (table["source"] != "") & ("lines" not in profile.tables)
     table = table[~table["function"].str.startswith("<") | statements]

@@ -15,6 +15,7 @@ from perflab.core.paths import clipped, whole_text, without_home
 from perflab.core.result import Result, extended
 from perflab.engines.calls import ModelCalls
 from perflab.engines.noticing import ModelWatch
+from perflab.models.recorded import attach
 
 _TYPES = {"model": TEXT, "engine": TEXT, "calls": "int64", "total_s": "float64", "share": "float64", "shapes": TEXT}
 _TYPES |= {"settings": TEXT, "before_s": "float64", "after_s": "float64", "load_s": "float64"}
@@ -27,14 +28,14 @@ _LONGEST_SHAPES = 200
 _BACKWARD = ("backward", "grad", "_engine_run_backward")
 
 
-def heaviest_first(watch: ModelWatch) -> list[ModelCalls]:
+def _heaviest_first(watch: ModelWatch) -> list[ModelCalls]:
     return sorted((each for each in watch.models if each.calls), key=lambda each: -each.total_s)
 
 
 def with_models(result: Result, watch: ModelWatch, began: float, ended: float) -> Result:
     """The two moments are those of the recording, by the watch's clock."""
     troubles = caveats("models", *map(without_home, watch.troubles))
-    models = heaviest_first(watch)
+    models = _heaviest_first(watch)
     if models:
         first, last = min(each.first for each in models), max(each.last for each in models)
         if result.meta["options"]["mode"] in ("sample", "lines"):
@@ -61,6 +62,8 @@ def with_models(result: Result, watch: ModelWatch, began: float, ended: float) -
     result = extended(result, tables, meta)
     # The mode's distortion stays the last.
     result.findings[-1:-1] = [*troubles, *said]
+    if models:
+        attach(result, models)
     return result
 
 
