@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import gc
 import os
 import tempfile
 import time
@@ -124,10 +125,12 @@ def _seconds(work: Work) -> dict[str, float]:
     with (
         tempfile.TemporaryDirectory() as folder,
         contextlib.chdir(folder),
-        mock.patch.dict(os.environ, PERFLAB_HOME=""),
+        mock.patch.dict(os.environ, PERFLAB_HOME="", PERFLAB_CACHE=os.path.join(folder, "cache")),
     ):
         history.__init__()
         for name, command in work:
+            # Or a command would pay for collecting what earlier ones left.
+            gc.collect()
             began = time.perf_counter()
             outcome = command()
             repr(outcome)
