@@ -25,9 +25,10 @@ from benchmarks.seeded.subjects import FOLDER, Subject, plain_outputs, subjects
 from perflab.accuracy.comparison import DIFFER, MATCH, NOT_CHECKED, Comparison
 from perflab.accuracy.fingerprints import Fingerprint, compare_fingerprints
 from perflab.models.variants import resolve_variants
-from perflab.runner.checking.reference import Terms
+from perflab.runner.checking.terms import Terms
 from perflab.runner.context import open_context
-from perflab.runner.fixture import Fixture, RacePlan, prepare_fixture
+from perflab.runner.fixture import Fixture, prepare_fixture
+from perflab.runner.plan import RacePlan
 from perflab.timing.measurements import Measurements
 
 _FAULTS_EACH, _STORED_EVERY, _MOST_DRAWS = 40, 3, 400
@@ -48,7 +49,7 @@ class Judge:
         (variant,) = resolve_variants({"model": self.fixture.plan.model}, {"variant": setup})
         prepared, measurements, seen = self.fixture.ready(variant), Measurements(["variant"], by_process=True), []
         group = self.fixture.group({"variant": prepared}, measurements)
-        group.judge = lambda prepared, outputs: seen.append(outputs[0]) or self.fixture.judge(prepared, outputs)  # type: ignore[func-returns-value]
+        group.judge = lambda prepared, answers: seen.append(answers.own[0]) or self.fixture.judge(prepared, answers)  # type: ignore[func-returns-value]
         # One whose outputs have other shapes is refused as another model.
         with contextlib.suppress(perflab.PerflabError):
             list(group(["variant"]))

@@ -29,7 +29,8 @@ def test_the_reference_is_what_the_definitions_give():
 @pytest.mark.parametrize("name", NAMES)
 def test_the_examples_in_the_reference_parse(name):
     for example in find_command(name).examples:
-        assert read_request(example.partition("\n")[0].partition(" ")[2], None).command.name == name
+        line = example.partition("\n")[0].partition(" ")[2]
+        assert read_request(line, None, example.startswith("%%")).command.name == name
 
 
 def test_the_readme_lists_every_page():

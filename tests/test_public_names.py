@@ -18,8 +18,8 @@ SIGNATURES = {
     "step": "samples=None",
     "schedule": "skip=0, wait=0, warmup=0, record=1, repeat=0",
     "summary": "result=None, view=None, *, sort=None, by_thread=False, unit='s', name=None",
-    "ops": "model, engine=None, inputs=None, shapes=None, runs=20, *, variants=None, on=(), off=(), threads=None, "
-    "level=None, options=None, python=None, timeout=600.0, name=None",
+    "ops": "model, engine=None, inputs=None, shapes=None, runs=20, *, samples=None, variants=None, on=(), off=(), "
+    "threads=None, level=None, options=None, python=None, timeout=600.0, name=None",
     "profile": "fn, mode='sample', *, functions=(), name=None",
     "Profiler": "mode='sample', *, functions=(), name=None",
     "view": "part, result=None, *, name=None",
@@ -27,30 +27,34 @@ SIGNATURES = {
     "callees": "function=None, result=None, *, name=None",
     "time": "fn, budget=1.0, *, margin=0.005, sync=None, name=None",
     "compare": "variants, budget=1.0, *, margin=0.005, sync=None, name=None",
-    "run": "model, variants=None, inputs=None, shapes=None, budget=5.0, tolerance=None, *, engine=None, on=(), "
-    "off=(), threads=None, level=None, options=None, python=None, margin=0.02, check=True, sync=None, "
-    "timeout=600.0, name=None",
+    "run": "model, variants=None, inputs=None, shapes=None, budget=5.0, tolerance=None, *, samples=None, metric=None, "
+    "aggregate=None, concurrency=None, rate=None, goal=None, engine=None, on=(), off=(), threads=None, level=None, "
+    "options=None, python=None, margin=0.02, check=True, sync=None, timeout=600.0, name=None",
     "passes": "model, engine=None, *, on=(), off=(), level=None, options=None, python=None, inputs=None, shapes=None, "
     "timeout=600.0, name=None",
-    "convert": "model=None, to='onnx', inputs=None, output=None, *, shapes=None, dynamic=None, opset=None, "
-    "input_names=(), output_names=(), sot=False, scratch=None, profile=False, check=True, tolerance=None, "
-    "timeout=600.0, name=None",
+    "convert": "model=None, to='onnx', inputs=None, output=None, *, shapes=None, samples=None, metric=None, "
+    "aggregate=None, dynamic=None, opset=None, input_names=(), output_names=(), sot=False, scratch=None, "
+    "profile=False, check=True, tolerance=None, timeout=600.0, name=None",
     "optimize": "model, on=(), off=(), only=None, output=None, inputs=None, shapes=None, verify=True, *, "
-    "tolerance=None, options=None, timeout=600.0, name=None",
+    "samples=None, metric=None, aggregate=None, tolerance=None, options=None, timeout=600.0, name=None",
     "size": "path, by='section', base=None, top=1000, *, groups=None, depth=2, debug=None, graph=None, why=None, "
     "cut=(), name=None",
-    "ablate": "model, inputs=None, shapes=None, budget=60.0, tolerance=None, *, engine=None, on=(), off=(), "
-    "threads=None, level=None, options=None, python=None, margin=0.02, check=True, sync=None, timeout=600.0, name=None",
-    "bisect": "model, inputs=None, shapes=None, tolerance=None, *, engine=None, on=(), off=(), threads=None, "
-    "level=None, options=None, python=None, check=True, timeout=600.0, name=None",
+    "ablate": "model, inputs=None, shapes=None, budget=60.0, tolerance=None, *, samples=None, metric=None, "
+    "aggregate=None, engine=None, on=(), off=(), threads=None, level=None, options=None, python=None, margin=0.02, "
+    "check=True, sync=None, timeout=600.0, name=None",
+    "bisect": "model, inputs=None, shapes=None, tolerance=None, *, samples=None, metric=None, aggregate=None, "
+    "engine=None, on=(), off=(), threads=None, level=None, options=None, python=None, check=True, timeout=600.0, "
+    "name=None",
     "tune": "model, tolerance=None, budget=60.0, inputs=None, shapes=None, *, goal='latency', concurrency=None, "
-    "max_memory=None, samples=None, metric=None, output=None, engine=None, threads=None, static=True, on=(), "
-    "off=(), level=None, options=None, python=None, margin=0.02, check=True, sync=None, timeout=600.0, name=None",
-    "sweep": "spec=None, executor=None, *, models=(), shapes=(), batch=None, variants=None, inputs=None, budget=None, "
-    "tolerance=None, engine=None, on=(), off=(), threads=None, level=None, options=None, python=None, margin=None, "
-    "check=True, resume=True, timeout=None, name=None",
-    "check": "result, baseline, threshold=0.05, *, baseline_model=None, inputs=None, python=None, options=None, "
-    "budget=5.0, check=True, timeout=600.0, name=None",
+    "max_memory=None, samples=None, metric=None, aggregate=None, output=None, engine=None, threads=None, static=True, "
+    "on=(), off=(), level=None, options=None, python=None, margin=0.02, check=True, sync=None, timeout=600.0, "
+    "name=None",
+    "sweep": "spec=None, executor=None, *, models=(), shapes=(), batch=None, variants=None, inputs=None, "
+    "samples=None, metric=None, aggregate=None, concurrency=None, rate=None, budget=None, tolerance=None, "
+    "engine=None, on=(), off=(), threads=None, level=None, options=None, python=None, margin=None, check=True, "
+    "resume=True, timeout=None, name=None",
+    "check": "result, baseline, threshold=0.05, *, baseline_model=None, inputs=None, samples=None, metric=None, "
+    "aggregate=None, tolerance=None, python=None, options=None, budget=5.0, check=True, timeout=600.0, name=None",
     "cache": "*, clear=False, name=None",
     "doctor": "*, name=None",
     "graph_pass": "function=None, *, name=None, runs='middle'",
@@ -80,8 +84,8 @@ def test_signature(name):
 
 
 def test_the_flags_of_run():
-    flags = "model vs inputs shape budget tolerance engine on off threads level option python margin no-check sync "
-    flags += "timeout name"
+    flags = "model vs inputs shape budget tolerance samples metric aggregate concurrency rate goal engine on off "
+    flags += "threads level option python margin no-check sync timeout name"
     assert [option.flag for option in find_command("run").options] == [f"--{flag}" for flag in flags.split()]
 
 

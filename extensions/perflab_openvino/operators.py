@@ -37,11 +37,14 @@ class OpenVinoOperators:
         from perflab_openvino.session import OpenVinoSession
 
         counting = dataclasses.replace(settings, options={**without_cache(settings).options, "PERF_COUNT": True})
-        session = OpenVinoSession(model, counting)
+        self._session = session = OpenVinoSession(model, counting)
         self._request, self._call = session.request, session.bind(inputs)
         self._device = session.device.lower()
         self._source = None if model.suffix.lower() in (IR, COMPILED) else model
         self._means: list[list[float]] = []
+
+    def bind(self, inputs: Mapping[str, Any]) -> None:
+        self._call = self._session.bind(inputs)
 
     def run(self) -> float:
         seconds = timed(self._call)

@@ -75,8 +75,12 @@ def stop_profiler(running: profiler.Profiler) -> None:
 class PaddleOperators:
     def __init__(self, model: Path, settings: Settings, inputs: Mapping[str, Any], folder: Path) -> None:
         self._file = Path(tempfile.mkdtemp(dir=folder), "trace.json")
-        self._call = PaddleSession(model, settings).bind(inputs)
+        self._session = PaddleSession(model, settings)
+        self.bind(inputs)
         self._profiler = start_profiler(record_shapes=True)
+
+    def bind(self, inputs: Mapping[str, Any]) -> None:
+        self._call = self._session.bind(inputs)
 
     def run(self) -> float:
         with profiler.RecordEvent(RUN_MARK):

@@ -1,16 +1,19 @@
 """Noticing the calls of the user's own modules. It is given torch, and never imports it."""
 
 import contextlib
+import functools
 import math
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
+from perflab.core.errors import PerflabError
 from perflab.core.patching import replacing, when_imported
 from perflab.engines.example import call_inputs, positional_names, signature_of
-from perflab.engines.hooks import Description, Hook, Inputs, Observer
+from perflab.engines.hooks import Description, Hook, Inputs, Observer, StandIn
 from perflab.engines.protocol import Settings
 from perflab_torch.options import COMPILE, DEVICE
+from perflab_torch.swapping import ModuleSwapper
 
 
 class TorchHook(Hook):
@@ -82,6 +85,21 @@ class TorchHook(Hook):
             states=tuple(states),
             parameters=positional_names(signature_of(module)),
         )
+
+    def identity(self, description: Description, model: Any) -> object:
+        if model is None or description.settings.level == COMPILE:
+            raise PerflabError("it is gone." if model is None else "the code has compiled it.")
+        return self._swapper.identity(model)
+
+    def swap(self, stand_ins: Mapping[object, StandIn]) -> contextlib.AbstractContextManager[object]:
+        return self._swapper.swap(stand_ins)
+
+    def forget_models(self) -> None:
+        self._swapper.forget()
+
+    @functools.cached_property
+    def _swapper(self) -> ModuleSwapper:
+        return ModuleSwapper(self.module)
 
     def _inputs(self, module: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Inputs:
         torch = self.module

@@ -35,26 +35,29 @@ class TorchOperators:
     def __init__(self, model: Path, settings: Settings, inputs: Mapping[str, Any], folder: Path) -> None:
         self._file = Path(tempfile.mkdtemp(dir=folder), "trace.json")
         session, self._running = TorchSession(model, settings), contextlib.ExitStack()
-        self._device, call = str(session.device), session.bind(inputs)
+        self._device, self._session = str(session.device), session
+        self.bind(inputs)
         if settings.level == COMPILE:
             from torch._inductor import config
 
             # Without this, the kernels that Inductor writes for a CPU make no events.
             self._running.enter_context(config.patch({"cpp.enable_kernel_profile": True}))
-            call()
+            self._call()
         elif session.program is not None:
             _mark_nodes(session.module)
         else:
             # Hooks would turn off the fused path of torch's transformer layers.
             self._running.enter_context(replacing(torch.nn.Module, "__call__", _marking_modules(session.module)))
-        wait = synchroniser()
-        self._call, self._prepare = lambda: (call(), wait()), call.prepare
+        self._wait = synchroniser()
         self._profile = self._running.enter_context(torch.profiler.profile(record_shapes=True))
 
+    def bind(self, inputs: Mapping[str, Any]) -> None:
+        self._call = self._session.bind(inputs)
+
     def run(self) -> float:
-        self._prepare()
+        self._call.prepare()
         with torch.profiler.record_function(RUN_MARK):
-            return timed(self._call)
+            return timed(lambda: (self._call(), self._wait()))
 
     def finish(self) -> Profile:
         self._running.close()

@@ -1,5 +1,6 @@
 """Holding a model's outputs, by name, to those of a reference on one input."""
 
+import copy
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
@@ -7,6 +8,7 @@ from typing import Any
 
 from perflab.accuracy.comparison import Comparison, worst_of
 from perflab.accuracy.metrics.max_error import Expected, Limit
+from perflab.accuracy.metrics.protocol import Pair
 from perflab.accuracy.padding import Padding
 from perflab.accuracy.rounding import TRIALS
 from perflab.accuracy.tensors import as_tensor
@@ -44,15 +46,25 @@ class Comparator:
     def compare(self, outputs: Outputs, coarser: bool = False) -> Comparison:
         """`coarser` says that the outputs were computed in a lower precision than the reference's."""
         pairs = self.pairs(outputs)
-        each = [
-            self.compare_one(name, outputs[other], coarser) for name, other in pairs.items() if name in self.expected
-        ]
+        names = [name for name in pairs if name in self.expected]
+        each = [self.compare_one(name, outputs[pairs[name]], coarser) for name in names]
         # Beside outputs that were compared, one that is all noise takes nothing away.
         if any(not one.gaps for one in each):
             each = [one if math.isnan(one.error) else replace(one, gaps=(), notes=one.gaps) for one in each]
         kinds = ((name, kind_of(self.outputs[name]), kind_of(outputs[other])) for name, other in pairs.items())
         notes = tuple(f"the output {name!r} is {theirs}, not {ours}" for name, ours, theirs in kinds if ours != theirs)
-        return worst_of([*each, naming(list(self.outputs), list(outputs), pairs), Comparison(notes=notes)])
+        worst = worst_of([*each, naming(list(self.outputs), list(outputs), pairs), Comparison(notes=notes)])
+        return replace(worst, by_output={name: one.error for name, one in zip(names, each, strict=True)})
+
+    def pair(self, outputs: Outputs) -> Pair:
+        """For a metric."""
+        return Pair(self.expected, self.outputs, self.by_name(outputs))
+
+    def without_trials(self) -> "Comparator":
+        """Where nothing hangs on what they would excuse."""
+        quick = copy.copy(self)
+        quick.trials, quick._as_usual = lambda count: (), dict
+        return quick
 
     def compare_one(self, name: str, value: Any, coarser: bool = False) -> Comparison:
         expected, found = self.expected[name], as_tensor(value)

@@ -1,8 +1,10 @@
 """What a comparison found."""
 
 import math
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from perflab.accuracy.scores import Scores
 
 MATCH, DIFFER, NOT_CHECKED = "match", "differ", "not checked"
 _MOST_LISTED = 4
@@ -16,6 +18,7 @@ class Comparison:
     `gaps` say why a match proves little. `notes` tell of outputs with a new name or dtype, or that one side lacks.
     `missing` names the reference's outputs that the other side lacks. All the texts are clauses.
     `metric` is the error by the user's own measure. Where there is one, it is that which was held to the `limit`.
+    `by_output` has each output's error on one input. Over samples there are `scores`, which `account` puts in words.
     """
 
     error: float = math.nan
@@ -25,6 +28,9 @@ class Comparison:
     notes: tuple[str, ...] = ()
     missing: tuple[str, ...] = ()
     metric: float = math.nan
+    by_output: Mapping[str, float] = field(default_factory=dict, compare=False, repr=False)
+    scores: Scores | None = field(default=None, compare=False, repr=False)
+    account: str = ""
 
     @property
     def status(self) -> str:

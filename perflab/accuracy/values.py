@@ -38,7 +38,7 @@ def _compare(one: Any, other: Any, title: str) -> Comparison:
         if one.keys() != other.keys():
             return _unlike(f"{title} differs in its keys")
         return _parts((one[key], other[key], f"{title}'s item {number}") for number, key in enumerate(one, 1))
-    left, right = _as_array(one), _as_array(other)
+    left, right = as_array(one), as_array(other)
     if left is not None and right is not None:
         return _arrays(left, right, title, coarsest(_precision(one), _precision(other)))
     if _is_sequence(one) and _is_sequence(other):
@@ -47,7 +47,7 @@ def _compare(one: Any, other: Any, title: str) -> Comparison:
         return _parts((*pair, f"{title} at [{index}]") for index, pair in enumerate(zip(one, other, strict=True)))
     if hasattr(one, "equals") and type(one) is type(other):
         equal = one.equals(other)
-    elif one is not other and any(each is not None and _equal_by_identity(each) for each in (one, other)):
+    elif one is not other and any(each is not None and is_equal_by_identity(each) for each in (one, other)):
         return Comparison(gaps=(f"{title} is a {type(other).__name__}, which has no way to be compared",))
     else:
         unequal = one != other
@@ -90,7 +90,7 @@ def _parts(parts: Iterable[tuple[Any, Any, str]]) -> Comparison:
     return seen
 
 
-def _as_array(value: Any) -> Any:
+def as_array(value: Any) -> Any:
     """Numbers of one type as an array, or else None."""
     if hasattr(value, "detach") and hasattr(value, "cpu"):
         value = value.detach().cpu()
@@ -116,7 +116,7 @@ def _is_sequence(value: Any) -> bool:
     return isinstance(value, list | tuple | range) or (isinstance(value, np.ndarray) and value.ndim > 0)
 
 
-def _equal_by_identity(value: object) -> bool:
+def is_equal_by_identity(value: object) -> bool:
     return not any("__eq__" in vars(kind) for kind in type(value).__mro__[:-1])
 
 

@@ -91,11 +91,12 @@ LOADED_FILE = Limit("a file to load, once unpacked", 4 * _GB, BYTES, "Record a s
 
 LISTED_VALUES = Limit("a list of numbers in an option", 10_000, "values", "List fewer.")
 THREADS = Limit("an engine", 4_096, "threads", "Ask for about as many as there are cores.")
-CONCURRENCY = Limit("`tune`", 1_024, "callers at once", "Ask for fewer.")
+CONCURRENCY = Limit("a race", 1_024, "callers at once", "Ask for fewer.")
 
 # Inputs and sweeps
 
-SAMPLES = Limit("a check on real inputs", 10_000, "samples", "Pass a part of them.")
+SAMPLES = Limit("a command", 100_000, "samples", "Pass a part of them.")
+SAMPLE_BYTES = Limit("all the samples of a command", 20 * _GB, BYTES, "Pass a part of them.")
 SWEEP_FILE = Limit("a sweep's file", 1 * _MB, BYTES, "Name large inputs by their paths.")
 SWEEP_ROWS = Limit("a sweep's grid", 10_000, "rows", "Split it.")
 SWEEP_VARIANTS = Limit("a sweep", 32, "variants", "They are loaded together, so split it.")

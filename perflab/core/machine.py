@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -110,3 +111,10 @@ def _read(path: Path) -> str:
         return path.read_text(encoding="utf-8")
     except OSError:
         return ""
+
+
+def threads_still_spin(quiet_s: float = 0.01) -> bool:
+    """Thread pools wait for their next job by spinning: onnxruntime's do for about 60 ms."""
+    before = time.process_time()
+    time.sleep(quiet_s)
+    return time.process_time() - before > quiet_s / 3

@@ -55,6 +55,11 @@ class Result:
         with own_settings():
             return catalogue().models(self)
 
+    def applied(self) -> contextlib.AbstractContextManager[None]:
+        """Of a tuning of code: in this `with` block, the winners answer in the place of the code's own models."""
+        with InterruptGuard(), own_settings():
+            return cast(contextlib.AbstractContextManager[None], catalogue().applied(self))
+
     def plot(self, part: str | None = None) -> Figure:
         """Draw the result. The figure shows itself in a notebook, and `savefig` writes it to a file.
 
@@ -86,6 +91,11 @@ def cut_short(result: Result) -> str:
 def carry(error: BaseException, partial: Result) -> None:
     """Send what was measured so far along with the interrupt or the error that cut it short."""
     vars(error)["perflab_partial"] = partial
+
+
+def drop_partial(error: BaseException) -> None:
+    """For a command that met it on its way, and whose own result it is not."""
+    vars(error).pop("perflab_partial", None)
 
 
 def carried_by(error: BaseException | None) -> Result | None:

@@ -200,6 +200,18 @@ def _example(signature: inspect.Signature, args: tuple[Any, ...], kwargs: dict[s
     return example
 
 
+def call_form(args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> tuple[object, ...]:
+    """Equal for two calls that differ only in their tensors. An object, such as a cache, equals only itself."""
+    form: list[object] = [len(args)]
+
+    def note(leaf: Any, name: str) -> None:
+        is_tensor = type(leaf) is Slot or (hasattr(leaf, "shape") and hasattr(leaf, "dtype"))
+        form.append((name, "tensor" if is_tensor else (type(leaf), leaf if type(leaf) in _ATOMS else id(leaf))))
+
+    _map((args, dict(sorted(kwargs.items()))), "", note)
+    return tuple(form)
+
+
 def tensors_in(inputs: object) -> tuple[object, ...]:
     leaves: list[object] = []
     _map(dict(inputs) if isinstance(inputs, Mapping) else inputs, "", lambda leaf, _: leaves.append(leaf))

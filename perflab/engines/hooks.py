@@ -12,6 +12,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, Protocol, TypeVar
 
+from perflab.core.errors import PerflabError
 from perflab.engines.protocol import Settings
 
 T = TypeVar("T")
@@ -84,6 +85,33 @@ class Observer(Protocol):
         """For a call that runs in the background. What this returns is to be given its seconds, once they are known."""
 
 
+class StandIn(Protocol):
+    """A tuned set-up that is to answer for a model. Unless it `is_loaded`, it is the model itself with `settings`.
+
+    `form` is the `call_form` of the calls that it takes, for a model in memory. A hook that keeps a call from it
+    says why in `refusal`.
+    """
+
+    settings: Settings
+    form: object
+    refusal: str
+
+    @property
+    def is_loaded(self) -> bool: ...
+
+    def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
+        """From NumPy arrays to NumPy arrays that the caller may keep, in the order of the model's outputs."""
+
+    def answer(
+        self,
+        inputs: Mapping[str, Any],
+        tuned: Callable[[], T],
+        original: Callable[[], T],
+        read: Callable[[T], Mapping[str, Any]],
+    ) -> T:
+        """The value of `tuned` or, if the inputs don't suit or that fails, of `original`. `read` gives its arrays."""
+
+
 class Hook(abc.ABC):
     """Registered in the `perflab.hooks` entry point group, under the name of the engine's module.
 
@@ -110,6 +138,17 @@ class Hook(abc.ABC):
     def takes(self, model: object) -> bool:
         """Whether this live object is to be taken as a model by commands, with its settings."""
         return False
+
+    def identity(self, description: Description, model: Any) -> object:
+        """What `swap` knows this model by. `model` is None if it is gone. PerflabError says why it can't be swapped."""
+        raise PerflabError(f"perflab can't swap a model of {self.engine}'s.")
+
+    def swap(self, stand_ins: Mapping[object, StandIn]) -> contextlib.AbstractContextManager[object]:
+        """Until the block ends, calls of the models with these identities go to their stand-ins."""
+        raise NotImplementedError
+
+    def forget_models(self) -> None:  # noqa: B027
+        """The user may have changed a model since `swap` last looked at it."""
 
 
 @functools.cache

@@ -7,7 +7,7 @@ import time
 import weakref
 from collections.abc import Callable
 from types import FunctionType
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 from perflab.core.errors import summarise
 from perflab.core.patching import when_imported
@@ -27,14 +27,16 @@ _MOST_STRETCHES = 4096
 class ModelWatch:
     """With a `log`, each call is a span in it, and no inputs are kept. `troubles` say what was missed."""
 
-    def __init__(self, log: SpanLog | None = None, clock: Callable[[], float] = time.perf_counter) -> None:
+    def __init__(
+        self, log: SpanLog | None = None, clock: Callable[[], float] = time.perf_counter, room: Room | None = None
+    ) -> None:
         self.log, self.clock = log, clock
         self.models: list[ModelCalls] = []
         self.troubles: dict[str, None] = {}
         self.is_on = False
         self.lock = threading.RLock()
         self._hooks = contextlib.ExitStack()
-        self._room = Room(0, 0) if log else Room()
+        self._room = room or (Room(0, 0) if log else Room())
         self._objects: dict[int, tuple[weakref.ref[Any], ModelCalls | None]] = {}
         self._stretches: list[tuple[float, float]] = []
         self._earlier_s = self._total_s = self._began = 0.0
@@ -57,6 +59,13 @@ class ModelWatch:
         self.is_on = False
         self._hooks.close()
         self._objects.clear()
+
+    def __enter__(self) -> Self:
+        self.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.stop()
 
     @property
     def busy_s(self) -> float:

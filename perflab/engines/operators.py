@@ -2,7 +2,7 @@
 
 import functools
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
@@ -10,7 +10,7 @@ from typing import Any, Protocol
 
 from perflab.core.errors import PerflabError
 from perflab.core.units import counted
-from perflab.engines.protocol import Engine, Settings
+from perflab.engines.protocol import Engine, Session, Settings
 from perflab.timeline.operator_calls import Call, NodeTotal, add_up
 from perflab.timing.turns import synchroniser, warm_again
 from perflab.workers.serving import settle
@@ -39,6 +39,9 @@ class Profiled(Protocol):
 
     def run(self) -> float:
         """Run the model, and give the seconds that it took."""
+
+    def bind(self, inputs: Mapping[str, Any]) -> None:
+        """The runs that follow have these inputs. It is called only for `--samples`."""
 
     def finish(self) -> Profile: ...
 
@@ -69,12 +72,25 @@ def timed(run: Callable[[], object]) -> float:
     return time.perf_counter() - began
 
 
-class Turns:
-    """Runs a model in turns, and remembers which of the runs count."""
+class _Plain:
+    def __init__(self, session: Session, inputs: Mapping[str, Any]) -> None:
+        self._session, self._wait = session, synchroniser()
+        self.bind(inputs)
 
-    def __init__(self, run: Callable[[], float]) -> None:
-        self._run = run
+    def bind(self, inputs: Mapping[str, Any]) -> None:
+        self._call = self._session.bind(inputs)
+
+    def run(self) -> float:
+        return timed(lambda: (self._call(), self._wait()))
+
+
+class Turns:
+    """Runs a model in turns, and remembers which of the runs count, and on which inputs if not on the first."""
+
+    def __init__(self, session: Profiled | _Plain) -> None:
+        self._session = session
         self.counts: list[bool] = []
+        self._feeds: list[Mapping[str, Any]] = []
 
     def warm_up(self) -> None:
         for _ in range(WARM_UP_RUNS):
@@ -84,20 +100,31 @@ class Turns:
         warm_again(lambda: self._once(False), self._last_s)
         return [self._once(True) for _ in range(runs)]
 
+    def take_each(self, feeds: Sequence[Mapping[str, Any]]) -> list[float]:
+        if not hasattr(self._session, "bind"):
+            raise PerflabError("This engine's profiler takes only one input. Pass it with --inputs.")
+        warm_again(lambda: self._once(False), self._last_s)
+        self._feeds += feeds
+        times = []
+        for feed in feeds:
+            self._session.bind(feed)
+            times.append(self._once(True))
+        return times
+
     def _once(self, counts: bool) -> float:
-        self._last_s = self._run()
+        self._last_s = self._session.run()
         self.counts.append(counts)
         return self._last_s
 
 
 class ProfiledTurns(Turns):
     def __init__(self, session: Profiled, load: Callable[[], Profiled]) -> None:
-        self._load, self._session = load, session
-        super().__init__(self._session.run)
+        self._load, self._profiled = load, session
+        super().__init__(session)
 
     def finish(self) -> Totals:
         """Runs that the engine's cap cut off are made again, in as many fresh sessions as it takes."""
-        profile, wanted = self._session.finish(), sum(self.counts)
+        profile, wanted = self._profiled.finish(), sum(self.counts)
         runs = [calls for calls, counts in zip(profile.runs, self.counts, strict=False) if counts]
         notes, room = list(profile.notes), len(profile.runs)
         if len(runs) < wanted and room < 2:
@@ -112,7 +139,9 @@ class ProfiledTurns(Turns):
         del profile
         while len(runs) < wanted:
             session = self._load()
-            for _ in range(min(room, 1 + wanted - len(runs))):
+            for number in range(min(room, 1 + wanted - len(runs))):
+                if self._feeds and number:
+                    session.bind(self._feeds[len(runs) + number - 1])
                 session.run()
             if not (more := session.finish().runs[1:]):
                 notes.append(f"Even so, only {counted(len(runs), 'run')} could be kept.")
@@ -129,8 +158,8 @@ def prepare_turns(
         load = functools.partial(profiler_of(engine).load(), model, settings, inputs, folder)
         settle(ProfiledTurns(load(), load)).warm_up()
     else:
-        call, wait = engine.load(model, settings).bind(inputs), synchroniser()
+        plain = _Plain(engine.load(model, settings), inputs)
         try:
-            settle(Turns(lambda: timed(lambda: (call(), wait())))).warm_up()
+            settle(Turns(plain)).warm_up()
         except PerflabError as error:
             raise PerflabError(f"{error}{advice}") from None

@@ -20,6 +20,7 @@ from perflab.core.settings import users_settings
 from perflab.core.snippet import Snippet, assigned_names, headline
 
 EARLIER_CELL = re.compile(r"cell(?:\s+(\d+))?\s*(?:#.*)?")
+_CELL_FOR_A_MODEL = re.compile(r"\s*(\w+)((?:\s+--.*?)?)\s+cell(?:\s+(\d+))?((?:\s+(?:--|#).*)?)\s*")
 _RERUNS_A_CELL = re.compile(r"^[^#\n]*(?<!%)%perflab\s.*\scell(\s+\d+)?\s*((#|--).*)?$", re.MULTILINE)
 # A blank line, a comment, one of perflab's line magics, what loads perflab, or a variable that is only shown.
 _NO_WORK = re.compile(r"\s*(([\w, ]+=\s*)?%(perflab|(re)?load_ext)\b.*|import perflab|\w+;?)?\s*(#.*)?")
@@ -33,7 +34,8 @@ async def dispatch(shell: Any, line: str, cell: str | None, local_ns: dict[str, 
         return print(overview(in_shell=False))
     at_top_level = local_ns is None or local_ns is shell.user_ns
     variables = shell.user_ns if at_top_level else shell.user_ns | local_ns
-    request = read_request(line, variables)
+    line, earlier = _without_earlier_cell(line, variables)
+    request = read_request(line, variables, cell is not None or earlier is not None)
     command, values = request.command, request.invocation.values
     if request.invocation.help:
         return print(command_help(command, in_shell=False, extra=[OUT]))
@@ -44,6 +46,17 @@ async def dispatch(shell: Any, line: str, cell: str | None, local_ns: dict[str, 
         elif command.recorder and not at_top_level:
             _refuse_assignments(command, translate(shell, code.text))
         values[command.code.name] = _snippet(shell, code, variables, whole_cell=bool(cell or code.earlier))
+    elif command.cell and (cell is not None or earlier):
+        if command.cell.name in values:
+            raise PerflabError(
+                f"`{command.name}` takes a model or a cell, not both. For a model, write %perflab {line}"
+            )
+        code = (
+            Code("\n" + cell)
+            if cell is not None
+            else _earlier_cell(shell, int(n) if (n := earlier and earlier[3]) else None)
+        )
+        values[command.cell.name] = _snippet(shell, code, shell.user_ns, whole_cell=True)
     elif cell is not None and not command.recorder:
         raise PerflabError(f"`{command.name}` takes no cell. Write it with one percent sign: %perflab {line}")
 
@@ -65,6 +78,14 @@ async def dispatch(shell: Any, line: str, cell: str | None, local_ns: dict[str, 
         return present(outcome)
     bind(outcome)
     return outcome
+
+
+def _without_earlier_cell(line: str, variables: Variables) -> tuple[str, re.Match[str] | None]:
+    """For a command whose model may be `cell` or `cell 7`, first or last on the line."""
+    found = _CELL_FOR_A_MODEL.fullmatch(line)
+    if not found or "cell" in variables or not find_command(found[1]).cell or found[2].rstrip().endswith("--name"):
+        return line, None
+    return f"{found[1]} {found[2]} {found[4]}", found
 
 
 def _refuse_assignments(command: Command, source: str) -> None:
@@ -121,12 +142,12 @@ class Request:
     out: str | None
 
 
-def read_request(line: str, variables: Variables | None) -> Request:
+def read_request(line: str, variables: Variables | None, has_cell: bool = False) -> Request:
     """With no `variables`, values stay words: nothing is looked up or evaluated."""
     words = split_words(line)
     first = next(words, None)
     command = find_command(first.text if first else "")
-    invocation = parse(command, words, variables, [OUT])
+    invocation = parse(command, words, variables, [OUT], has_cell)
     return Request(command, invocation, invocation.values.pop("out", None))
 
 

@@ -15,6 +15,7 @@ from perflab.core.paths import without_home
 from perflab.core.result import Result
 from perflab.core.stamps import stamp
 from perflab.engines.calls import ModelCalls, Room, Sample
+from perflab.engines.example import Arguments, call_form
 from perflab.engines.hooks import registered_hooks
 
 GONE = "The models' inputs were kept only in memory, and are gone from this copy of the profile."
@@ -84,10 +85,15 @@ class RecordedModel:
         held = (name for name, each in list(variables.items()) if type(each) is Result and each.id == self._result_id)
         return f"{next((name for name in held if not name.startswith('_')), self._result_id)}.models[{self._number}]"
 
-    def findings(self, on_its_inputs: bool) -> list[Finding]:
-        """For a result that was measured on it."""
+    def findings(self, on_its_inputs: bool, samples: int) -> list[Finding]:
+        """For a result that was measured on it, with so many samples."""
         said, calls = [], self._calls
-        if on_its_inputs:
+        if on_its_inputs and samples:
+            which = "all" if samples == calls.calls else f"{samples:,} of the"
+            said += notes(
+                "recorded", f"The samples are the inputs of {which} {calls.calls:,} calls that the profile saw."
+            )
+        elif on_its_inputs:
             which = f"a call of median size, of the {calls.calls:,} that" if calls.calls > 1 else "the one call that"
             said += notes("recorded", f"The inputs are those of {which} the profile saw.")
         if self.precision:
@@ -226,3 +232,17 @@ def inputs_for(model: object, inputs: object, shapes: object) -> object:
     if not isinstance(inputs, RecordedModel):
         return inputs
     return inputs.inputs if callable(model) or model is inputs else inputs._calls.arrays_of(inputs.inputs)
+
+
+def samples_for(model: object, samples: object, brings_its_own: bool) -> object:
+    """A profile's model brings its samples, if it kept several. It may be given as another's samples."""
+    is_own = samples is None and brings_its_own and isinstance(model, RecordedModel) and bool(model.samples)
+    if not isinstance(source := model if is_own else samples, RecordedModel):
+        return samples
+    kept, typical = source.samples, source.inputs
+    if isinstance(typical, Arguments):
+        # Workers get one call's other arguments.
+        kept = [each for each in kept if call_form(each.args, each.kwargs) == call_form(typical.args, typical.kwargs)]
+    if is_own and len(kept) < 2:
+        return None
+    return kept if callable(model) or model is source else list(map(source._calls.arrays_of, kept))

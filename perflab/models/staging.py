@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from perflab.conversion.stages import OTHER
 from perflab.conversion.watching import watching
 from perflab.core import units
 from perflab.core.errors import PerflabError
+from perflab.core.findings import notes
 from perflab.core.progress import Progress
 from perflab.core.stamps import installed_packages, stamp
 from perflab.engines.example import Bound, Example, Slot, tensors_in
@@ -23,10 +24,13 @@ from perflab.engines.protocol import Engine, Found, InputSpec
 from perflab.engines.registry import identify
 from perflab.graph.passes.digest import code_digest
 from perflab.models.memo import Memo
-from perflab.models.sources import label, locate, short_label
+from perflab.models.sources import locate, short_label
 from perflab.models.watching import calls_made
 from perflab.workers.worker import Worker
-from perflab.workloads.inputs.feed import Feed, make_feed, take_example
+from perflab.workloads.inputs.feed import take_example
+from perflab.workloads.samples.fitting import FileFitter, ModuleFitter
+from perflab.workloads.samples.mix import Samples
+from perflab.workloads.samples.sources import each_given
 
 
 def model_key(model: object) -> object:
@@ -38,6 +42,7 @@ class Staging:
     """Models in memory are called with what `offer` was given. `notes` and `logs` tell of conversions.
 
     `pickled` files hold such a model as it is, with the user's inputs. They name its code, and may not hold it.
+    Such a model is converted with the `free_axes` along which its samples differ.
     """
 
     folder: Path
@@ -47,6 +52,7 @@ class Staging:
     pickled: set[Path] = field(default_factory=set)
     notes: list[str] = field(default_factory=list)
     logs: dict[str, str] = field(default_factory=dict)
+    free_axes: Mapping[str, Mapping[int, str]] = field(default_factory=dict)
     _offered: tuple[object, object] = (None, None)
     _located: dict[object, object] = field(default_factory=dict)
     _examples: dict[object, Example] = field(default_factory=dict)
@@ -58,6 +64,29 @@ class Staging:
         inputs = locate(inputs, "inputs", self.progress)
         self._offered = inputs, shapes
         return self.example(model).arrays if inputs is not None and self.lives(model) else inputs
+
+    def offer_samples(
+        self, model: object, inputs: object, shapes: object, given: object, specs: Callable[[], list[InputSpec]]
+    ) -> tuple[object, Samples | None]:
+        """As `offer`, with the samples too. Without `inputs` or `shapes`, a typical one is the input."""
+        if given is None:
+            return self.offer(model, inputs, shapes), None
+        samples, typical = self.read_samples(model, given, specs)
+        return self.offer(model, typical if inputs is None and not shapes else inputs, shapes), samples
+
+    def read_samples(
+        self, model: object, given: object, specs: Callable[[], list[InputSpec]]
+    ) -> tuple[Samples, object]:
+        """With a typical one, as `offer` takes it."""
+        self.progress.show(0, "reading the samples")
+        fitter = ModuleFitter(model) if self.lives(model) else FileFitter(specs())
+        samples = fitter.read(each_given(given, self.locate_sample))
+        self.notes += [each for each in notes("converted input", *samples.notes) if each not in self.notes]
+        self.free_axes = samples.free_axes if self.lives(model) else {}
+        return samples, fitter.inputs(samples.typical(self.lives(model)))
+
+    def locate_sample(self, source: object) -> object:
+        return locate(source, "sample", self.progress)
 
     def located(self, model: object) -> object:
         if model_key(model) not in self._located:
@@ -75,20 +104,6 @@ class Staging:
         if model_key(model) not in self._examples:
             self._examples[model_key(model)] = take_example(model, *self._offered)
         return self._examples[model_key(model)]
-
-    def sample_feeds(self, samples: Sequence[object], model: object, specs: list[InputSpec]) -> list[Feed]:
-        feeds = []
-        for number, sample in enumerate(samples, 1):
-            try:
-                given = locate(sample, "sample", self.progress)
-                if self.lives(model):
-                    feeds.append(Feed(take_example(model, given, None).arrays, (), {}))
-                else:
-                    feeds.append(make_feed(specs, given, None))
-            except PerflabError as error:
-                place = repr(label(sample)) if isinstance(sample, str | os.PathLike) else number
-                raise PerflabError(f"Sample {place}: {error}") from None
-        return feeds
 
     def file(self, engine: Engine, model: object) -> Path:
         key = engine.name, model_key(model)
@@ -127,7 +142,7 @@ class Staging:
         key = route.target, model_key(model)
         if key not in self._converted:
             self.progress.show(0, f"converting to {route.target}")
-            self._converted[key] = self._run(self.chain(found, steps, ExportOptions()))
+            self._converted[key] = self._run(self.chain(found, steps, ExportOptions(self.free_axes)))
         return self._converted[key]
 
     def _run(self, chain: Chain) -> Path:
@@ -162,7 +177,7 @@ class Staging:
             return Memo()
         if (calls := calls_made(lambda: chain.evaluate(example.arrays))) is None:
             return Memo()
-        return memo.of("conversion", way, code_digest([chain.model, calls]), example, dict(outputs))
+        return memo.of("conversion", way, self.free_axes, code_digest([chain.model, calls]), example, dict(outputs))
 
 
 def _library_state() -> object:

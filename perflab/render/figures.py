@@ -26,6 +26,9 @@ from perflab.render.text import printable
 
 # From Okabe and Ito's palette, which colour-blind readers can tell apart.
 BLUE = "#0072B2"
+COLOURS = (BLUE, "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#777777")
+# Markers differ too, so that no line is told by its colour alone.
+MARKERS = "os^Dv<>"
 TONE_COLOURS = {"good": "#009E73", "bad": "#D55E00", "doubt": "#E69F00", "plain": "#777777"}
 PRINT_DPI = 150
 _styling = threading.RLock()

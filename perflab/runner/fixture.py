@@ -3,78 +3,48 @@
 import contextlib
 import dataclasses
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
 
-from perflab.accuracy.comparator import Outputs
 from perflab.accuracy.comparison import Comparison
 from perflab.accuracy.fingerprints import fingerprints_table
-from perflab.core import checks
 from perflab.core.errors import PerflabError
-from perflab.core.snippet import require_callable
-from perflab.engines.protocol import Engine, Settings
+from perflab.engines.protocol import Engine, InputSpec, Settings
 from perflab.engines.registry import own_engine
-from perflab.models.files import model_of
-from perflab.models.recorded import inputs_for, recorded
+from perflab.engines.server import WorkerServer
 from perflab.models.staging import model_key
 from perflab.models.variants import Variant
 from perflab.runner.checking.probes import with_own_branches, with_true_float16
-from perflab.runner.checking.reference import NO_CHECK, Reference, Terms, reference_of
+from perflab.runner.checking.reference import Answers, Reference, reference_of
 from perflab.runner.checking.sources import FileSource, Source, file_source, source_of
+from perflab.runner.checking.terms import NO_CHECK
 from perflab.runner.context import Context
 from perflab.runner.group import PreparedVariant, WorkerGroup
-from perflab.timing.intervals import checked_margin
+from perflab.runner.plan import RacePlan
 from perflab.timing.measurements import Measurements
-from perflab.timing.turns import Sync
 from perflab.workloads.inputs.feed import Feed, make_feed
 from perflab.workloads.inputs.shapes import dimension_names, shapes_of
-from perflab.workloads.samples import users_own
+from perflab.workloads.samples.mix import Samples, users_own
+from perflab.workloads.traffic import Service, Traffic
 from perflab.workloads.workload import Calls, Workload
-
-
-@dataclass(frozen=True)
-class RacePlan:
-    """`model` is the one that the user named first, and `terms` is None where outputs go unchecked."""
-
-    model: object
-    variants: list[Variant]
-    inputs: object
-    shapes: object
-    budget: float = 1.0
-    margin: float = 0.0
-    terms: Terms | None = None
-    sync: Sync | None = None
-    samples: Sequence[object] = ()
-    concurrency: int = 1
-
-    def workload(self, feed: Feed) -> Workload:
-        return Calls([feed.values], self.sync, self.concurrency)
-
-
-def checked_plan(given: RacePlan) -> RacePlan:
-    """From a plan that holds the user's arguments as they came."""
-    if given.sync is not None:
-        require_callable(given.sync, "sync")
-    terms, application = given.terms, recorded(given.model)
-    if terms and terms.tolerance is None and not terms.metric and application and application.precision:
-        terms = dataclasses.replace(terms, precision=application.precision)
-    return dataclasses.replace(
-        given,
-        model=model_of(given.model),
-        terms=terms,
-        inputs=inputs_for(given.model, given.inputs, given.shapes),
-        budget=checks.positive("budget", given.budget),
-        margin=checked_margin(given.margin),
-    )
 
 
 def prepare_fixture(plan: RacePlan, context: Context) -> "Fixture":
     """Stage and check the plan's variants, and run the reference. Others may be entered later, unchecked."""
     cache, original = context.cache, Variant("the model", _reference_engine(plan), plan.model, Settings())
-    plan = dataclasses.replace(plan, inputs=cache.staging.offer(plan.model, plan.inputs, plan.shapes))
+    # With no reference to run, the model's engine need only be installed where the variants run.
+    guests = [] if plan.terms else [each for each in plan.variants if each.python]
+
+    def specs() -> list[InputSpec]:
+        return cache.inputs(next((each for each in guests if cache.source(each) == cache.source(original)), original))
+
+    is_mix = plan.inputs is None and not plan.shapes
+    inputs, samples = cache.staging.offer_samples(plan.model, plan.inputs, plan.shapes, plan.samples, specs)
+    load = dataclasses.replace(plan.load, mix=len(samples) if is_mix and samples and len(samples) > 1 else 0)
+    plan = dataclasses.replace(plan, inputs=inputs, load=load)
     for variant in (original, *plan.variants):
         cache.source(variant)
     for variant in plan.variants:
@@ -84,18 +54,10 @@ def prepare_fixture(plan: RacePlan, context: Context) -> "Fixture":
         if not any(spec.stage == "analysis" or "calibration" in spec.uses for spec in variant.specs):
             cache.rewrite_ahead(variant)
     if plan.terms is None:
-        # With no reference to run, the model's engine need only be installed where the variants run.
-        alike = (each for each in plan.variants if cache.source(each) == cache.source(original) and each.python)
-        return Fixture(
-            plan, context, original, make_feed(cache.inputs(next(alike, original)), plan.inputs, plan.shapes)
-        )
-    specs = cache.inputs(original)
-    samples = cache.staging.sample_feeds(plan.samples, plan.model, specs)
-    source = source_of(original, context, plan.inputs is not None or bool(samples))
-    reference = reference_of(source, context.progress, specs, plan.inputs, plan.shapes, plan.terms, samples)
+        return Fixture(plan, context, original, make_feed(specs(), inputs, plan.shapes), samples=samples)
+    source = source_of(original, context, inputs is not None or bool(samples))
+    reference = reference_of(source, context.progress, specs(), inputs, plan.shapes, plan.terms, samples)
     reference.refuse_if_random("time")
-    if plan.terms.metric:
-        plan.terms.metric.check(reference.outputs)
     return Fixture(plan, context, original, reference.feed, reference, source, samples)
 
 
@@ -109,7 +71,7 @@ class Fixture:
     feed: Feed
     reference: Reference | None = None
     source: Source | None = None
-    samples: Sequence[Feed] = ()
+    samples: Samples | None = None
     _feeds: dict[Path, Feed] = dataclasses.field(default_factory=dict)
 
     def enter(self, variant: Variant) -> PreparedVariant:
@@ -120,7 +82,7 @@ class Fixture:
         feed = self._feeds[file]
         other_graph = bool(self._is_other(variant) or variant.passes) and not variant.settings.options.get("static")
         variant = variant.at_shapes(shapes_of(feed.values), cache.inputs(variant))
-        variant = dataclasses.replace(variant, calibration=users_own(self.samples or [feed]))
+        variant = dataclasses.replace(variant, calibration=users_own(self.samples, [feed]))
         return PreparedVariant(variant, file, feed, other_graph, self._is_coarser(variant, file))
 
     def ready(self, variant: Variant) -> PreparedVariant:
@@ -130,38 +92,65 @@ class Fixture:
         return prepared
 
     def group(
-        self, members: dict[str, PreparedVariant], measurements: Measurements, timed_loads: float = math.inf
+        self,
+        members: dict[str, PreparedVariant],
+        measurements: Measurements,
+        timed_loads: float = math.inf,
     ) -> WorkerGroup:
-        judge, cases = (self.judge, self.reference.cases) if self.reference else (None, [])
-        measurements.phase, spawn = self.plan.workload(self.feed).phase, self.context.pool.fresh
-        return WorkerGroup(
-            members, measurements, spawn, self.plan.workload, judge, cases, timed_loads, self.plan.concurrency == 1
-        )
+        """It tells the `measurements` of the load."""
+        load, reference, samples, traffic = self.plan.load, self.reference, self.samples, None
+        measurements.phase, measurements.load = self.workload(self.feed).phase, load
+        measurements.statistic = load.statistic
+        if load.varies or load.concurrency > 1:
+            order = samples.order if samples and load.mix else []
+            traffic = Traffic(load.concurrency, load.rate, order, (samples or Samples()).__getitem__)
+        ask = (lambda prepared, worker: prepared.answers(reference, worker)) if reference else None
+        spawn, alone = self.context.pool.fresh, load.concurrency == 1
+        return WorkerGroup(members, measurements, spawn, self.workload, ask, self.judge, traffic, timed_loads, alone)
+
+    def workload(self, feed: Feed) -> Workload:
+        load, sync = self.plan.load, self.plan.sync
+        if load.varies or load.concurrency > 1:
+            return Service(feed.values, sync, load.concurrency)
+        return Calls([feed.values], sync)
+
+    def check(self, prepared: PreparedVariant) -> Comparison:
+        """Outside a race, in a worker of its own."""
+        variant, reference = prepared.variant, self.reference
+        assert reference is not None
+        try:
+            with self.context.pool.fresh(variant.engine, variant.python) as worker:
+                worker.ask(WorkerServer.start, variant.engine)
+                worker.ask(WorkerServer.load, prepared.file, variant.settings)
+                answers = prepared.answers(reference, worker)
+        except PerflabError as error:
+            return Comparison(math.inf, reference.limit.tolerance, f"it fails: {str(error).rstrip('.')}")
+        return self.judge(prepared, answers)
 
     def fingerprints(self) -> pd.DataFrame:
         """By which `check` compares later outputs with these. Take them before the race, with a spare worker."""
         self.context.progress.show(0, "measuring the reference's rounding")
-        return fingerprints_table(self.reference.fingerprints() if self.reference else [])
+        return fingerprints_table(self.reference.fingerprints(bool(self.plan.load.mix)) if self.reference else [])
 
-    def judge(self, prepared: PreparedVariant, outputs: Sequence[Outputs | PerflabError | None]) -> Comparison:
-        """`outputs` are those on each of the reference's cases."""
+    def judge(self, prepared: PreparedVariant, answers: Answers) -> Comparison:
         reference, variant, libraries = self.reference, prepared.variant, prepared.variant.engine.libraries
         assert reference is not None
-        assert isinstance(outputs[0], Mapping)
+        first = answers.own[0]
+        assert isinstance(first, Mapping)
         if isinstance(self.source, FileSource):
             self.source.racing = True
         is_other = self._is_other(variant)
-        if is_other and not reference.terms.needs_all and not reference.comparators[0].is_alike(outputs[0]):
+        if is_other and not reference.terms.needs_all and not reference.comparators[0].is_alike(first):
             raise _another_model(variant, "Its outputs differ in number or shape.")
         fixed_shapes = not self._as_given(variant) or bool(variant.settings.options.get("static"))
-        found = reference.judge(outputs, fixed_shapes, prepared.is_coarser)
+        found = reference.judge(answers, fixed_shapes, prepared.is_coarser)
         if is_other or not all(spec.standard for spec in variant.specs):
             found = with_true_float16(found, prepared.file, reference, self.context, libraries)
         else:
             found = found.without_renamings()
         if is_other:
             found = with_own_branches(found, prepared.file, reference, self.context, libraries)
-        return reference.by_metric(found, outputs)
+        return found
 
     def _is_coarser(self, variant: Variant, file: Path) -> bool:
         """Whether it is known to compute in a lower precision than a float32 reference."""

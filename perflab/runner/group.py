@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from perflab.accuracy.comparator import Outputs
 from perflab.accuracy.comparison import Comparison
 from perflab.core.errors import PerflabError
 from perflab.core.machine import MEMORY_HEADROOM, allowed_cores, free_memory
@@ -17,13 +16,14 @@ from perflab.core.stamps import stamp
 from perflab.engines.protocol import Engine
 from perflab.engines.server import Loaded, WorkerServer
 from perflab.models.variants import Variant
-from perflab.runner.checking.cases import Case, outputs_or_refusal
+from perflab.runner.checking.reference import Answers, Reference
 from perflab.timing.measurements import Failure, Measurements
 from perflab.timing.process_races import Sampler
 from perflab.timing.turns import Timing
 from perflab.workers.interpreter import Interpreter
 from perflab.workers.worker import Worker, WorkerError
 from perflab.workloads.inputs.feed import Feed
+from perflab.workloads.traffic import Traffic
 from perflab.workloads.workload import Workload, start_workload
 
 # Beyond this a cold start is a small part of a call, and warming would halve the rounds and spread each pair out.
@@ -51,17 +51,11 @@ class PreparedVariant:
     notes: Sequence[str] = ()
     log: str = ""
 
-    def outputs(self, cases: Sequence[Case], worker: Worker) -> list[Outputs | PerflabError | None]:
-        """On each case, in a worker that has loaded it. Its own feed stands for the first."""
-
-        def ask(values: dict[str, Any]) -> Outputs:
-            return worker.ask(WorkerServer.outputs, values)
-
-        own, spared = self.feed.values, not self.is_other_graph
-        rest = (
-            None if case.is_for_other_graphs and spared else outputs_or_refusal(ask, case, own) for case in cases[1:]
+    def answers(self, reference: Reference, worker: Worker, only: Sequence[int] = ()) -> Answers:
+        """From a worker that has loaded it."""
+        return reference.ask(
+            lambda values: worker.ask(WorkerServer.outputs, values), self.feed.values, not self.is_other_graph, only
         )
-        return [ask(own), *rest]
 
     @property
     def file_bytes(self) -> int:
@@ -75,9 +69,9 @@ class PreparedVariant:
 
 @dataclass
 class WorkerGroup:
-    """`judge` turns a member's outputs, on each of the `cases`, into a comparison. Its feed stands for the first.
+    """`ask` takes a member's outputs, and `judge` makes a comparison of them, once for each member.
 
-    It is called once for each member, if given. `workload` gives what is timed, from a member's feed.
+    `workload` gives what is timed, from a member's feed. `traffic`, if there is any, deals the requests of each turn.
     Once each has `timed_loads` load times, models load side by side, which is quicker but times nothing.
     """
 
@@ -85,14 +79,17 @@ class WorkerGroup:
     measurements: Measurements
     spawn: Callable[[Engine, Interpreter | None], Worker]
     workload: Callable[[Feed], Workload]
-    judge: Callable[[PreparedVariant, list[Outputs | PerflabError | None]], Comparison] | None
-    cases: Sequence[Case] = ()
+    ask: Callable[[PreparedVariant, Worker], Answers] | None
+    judge: Callable[[PreparedVariant, Answers], Comparison]
+    traffic: Traffic | None = None
     timed_loads: float = math.inf
     may_share_a_core: bool = False
     took_turns: bool = False
     _quickest_s: float = math.inf
 
     def __call__(self, names: list[str]) -> Generator[dict[str, Sampler], None, None]:
+        if self.traffic:
+            self.traffic.begin_process_run()
         if not self.took_turns:
             yield from self._group(names)
         if self.took_turns:
@@ -136,6 +133,7 @@ class WorkerGroup:
                     self.members[name].peak_bytes[-1] = peak
                     if figures := self._attempt(name, functools.partial(workers[name].ask, WorkerServer.figures)):
                         self.members[name].figures.append(figures)
+                    self._check(self.members[name], workers[name])
 
     def _load_together(self, workers: dict[str, Worker]) -> dict[str, Loaded]:
         members = {name: self.members[name] for name in workers if name not in self.measurements.failures}
@@ -148,7 +146,7 @@ class WorkerGroup:
         return {name: self._attempt(name, workers[name].receive) for name in members}
 
     def _load(self, prepared: PreparedVariant, worker: Worker, early: Loaded | None) -> bool:
-        def prepare() -> list[Outputs | PerflabError | None]:
+        def prepare() -> bool:
             loaded = early or worker.ask(WorkerServer.load, prepared.file, prepared.variant.settings)
             try:
                 prepared.first_s.append(worker.call(start_workload, self.workload(prepared.feed)))
@@ -156,29 +154,41 @@ class WorkerGroup:
                 raise
             except PerflabError as error:
                 # After a reference run, the inputs are known to be good.
-                raise PerflabError(str(error) if self.judge else prepared.feed.explain(error)) from None
+                raise PerflabError(str(error) if self.ask else prepared.feed.explain(error)) from None
             prepared.threads, prepared.notes = loaded.threads or None, loaded.notes
             prepared.load_s += [] if early else [loaded.load_s]
             prepared.peak_bytes.append(worker.ask(WorkerServer.peak_memory))
-            return prepared.outputs(self.cases, worker) if unchecked else []
+            return True
 
-        unchecked = self.judge is not None and prepared.comparison is None
-        outputs = self._attempt(prepared.variant.name, prepare)
+        # Run on a mix's samples now, the worker would have seen all their shapes before it was timed.
+        name, is_mix = prepared.variant.name, self.measurements.load.mix
+        ready = self._attempt(name, prepare) and (is_mix or self._check(prepared, worker))
         prepared.log = worker.log()
-        if outputs is None:
+        if not ready:
             worker.close()
             return False
         worker.suspend()
-        if self.judge and unchecked:
-            prepared.comparison = self.judge(prepared, outputs)
+        return True
+
+    def _check(self, prepared: PreparedVariant, worker: Worker) -> bool:
+        """Says whether it still runs."""
+        if self.ask is None or prepared.comparison is not None:
+            return True
+        if (answers := self._attempt(prepared.variant.name, functools.partial(self.ask, prepared, worker))) is None:
+            return False
+        worker.suspend()
+        prepared.comparison = self.judge(prepared, answers)
         return True
 
     def _turn(self, name: str, worker: Worker, cases: int, round: int) -> list[Timing] | None:
+        case = self.traffic.requests(name, self.members[name].feed.values) if self.traffic else round % cases
         worker.resume()
         # One choice for all, so that rivals are treated alike.
         rewarm = not _WORTH_REWARMING_S < self._quickest_s < math.inf
-        timings: list[Timing] | None = self._attempt(name, lambda: worker.ask(Workload.turn, round % cases, rewarm))
+        timings: list[Timing] | None = self._attempt(name, lambda: worker.ask(Workload.turn, case, rewarm))
         worker.suspend()
+        if self.traffic and timings:
+            self.traffic.served(name, timings[0])
         self._quickest_s = min([self._quickest_s, *(seconds for each in timings or () for seconds in each.times)])
         return timings
 

@@ -14,9 +14,10 @@ from perflab.models.rewriting import changing_passes
 from perflab.models.variants import Variant
 from perflab.runner.context import Context
 from perflab.runner.effects import Effect
-from perflab.runner.fixture import RacePlan, prepare_fixture
+from perflab.runner.fixture import prepare_fixture
 from perflab.runner.group import PreparedVariant
 from perflab.runner.pass_tables import NO_SPEED_UP, plan_tables
+from perflab.runner.plan import RacePlan
 from perflab.runner.results import race_result
 from perflab.timing.measurements import Failure, Measurements
 from perflab.timing.outcome import Outcome

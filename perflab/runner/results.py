@@ -15,13 +15,24 @@ from perflab.core.machine import usable_cores
 from perflab.core.paths import without_home
 from perflab.core.result import Result, extended
 from perflab.models.sources import label, short_label
-from perflab.runner.checking.reference import NO_CHECK, Reference
-from perflab.runner.checking.summary import UNCHECKED, check_columns, check_options, own_findings, reference_findings
+from perflab.runner.checking.reference import Reference
+from perflab.runner.checking.summary import (
+    UNCHECKED,
+    accuracy_tables,
+    check_columns,
+    check_options,
+    own_findings,
+    reference_findings,
+)
+from perflab.runner.checking.terms import NO_CHECK
 from perflab.runner.effects import Effect, changes_table
 from perflab.runner.fixture import Fixture
 from perflab.runner.group import PreparedVariant, WorkerGroup
+from perflab.runner.mixes import coverage, crossovers, mix_tables, overloads
 from perflab.timing.outcome import Outcome, too_many_threads
-from perflab.workloads.inputs.shapes import assumed_sizes, show_shape
+from perflab.workloads.inputs.feed import feed_findings
+from perflab.workloads.inputs.shapes import show_shape
+from perflab.workloads.samples.mix import Samples
 
 _TWIN = "{!r} executes the same graph with the same settings as {!r}, so any gap between their times is noise."
 
@@ -32,12 +43,21 @@ def race_result(
     members, model = list(group.members.values()), fixture.plan.model
     staging, versions = fixture.context.cache.staging, fixture.context.pool.versions
     raced = outcome.result(kind, short_label(model), [each.variant.name for each in members if each.is_wrong])
+    load = fixture.plan.load
+    mix = fixture.samples if load.mix else None
     tables = {
         "summary": raced.frame.assign(**_columns(members, raced.tables["samples"], versions)),
         "changes": changes_table(effects),
-        "inputs": _inputs_table(members),
+        "inputs": _inputs_table(members, mix),
         "logs": logs_table(staging.logs | {each.variant.name: each.log for each in members}),
+        **accuracy_tables({each.variant.name: each.comparison for each in members}),
     }
+    traffic = overloads(raced.frame, load.rate) if load.rate else []
+    if mix:
+        running = outcome.measurements.running
+        running = list(dict.fromkeys([members[0].variant.name, *running]))
+        tables |= mix_tables(raced.tables["samples"], mix, running, outcome.margin)
+        traffic += crossovers(tables.get("sizes"), mix.measured_input) + coverage(tables["mix"], len(mix))
     meta: dict[str, Any] = {
         "variants": {
             each.variant.name: {"model": label(each.variant.model), **each.variant.describe()} for each in members
@@ -47,10 +67,11 @@ def race_result(
         "same_graph": [each.variant.name for each in members if each.variant.name in outcome.measurements.twins],
         "model": label(model),
         "versions": versions,
-        "options": check_options(fixture.reference),
-    }
+        "options": check_options(fixture.reference) | load.options() | {"samples": len(fixture.samples or ())},
+    } | ({"measured_input": mix.measured_input} if mix else {})
     findings = [
         *_check_findings(members, fixture.reference),
+        *traffic,
         *notes("engine", *(f"In {each.variant.name!r}, {note}" for each in members for note in each.notes)),
         *notes("effect", *(effect.finding() for effect in effects)),
         *notes("same graph", *(_TWIN.format(name, members[0].variant.name) for name in meta["same_graph"])),
@@ -81,12 +102,12 @@ def _typical(values: Sequence[float]) -> float:
     return float(median(values)) if values else math.nan
 
 
-def _inputs_table(members: list[PreparedVariant]) -> pd.DataFrame:
+def _inputs_table(members: list[PreparedVariant], mix: Samples | None) -> pd.DataFrame:
     rows = [
         (
             label(prepared.variant.model),
             name,
-            show_shape(getattr(value, "shape", None)),
+            mix.shown_shape(name) if mix else show_shape(getattr(value, "shape", None)),
             str(getattr(value, "dtype", type(value).__name__)),
             name in prepared.feed.generated,
         )
@@ -129,7 +150,7 @@ def _conditions(members: list[PreparedVariant], took_turns: bool) -> Iterator[st
             "The variants don't fit in memory together, so they took turns, one loaded at a time. "
             "Drift weighs more that way, and the intervals are wider.",
         )
-    yield from assumed_sizes({name: size for prepared in members for name, size in prepared.feed.assumed.items()})
+    yield from feed_findings([prepared.feed for prepared in members])
 
 
 def logs_table(logs: Mapping[str, str]) -> pd.DataFrame:

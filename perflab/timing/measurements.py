@@ -5,7 +5,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from statistics import fmean, median, median_low
+from statistics import median, median_low
 from typing import NamedTuple
 
 import numpy as np
@@ -20,13 +20,11 @@ from perflab.timing.intervals import (
     reach,
     trimmed_interval,
 )
+from perflab.timing.load import Load
 from perflab.timing.pooling import Percentile, Statistic, pooled_ratio
 from perflab.timing.series import warmup_length
 from perflab.timing.turns import CALL
 
-# By goal, what stands for a variant's calls. None is the median, round by round.
-# With a fixed number of requests under way, the mean time of one is that number over the throughput.
-STATISTICS: dict[str, Statistic | None] = {"latency": None, "p95": Percentile(0.95), "throughput": fmean}
 _STRETCHES = 8
 _FEWEST_IN_A_SPELL = 20
 _TICK_S = 1e-12  # Stands in for a time too short for the clock, whose logarithm would not exist.
@@ -44,6 +42,8 @@ class Turn(NamedTuple):
     cpu_s: float
     case: int = 0
     phase: str = CALL
+    samples: Sequence[int] = ()
+    waits: Sequence[float] = ()
 
 
 class Failure(NamedTuple):
@@ -79,6 +79,7 @@ class Measurements:
     twins: set[str] = field(default_factory=set)
     phase: str = CALL
     other_phases: list[Turn] = field(default_factory=list)
+    load: Load = field(default_factory=Load)
 
     def record(self, turn: Turn) -> None:
         (self.turns if turn.phase == self.phase else self.other_phases).append(turn)
@@ -99,6 +100,15 @@ class Measurements:
             calls[turn.variant] += len(turn.times)
         return any(calls[name] < self.statistic.calls_a_run for name in names if name not in self.failures)
 
+    def owes_calls(self, names: Iterable[str], share: float = 1.0) -> bool:
+        """Whether one of these variants has made less than that share of the calls that its load wants."""
+        if not (wanted := min(share, 1) * self.load.wanted_calls):
+            return False
+        calls = Counter[str]()
+        for turn in self.turns:
+            calls[turn.variant] += len(turn.times)
+        return any(calls[name] < wanted for name in names if name not in self.failures)
+
     def steady(self) -> "Steady":
         """The turns after warm-up. Rounds go whole, so that what is left is still paired."""
         series: dict[tuple[int, str], list[Turn]] = defaultdict(list)
@@ -106,7 +116,7 @@ class Measurements:
             if turn.variant not in self.failures:
                 series[turn.process_run, turn.variant].append(turn)
         cold, longest = set[int](), 0
-        for variant in {name for _, name in series}:
+        for variant in () if self.load.varies else {name for _, name in series}:
             process_runs = [turns for (_, name), turns in series.items() if name == variant]
             # True warm-up recurs in every process run. Dropping each one's slow start would drop noise too.
             length = median_low(warmup_length([median(turn.times) for turn in turns]) for turns in process_runs)
@@ -204,6 +214,8 @@ class Steady:
 
     def centre(self, name: str, alpha: float) -> Estimate:
         """The variant's typical time, with an interval over process runs or stretches, so that it carries drift."""
+        if self.measurements.load.varies:
+            return mean_interval([math.log(median(calls)) for calls in self._calls(name).values()], alpha).exp()
         groups = [list(process_run.values()) for process_run in self.logs[name].values()]
         if groups and not self.measurements.by_process:
             groups = [part.tolist() for part in np.array_split(groups[0], min(_STRETCHES, len(groups[0])))]

@@ -86,6 +86,8 @@ def race_findings(
         unclear = summary[summary["verdict"] == "unclear"]
         spent_s = measurements.spent_s if measurements.ended == "interrupt" else max(budget, measurements.spent_s)
         findings += advice("unclear", *(_unclear(row, spent_s, margin) for row in unclear.itertuples()))
+    if measurements.load.varies:
+        return findings
     return findings + list(_shapes(warm_samples(samples, measurements), measurements.running))
 
 

@@ -85,7 +85,7 @@ class ProcessRace:
     def _open_rows(self, runs: int, steady: Steady) -> list[str]:
         """Those that are to be in another process run, after `runs` of them."""
         measurements, running = self.measurements, self.measurements.running
-        if runs < FEWEST_RUNS:
+        if runs < FEWEST_RUNS or measurements.owes_calls(running):
             return running
         baseline = measurements.variants[0]
         if baseline not in running or len(running) == 1:
@@ -121,7 +121,10 @@ class ProcessRace:
                 for played, sampled_s in enumerate(
                     sample_rounds(measurements, process_run, samplers, self.clock, self.rng), 1
                 ):
-                    if sampled_s >= most_s or (sampled_s >= wanted_s and played >= rounds):
+                    enough = sampled_s >= wanted_s and played >= rounds
+                    if sampled_s >= most_s or (
+                        enough and not measurements.owes_calls(samplers, (process_run + 1) / self._fewest)
+                    ):
                         break
                     self._report(process_run, "measuring")
                 began = self.clock()
@@ -144,8 +147,9 @@ def sample_rounds(
         for name in order:
             start = before + clock() - began
             if name in samplers and name not in measurements.failures:
-                for times, cpu_s, case, phase in samplers[name](round) or ():
-                    measurements.record(Turn(name, process_run, round, start, times, 1, cpu_s, case, phase))
+                for times, cpu_s, case, phase, samples, waits, _ in samplers[name](round) or ():
+                    turn = Turn(name, process_run, round, start, times, 1, cpu_s, case, phase, samples, waits)
+                    measurements.record(turn)
         measurements.spent_s = before + clock() - began
         if measurements.failures.keys() >= samplers.keys():
             return
@@ -215,6 +219,8 @@ class DeadlineRace:
     def _retire(self, alpha: float) -> None:
         measurements, steady = self.measurements, self.measurements.steady()
         for name in measurements.variants[1:]:
+            if measurements.owes_calls([name]):
+                continue
             if name not in measurements.retired and is_settled(steady.ratio(name, alpha), self.margin):
                 measurements.retired[name] = alpha
 
@@ -228,12 +234,14 @@ class DeadlineRace:
                 most_s = left_s * len(samplers) / len(names)
                 seconds = max(_LEAST_TURNS_S * len(samplers), min(loading_s * _MEASURING_PER_LOADING, most_s))
                 for sampled_s in sample_rounds(self.measurements, process_run, samplers, self.clock, self.rng):
-                    if sampled_s >= seconds and (
-                        sampled_s >= most_s or not self.measurements.lacks_calls(samplers, process_run)
-                    ):
+                    if sampled_s >= seconds and (sampled_s >= most_s or not self._wants_more(samplers, process_run)):
                         break
                     self._report(process_run, "measuring")
                 began = self.clock()
+
+    def _wants_more(self, names: Collection[str], process_run: int) -> bool:
+        share = (process_run + 1) / self._fewest
+        return self.measurements.lacks_calls(names, process_run) or self.measurements.owes_calls(names, share)
 
     def _report(self, process_run: int, doing: str) -> None:
         left = max(0.0, self._end - self.clock())

@@ -12,6 +12,7 @@ from statistics import median
 import numpy as np
 
 from perflab.timing.measurements import Measurements
+from perflab.timing.pooling import Percentile, Statistic
 from perflab.timing.process_races import GroupStarter, Sampler, sample_rounds
 
 _FEWEST_ROUNDS = 3
@@ -69,7 +70,7 @@ class Screening:
 
     def _tail(self, name: str) -> float:
         """The logarithm of the statistic over the median, from the calls of all process runs, since one has too few."""
-        if self.measurements.statistic is None:
+        if self.measurements.statistic is None or self.measurements.load.mix:
             return 0.0
         process_runs: dict[int, list[float]] = defaultdict(list)
         for turn in self.measurements.turns:
@@ -108,15 +109,18 @@ class Screening:
             ):
                 calls[turn.variant][turn.round] = turn.times
         anchor = max(calls.values(), key=len, default={})
-        levels = {}
+        statistic, levels = self.measurements.statistic, {}
+        # In a mix, rivals have the same samples only in the rounds that they share, so no tail is taken over all.
+        mixed = statistic if self.measurements.load.mix else None
         for name, own in calls.items():
             shared = [round for round in own if round in anchor]
             # The tail is relative to the median of all the calls, which that of the rounds' gaps need not match.
-            groups = [shared] if self.measurements.statistic else [[round] for round in shared]
-            gaps = [_level(own, rounds) - _level(anchor, rounds) for rounds in groups if rounds]
-            levels[name] = _level(anchor, anchor) + median(gaps) if gaps else _level(own, own)
+            pooled = isinstance(statistic, Percentile) if mixed else statistic is not None
+            groups = [shared] if pooled else [[round] for round in shared]
+            gaps = [_level(own, rounds, mixed) - _level(anchor, rounds, mixed) for rounds in groups if rounds]
+            levels[name] = _level(anchor, anchor, mixed) + median(gaps) if gaps else _level(own, own, mixed)
         return levels
 
 
-def _level(calls: dict[int, Sequence[float]], rounds: Collection[int]) -> float:
-    return math.log(max(median(seconds for round in rounds for seconds in calls[round]), _TICK_S))
+def _level(calls: dict[int, Sequence[float]], rounds: Collection[int], statistic: Statistic | None) -> float:
+    return math.log(max((statistic or median)([seconds for round in rounds for seconds in calls[round]]), _TICK_S))

@@ -9,6 +9,7 @@ import pandas as pd
 from perflab.core.frames import TEXT
 from perflab.timing.intervals import FINAL_ALPHA, Estimate, judge
 from perflab.timing.measurements import Measurements, Steady
+from perflab.timing.pooling import Percentile, pooled_ratio
 from perflab.timing.turns import CALL
 
 _PERCENTILES = {"median_s": 0.5, "p90_s": 0.9, "p95_s": 0.95, "p99_s": 0.99}
@@ -75,6 +76,10 @@ def _samples(measurements: Measurements, steady: Steady) -> pd.DataFrame:
     table = table.astype({name: TEXT for name, kind in kinds.items() if kind is object})
     table = table.rename(columns={"process_run": "heat"})
     table.insert(1, "time_s", np.array([seconds for turn in turns for seconds in turn.times], dtype=float))
+    if measurements.load.mix:
+        table["sample"] = np.array([number for turn in turns for number in turn.samples], dtype=int)
+    if measurements.load.rate:
+        table["wait_s"] = np.array([seconds for turn in turns for seconds in turn.waits], dtype=float)
     table["warmup"] = table["round"].isin(steady.cold_rounds)
     return table
 
@@ -103,16 +108,45 @@ def _verdict(name: str, steady: Steady, margin: float) -> dict[str, Any]:
 def _figures(name: str, steady: Steady, samples: pd.DataFrame) -> dict[str, Any]:
     if name in steady.measurements.failures:
         samples = samples[:0]
-    times, batches = samples["time_s"], samples["calls"]
-    figures = {column: float(times.quantile(share)) for column, share in _PERCENTILES.items()}
+    load, times, batches = steady.measurements.load, samples["time_s"], samples["calls"]
+    # A race ends part of the way through a mix, and each sample is to weigh the same.
+    weights = 1 / samples.groupby("sample")["time_s"].transform("size") if load.mix else batches
+    shares = list(_PERCENTILES.values())
+    quantiles = _weighted(times, weights, shares) if load.mix and len(times) else times.quantile(shares).tolist()
+    figures = dict(zip(_PERCENTILES, quantiles, strict=True))
     centre = steady.centre(name, FINAL_ALPHA)
-    calls, seconds = int(batches.sum()), float((times * batches).sum())
-    return figures | {
+
+    def mean(values: Any) -> float:
+        return float(np.average(values, weights=weights)) if len(samples) else math.nan
+
+    serving_s = mean(times - samples.get("wait_s", 0))
+    most_per_s = load.concurrency / serving_s if serving_s else math.nan
+    figures |= {
         "median_low_s": figures["median_s"] * centre.low / centre.value,
         "median_high_s": figures["median_s"] * centre.high / centre.value,
-        "throughput_per_s": calls / seconds if seconds else math.nan,
-        "cpu_s": float((samples["cpu_s"] * batches).sum()) / calls if calls else math.nan,
+        "throughput_per_s": min(most_per_s, load.rate or math.inf),
+        "cpu_s": mean(samples["cpu_s"]),
         "first_s": steady.measurements.first_s.get(name, math.nan),
         "samples": len(samples),
-        "calls": calls,
+        "calls": int(batches.sum()),
     }
+    if load.rate:
+        figures |= {"wait_s": mean(samples["wait_s"]), "utilisation": load.rate / most_per_s}
+    if load.varies or load.concurrency > 1:
+        figures |= _tail_ratio(name, steady)
+    return figures
+
+
+def _weighted(times: "pd.Series[float]", weights: "pd.Series[float]", shares: list[float]) -> list[float]:
+    order = np.argsort(times.to_numpy())
+    ordered, own = times.to_numpy()[order], weights.to_numpy()[order]
+    quantiles: list[float] = np.interp(shares, (own.cumsum() - own / 2) / own.sum(), ordered).tolist()
+    return quantiles
+
+
+def _tail_ratio(name: str, steady: Steady) -> dict[str, float]:
+    measurements, ratio = steady.measurements, Estimate(1.0, 1.0, 1.0)
+    if name != measurements.variants[0]:
+        alpha = FINAL_ALPHA / (len(measurements.variants) - 1)
+        ratio = pooled_ratio(Percentile(_PERCENTILES["p95_s"]), *steady.paired_calls(name), alpha)
+    return {"p95_ratio": ratio.value, "p95_ratio_low": ratio.low, "p95_ratio_high": ratio.high}

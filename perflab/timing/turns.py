@@ -16,12 +16,18 @@ _TRANSFERS = 9
 
 
 class Timing(NamedTuple):
-    """The seconds of each of a few calls in a row, and the CPU seconds a call, for one phase of one case."""
+    """The seconds of each of a few calls in a row, and the CPU seconds a call, for one phase of one case.
+
+    Requests have the `samples` that they were and, on a schedule, the part of each time that was a wait in the queue.
+    """
 
     times: Sequence[float]
     cpu_s: float
     case: int = 0
     phase: str = CALL
+    samples: Sequence[int] = ()
+    waits: Sequence[float] = ()
+    backlog: Sequence[float] = ()
 
 
 def warm_again(call: Callable[[], float], last_s: float) -> None:

@@ -8,9 +8,9 @@ from perflab.commands.shared.help import command_help
 from perflab.commands.syntax.parsing import parse, split_words
 
 
-def parsed(line, **variables):
+def parsed(line, has_cell=False, **variables):
     words = split_words(line)
-    return parse(find_command(next(words).text), words, variables)
+    return parse(find_command(next(words).text), words, variables, has_cell=has_cell)
 
 
 def test_a_line_becomes_the_functions_arguments():
@@ -91,6 +91,6 @@ def test_any_line_parses_or_is_refused(pieces):
 def test_a_commands_examples_parse_and_its_help_has_every_option(name):
     command = find_command(name)
     for example in command.examples:
-        assert not parsed(example.splitlines()[0].split(" ", 1)[1]).help
+        assert not parsed(example.splitlines()[0].split(" ", 1)[1], example.startswith("%%")).help
     assert "--name" in [option.flag for option in command.options]
     assert all(option.flag in command_help(command, False) for option in command.options if option.form == "option")

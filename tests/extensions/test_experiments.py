@@ -15,7 +15,8 @@ from perflab.engines.registry import find_engine
 from perflab.engines.server import WorkerServer
 from perflab.models.rewriting import Rewrites
 from perflab.workers.worker import Worker
-from perflab.workloads.workload import Calls, Workload, start_workload
+from perflab.workloads.traffic import Requests, Service
+from perflab.workloads.workload import Workload, start_workload
 from tests.support import paddle_models
 from tests.support.models import RELU, saved
 from tests.support.recipes import run_recipe
@@ -39,8 +40,8 @@ def serves_alike(name, model, settings, inputs=None, setup=""):
             shape = [size if isinstance(size, int) else 2 for size in spec.shape]
             inputs = {spec.name: np.random.default_rng(0).normal(size=shape).astype("f")}
         worker.ask(WorkerServer.load, model, settings)
-        worker.call(start_workload, Calls([inputs], concurrency=3))
-        assert len(worker.ask(Workload.turn, 0, True)[0].times) >= 6
+        worker.call(start_workload, Service(inputs, concurrency=3))
+        assert len(worker.ask(Workload.turn, Requests(6, range(6), [inputs] * 6), True)[0].times) == 6
         expected = next(iter(worker.ask(WorkerServer.outputs, inputs).values()))
         code = worker.ask(WorkerServer.recipe, model, settings, str(model))
     assert run_recipe(code, inputs, setup)[0] == pytest.approx(expected, abs=1e-5)

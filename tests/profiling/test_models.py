@@ -305,8 +305,8 @@ def test_ops_runs_it_with_its_settings_and_inputs(recorded):
     result = perflab.ops(recorded, runs=1, variants={"as it ran": {}, "other": {"threads": 2, "on": ["ReshapeFusion"]}})
     assert result.meta["variants"]["as it ran"].items() >= OWN.items()
     assert result.meta["variants"]["other"].items() >= (OWN | {"threads": 2, "off": []}).items()
-    assert (result.name, set(result.tables["inputs"]["shape"])) == ("transformer.onnx", {"2x9"})
-    assert "a call of median size, of the 3 that" in result.findings[-1]
+    assert (result.name, set(result.tables["inputs"]["shape"])) == ("transformer.onnx", {"2x5 to 2x40"})
+    assert "the inputs of all 3 calls" in result.findings[-1]
 
 
 def test_what_is_given_wins(recorded):

@@ -1,6 +1,6 @@
 import re
 import traceback
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +13,8 @@ from perflab.graph.passes import catalogue
 from perflab.graph.passes.catalogue import PassConfig, PassSpec
 from perflab.models.variants import variants_of
 from perflab.runner.context import open_context
-from perflab.runner.fixture import RacePlan
+from perflab.runner.fixture import Fixture
+from perflab.runner.plan import RacePlan
 from perflab.runner.race import race_models
 from perflab.timing.turns import Timing
 from perflab.workers.worker import Worker
@@ -45,16 +46,12 @@ def test_rivals_are_paired_on_a_workloads_cases_and_judged_by_its_main_phase(sma
             assert super().turn(case, rewarm)[0].case == case
             return [Timing([5.0], 0, case, "prefill"), Timing([10**case / self.threads], 0, case, "decode")]
 
-    @dataclass(frozen=True)
-    class Plan(RacePlan):
-        def workload(self, feed):
-            return Scripted([feed.values, {"x": np.ones(7, "float32")}])
-
+    monkeypatch.setattr(Fixture, "workload", lambda _, feed: Scripted([feed.values, {"x": np.ones(7, "float32")}]))
     if not together:
         monkeypatch.setattr("perflab.runner.group.free_memory", lambda: 0)
     variants = variants_of({"one": {"threads": 1}, "two": {"threads": 2}}, small)
     with open_context("test", 60) as context:
-        result = race_models(Plan(small, variants, None, None, budget=0.4, margin=0.02), context)
+        result = race_models(RacePlan(small, variants, None, None, budget=0.4, margin=0.02), context)
     samples = result.tables["samples"]
     assert result.meta["took_turns"] is not together
     assert result.frame["ratio"].tolist() == pytest.approx([1, 0.5])

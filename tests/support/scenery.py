@@ -58,6 +58,9 @@ def set_up(page, variables):
             Path(name).write_text('[{"ph": "X", "name": "work", "ts": 0, "dur": 5, "pid": 1, "tid": 1}]')
     if page == "profiling":
         variables["onnxruntime"] = __import__("onnxruntime")
+    if page == "applications":
+        session = __import__("onnxruntime").InferenceSession("model.onnx")
+        variables |= {"pipeline": lambda request: session.run(None, request), "requests": [feed]}
     if page == "passes":
         variables["onnx_ir"] = __import__("onnx_ir")
     if page == "size":

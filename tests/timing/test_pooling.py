@@ -10,7 +10,8 @@ import pytest
 from scipy import stats
 
 from perflab.timing.intervals import judge
-from perflab.timing.measurements import STATISTICS, Measurements
+from perflab.timing.load import GOALS
+from perflab.timing.measurements import Measurements
 from perflab.timing.outcome import Outcome, against_the_clock
 from perflab.timing.pooling import pooled_ratio
 from perflab.timing.process_races import DeadlineRace, sample_rounds
@@ -18,7 +19,7 @@ from perflab.timing.screening import Screening
 from perflab.timing.turns import Timing
 from tests.support.simulation import Clock
 
-P95 = STATISTICS["p95"]
+P95 = GOALS["p95"]
 
 
 def steady(seconds):

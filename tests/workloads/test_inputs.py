@@ -93,7 +93,6 @@ def test_an_input_named_in_shapes_is_generated_beside_the_given_ones():
     [
         ({"xx": X, "k": K}, None, "no input 'xx'. Did you mean 'x'"),
         ({"x": X}, None, "also needs 'k'"),
-        ({"x": X.astype(float), "k": K}, None, "must be float32, not float64"),
         ({"x": X.T, "k": K}, None, "must be n x 2, not 2x1"),
         ({"x": X, "k": 1.5}, None, "can't hold 1.5"),
         ({"x": [[1], [1, 2]], "k": 1}, None, "not an array of float32"),

@@ -1,48 +1,44 @@
 """The user's own function as the measure of error."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from statistics import fmean
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from perflab.accuracy.comparison import Comparison
+from perflab.accuracy.metrics.protocol import Metric, Pair
 from perflab.core.errors import PerflabError, summarise
+from perflab.core.settings import users_settings
+from perflab.core.snippet import title_of
 
-Outputs = Mapping[str, Any]
 
+class CustomMetric(Metric):
+    """`function` takes the reference's outputs and a variant's, all at once. Equal ones may have the error `most`."""
 
-@dataclass(frozen=True)
-class CustomMetric:
-    """`function` takes the reference's outputs and a variant's. Its mean over the inputs is held to the `tolerance`."""
+    def __init__(self, function: Callable[[Any, Any], Any], most: float) -> None:
+        self.function, self._most = function, most
+        self.name = f"{title_of(function)}()"
+        self.words = "your metric" if self.name == "lambda()" else f"the metric {self.name}"
 
-    function: Callable[[dict[str, Any], dict[str, Any]], Any]
-    tolerance: float
-
-    def check(self, outputs: Outputs) -> None:
-        if (own := self._error(outputs, outputs)) > self.tolerance:
+    def outputs(self, equal: Pair) -> list[str]:
+        if (own := self._error(equal)) > self._most:
             raise PerflabError(
                 f"The metric gives {own:g} for outputs that are equal. It must be an error, which is 0 for those."
             )
+        return list(equal.ours)
 
-    def judge(self, found: Comparison, pairs: Sequence[tuple[Outputs, Outputs]]) -> Comparison:
-        """In place of the verdict that was `found` by the largest error, unless the outputs can't be paired at all."""
-        if math.isinf(found.error):
-            return replace(found, metric=math.inf)
-        mean = fmean(self._error(*pair) for pair in pairs)
-        mismatch = f"the metric gives {mean:.2g}, over the limit of {self.tolerance:g}"
-        return replace(found, limit=self.tolerance, mismatch=mismatch * (mean > self.tolerance), metric=mean)
+    def errors(self, pair: Pair, outputs: list[str]) -> dict[str, Any]:
+        return {", ".join(outputs): np.array([self._error(pair)])}
 
-    def _error(self, expected: Outputs, found: Outputs) -> float:
-        copies = [{name: _copy(value) for name, value in each.items()} for each in (expected, found)]
+    def _error(self, pair: Pair) -> float:
+        copies = [{name: _copy(value) for name, value in each.items()} for each in (pair.ours, pair.theirs)]
         try:
-            error = float(self.function(*copies))
+            with users_settings():
+                error = float(self.function(*copies))
         except Exception as cause:
             raise PerflabError(
                 f"The metric failed: {summarise(cause)}. It takes two dicts of outputs, the reference's and "
-                f"a variant's ({', '.join(expected)}), and returns one number."
+                f"a variant's ({', '.join(pair.ours)}), and returns one number."
             ) from cause
         return math.inf if math.isnan(error) else error
 

@@ -26,6 +26,9 @@ def ablate(
     budget: shared.WallBudget = 60.0,
     tolerance: shared.Tolerance = None,
     *,
+    samples: shared.Samples = None,
+    metric: shared.Metric = None,
+    aggregate: shared.Aggregate = None,
     engine: shared.Engine = None,
     on: shared.On = (),
     off: shared.Off = (),
@@ -46,11 +49,12 @@ def ablate(
     """
     from perflab.commands.ablate.ablation import ablate_model
     from perflab.models.variants import variants_of
-    from perflab.runner.checking.reference import Terms
+    from perflab.runner.checking.terms import Terms
     from perflab.runner.context import open_context
-    from perflab.runner.fixture import RacePlan, checked_plan
+    from perflab.runner.plan import RacePlan, checked_plan
 
     base = variants_of(None, model, engine, on, off, threads, level, options, python)[0]
-    plan = checked_plan(RacePlan(model, [base], inputs, shapes, budget, margin, Terms.checked(tolerance, check), sync))
+    terms = Terms.checked(tolerance, check, metric, aggregate)
+    plan = checked_plan(RacePlan(model, [base], inputs, shapes, budget, margin, terms, sync, samples))
     with open_context("ablate", timeout) as context:
         return ablate_model(plan, context)

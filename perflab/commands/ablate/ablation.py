@@ -12,7 +12,8 @@ from perflab.core.findings import advice
 from perflab.core.frames import TEXT
 from perflab.core.result import Result
 from perflab.runner.context import Context
-from perflab.runner.fixture import RacePlan, prepare_fixture
+from perflab.runner.fixture import prepare_fixture
+from perflab.runner.plan import RacePlan
 from perflab.runner.results import race_result
 from perflab.timing.measurements import Failure, Measurements
 from perflab.timing.outcome import Outcome, against_the_clock

@@ -22,6 +22,9 @@ def bisect(
     shapes: shared.Shapes = None,
     tolerance: shared.Tolerance = None,
     *,
+    samples: shared.Samples = None,
+    metric: shared.Metric = None,
+    aggregate: shared.Aggregate = None,
     engine: shared.Engine = None,
     on: shared.On = (),
     off: shared.Off = (),
@@ -40,11 +43,12 @@ def bisect(
     """
     from perflab.commands.bisect.blame import bisect_model
     from perflab.models.variants import variants_of
-    from perflab.runner.checking.reference import Terms
+    from perflab.runner.checking.terms import Terms
     from perflab.runner.context import open_context
-    from perflab.runner.fixture import RacePlan, checked_plan
+    from perflab.runner.plan import RacePlan, checked_plan
 
     given = variants_of(None, model, engine, on, off, threads, level, options, python)[0]
-    plan = checked_plan(RacePlan(model, [given], inputs, shapes, terms=Terms.checked(tolerance, check)))
+    terms = Terms.checked(tolerance, check, metric, aggregate)
+    plan = checked_plan(RacePlan(model, [given], inputs, shapes, terms=terms, samples=samples))
     with open_context("bisect", timeout) as context:
         return bisect_model(plan, context)

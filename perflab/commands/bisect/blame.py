@@ -11,7 +11,7 @@ from perflab.commands.bisect.search import WRONG, Fault, Trials, guilty_sets
 from perflab.commands.bisect.tensors import Tensor, first_wrong_tensor
 from perflab.core import units
 from perflab.core.errors import PerflabError
-from perflab.core.findings import faults
+from perflab.core.findings import faults, notes
 from perflab.core.frames import TEXT
 from perflab.core.result import Result
 from perflab.graph.passes.catalogue import catalogue
@@ -20,8 +20,8 @@ from perflab.models.sources import label, short_label
 from perflab.models.variants import Variant
 from perflab.runner.checking.summary import UNCHECKED, check_options, reference_findings
 from perflab.runner.context import Context
-from perflab.runner.fixture import RacePlan
-from perflab.workloads.inputs.shapes import assumed_sizes
+from perflab.runner.plan import RacePlan
+from perflab.workloads.inputs.feed import feed_findings
 
 _BLAMED = {"pass": TEXT, "owner": TEXT, "fault": TEXT, "together_with": TEXT, "description": TEXT}
 _TRIES = {"try": "int64", "passes_on": "int64", "fault": TEXT, "max_error": "float64", "passes": TEXT}
@@ -51,7 +51,7 @@ def bisect_model(plan: RacePlan, context: Context) -> Result:
     cure = next((each for each in cures if trials.fault(each) is None), None)
     for variant in filter(None, [*map(only, sets), cure] if sets else [given, cure]):
         trials.confirm(variant)
-    tensor = first_wrong_tensor(trials.fixture, given, fault.case) if fault and fault.kind == WRONG else None
+    tensor = first_wrong_tensor(trials.fixture, given, *fault.case) if fault and fault.case else None
     tries = [
         (number, *_outcome(variant, found, suspects)) for number, (variant, found) in enumerate(trials.log.values(), 1)
     ]
@@ -136,4 +136,5 @@ def _findings(
         yield UNCHECKED
     else:
         yield from reference_findings(trials.fixture.reference)
-    yield from assumed_sizes(feed.assumed)
+    yield from feed_findings([feed])
+    yield from notes("converted", *trials.fixture.context.cache.staging.notes)

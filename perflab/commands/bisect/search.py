@@ -2,14 +2,18 @@
 
 import bisect
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
+from perflab.accuracy.comparator import Comparator
 from perflab.core.errors import PerflabError
 from perflab.engines.server import WorkerServer
 from perflab.models.variants import Variant
+from perflab.runner.checking.cases import Case
 from perflab.runner.context import Context
-from perflab.runner.fixture import Fixture, RacePlan, prepare_fixture
+from perflab.runner.fixture import Fixture, prepare_fixture
+from perflab.runner.plan import RacePlan
 from perflab.workers.worker import WorkerError
 
 WRONG = "gives wrong outputs"
@@ -20,12 +24,12 @@ Test = Callable[[Sequence[str]], str | None]
 
 @dataclass(frozen=True)
 class Fault:
-    """`kind` completes a sentence that starts with "The model". `case` is the first that shows wrong outputs."""
+    """`kind` completes a sentence that starts with "The model". `case` shows the wrong outputs."""
 
     kind: str
     detail: str
     error: float = math.nan
-    case: int = 0
+    case: tuple[Case, Comparator] | None = field(default=None, compare=False)
 
 
 @dataclass
@@ -42,7 +46,7 @@ class Trials:
         try:
             return Trials(prepare_fixture(plan, context))
         except PerflabError as error:
-            if plan.inputs is not None:
+            if plan.inputs is not None or plan.samples is not None:
                 raise
             return Trials(prepare_fixture(replace(plan, terms=None), context), error)
 
@@ -63,7 +67,7 @@ class Trials:
             )
 
     def _try(self, variant: Variant) -> Fault | None:
-        fixture, doing = self.fixture, "can't be rewritten"
+        fixture, reference, doing = self.fixture, self.fixture.reference, "can't be rewritten"
         try:
             prepared = fixture.ready(variant)
             with fixture.context.pool.fresh(variant.engine, variant.python) as worker:
@@ -71,16 +75,29 @@ class Trials:
                 worker.ask(WorkerServer.start, variant.engine)
                 worker.ask(WorkerServer.load, prepared.file, prepared.variant.settings)
                 doing = "fails to run"
-                cases = fixture.reference.cases if fixture.reference else ()
-                outputs = [] if self.unrunnable else prepared.outputs(cases, worker)
+                if reference:
+                    answers = prepared.answers(reference, worker)
+                for values in () if reference or self.unrunnable else _unchecked(fixture):
+                    worker.ask(WorkerServer.outputs, {name: values[name] for name in prepared.feed.values})
         except PerflabError as error:
             died = isinstance(error, WorkerError) and str(error).startswith("The worker")
             return Fault("crashes or hangs" if died else doing, str(error))
-        if (reference := fixture.reference) is None or not (found := fixture.judge(prepared, outputs)).differs:
+        if reference is None or not (found := fixture.judge(prepared, answers)).differs:
             return None
-        ran = (number for number, each in enumerate(outputs) if not isinstance(each, PerflabError))
-        case = next((number for number in ran if reference.compare(number, outputs[number]).differs), 0)
+        if reference.sampled and found.scores:
+            case = reference.sampled.case(found.scores.worst), reference.sampled.comparator(found.scores.worst)
+        else:
+            ran = (number for number, each in enumerate(answers.own) if not isinstance(each, PerflabError))
+            first = next((number for number in ran if reference.compare(number, answers.own[number]).differs), 0)
+            case = reference.cases[first], reference.comparators[first]
         return Fault(WRONG, f"Against the unoptimised model, {found.mismatch}.", found.error, case)
+
+
+def _unchecked(fixture: Fixture) -> Iterator[Mapping[str, Any]]:
+    """A crash may come on any sample."""
+    yield fixture.feed.values
+    if samples := fixture.samples:
+        yield from map(samples.__getitem__, range(len(samples)))
 
 
 def guilty_sets(passes: Sequence[str], test: Test) -> list[list[str]]:

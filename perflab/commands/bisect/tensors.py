@@ -19,6 +19,7 @@ from perflab.core.errors import PerflabError
 from perflab.engines.registry import own_engine
 from perflab.engines.server import WorkerServer
 from perflab.models.variants import Variant
+from perflab.runner.checking.cases import Case
 from perflab.runner.fixture import Fixture
 
 
@@ -30,11 +31,11 @@ class Tensor(NamedTuple):
     error: float
 
 
-def first_wrong_tensor(fixture: Fixture, variant: Variant, case: int) -> Tensor | None:
+def first_wrong_tensor(fixture: Fixture, variant: Variant, case: Case, comparator: Comparator) -> Tensor | None:
     context, prepared, reference = fixture.context, fixture.ready(variant), fixture.reference
     assert reference is not None
-    source, comparator = context.cache.source(variant), reference.comparators[case]
-    values = {name: reference.cases[case].values[name] for name in prepared.feed.values}
+    source = context.cache.source(variant)
+    values = {name: case.values[name] for name in prepared.feed.values}
 
     def outputs(each: Variant, names: Sequence[str] = ()) -> dict[str, Any]:
         context.progress.show(0.95, "looking for the first wrong tensor")

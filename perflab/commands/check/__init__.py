@@ -15,6 +15,18 @@ from perflab.core.files import as_path, can_be_path
 from perflab.core.kinds import Kind, Meta, catalogue
 from perflab.core.result import Result
 
+_OF_A_REMATCH = (
+    "baseline_model",
+    "inputs",
+    "samples",
+    "metric",
+    "aggregate",
+    "tolerance",
+    "python",
+    "options",
+    "budget",
+)
+
 
 class CheckMeta(Meta):
     of: str
@@ -43,6 +55,10 @@ def check(
         str | os.PathLike[str] | None, Option("where the baseline's model is now, if it has moved", "MODEL")
     ] = None,
     inputs: shared.Inputs = None,
+    samples: shared.Samples = None,
+    metric: shared.Metric = None,
+    aggregate: shared.Aggregate = None,
+    tolerance: shared.Tolerance = None,
     python: Annotated[
         str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None,
         Option("an environment that the baseline ran in; none is started unless named here", "PATH", gather="list"),
@@ -60,14 +76,16 @@ def check(
 ) -> Result:
     """Fail a build for a regression, or unless the outputs are shown to be the baseline's.
 
-    Where the baseline's model is at hand, the two are raced again side by side. `meta["passed"]` is the answer, and
-    the program's exit status is 1 if it is false.
+    Where the baseline's model is at hand, the two are raced again side by side, under the baseline's load and
+    by its metric. `meta["passed"]` is the answer, and the program's exit status is 1 if it is false.
     """
-    from perflab.commands.check.rematch import Rematch, check_races
+    from perflab.commands.check.rematch import Asked, Rematch, check_races
     from perflab.models.consent import Consent
-    from perflab.models.recorded import inputs_for
+    from perflab.models.recorded import inputs_for, samples_for
+    from perflab.runner.checking.terms import Terms
     from perflab.runner.context import open_context
     from perflab.store.trust import relying_on
+    from perflab.workloads.samples.sources import replayable
 
     share, most_bytes = _limit(threshold)
     old = open_result(baseline)
@@ -80,30 +98,27 @@ def check(
     if new and new.meta.get("ended") == "interrupt":
         raise PerflabError(f"{new.name!r} was interrupted, so it can't pass a check. Run it to its end.")
     if old.kind == "size":
-        refuse_unused("on a size", "baseline_model", "inputs", "python", "options", "budget", "check", "timeout")
+        refuse_unused("on a size", *_OF_A_REMATCH, "check", "timeout")
         with relying_on(*filter(None, [new, old])):
             return _sizes(new or result, old, share, most_bytes)
     if share is None:
         raise PerflabError(f"A threshold on time is a share, such as 5%, not {threshold!r}.")
-    if new is None and old.kind not in ("run", "tune"):
+    is_of_models = old.kind in ("run", "tune") and "application" not in old.meta
+    if new is None and not is_of_models:
         raise PerflabError(f"A baseline of {old.kind} is checked against another result of {old.kind}, not a model.")
-    if old.kind not in ("run", "tune"):
-        refuse_unused(
-            f"on results of {old.kind}, which are not raced again",
-            "baseline_model",
-            "inputs",
-            "python",
-            "options",
-            "budget",
-        )
-    consent = Consent.checked(python, options, [each for each in (old, new) if each and each.kind in ("run", "tune")])
-    inputs = inputs_for(result, inputs, None)
+    if not is_of_models:
+        refuse_unused(f"on results of {old.kind}, which are not raced again", *_OF_A_REMATCH)
+    consent = Consent.checked(python, options, [each for each in (old, new) if each and is_of_models])
+    samples = samples_for(result, samples, inputs is None and bool(old.meta["options"].get("mix")))
+    inputs = None if inputs is None and samples is not None else inputs_for(result, inputs, None)
+    asked = Asked(tolerance, metric, aggregate)
+    Terms.checked(tolerance, check, metric, aggregate)
     is_path = isinstance(baseline, str | os.PathLike) and can_be_path(baseline)
     folders = [as_path(baseline, "baseline").parent] if is_path else []
     with open_context("check", timeout) as context, relying_on(*filter(None, [new, old])):
-        rematch = Rematch(
-            old, context, checks.positive("budget", budget), share, check, inputs, baseline_model, folders, consent
-        )
+        kept = None if samples is None else replayable(samples, context.cache.staging.locate_sample)
+        budget = checks.positive("budget", budget)
+        rematch = Rematch(old, context, budget, share, check, inputs, baseline_model, folders, consent, kept, asked)
         return check_races(new, result, rematch)
 
 

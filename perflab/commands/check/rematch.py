@@ -3,13 +3,15 @@
 import contextlib
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
+from perflab.accuracy.metrics.catalogue import METRICS
 from perflab.accuracy.metrics.max_error import Limit, limit_of
+from perflab.accuracy.scores import WORST
 from perflab.commands.check.verdicts import check_times, raced_row, stored_rows
 from perflab.core.environment import describe_machine, describe_versions, version_key
 from perflab.core.errors import PerflabError
@@ -21,21 +23,30 @@ from perflab.models.consent import Consent
 from perflab.models.files import digest_of, model_of
 from perflab.models.sources import label, locate, short_label
 from perflab.models.variants import Variant, library_digests, resolve_variants
-from perflab.runner.checking.reference import Terms
+from perflab.runner.checking.terms import Terms
 from perflab.runner.context import Context
-from perflab.runner.fixture import RacePlan
+from perflab.runner.plan import RacePlan
 from perflab.runner.race import race_models
 from perflab.store.trust import not_relying
+from perflab.timing.load import load_of
 
 _WIDEST_MARGIN = 0.5
 _LEEWAY = 3
+
+
+class Asked(NamedTuple):
+    """What the user gave `check` in the place of the baseline's own terms."""
+
+    tolerance: object = None
+    metric: object = None
+    aggregate: object = None
 
 
 @dataclass
 class Rematch:
     """`old_model` is where the user says that the baseline's model is now. It is looked for in `folders` too.
 
-    `notes` say why something could not be raced side by side.
+    `notes` say why something could not be raced side by side. `remarks` hold for a race too.
     """
 
     baseline: Result
@@ -47,24 +58,26 @@ class Rematch:
     old_model: object = None
     folders: Sequence[Path] = ()
     consent: Consent = field(default_factory=Consent)
+    samples: object = None
+    asked: Asked = field(default_factory=Asked)
     notes: list[str] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)
 
     def measure(self, model: object, names: Sequence[str]) -> Result:
         """Another model, in the named set-ups of the baseline and on its inputs."""
         model = model_of(model)
         setups = {name: self.consent.applied(self.baseline.meta["variants"][name]) | {"model": model} for name in names}
-        if not self._has_inputs():
-            raise PerflabError("The baseline was measured on inputs of your own. Pass them again with --inputs.")
-        variants = resolve_variants({"model": model}, setups)
+        if self._lack:
+            raise PerflabError(self._lack)
+        variants, terms = resolve_variants({"model": model}, setups), self._terms(self.baseline)
         locate(model, "model", self.context.progress)
         try:
-            result = self._race(model, variants, self._terms(self.baseline))
+            result = self._race(model, variants, terms)
         except PerflabError as error:
             rows = pd.DataFrame({"variant": names, "verdict": "failed", "error": str(error)})
             tables = {"summary": rows, "inputs": self.baseline.tables["inputs"]}
             result = Result("run", short_label(model), tables, {"versions": self.context.pool.versions, "options": {}})
-        if self.baseline.kind == "tune":
-            result.meta["options"] |= {key: self.baseline.meta["options"][key] for key in ("goal", "concurrency")}
+            result.meta["options"] |= load_of(self.baseline.meta["options"]).options()
         result.kind, result.meta["machine"] = self.baseline.kind, describe_machine()
         result.meta["versions"] = describe_versions() | result.meta["versions"]
         return result
@@ -80,8 +93,8 @@ class Rematch:
             advice = " Name it with --baseline-model." if old_file is None else ""
             self.notes.append(f"The {whose} model is not at hand, or has changed since it was measured.{advice}")
             return None
-        if not self._has_inputs():
-            self.notes.append("The baseline was measured on inputs of your own. Pass them again with --inputs.")
+        if self._lack:
+            self.notes.append(self._lack)
             return None
         try:
             setups = {
@@ -127,11 +140,31 @@ class Rematch:
     def _terms(self, result: Result) -> Terms | None:
         if not self.check:
             return None
-        limit = limit_of(result.meta["options"])
-        if result.meta["options"].get("metric"):
-            # That tolerance was on the user's metric. What it let pass is the guide to the largest error.
-            limit = Limit(max(limit.tolerance, _LEEWAY * result.frame["max_error"].iloc[0]))
-        return Terms(limit.tolerance, at_least=limit.follows_noise, needs_all=True)
+        options, (tolerance, metric, aggregate) = result.meta["options"], self.asked
+        # A stored result has only the name of the user's function, and a metric is for the samples that it had.
+        its_own = options.get("metric") in METRICS and bool(self.samples or not options.get("samples"))
+        if metric is None and options.get("metric") and not its_own:
+            if tolerance is not None:
+                raise PerflabError("That tolerance is on the baseline's metric. Pass its --metric and --samples again.")
+            self.remarks.append("Without its --metric and --samples, the baseline's largest error was the guide.")
+            limit = Limit(max(limit_of(options).tolerance, _LEEWAY * self._error_then(result)))
+        elif metric is None and not its_own and tolerance is None:
+            limit = limit_of(options)
+        else:
+            is_same = metric is None or metric == options.get("metric") or (callable(metric) and not its_own)
+            if (is_same and options.get("metric")) or metric is None:
+                tolerance = options["tolerance"] if tolerance is None else tolerance
+                aggregate = aggregate or options.get("aggregate")
+            terms = Terms.checked(tolerance, True, metric or options.get("metric") or None, aggregate)
+            return terms and replace(terms, needs_all=True)
+        way = aggregate or (not options.get("metric") and options.get("aggregate")) or WORST
+        return Terms(limit.tolerance, at_least=limit.follows_noise, needs_all=True, aggregate=str(way).lower())
+
+    @staticmethod
+    def _error_then(result: Result) -> float:
+        """The largest that the metric let pass."""
+        frame = result.frame[: 1 if result.kind == "tune" else None]
+        return float(max(frame.loc[frame["verdict"] != "wrong", "max_error"].dropna(), default=0.0))
 
     def _changed_passes(self, names: Sequence[str]) -> str:
         """Both sides would be rewritten by today's passes, and a loss that those cause would cancel out."""
@@ -141,8 +174,21 @@ class Rematch:
             return f"your pass {own[0]!r} may have changed"
         return f"its passes were those of perflab {was}" if was != VERSION and specs.keys() & set(names) else ""
 
-    def _has_inputs(self) -> bool:
-        return self.inputs is not None or bool(self.baseline.tables["inputs"]["generated"].all())
+    @property
+    def _lack(self) -> str:
+        """What the user must pass for the baseline's work to be done again, if anything."""
+        options = self.baseline.meta["options"]
+        if options.get("mix"):
+            if self.inputs is not None:
+                raise PerflabError("The baseline was timed on its samples, so --inputs has no use. Pass --samples.")
+            return "The baseline was measured on samples of your own. Pass them again with --samples." * (
+                not self.samples
+            )
+        if self.inputs is not None or self.baseline.tables["inputs"]["generated"].all():
+            return ""
+        if self.samples and options.get("samples") == 1:
+            return ""
+        return "The baseline was measured on inputs of your own. Pass them again with --inputs."
 
     def _find(self, result: Result, name: str, named: object) -> Path | None:
         wanted = result.meta.get("digests", {}).get(name)
@@ -164,7 +210,8 @@ class Rematch:
         made = table[table["generated"] & table["shape"].str.fullmatch(r"[\dx]+")].drop_duplicates("input")
         shapes: dict[str, Any] = dict(zip(made["input"], made["shape"], strict=True))
         margin = min(self.threshold, _WIDEST_MARGIN)
-        plan = RacePlan(model_of(model), variants, self.inputs, shapes, self.budget, margin, terms)
+        load, samples = replace(load_of(self.baseline.meta["options"]), mix=0), self.samples
+        plan = RacePlan(model_of(model), variants, self.inputs, shapes, self.budget, margin, terms, None, samples, load)
         with not_relying():
             return race_models(plan, self.context)
 
@@ -175,7 +222,7 @@ def check_races(new: Result | None, model: object, rematch: Rematch) -> Result:
     stored = stored_rows(new, old, threshold, check) if new else []
     pairs = _pairs(old, new)
     if new is None and not pairs:
-        raise PerflabError("Only a tuning for latency can be measured again here. Tune the new model, and check that.")
+        raise PerflabError("None of the baseline's rows is of its own model, so a model can't be checked against it.")
     # What fails on the result's own terms stays so.
     own = stored_rows(new, old, math.inf, False) if new else []
     faults = {row["variant"] for row in own if not row["passed"]}
@@ -188,12 +235,12 @@ def check_races(new: Result | None, model: object, rematch: Rematch) -> Result:
         stored = [row for row in stored_rows(new, old, threshold, check) if row["verdict"] != "gone"]
     rows = [*raced.values(), *(row for row in stored if row["variant"] not in raced)]
     subject = new or Result(old.kind, short_label(model), {}, {"versions": rematch.context.pool.versions})
-    return check_times(subject, old, rows, threshold, rematch.notes, check)
+    return check_times(subject, old, rows, threshold, rematch.notes, check, rematch.remarks)
 
 
 def _pairs(old: Result, new: Result | None) -> dict[str, tuple[str, str]]:
     """The set-ups that can be raced again, by the name of their row. Of a tuning, that is the winner."""
-    if old.kind not in ("run", "tune") or old.meta["options"].get("goal", "latency") != "latency":
+    if old.kind not in ("run", "tune") or "application" in old.meta:
         return {}
     was, now = (list(each.frame["variant"][: 1 if old.kind == "tune" else None]) for each in (old, new or old))
     if new is None:

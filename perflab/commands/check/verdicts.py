@@ -10,21 +10,24 @@ from perflab.accuracy.comparison import DIFFER, MATCH, NOT_CHECKED, listed
 from perflab.accuracy.fingerprints import Fingerprint, compare_fingerprints, fingerprints_in
 from perflab.accuracy.metrics.max_error import limit_of
 from perflab.commands.diff.circumstances import other_hardware, warnings_on
-from perflab.commands.diff.times import DRIFT, diff_times, inputs_of, matched_rows
+from perflab.commands.diff.times import DRIFT, diff_times, inputs_of, matched_rows, timed_rows
+from perflab.commands.shared.ratios import PLACES
 from perflab.commands.size.diff import diff_sizes
 from perflab.core import units
 from perflab.core.errors import PerflabError
 from perflab.core.findings import advice, caveats, faults
 from perflab.core.frames import TEXT
 from perflab.core.result import Result
+from perflab.timing.load import load_of
 
 Row = Mapping[Any, Any]
 _TIMES = ("before_s", "after_s", "ratio", "ratio_low", "ratio_high")
 _COLUMNS = dict.fromkeys(_TIMES, float) | {"verdict": TEXT, "max_error": float, "paired": bool, "passed": bool}
 _COLUMNS |= {"error": TEXT, "outputs": TEXT, "reason": TEXT, "compared": bool, "regressed": bool, "unchanged": bool}
-_PLACE = ("model", "shape", "batch")
 # A row that was wrong in the baseline too may be this many times as far off, unless that could hide anything.
 _LEEWAY, _HIDES_ALL = 2, 0.5
+_MEASURES = {"metric": float, "accuracy": TEXT}
+_TAIL = dict.fromkeys(("p95_ratio", "p95_ratio_low", "p95_ratio_high"), float)
 _MOST_REASONS = 4
 _RENEW = (
     "To renew the baseline, run the model that you trust again, on --inputs that it gives real answers for, and export "
@@ -55,7 +58,7 @@ def stored_rows(result: Result, baseline: Result, threshold: float, check: bool)
     rows = []
     for row, (before, after) in zip(table.to_dict("records"), pairs, strict=True):
         row |= {"paired": False, "error": after.get("error"), "unchanged": _is_same(before, after)}
-        row |= {key: after.get(key) for key in ("max_error", "outputs", "reason")}
+        row |= {key: after.get(key) for key in ("max_error", "outputs", "reason", *_MEASURES.keys() & after.keys())}
         if "max_error" not in baseline.frame:
             # Code has no reference, only its rivals' values.
             if check and (before.get("outputs"), after.get("outputs")) == (MATCH, DIFFER):
@@ -72,11 +75,16 @@ def stored_rows(result: Result, baseline: Result, threshold: float, check: bool)
 
 def raced_row(name: str, race: Result, before: Row, threshold: float, check: bool) -> dict[str, Any]:
     """From a race of the baseline and its successor. `before` is the baseline's stored row."""
-    old, new = race.frame.to_dict("records")
+    old, new = timed_rows(race).to_dict("records")
     row = {"variant": name, "before_s": old["median_s"], "after_s": new["median_s"], "paired": True}
     row |= {key: new[key] for key in (*_TIMES[2:], "verdict", "max_error", "error", "outputs", "reason")}
     row |= {"unchanged": _is_same(old, new), "notes": race.meta["output_notes"].get(new["variant"], ())}
     regressed = new["ratio_low"] > 1 and new["ratio"] > 1 + threshold
+    if "p95_ratio" in new:
+        row |= {key: new[key] for key in _TAIL}
+        row["tail_regressed"] = new["p95_ratio_low"] > 1 and new["p95_ratio"] > 1 + threshold and not regressed
+        regressed |= row["tail_regressed"]
+    row |= {key: new[key] for key in _MEASURES if key in new}
     hides_all = not old["max_error"] < _HIDES_ALL
     return _decided(row, {**before, "max_error": math.nan if hides_all else old["max_error"]}, regressed, check)
 
@@ -103,7 +111,7 @@ def _fingerprints_at(row: Row, result: Result) -> list[Fingerprint]:
     """A sweep has them for each point. A lone model is the same one under any name."""
     if (table := result.tables.get("fingerprints")) is None:
         return []
-    for key in (key for key in _PLACE if key in table and result.frame[key].nunique() > 1):
+    for key in (key for key in PLACES if key in table and result.frame[key].nunique() > 1):
         table = table[table[key] == row[key]]
     return fingerprints_in(table)
 
@@ -132,13 +140,23 @@ def _decided(row: dict[str, Any], before: Row, regressed: bool, needs_outputs: b
 
 
 def check_times(
-    result: Result, baseline: Result, rows: Sequence[Row], threshold: float, notes: Sequence[str], check: bool
+    result: Result,
+    baseline: Result,
+    rows: Sequence[Row],
+    threshold: float,
+    notes: Sequence[str],
+    check: bool,
+    remarks: Sequence[str] = (),
 ) -> Result:
     frame = pd.DataFrame(list(rows))
-    keys = [name for name in (*_PLACE, "variant") if name in frame]
-    frame = frame.reindex(columns=[*keys, *_COLUMNS]).astype(_COLUMNS)
+    keys = [name for name in (*PLACES, "variant") if name in frame]
+    columns = _COLUMNS | {name: kind for name, kind in (_MEASURES | _TAIL).items() if name in frame}
+    frame = frame.reindex(columns=[*keys, *columns]).astype(columns)
     compared = frame[frame["compared"]]
     findings: list[str] = [*faults("failed check", *_faults(frame, check))]
+    for row in (row for row in rows if row.get("tail_regressed") and not row["passed"]):
+        findings += faults("tail", f"The p95 of {row['variant']!r} is {row['p95_ratio']:.2f} times the baseline's.")
+    findings += caveats("metric", *dict.fromkeys(remarks))
     if changes := list(dict.fromkeys(note for row in rows for note in row.get("notes", ()))):
         findings.append(f"Against the baseline, {listed(changes)}.")
     if compared.empty:
@@ -165,7 +183,8 @@ def check_times(
         findings += advice(
             "unclear", "A regression is not shown, but neither is it ruled out. A larger --budget narrows the doubt."
         )
-    checked = _checked(result, baseline, {"checks": frame}, {"threshold": threshold, "check": check}, findings)
+    options = {"threshold": threshold, "check": check, **load_of(baseline.meta["options"]).options()}
+    checked = _checked(result, baseline, {"checks": frame}, options, findings)
     checked.meta["passed"] &= not compared.empty
     return checked
 

@@ -3,11 +3,13 @@
 import pandas as pd
 
 from perflab.commands.diff.view import MOST_ROWS, changes_in_words, margin_in_words, times_table
+from perflab.commands.shared.mix_view import load_context
 from perflab.commands.shared.ratios import is_unchecked, rows_in_words
 from perflab.core import units
 from perflab.core.result import Result
 from perflab.render.frame_tables import frame_table
 from perflab.render.view import Block, Cell, Column, Layout, Table
+from perflab.timing.load import load_of
 
 
 def check_view(result: Result) -> Layout:
@@ -31,6 +33,11 @@ def check_view(result: Result) -> Layout:
     )
     how = {True: "raced side by side", False: "from stored times, not paired"}
     context = [how[each] for each in frame.loc[frame["ratio"].notna(), "paired"].unique()]
+    load = load_of(result.meta["options"])
+    context += [
+        *load_context(result),
+        *["times are p95s" if load.goal == "p95" else "times are means"] * bool(load.statistic),
+    ]
     table = times_table(frame)
     return Layout(context, " ".join([f"{word}.", *said]).strip(), [Table([*table.columns, mark], note=table.note)])
 
@@ -44,4 +51,6 @@ def _causes(frame: pd.DataFrame) -> list[str]:
         ],
         every_failure=True,
     )
+    if not said and "p95_ratio" in frame and failing["regressed"].any():
+        said = ["Its p95 has grown."]
     return said + ["The outputs could not be compared with the baseline's."] * unproven or ["No row could be compared."]

@@ -1,6 +1,5 @@
 """`time` and `compare`: pieces of code raced in this process, and reported."""
 
-import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
@@ -11,7 +10,7 @@ from perflab.core import checks
 from perflab.core.errors import PerflabError
 from perflab.core.findings import caveats, notes
 from perflab.core.frames import TEXT
-from perflab.core.machine import cpu_by_thread, usable_cores
+from perflab.core.machine import cpu_by_thread, threads_still_spin, usable_cores
 from perflab.core.pandas_options import usual_pandas_options
 from perflab.core.progress import Progress
 from perflab.core.result import Result
@@ -25,7 +24,6 @@ from perflab.timing.turns import Sync
 # A few turns of an empty loop: below this the loop that repeats the code is a real part of its time.
 _LOOP_MATTERS_S = 4e-8
 _BUSY_THREAD_SHARE = 0.05
-_QUIET_S = 0.01
 _LOOP = "Times this short include some nanoseconds for the loop that repeats the code."
 _SPINNING = (
     "Threads were still spinning after the last call, and may have slowed whichever variant came next. "
@@ -43,7 +41,7 @@ async def race_code(
 
     @usual_pandas_options()
     def result() -> Result:
-        spinning = len(race.measurements.running) > 1 and _threads_still_spin()
+        spinning = len(race.measurements.running) > 1 and threads_still_spin()
         threads = _busy_threads(cpu_before, race.measurements.spent_s)
         raced = outcome.result(kind, " vs ".join(benchmarks))
         frame, doubts = _with_doubts(raced.frame, race) if kind == "compare" else (raced.frame, [])
@@ -105,10 +103,3 @@ def _busy_threads(before: dict[int | None, float], elapsed: float) -> int:
     """Threads that worked during the race, the pools of native libraries included."""
     least = max(0.03, _BUSY_THREAD_SHARE * elapsed)
     return sum(cpu - before.get(thread, 0) > least for thread, cpu in cpu_by_thread().items())
-
-
-def _threads_still_spin() -> bool:
-    """Thread pools wait for their next job by spinning: onnxruntime's do for about 60 ms."""
-    before = time.process_time()
-    time.sleep(_QUIET_S)
-    return time.process_time() - before > _QUIET_S / 3

@@ -113,6 +113,9 @@ def convert(
     output: Annotated[_Path, Option("the file to write; NAME.converted.onnx or the like if not given", "FILE")] = None,
     *,
     shapes: shared.Shapes = None,
+    samples: shared.Samples = None,
+    metric: shared.Metric = None,
+    aggregate: shared.Aggregate = None,
     dynamic: Annotated[Mapping[Any, Any] | None, _DYNAMIC] = None,
     opset: Annotated[
         int | None, Option("the ONNX opset; the converter's own if not given", "N", read=readers.whole)
@@ -138,10 +141,10 @@ def convert(
     from perflab.conversion.protocol import ExportOptions
     from perflab.conversion.routes import read_target
     from perflab.models.files import model_of
-    from perflab.models.recorded import inputs_for
     from perflab.models.sources import short_label
-    from perflab.runner.checking.reference import Terms
+    from perflab.runner.checking.terms import Terms
     from perflab.runner.context import open_context
+    from perflab.runner.plan import data_for
 
     if model is None:
         raise PerflabError("`convert` needs a model, or a cell of your own export code under %%perflab convert.")
@@ -149,16 +152,18 @@ def convert(
         given = to != "onnx" or inputs is not None or output or shapes or dynamic or opset or sot
         if given or input_names or output_names or tolerance is not None or not check:
             raise PerflabError(_OWN_OPTIONS)
-        refuse_unused("around your own code", "timeout")
+        refuse_unused("around your own code", "timeout", "samples", "metric", "aggregate")
         with users_settings(), _OwnCode(name or title_of(model), scratch, profile) as recorder:
             launch(model)
         return recorder.result
-    model, inputs = model_of(model), inputs_for(model, inputs, shapes)
+    model, (inputs, samples) = model_of(model), data_for(model, inputs, shapes, samples, check)
     profiler = _ConversionProfiler(name or short_label(model)) if profile else None
     opset = None if opset is None else checks.whole("opset", opset)
     options = ExportOptions({}, opset, checks.names(input_names), checks.names(output_names), sot)
-    terms = Terms.checked(tolerance, check)
-    plan = ConvertPlan(model, read_target(to), inputs, shapes, output, dynamic, options, scratch, terms, profiler)
+    terms = Terms.checked(tolerance, check, metric, aggregate)
+    plan = ConvertPlan(
+        model, read_target(to), inputs, shapes, output, dynamic, options, scratch, terms, profiler, samples
+    )
     with open_context("convert", timeout) as context, usual_pandas_options():
         return convert_model(plan, context)
 

@@ -15,19 +15,22 @@ from perflab.conversion.chain import Chain
 from perflab.conversion.protocol import Arrays
 from perflab.core.errors import PerflabError
 from perflab.core.frames import TEXT
+from perflab.core.units import counted
 from perflab.engines.protocol import InputSpec, Settings
 from perflab.engines.registry import all_engines, find_engine, own_engine
 from perflab.engines.server import WorkerServer
 from perflab.models.variants import Variant
 from perflab.runner.checking.cases import Case
 from perflab.runner.checking.probes import with_own_branches
-from perflab.runner.checking.reference import NO_CHECK, Reference, Terms, reference_of, take_reference, with_case
+from perflab.runner.checking.reference import Reference, reference_of, take_reference, with_case
 from perflab.runner.checking.sources import FileSource, LiveSource, Source, source_of
 from perflab.runner.checking.summary import UNCHECKED, checks_table, own_findings, reference_findings
+from perflab.runner.checking.terms import NO_CHECK, Terms
 from perflab.runner.context import Context
 from perflab.workers.worker import WorkerError
 from perflab.workloads.inputs.feed import Feed
 from perflab.workloads.inputs.shapes import show_shapes
+from perflab.workloads.samples.mix import Samples
 
 AGREES, DIFFERS, NOT_TRIED = "agrees", "differs", "not tried"
 SOURCE_FAILS, CONVERTED_FAILS = "source fails", "converted fails"
@@ -46,8 +49,10 @@ class ConversionCheck:
     context: Context
     chain: Chain
     terms: Terms | None
+    samples: Samples | None = None
     reference: Reference | None = None
     _compared: list[tuple[str, Comparison]] = field(default_factory=list)
+    _measured: Comparison | None = None
     _loaded: bool = False
     _taken: set[str] = field(default_factory=set)
 
@@ -65,7 +70,8 @@ class ConversionCheck:
     @property
     def outcome(self) -> Comparison:
         gaps = Comparison(gaps=tuple(self.reference.gaps if self.reference else ()))
-        return worst_of([*(found for _, found in self._compared), gaps]).without_renamings()
+        whole = worst_of([*(found for _, found in self._compared), gaps])
+        return (replace(self._measured, gaps=whole.gaps) if self._measured else whole).without_renamings()
 
     @property
     def findings(self) -> list[str]:
@@ -82,12 +88,14 @@ class ConversionCheck:
         terms = replace(self.terms, needs_all=True)
         if example:
             feed = Feed(example.arrays, (), {})
-            self.reference = take_reference(self._source, self._specs, lambda positive: feed, terms)
+            self.reference = take_reference(self._source, self._specs, lambda positive: feed, terms, self.samples)
         else:
-            model = Variant("the model", own_engine(chain.model) or find_engine(), chain.model, Settings())
-            self._source = source_of(model, self.context, inputs is not None)
+            model = as_given(chain.model)
+            self._source = source_of(model, self.context, inputs is not None or bool(self.samples))
             self._specs = self.context.cache.inputs(model)
-            self.reference = reference_of(self._source, self.context.progress, self._specs, inputs, shapes, terms)
+            self.reference = reference_of(
+                self._source, self.context.progress, self._specs, inputs, shapes, terms, self.samples
+            )
             if isinstance(self._source, FileSource):
                 self._source.racing = True
         self.reference.refuse_if_random("convert")
@@ -98,17 +106,27 @@ class ConversionCheck:
         conditions, self.bounds.unread = read_guards(self._axes, self.chain.guards)
         if evaluate and (arrays := second_size(self._axes, conditions, evaluate)):
             self._add_size(arrays)
-        for number, case in enumerate(self.reference.cases if self.reference else ()):
-            assert self.reference is not None
-            found = self.reference.compare(number, self._outputs_or_refusal(file, case, is_first=not number))
-            self._compared.append((case.title, found))
-            if found.differs:
-                raise PerflabError(_refusal(case, found))
+        if self.reference:
+            self._compare_cases(file, self.reference)
         if self.reference and self.chain.example and not self.chain.function:
             self.reference.gaps += with_own_branches(Comparison(), file, self.reference, self.context, {}).gaps
         # Compiled code checks its own guards, and is compiled again where they fail.
         for edge in () if self.chain.function else edges(self._axes, conditions, evaluate):
             self.bounds.record(edge, *self._try(file, edge))
+
+    def _compare_cases(self, file: Path, reference: Reference) -> None:
+        if reference.sampled or reference.terms.metric:
+            answers = reference.ask(functools.partial(self._outputs, file), reference.feed.values)
+            self._measured = found = reference.judge(answers)
+            self._compared.append((counted(len(self.samples), "sample") if self.samples else "the input", found))
+            if found.differs:
+                raise PerflabError(_refusal(None, found))
+            return
+        for number, case in enumerate(reference.cases):
+            found = reference.compare(number, self._outputs_or_refusal(file, case, is_first=not number))
+            self._compared.append((case.title, found))
+            if found.differs:
+                raise PerflabError(_refusal(case, found))
 
     def _add_size(self, arrays: Arrays) -> None:
         assert self.reference is not None
@@ -134,14 +152,17 @@ class ConversionCheck:
         return (DIFFERS, _refusal(case, found)) if found.differs else (AGREES, "")
 
     def _outputs_or_refusal(self, file: Path, case: Case, is_first: bool = False) -> Arrays | PerflabError:
-        assert self.reference is not None
         try:
-            outputs = (self.chain.function or functools.partial(self._run, file))(case.values)
+            return self._outputs(file, case.values)
         except PerflabError as error:
             if is_first:
                 raise
             self._loaded = not isinstance(error, WorkerError)
             return error
+
+    def _outputs(self, file: Path, values: Arrays) -> Arrays:
+        assert self.reference is not None
+        outputs = (self.chain.function or functools.partial(self._run, file))(values)
         # New names may be the old ones in another order, so renamed outputs go by position.
         renamed = self.chain.options.output_names and len(outputs) == len(self.reference.outputs)
         return dict(zip(self.reference.outputs, outputs.values(), strict=True)) if renamed else outputs
@@ -162,15 +183,20 @@ class ConversionCheck:
         )
 
 
+def as_given(model: object) -> Variant:
+    return Variant("the model", own_engine(model) or find_engine(), model, Settings())
+
+
 def _lowered(error: PerflabError) -> str:
     text = str(error).rstrip(".")
     return text[:1].lower() + text[1:]
 
 
-def _refusal(case: Case, found: Comparison) -> str:
+def _refusal(case: Case | None, found: Comparison) -> str:
     remedy = f"raise --tolerance from {found.limit:.2g} or {NO_CHECK}" if math.isfinite(found.error) else NO_CHECK
+    place = f"at {show_shapes(case.values)} " if case else ""
     return (
-        f"at {show_shapes(case.values)} the outputs differ from the source's: {found.mismatch}. Nothing was written. "
+        f"{place}the outputs differ from the source's: {found.mismatch}. Nothing was written. "
         f"To keep it all the same, {remedy}."
     )
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from perflab.commands.convert.check import ConversionCheck
+from perflab.commands.convert.check import ConversionCheck, as_given
 from perflab.commands.convert.check_sizes import traced_arrays
 from perflab.commands.convert.free_axes import FreeAxes
 from perflab.commands.convert.result import conversion_result
@@ -31,10 +31,11 @@ from perflab.engines.registry import identify
 from perflab.models.drafts import Output
 from perflab.models.files import written_meta
 from perflab.models.sources import label, locate, short_label
-from perflab.runner.checking.reference import Terms
-from perflab.runner.checking.summary import check_meta, check_options
+from perflab.runner.checking.summary import accuracy_tables, check_meta, check_options
+from perflab.runner.checking.terms import Terms
 from perflab.runner.context import Context
 from perflab.runner.results import logs_table
+from perflab.workloads.samples.sources import files_among
 
 CHECK = "check"
 
@@ -53,17 +54,25 @@ class ConvertPlan:
     scratch: object
     terms: Terms | None
     profiler: Profiler | None
+    samples: object = None
 
 
 def convert_model(plan: ConvertPlan, context: Context) -> Result:
     """An error or an interrupt carries the timings so far."""
     found, steps = _way(plan, context.progress)
     refuse_ignored(dataclasses.replace(plan.options, dynamic={"": {}} if plan.dynamic else {}), steps)
-    inputs = context.cache.staging.offer(plan.model, plan.inputs, plan.shapes)
-    chain = _named(context.cache.staging.chain(found, steps, plan.options), plan.dynamic)
-    attempt = _Attempt(
-        plan, context, chain, ConversionCheck(context, chain, plan.terms), _output(plan, chain, found.model)
+    staging = context.cache.staging
+    inputs, samples = staging.offer_samples(
+        plan.model, plan.inputs, plan.shapes, plan.samples, lambda: context.cache.inputs(as_given(plan.model))
     )
+    chain = staging.chain(found, steps, plan.options)
+    names = list(chain.example.arrays) if chain.example else []
+    # Samples of several sizes say which axes must be free.
+    chain = _named(chain, plan.dynamic or (staging.free_axes if "dynamic" in steps[0].route.takes else None))
+    if samples and chain.example and names != list(chain.example.arrays):
+        samples = samples.renamed(dict(zip(names, chain.example.arrays, strict=True)))
+    check = ConversionCheck(context, chain, plan.terms, samples)
+    attempt = _Attempt(plan, context, chain, check, _output(plan, chain, found.model))
     try:
         attempt.run(inputs)
     except BaseException as error:
@@ -121,11 +130,13 @@ class _Attempt:
         }
         trace = traceback.format_exception(error) if isinstance(error, Exception) else []
         logs = {"conversion": "".join([self._printed.text, *self.chain.logs]), "traceback": "".join(trace)}
-        tables = {"checks": check.table, "logs": logs_table(logs)}
+        tables = {"checks": check.table, "logs": logs_table(logs), **accuracy_tables({"converted": check.outcome})}
         tables |= {"bounds": check.bounds.table} if check.bounds.outcomes else {}
         unused = ", ".join(map(repr, self.chain.example.left_out if self.chain.example else ()))
         left_out = notes("unused input", f"The model doesn't take {unused}, so that was left out.") * bool(unused)
-        return extended(timed, tables, meta, [*caveats("bounds", *check.findings), *left_out])
+        fitted = notes("converted input", *(check.samples.notes if check.samples else ()))
+        fitted += notes("converted input", *(check.reference.feed.notes if check.reference else ()))
+        return extended(timed, tables, meta, [*caveats("bounds", *check.findings), *left_out, *fitted])
 
     def _widen(self) -> None:
         if example := self.chain.example:
@@ -185,4 +196,4 @@ def _output(plan: ConvertPlan, chain: Chain, source: object) -> Output | None:
             raise PerflabError(f"--to {plan.to} writes no file. Leave out --output.")
         return None
     stem = Path(short_label(plan.model)).stem.removesuffix(".converted")
-    return Output(plan.output, stem, f".converted{suffix}", source, [plan.inputs])
+    return Output(plan.output, stem, f".converted{suffix}", source, [plan.inputs, *files_among(plan.samples)])

@@ -20,7 +20,7 @@ _RUN = find_command("run")
 _OPTIONS = {option.name: option for option in _RUN.options}
 _FROM_THE_FORM = ("variants", "engine", "level", "on", "off", "threads", "name")
 _SETTINGS = ("model", "engine", "on", "off", "threads", "level", "options", "python")
-_CARRIED = ("--sync", "--timeout")
+_CARRIED = ("--sync", "--timeout", "--samples", "--metric", "--aggregate", "--concurrency", "--rate", "--goal")
 # A name that only spells the settings would go on saying so after they are changed.
 _SPELT = re.compile(r"(model|engine|on|off|threads|level|option|python) \S+(, \w+ \S+)*")
 _USUAL_MARGIN = 0.02
@@ -120,7 +120,11 @@ def form_of(result: Result) -> tuple[dict[str, str], list[Draft]]:
     made = [each for each in inputs.itertuples() if each.generated and re.fullmatch(r"[\dx]+", each.shape)]
     fields["shapes"] = " ".join(_word(f"{each.input}={each.shape}") for each in made)
     fields["budget"] = f"{options['budget']:g}s"
-    more = [f"--tolerance {options['tolerance']:g}"] if not limit_of(options).follows_noise else []
+    more = (
+        [f"--tolerance {options['tolerance']:g}"]
+        if options.get("metric") or not limit_of(options).follows_noise
+        else []
+    )
     more += [f"--margin {options['margin']:g}"] * (options["margin"] != _USUAL_MARGIN)
     (_, first), *others = result.meta["variants"].items()
     if first["model"] != result.meta["model"]:
@@ -145,7 +149,7 @@ def repeats(result: Result, arguments: Mapping[str, Any]) -> bool:
     def effect(variant: Mapping[str, Any]) -> list[object]:
         return [variant.get(key) for key in ("engine", "threads", "level", "options", "python")]
 
-    same_inputs = "inputs" in arguments or result.tables["inputs"]["generated"].all()
+    same_inputs = {"inputs", "samples"} & arguments.keys() or result.tables["inputs"]["generated"].all()
     return bool(same_inputs) and list(map(effect, ours)) == list(map(effect, result.meta["variants"].values()))
 
 

@@ -6,15 +6,18 @@ from typing import Any
 import pandas as pd
 
 from perflab.commands.diff.circumstances import hardware_by_host
+from perflab.commands.shared.ratios import PLACES
 from perflab.core import units
 from perflab.core.errors import PerflabError
 from perflab.core.kinds import kind_named
 from perflab.core.result import Result
-from perflab.timing.intervals import Estimate, difference, judge
+from perflab.timing.intervals import FINAL_ALPHA, Estimate, difference, judge
+from perflab.timing.load import load_of
+from perflab.timing.pooling import pooled_figure
 
 # Two runs of the same thing differ by this much on an ordinary machine, and neither run's interval knows of it.
 DRIFT = 0.1
-_KEYS = ("model", "shape", "batch", "variant")
+_KEYS = (*PLACES, "variant")
 _FAULTS = ("wrong", "failed")
 
 
@@ -54,9 +57,7 @@ def _shared_keys(a: Result, b: Result) -> list[str]:
 def matched_rows(a: Result, b: Result) -> dict[tuple[Any, ...], tuple[dict[Any, Any], dict[Any, Any]]]:
     """By name. Two lone rows are a pair whatever their names, and so are two winners, and two lone models."""
     if goal_of(a) != goal_of(b):
-        raise PerflabError(
-            f"{a.name!r} and {b.name!r} were tuned for different goals, or numbers of requests at a time."
-        )
+        raise PerflabError(f"{a.name!r} and {b.name!r} were measured for different goals, or under different loads.")
     keys = _shared_keys(a, b)
     kind = kind_named(a.kind)
     frames = [kind.load(kind.diff.timed_rows)(each) for each in (a, b)]
@@ -71,17 +72,31 @@ def matched_rows(a: Result, b: Result) -> dict[tuple[Any, ...], tuple[dict[Any, 
     return {key: (before.get(key, {}), after.get(key, {})) for key in {**after, **before}}
 
 
-def goal_of(result: Result) -> tuple[str, int]:
-    return result.meta["options"].get("goal", "latency"), result.meta["options"].get("concurrency", 1)
+def goal_of(result: Result) -> tuple[str, int, float | None]:
+    load = load_of(result.meta["options"])
+    return load.goal, load.concurrency, load.rate
 
 
 def timed_rows(result: Result) -> pd.DataFrame:
-    """Those of a race. A sweep's may each be from another host."""
-    return (
-        result.frame.assign(hardware=result.frame["host"].map(hardware_by_host(result)))
-        if "host" in result.frame
-        else result.frame
-    )
+    """Those of a race, with the figure that its ratios are of in the median's place.
+
+    A sweep's may each be from another host.
+    """
+    frame, statistic = result.frame, load_of(result.meta["options"]).statistic
+    if "host" in frame:
+        return frame.assign(hardware=frame["host"].map(hardware_by_host(result)))
+    if statistic is None or "samples" not in result.tables:
+        return frame
+    centres = [pooled_figure(statistic, calls_of(result, name), FINAL_ALPHA) for name in frame["variant"]]
+    values, lows, highs = zip(*((each.value, each.low, each.high) for each in centres), strict=True)
+    return frame.assign(median_s=values, median_low_s=lows, median_high_s=highs)
+
+
+def calls_of(result: Result, variant: str) -> list[list[float]]:
+    """The warm ones, by process run."""
+    samples = result.tables["samples"]
+    own = samples[(samples["variant"] == variant) & ~samples["warmup"]]
+    return [list(times) for _, times in own.groupby("heat")["time_s"]]
 
 
 def _ratio(before: dict[Any, Any], after: dict[Any, Any]) -> Estimate:

@@ -34,6 +34,7 @@ def ops(
     shapes: shared.Shapes = None,
     runs: Annotated[int, Option("how many runs to profile, warm-up not counted", "N", read=readers.whole)] = 20,
     *,
+    samples: shared.Samples = None,
     variants: shared.Variants = None,
     on: shared.On = (),
     off: shared.Off = (),
@@ -47,13 +48,15 @@ def ops(
     """Show which operators cost most: by node, by type and by module.
 
     The times are those of the engine's own profiler, whose overhead is measured beside them. With --vs, the
-    operator types of each variant stand beside the first one's.
+    operator types of each variant stand beside the first one's. With --samples, the runs are spread over them.
     """
     from perflab.commands.ops.measuring import operator_result
     from perflab.models.variants import variants_of
     from perflab.runner.context import open_context
+    from perflab.runner.plan import RacePlan, checked_plan
 
     chosen = variants_of(variants, model, engine, on, off, threads, level, options, python)
     runs = checks.whole("number of runs", runs)
+    plan = checked_plan(RacePlan(model, chosen, inputs, shapes, samples=samples))
     with open_context("ops", timeout) as context:
-        return operator_result(model, chosen, inputs, shapes, runs, context)
+        return operator_result(plan, runs, context)

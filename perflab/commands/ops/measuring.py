@@ -23,10 +23,12 @@ from perflab.engines.server import WorkerServer
 from perflab.models.sources import label, short_label
 from perflab.models.variants import Variant
 from perflab.runner.context import Context
-from perflab.runner.fixture import RacePlan, checked_plan, prepare_fixture
+from perflab.runner.fixture import prepare_fixture
+from perflab.runner.plan import RacePlan
 from perflab.workers.worker import Worker
-from perflab.workloads.inputs.feed import Feed
-from perflab.workloads.inputs.shapes import assumed_sizes, show_shape
+from perflab.workloads.inputs.feed import Feed, feed_findings
+from perflab.workloads.inputs.shapes import show_shape
+from perflab.workloads.samples.mix import Samples
 
 _MUCH_OVERHEAD = 1.25
 _COLUMNS = ["variant", "engine", "runs", "unprofiled_s", "profiled_s", "overhead", "operators_s", "outside_s", "error"]
@@ -47,17 +49,16 @@ class Subject:
     failure: str = ""
 
 
-def operator_result(
-    model: object, variants: list[Variant], inputs: object, shapes: object, runs: int, context: Context
-) -> Result:
+def operator_result(plan: RacePlan, runs: int, context: Context) -> Result:
+    variants = plan.variants
     for variant in variants:
         profiler_of(variant.engine)
     # Staged and fed as for a race whose outputs go unchecked.
-    fixture = prepare_fixture(checked_plan(RacePlan(model, variants, inputs, shapes)), context)
-    model = fixture.plan.model
+    fixture = prepare_fixture(plan, context)
+    model, mix = plan.model, fixture.samples if fixture.plan.load.mix else None
     members = {variant.name: fixture.enter(variant) for variant in variants}
     subjects = [Subject(each.variant, each.feed) for each in members.values()]
-    together = _profile_operators(subjects, runs, context)
+    together = _profile_operators(subjects, runs, context, mix)
     profiles = {each.variant.name: (each.totals.nodes, each.totals.runs) for each in subjects if each.totals}
     if not profiles:
         raise PerflabError(subjects[0].failure)
@@ -65,13 +66,18 @@ def operator_result(
     tables["variants"] = pd.DataFrame(map(_figures, subjects), columns=_COLUMNS)
     given = [(name, value) for each in subjects for name, value in each.feed.values.items()]
     rows = [
-        (name, show_shape(getattr(value, "shape", None)), str(getattr(value, "dtype", ""))) for name, value in given
+        (
+            name,
+            mix.shown_shape(name) if mix else show_shape(getattr(value, "shape", None)),
+            str(getattr(value, "dtype", "")),
+        )
+        for name, value in given
     ]
     tables["inputs"] = pd.DataFrame(list(dict.fromkeys(rows)), columns=["input", "shape", "dtype"])
     meta = {
         "model": label(model),
         "versions": context.pool.versions,
-        "options": {"runs": runs},
+        "options": {"runs": runs, "samples": len(mix or ())},
         "variants": {each.name: {"model": label(each.model), **each.describe()} for each in variants},
     }
     return Result(
@@ -110,10 +116,10 @@ def _findings(subjects: list[Subject], tables: dict[str, pd.DataFrame], together
         yield "To spare memory, each was measured on its own, with and without the profiler, so drift weighs more."
     if len(subjects) > 1:
         yield "Outputs were not checked, and these times have no interval. `run` gives both."
-    yield from assumed_sizes({name: size for each in subjects for name, size in each.feed.assumed.items()})
+    yield from feed_findings([each.feed for each in subjects])
 
 
-def _profile_operators(subjects: list[Subject], runs: int, context: Context) -> bool:
+def _profile_operators(subjects: list[Subject], runs: int, context: Context, mix: Samples | None) -> bool:
     """Fill in the subjects, and say whether they were all loaded together."""
     sizes, memos = [0], {}
     for subject in subjects:
@@ -143,7 +149,7 @@ def _profile_operators(subjects: list[Subject], runs: int, context: Context) -> 
                         peak = max(peak, _finish_loading(worker))
                         loaded.append((subject, profiled, worker))
                     worker.suspend()
-            _take_turns(loaded, runs, context.progress)
+            _take_turns(loaded, runs, context.progress, mix)
     for folder, memo in memos.items():
         if folder.is_dir():
             memo.put(None, folder)
@@ -167,17 +173,22 @@ def _finish_loading(worker: Worker) -> int:
     return worker.ask(WorkerServer.peak_memory)
 
 
-def _take_turns(loaded: list[tuple[Subject, bool, Worker]], runs: int, progress: Progress) -> None:
+def _take_turns(loaded: list[tuple[Subject, bool, Worker]], runs: int, progress: Progress, mix: Samples | None) -> None:
     turns, rng = min(runs, _MOST_TURNS), random.Random(0)
+    numbers = mix.spread(runs) if mix else []
     for turn in range(turns):
         progress.show(turn / turns, "profiling")
+        given = [mix[number] for number in numbers[turn::turns]] if mix else []
         for subject, profiled, worker in rng.sample(loaded, len(loaded)):
             if not subject.failure:
                 with _failing(subject):
                     worker.resume()
                     # The unprofiled runs give only one median, for which half as many will do.
                     count = math.ceil((runs // turns + (turn < runs % turns)) / (1 if profiled else 2))
-                    subject.times[profiled].append(worker.ask(Turns.take, count))
+                    feeds = [{name: each[name] for name in subject.feed.values} for each in given]
+                    subject.times[profiled].append(
+                        worker.ask(Turns.take_each, feeds) if feeds else worker.ask(Turns.take, count)
+                    )
                 worker.suspend()
     for subject, profiled, worker in loaded:
         if profiled and not subject.failure:

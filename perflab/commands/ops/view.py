@@ -49,9 +49,14 @@ def ops_view(result: Result) -> Layout:
     blocks.append(frame_table(variants, _VARIANTS, len(variants), "The profiler's overhead", note))
     if len(good) == 1 and len(types := _of(result, "types", good[0].variant)):
         sentences.append(f"{types['op'].iloc[0]} takes {units.percent(types['share'].iloc[0])} of the operators' time.")
+    samples = result.meta.get("options", {}).get("samples", 0)
     setups = result.meta.get("variants", {}).values() or [{"engine": name} for name in variants["engine"]]
     engines = ", ".join(dict.fromkeys(engine_in_words(setup, result.meta["versions"]) for setup in setups))
-    return Layout([engines, units.counted(good[0].runs, "run")], " ".join([*sentences, _overhead(good)]), blocks)
+    return Layout(
+        [engines, units.counted(good[0].runs, "run") + f" over {samples:,} samples" * (samples > 1)],
+        " ".join([*sentences, _overhead(good)]),
+        blocks,
+    )
 
 
 def ops_diff_view(result: Result) -> Layout:

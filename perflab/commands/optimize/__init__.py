@@ -55,6 +55,9 @@ def optimize(
     shapes: shared.Shapes = None,
     verify: Annotated[bool, _VERIFY] = True,
     *,
+    samples: shared.Samples = None,
+    metric: shared.Metric = None,
+    aggregate: shared.Aggregate = None,
     tolerance: Annotated[
         float | None,
         Option(
@@ -73,17 +76,18 @@ def optimize(
     """Run graph passes on an ONNX or Paddle model, check it, and write it.
 
     Every exact pass is on at the start. The outputs are compared with the original's at two sizes of the dynamic
-    dimensions; if they differ, the error names the guilty pass and nothing is written.
+    dimensions, or on every one of the --samples. If they differ,
+    the error names the guilty pass and nothing is written.
     """
     from perflab.commands.optimize.optimizing import OptimizePlan, optimize_model
     from perflab.graph.passes.catalogue import choose_pipeline, pass_names
     from perflab.models.files import model_of
-    from perflab.models.recorded import inputs_for
     from perflab.models.variants import resolve_variants
-    from perflab.runner.checking.reference import Terms
+    from perflab.runner.checking.terms import Terms
     from perflab.runner.context import open_context
+    from perflab.runner.plan import data_for
 
-    inputs = inputs_for(model, inputs, shapes)
+    inputs, samples = data_for(model, inputs, shapes, samples, verify)
     (variant,) = resolve_variants({"model": model_of(model), "options": options}, None)
     if others := variant.settings.options.keys() - variant.engine.libraries.keys():
         taken = ", ".join(variant.engine.library_options) or "none"
@@ -91,9 +95,9 @@ def optimize(
     if variant.engine.libraries and not verify:
         raise PerflabError("With --no-verify the model is not run, so --option has no use. Leave one out.")
     specs = choose_pipeline(on, off, only, variant.engine.pass_names())
-    terms = Terms.checked(tolerance, verify)
+    terms = Terms.checked(tolerance, verify, metric, aggregate)
     with open_context("optimize", timeout) as context:
         if variant.engine.libraries:
             context.cache.check(variant)
         named = (*pass_names(on), *pass_names(only))
-        return optimize_model(OptimizePlan(variant, specs, named, output, inputs, shapes, terms), context)
+        return optimize_model(OptimizePlan(variant, specs, named, output, inputs, shapes, terms, samples), context)

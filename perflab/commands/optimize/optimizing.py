@@ -1,6 +1,7 @@
 """`optimize`: run the passes, check the outcome, and only then write it."""
 
 import bisect
+import math
 import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -8,7 +9,7 @@ from pathlib import Path
 from perflab.accuracy.comparison import Comparison
 from perflab.commands.optimize.verification import Verifier
 from perflab.core.errors import PerflabError
-from perflab.core.findings import caveats
+from perflab.core.findings import caveats, notes
 from perflab.core.result import Result
 from perflab.engines.protocol import InputSpec
 from perflab.graph.passes.catalogue import PassSpec
@@ -17,11 +18,12 @@ from perflab.models.files import written_meta
 from perflab.models.rewriting import PASSES, Rewriter, own_passes, rewriting_of
 from perflab.models.sources import label, locate, short_label
 from perflab.models.variants import Variant
-from perflab.runner.checking.reference import Terms
+from perflab.runner.checking.terms import Terms
 from perflab.runner.context import Context
 from perflab.workloads.inputs.feed import Feed, make_feed
 from perflab.workloads.inputs.shapes import shapes_of
-from perflab.workloads.samples import users_own
+from perflab.workloads.samples.mix import users_own
+from perflab.workloads.samples.sources import files_among
 
 
 @dataclass(frozen=True)
@@ -38,20 +40,24 @@ class OptimizePlan:
     inputs: object
     shapes: object
     terms: Terms | None
+    samples: object = None
 
 
 def optimize_model(plan: OptimizePlan, context: Context) -> Result:
-    inputs = context.cache.staging.offer(plan.model.model, plan.inputs, plan.shapes)
+    staging, model = context.cache.staging, plan.model
+    inputs, samples = staging.offer_samples(
+        model.model, plan.inputs, plan.shapes, plan.samples, lambda: context.cache.inputs(model)
+    )
     engine, source = plan.model.engine, context.cache.source(plan.model)
     suffix, usable = rewriting_of(engine, source, plan.named).suffix, own_passes(engine, source)
     plan = replace(plan, specs=[spec for spec in plan.specs if spec.name in usable])
     # The engine may be working from a copy.
     given = locate(plan.model.model, "model", context.progress)
     stem = (given if isinstance(given, Path) else source).stem
-    output = Output(plan.output, stem, f".optimized{suffix}", given, [plan.inputs])
+    output = Output(plan.output, stem, f".optimized{suffix}", given, [plan.inputs, *files_among(plan.samples)])
     terms, lossy = plan.terms, [spec for spec in plan.specs if spec.tolerance]
-    if terms and terms.tolerance is None and lossy:
-        terms = Terms(max(spec.tolerance or 0 for spec in lossy), at_least=True)
+    if terms and terms.tolerance is None and not terms.metric and lossy:
+        terms = replace(terms, tolerance=max(spec.tolerance or 0 for spec in lossy), at_least=True)
     with output.draft() as draft:
         with context.pool.spawn(preload=PASSES) as worker:
             rewriter = Rewriter(worker, engine, source, context.folder)
@@ -60,12 +66,14 @@ def optimize_model(plan: OptimizePlan, context: Context) -> Result:
             sizes = shapes_of(feed.values) if feed else {}
             context.progress.show(0.1, "running the passes")
             plan = replace(
-                plan, specs=[spec.configured(engine.name, users_own([feed] if feed else [])) for spec in plan.specs]
+                plan,
+                specs=[spec.configured(engine.name, users_own(samples, [feed] if feed else [])) for spec in plan.specs],
             )
             finish = rewriter.begin(plan.specs, draft, sizes)
             # pandas takes as long to import as many a model to rewrite, so the two go side by side.
             from perflab.runner.checking.summary import (
                 UNCHECKED,
+                accuracy_tables,
                 check_meta,
                 check_options,
                 checks_table,
@@ -77,7 +85,7 @@ def optimize_model(plan: OptimizePlan, context: Context) -> Result:
             report = finish()
         verifier, found = Verifier(context, engine, source, specs), Comparison()
         if terms and feed:
-            verifier.prepare(inputs, plan.shapes, terms)
+            verifier.prepare(inputs, plan.shapes, terms, samples)
             context.progress.show(0.7, "checking the outputs")
             if (found := verifier.compare(draft, _may_be_float16(plan.specs))).differs:
                 raise _blame(plan.specs, found, verifier, suffix)
@@ -86,11 +94,15 @@ def optimize_model(plan: OptimizePlan, context: Context) -> Result:
     reference = verifier.reference
     tables = pipeline_tables(report)
     tables["passes"] = tables["passes"][tables["passes"]["pass"].isin(usable)].reset_index(drop=True)
-    tables["checks"] = checks_table([case.title for case in reference.cases] if reference else [], verifier.by_case)
+    tables["checks"] = checks_table([title for title, _ in verifier.by_case], [each for _, each in verifier.by_case])
+    tables |= accuracy_tables({"optimized": found})
+    findings += notes("converted", *staging.notes * bool(samples), *(feed.notes if feed else ()))
     findings += caveats("not checked", *verifier.findings) if terms else [UNCHECKED]
     findings += [*reference_findings(reference), *own_findings(found, reference)] if reference else []
-    if lossy and reference:
-        caveat = " On generated inputs it says little about accuracy: pass --inputs." * bool(reference.feed.generated)
+    if lossy and reference and not reference.terms.metric:
+        caveat = " On generated inputs it says little about accuracy: pass --samples." * bool(
+            reference.feed.generated and not samples
+        )
         names = " and ".join(spec.name for spec in lossy)
         findings += caveats(
             "lossy", f"{names} is lossy, and the error was allowed to reach {reference.limit.tolerance:g}.{caveat}"
@@ -139,5 +151,5 @@ def _blame(specs: list[PassSpec], found: Comparison, verifier: Verifier, suffix:
         return PerflabError(f"The model doesn't survive being read and written: {found.mismatch}. Nothing was written.")
     name = specs[count - 1].name
     cure = f"Leave it out with --off {name}" if specs[count - 1].standard else "Leave it out"
-    allow = ", or raise --tolerance" if found.error < 1 else ""
+    allow = ", or raise --tolerance" if found.error < 1 or math.isfinite(found.metric) else ""
     return PerflabError(f"The pass {name!r} breaks the model: {found.mismatch}. Nothing was written. {cure}{allow}.")

@@ -9,15 +9,18 @@ from typing import Any
 
 from perflab.accuracy.comparison import Comparison, over_cases
 from perflab.core.errors import PerflabError
+from perflab.core.units import counted
 from perflab.engines.protocol import Engine, InputSpec, Settings
 from perflab.engines.server import WorkerServer
-from perflab.runner.checking.cases import Case, outputs_or_refusal, second_size
+from perflab.runner.checking.cases import Case, second_size
 from perflab.runner.checking.probes import with_true_float16
-from perflab.runner.checking.reference import Reference, Terms, take_reference
+from perflab.runner.checking.reference import Reference, take_reference
 from perflab.runner.checking.sources import file_source
+from perflab.runner.checking.terms import Terms
 from perflab.runner.context import Context
 from perflab.workloads.inputs.feed import Feed, make_feed
 from perflab.workloads.inputs.shapes import other_shapes, shapes_of
+from perflab.workloads.samples.mix import Samples
 
 
 @dataclass
@@ -30,19 +33,22 @@ class Verifier:
     specs: list[InputSpec]
     reference: Reference | None = None
     findings: list[str] = field(default_factory=list)
-    by_case: list[Comparison] = field(default_factory=list)
+    by_case: list[tuple[str, Comparison]] = field(default_factory=list)
 
-    def prepare(self, inputs: object, shapes: object, terms: Terms) -> None:
+    def prepare(self, inputs: object, shapes: object, terms: Terms, samples: Samples | None) -> None:
         """A fault in what the user gave is an error. Anything else only leaves the model unchecked."""
         self.context.progress.show(0, "running the original")
+        is_users = inputs is not None or bool(samples)
         source, feed = (
-            file_source(self.engine, self.source, self.context, inputs is not None),
+            file_source(self.engine, self.source, self.context, is_users),
             functools.partial(make_feed, self.specs, inputs, shapes),
         )
         try:
-            self.reference = take_reference(source, self.specs, feed, terms, more=self._second_size)
+            self.reference = take_reference(
+                source, self.specs, feed, terms, samples, self._second_size, self.context.progress
+            )
         except PerflabError as error:
-            if inputs is not None and self._loads():
+            if (is_users or terms.metric) and self._loads():
                 raise
             self.findings.append(f"The outputs could not be checked, because the original doesn't run here: {error}")
 
@@ -50,14 +56,13 @@ class Verifier:
         """With optimisation off, and then as the model will really be run."""
         if self.reference is None:
             return Comparison()
-        self.by_case = self._cases(file, self.engine.unoptimised)
-        found = over_cases(self.by_case)
+        found, self.by_case = self._judged(file, self.engine.unoptimised)
         if may_be_float16:
             found = with_true_float16(found, file, self.reference, self.context, self.engine.libraries)
         defaults = Settings(options=self.engine.libraries)
-        if found.differs or not (optimised := over_cases(self._cases(file, defaults))).differs:
+        if found.differs or not (optimised := self._judged(file, defaults)[0]).differs:
             return found
-        original = over_cases(self._cases(self.source, defaults))
+        original = self._judged(self.source, defaults)[0]
         if not original.differs or (optimised.error == math.inf and original.error < math.inf):
             return optimised.on(f"with {self.engine.name}'s own passes on")
         finding = (
@@ -67,21 +72,23 @@ class Verifier:
         self.findings += [] if finding in self.findings else [finding]
         return found
 
-    def _cases(self, file: Path, settings: Settings) -> list[Comparison]:
+    def _judged(self, file: Path, settings: Settings) -> tuple[Comparison, list[tuple[str, Comparison]]]:
+        """With the comparison on each case, by its title. Samples have one for all."""
         assert self.reference is not None
         reference = self.reference
         try:
             ask: Callable[..., Any] = self.context.pool.started(self.engine).ask
             ask(WorkerServer.unload)
             ask(WorkerServer.load, file, settings)
-            outputs = [
-                outputs_or_refusal(functools.partial(ask, WorkerServer.outputs), case, case.values)
-                for case in reference.cases
-            ]
+            answers = reference.ask(functools.partial(ask, WorkerServer.outputs), reference.feed.values)
         except PerflabError as error:
-            return [Comparison(math.inf, reference.limit.tolerance, str(error).rstrip("."))]
-        each = (reference.compare(number, own) for number, own in enumerate(outputs))
-        return [replace(one, gaps=(*one.gaps, *reference.gaps)) for one in each]
+            return Comparison(math.inf, reference.limit.tolerance, str(error).rstrip(".")), []
+        if reference.sampled or reference.terms.metric:
+            found = reference.judge(answers)
+            title = counted(len(reference.sampled.samples), "sample") if reference.sampled else reference.cases[0].title
+            return found, [(title, found)]
+        each = [replace(one, gaps=(*one.gaps, *reference.gaps)) for one in reference.by_case(answers)]
+        return over_cases(each), [(case.title, one) for case, one in zip(reference.cases, each, strict=True)]
 
     def _second_size(self, feed: Feed) -> Iterator[Case]:
         if case := second_size(feed, self.specs):

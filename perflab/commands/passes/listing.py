@@ -16,7 +16,7 @@ from perflab.runner.effects import Effect, changes_table
 from perflab.runner.pass_tables import passes_table, pipeline_findings, pipeline_tables, plan_meta
 from perflab.workloads.inputs.feed import make_feed
 from perflab.workloads.inputs.shapes import complete_shapes, read_shapes, shapes_of
-from perflab.workloads.samples import users_own
+from perflab.workloads.samples.mix import users_own
 
 
 def list_passes(variant: Variant, inputs: object, shapes: object, context: Context) -> Result:
@@ -27,7 +27,7 @@ def list_passes(variant: Variant, inputs: object, shapes: object, context: Conte
     specs = context.cache.inputs(variant)
     feed = None if inputs is None else make_feed(specs, inputs, shapes)
     sizes, assumed = (shapes_of(feed.values), {}) if feed else _sizes(specs, shapes)
-    given = users_own([feed] if feed else [])
+    given = users_own(None, [feed] if feed else [])
     variant = dataclasses.replace(variant.at_shapes(sizes, specs), calibration=given)
     graph = context.cache.graph(variant, thorough=True)
     frame = pd.DataFrame([dataclasses.asdict(report) for report in graph.passes]).rename(columns={"name": "pass"})

@@ -2,12 +2,18 @@
 
 import math
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
-from perflab.commands.shared.race_view import changes_block, column, race_columns, race_layout
+from perflab.commands.shared.mix_view import other_findings, ratio_title, reservations, size_blocks, size_plot
+from perflab.commands.shared.race_view import changes_block, column, metric_column, race_columns, race_layout
 from perflab.commands.shared.ratios import rows_in_words
 from perflab.core import units
 from perflab.core.result import Result
 from perflab.render.view import Column, Layout
+from perflab.timing.load import load_of
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _DEVICE: dict[str, tuple[str, Callable[[float], str]]] = {
     "to_device_s": ("to device", units.seconds),
@@ -19,8 +25,14 @@ _DEVICE: dict[str, tuple[str, Callable[[float], str]]] = {
 def run_view(result: Result) -> Layout:
     frame, setups = result.frame, result.meta["variants"].values()
     rows = list(frame.itertuples())
-    main, more = race_columns(frame, rows)
+    main, more = race_columns(frame, rows, ratio_title(result))
+    load = load_of(result.meta["options"])
+    if load.varies or load.concurrency > 1:
+        main.insert(3, more.pop(3))
+    if load.rate:
+        main.insert(4, column(rows, "mean wait", lambda row: units.seconds(row.wait_s, 2)))
     main += [
+        *metric_column(result),
         column(rows, "max error", lambda row: "" if math.isnan(row.max_error) else f"{row.max_error:.2g}"),
         column(rows, "threads", lambda row: "" if math.isnan(row.threads) else f"{row.threads:.0f}"),
         column(rows, "peak memory", lambda row: units.size(row.peak_rss_bytes)),
@@ -35,4 +47,12 @@ def run_view(result: Result) -> Layout:
         column(rows, "load", lambda row: units.seconds(row.load_s, 2)),
         column(rows, "workers", lambda row: str(row.workers)),
     ]
-    return race_layout(result, main, more, "", rows_in_words(frame), changes_block(result.tables["changes"]))
+    after = f"{reservations(result)} {rows_in_words(frame)}".strip()
+    own = [*size_blocks(result), *changes_block(result.tables["changes"])]
+    return race_layout(result, main, more, "", after, own)._replace(findings=other_findings(result))
+
+
+def run_plot(result: Result) -> "Figure":
+    from perflab.commands.shared.ratio_plot import race_plot
+
+    return size_plot(result) if len(result.tables.get("sizes", ())) else race_plot(result)

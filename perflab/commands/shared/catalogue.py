@@ -56,6 +56,12 @@ def models(result: Result) -> object:
         return Models(result)
 
 
+def applied(result: Result) -> object:
+    from perflab.engines import swapping
+
+    return swapping.applied(result)
+
+
 def plot(result: Result, part: str | None) -> "Figure":
     from perflab.render.figures import figure_of
 

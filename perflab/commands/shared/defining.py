@@ -79,10 +79,11 @@ def calling(call: Call) -> Iterator[None]:
     What an interrupt or an error carries of the result is kept before it goes on.
     """
     token = current_call.set(call)
-    runs_users_code = call.command.code or call.command.recorder
+    has_code = call.command.code or call.has_code_for_a_model
+    runs_users_code = has_code or call.command.recorder
     try:
         # An error in the user's code stays their own.
-        naming = contextlib.nullcontext() if call.command.code else naming_lost_folder(f"`{call.command.name}`")
+        naming = contextlib.nullcontext() if has_code else naming_lost_folder(f"`{call.command.name}`")
         pandas = contextlib.nullcontext() if runs_users_code else usual_pandas_options()
         with InterruptGuard(), own_settings(), naming, pandas:
             try:
@@ -166,7 +167,8 @@ def _kept(call: Call, outcome: T) -> T:
 
             values = call.values
             if isinstance(model := values.get("model"), RecordedModel):
-                outcome.findings += model.findings(values.get("inputs") is None and not values.get("shapes"))
+                is_own = values.get("inputs") is None and values.get("samples") is None and not values.get("shapes")
+                outcome.findings += model.findings(is_own, outcome.meta.get("options", {}).get("samples", 0))
             keep(outcome, values.get("name"))
     return outcome
 

@@ -19,6 +19,12 @@ def _levels() -> Iterable[str]:
     return (level for engine in engine_names() for level in find_engine(engine).levels)
 
 
+def _metrics() -> Iterable[str]:
+    from perflab.accuracy.metrics.catalogue import METRICS
+
+    return METRICS
+
+
 Name = Annotated[str | None, Option("a name for the result", "NAME")]
 Budget = Annotated[float, Option("the most seconds of measuring, set-up not counted", "SECONDS", read=readers.seconds)]
 Margin = Annotated[
@@ -92,6 +98,35 @@ Tolerance = Annotated[
     float | None,
     Option("the largest error that is not wrong; if not given, what rounding explains", "SHARE", read=readers.share),
 ]
+Samples = Annotated[
+    Any,
+    Option(
+        "real inputs: a list or any iterable, a folder or pattern of files, a table, or p.models[0] of a profile",
+        "SAMPLES",
+        read=readers.samples,
+    ),
+]
+Metric = Annotated[
+    str | Callable[[Any, Any], Any] | None,
+    Option(
+        "the error that --tolerance limits: cosine, top1, top5, kl, max_error, or a function of two dicts of outputs",
+        "METRIC",
+        read=readers.metric,
+        choices=_metrics,
+    ),
+]
+Aggregate = Annotated[
+    str | None,
+    Option(
+        "worst or mean, over the samples; if not given, worst for cosine and max_error",
+        "HOW",
+        choices=lambda: ("worst", "mean"),
+    ),
+]
+Concurrency = Annotated[int | None, Option("requests that are served at a time", "N", read=readers.whole)]
+GOAL = Option(
+    "what a ratio is of: latency, p95 or throughput", "GOAL", choices=lambda: ("latency", "p95", "throughput")
+)
 Check = Annotated[
     bool, Option("don't compare outputs: for different models, or random ones", form="switch", flag="--no-check")
 ]

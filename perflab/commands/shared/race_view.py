@@ -5,18 +5,20 @@ from typing import Any
 
 import pandas as pd
 
+from perflab.commands.shared.mix_view import load_context, ratio_basis
 from perflab.commands.shared.ratios import caveat_of, ratio_columns, row_in_words
 from perflab.core import units
 from perflab.core.environment import engine_in_words
 from perflab.core.result import Result
 from perflab.render.view import Block, Cell, Column, Layout, Listing, Table
 from perflab.store.entries import MOST_HEADLINES, Headline, finite
+from perflab.timing.load import load_of
 
 # A percentile is shown only where about one sample lies beyond it.
 _TAILS = {"p90": 10, "p95": 20, "p99": 100}
 
 
-def race_columns(frame: pd.DataFrame, rows: Sequence[Any]) -> tuple[list[Column], list[Column]]:
+def race_columns(frame: pd.DataFrame, rows: Sequence[Any], title: str = "ratio") -> tuple[list[Column], list[Column]]:
     """Those of the main table, and those of the one with more figures."""
 
     def tail(name: str) -> Column:
@@ -27,7 +29,7 @@ def race_columns(frame: pd.DataFrame, rows: Sequence[Any]) -> tuple[list[Column]
     names = Column.of("variant", list(frame["variant"]), numeric=False)
     slowest = frame["median_s"].max()
     medians = [Cell(_time(row, row.median_s), bar=row.median_s / slowest if row.median_s > 0 else 0) for row in rows]
-    ratios = ratio_columns(frame)
+    ratios = ratio_columns(frame, title)
     ratios = ratios if len(rows) > 1 else ratios[2:] * (ratios[2].cells[0].text != "baseline")
     return [names, Column("median", medians), tail("p95"), *ratios], [
         names,
@@ -43,6 +45,15 @@ def race_columns(frame: pd.DataFrame, rows: Sequence[Any]) -> tuple[list[Column]
 def column(rows: Sequence[Any], title: str, show: Callable[[Any], str]) -> Column:
     """`rows` are a frame's tuples, which take pandas longer to make than all else in a view."""
     return Column.of(title, [show(row) for row in rows])
+
+
+def metric_column(result: Result, frame: pd.DataFrame | None = None) -> list[Column]:
+    """For the result's main table, or for this other one."""
+    frame, name = result.frame if frame is None else frame, result.meta.get("options", {}).get("metric")
+    if "metric" not in frame or frame["metric"].isna().all():
+        return []
+    title = "mean error" if not name else name if isinstance(name, str) and name.isidentifier() else "metric"
+    return [Column.of(title, ["" if pd.isna(each) else f"{each:.2g}" for each in frame["metric"]])]
 
 
 def race_layout(
@@ -94,9 +105,12 @@ def _sentence(row: Any, rows: list[Any], result: Result) -> str:
     if row.verdict in ("faster", "slower"):
         words, caveat = row_in_words(row._asdict()), caveat_of(row._asdict())
         but = f", but {caveat}" if caveat else ""
-        return f"{name} {words} {'than' if words.startswith('takes') else 'as'} {baseline}{but}."
+        return f"{name} {words} {'than' if words.startswith('takes') else 'as'} {baseline}{ratio_basis(result)}{but}."
     if row.verdict == "baseline":
-        return f"{name} takes {_time(row, row.median_s)}." if len(rows) == 1 and row.samples else ""
+        load = load_of(result.meta["options"])
+        tail = f" at the median and {_time(row, row.p95_s)} at p95" * (load.varies or load.goal == "p95")
+        rate = f", and serves {units.rate(row.throughput_per_s, 2)} requests a second" * (load.goal == "throughput")
+        return f"{name} takes {_time(row, row.median_s)}{tail}{rate}." if len(rows) == 1 and row.samples else ""
     if row.verdict == "same" and row.variant in result.meta.get("same_graph", ()):
         return f"{name} does the same work as {baseline}."
     return {
@@ -121,6 +135,7 @@ def race_context(result: Result) -> list[str]:
             for shape, group in inputs.groupby("shape", sort=False)
         ]
         context += ["; ".join(shown) + (" (generated)" if inputs["generated"].all() else "")] if shown else []
+        context += load_context(result)
     if "wall_s" in result.meta:
         return [*context, f"took {units.seconds(result.meta['wall_s'], 2)}"]
     early = ", stopped early" if result.meta["ended"] == "clear" else ""

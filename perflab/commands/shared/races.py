@@ -5,6 +5,7 @@ from typing import Any, NotRequired, TypedDict
 from perflab.core.kinds import Diff, Kind, Meta
 
 _SHARED = "perflab.commands.shared"
+SIZE_PLOT = f"{_SHARED}.mix_view:size_plot"
 
 
 class RaceMeta(Meta):

@@ -12,6 +12,8 @@ from perflab.render.view import Cell, Column, Tone
 
 TONES: dict[str, Tone] = {"faster": "good", "slower": "bad", "wrong": "bad", "failed": "bad", "unclear": "doubt"}
 _WIDEST = 100
+# The columns that set the points of a sweep apart.
+PLACES = ("model", "shape", "batch", "concurrency", "rate")
 
 
 def ratio_texts(ratio: float, low: float, high: float, verdict: str) -> tuple[str, str]:
@@ -68,12 +70,13 @@ def row_in_words(row: Mapping[Any, Any]) -> str:
 
 def row_names(frame: pd.DataFrame) -> list[str]:
     """Each row's variant, after whatever else it takes to tell the rows of a sweep apart."""
-    keys = [key for key in ("model", "shape", "batch") if key in frame and frame[key].nunique() > 1]
+    keys = [key for key in PLACES if key in frame and frame[key].nunique() > 1]
     keys += ["variant"] * (not keys or frame["variant"].nunique() > 1)
-    return [
-        ", ".join(f"batch {row[key]:g}" if key == "batch" else str(row[key]) for key in keys)
-        for row in frame.to_dict("records")
-    ]
+    return [", ".join(place_in_words(key, row[key]) for key in keys) for row in frame.to_dict("records")]
+
+
+def place_in_words(key: str, value: object) -> str:
+    return f"{key} {value:g}" if key in ("batch", "concurrency", "rate") else str(value)
 
 
 def is_unchecked(row: Mapping[Any, Any]) -> bool:
@@ -95,7 +98,10 @@ def rows_in_words(frame: pd.DataFrame) -> str:
         figure = "metric" if "metric" in frame else "max_error"
         worst = max(right, key=lambda row: row[figure])
         subject = "Outputs" if len(right) == len(rows) else "The other rows' outputs"
-        said.append(_match(subject, worst[figure], worst.get("error_limit"), figure.replace("_", " ")))
+        if isinstance(account := worst.get("accuracy"), str):
+            said.append(f"{subject} match: {account}.")
+        else:
+            said.append(_match(subject, worst[figure], worst.get("error_limit"), figure.replace("_", " ")))
     return " ".join(said)
 
 
@@ -103,6 +109,8 @@ def meta_in_words(meta: Mapping[str, Any], cases: int) -> str:
     """For a command that checks one model."""
     if meta.get("outputs") == NOT_CHECKED:
         return "Outputs are not checked."
+    if meta.get("accuracy"):
+        return f"Outputs match: {meta['accuracy']}."
     if meta.get("max_error") is None:
         return ""
     limit = meta.get("error_limit") or meta["options"]["tolerance"]

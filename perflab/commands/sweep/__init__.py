@@ -25,6 +25,7 @@ class SweepMeta(Meta):
 
 @command(
     '%perflab sweep model.onnx --shape input_ids=1x32 --shape input_ids=1x128 --batch 1,4 --vs "--threads 1"',
+    "%perflab sweep model.onnx --samples feeds --rate 50,100,150,200 --budget 10",
     "%perflab sweep grid.toml --scheduler tcp://HOST:8786",
     kind=replace(
         RACE,
@@ -59,6 +60,15 @@ def sweep(
     batch: Annotated[int | Sequence[int] | None, Option("batch sizes", "N[,N]", gather="list")] = None,
     variants: Annotated[Mapping[str, Mapping[str, Any]] | None, _VARIANTS] = None,
     inputs: shared.Inputs = None,
+    samples: shared.Samples = None,
+    metric: shared.Metric = None,
+    aggregate: shared.Aggregate = None,
+    concurrency: Annotated[
+        int | Sequence[int] | None, Option("numbers of requests that are served at a time", "N[,N]", gather="list")
+    ] = None,
+    rate: Annotated[
+        float | Sequence[float] | None, Option("numbers of requests that arrive a second", "N[,N]", gather="list")
+    ] = None,
     budget: Annotated[
         float | None, Option("seconds of measuring for each point; 2 if not given", "SECONDS", read=readers.seconds)
     ] = None,
@@ -80,7 +90,7 @@ def sweep(
     ] = None,
     name: shared.Name = None,
 ) -> Result:
-    """Race variants over a grid of models, shapes and batch sizes, here or on a cluster.
+    """Race variants over a grid of models, shapes, batch sizes and loads, here or on a cluster.
 
     Options replace the keys of a file or a dict. Each point is saved as it ends, so after an interrupt or a crash the
     same command goes on where it stopped. A point that fails is a row that says why.
@@ -99,6 +109,7 @@ def sweep(
     given = {"models": listed or None, "shapes": shapes or None, "batch": batch, "variants": variants, "inputs": inputs}
     given |= {"engine": engine, "on": on or None, "off": off or None, "threads": threads, "level": level}
     given |= {"options": options, "budget": budget, "tolerance": tolerance, "margin": margin, "timeout": timeout}
+    given |= {"samples": samples, "metric": metric, "aggregate": aggregate, "concurrency": concurrency, "rate": rate}
     grid |= Reader("the options").read(given | {"python": python, "check": None if check else False})
     with open_context("sweep", grid.get("timeout", 600.0)) as context:
         return sweep_grid(grid, executor, resume, context)

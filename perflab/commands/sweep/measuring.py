@@ -1,8 +1,9 @@
 """Measuring one point, on whichever host it has come to."""
 
+import functools
 import platform
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -21,11 +22,13 @@ from perflab.engines.protocol import InputSpec
 from perflab.models.cache import ModelCache
 from perflab.models.variants import Variant, resolve_variants, variants_of
 from perflab.runner.context import open_context
-from perflab.runner.fixture import RacePlan
+from perflab.runner.plan import RacePlan
 from perflab.runner.race import race_models
 from perflab.workloads.inputs.feed import Feed, make_feed, take_example
 
-TABLES = ("summary", "samples", "failures", "inputs", "fingerprints")
+TABLES = ("summary", "samples", "failures", "inputs", "fingerprints", "accuracy")
+# Of a point's findings, these are passed on.
+KEPT_KINDS = ("overload", "crossover", "too few samples", "too few calls", "part of the mix", "converted input")
 
 
 @dataclass(frozen=True)
@@ -59,10 +62,16 @@ def measure_point(point: Point, models: Mapping[Label, object], watch: Watcher) 
     with turn, watched_by(watch), open_context("sweep", point.timeout) as context:
         try:
             model = models[point.model]
+            samples, is_mix = point.samples, bool(point.samples) and point.inputs is None and not point.shapes
+            if is_mix:
+                specs = functools.partial(context.cache.inputs, variants_of(None, model)[0])
+                point = replace(point, inputs=context.cache.staging.read_samples(model, samples, specs)[1])
             inputs, shapes, batch, assumed = _at_batch(point, model, context.cache)
             context.cache.staging.offer(model, inputs, shapes)
+            inputs = None if is_mix and not point.batch else inputs
             variants, refused = _accepted(point, models, context.cache)
-            plan = RacePlan(model, variants, inputs, shapes, point.budget, point.margin, point.terms)
+            how = point.budget, point.margin, point.terms, None, samples, point.load
+            plan = RacePlan(model, variants, inputs, shapes, *how)
             result = race_models(plan, context)
         except PerflabError as error:
             result = unmeasured(point, str(error))
@@ -72,6 +81,9 @@ def measure_point(point: Point, models: Mapping[Label, object], watch: Watcher) 
                 rest = _failed(refused)
                 result.tables |= {name: pd.concat([result.tables[name], rest[name]]) for name in rest}
             result.meta = {"batch": batch, "assumed": assumed, "options": result.meta["options"]}
+            result.meta["said"] = [
+                [each, each.kind] for each in as_findings(result.findings) if each.kind in KEPT_KINDS
+            ]
             result.meta["busy"] = any(each.kind == "busy machine" for each in as_findings(result.findings))
     versions = describe_versions() | context.pool.versions
     result.meta |= {"host": platform.node(), "machine": describe_machine(), "versions": versions}

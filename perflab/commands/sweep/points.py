@@ -6,28 +6,32 @@ import itertools
 import math
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from perflab.accuracy.metrics.custom import CustomMetric
 from perflab.commands.sweep.payloads import Label, Payload, pack
 from perflab.core import limits
 from perflab.core.errors import PerflabError
+from perflab.core.spool import Spool
 from perflab.core.version import VERSION
 from perflab.engines.pool import EnginePool
 from perflab.engines.protocol import Settings
 from perflab.engines.registry import find_engine
 from perflab.graph.passes.catalogue import catalogue
-from perflab.graph.passes.digest import pass_digest, value_digest
+from perflab.graph.passes.digest import code_digest, pass_digest, value_digest
 from perflab.models.files import model_of
-from perflab.models.recorded import inputs_for
 from perflab.models.sources import label, locate, short_label
 from perflab.models.staging import model_key
 from perflab.models.variants import KEYS, Variant, library_digests, resolve_variants
-from perflab.runner.checking.reference import Terms
+from perflab.runner.checking.terms import Terms
 from perflab.runner.context import Context
+from perflab.runner.plan import checked_load, data_for
+from perflab.timing.load import Load
 from perflab.workloads.inputs.given import read_file
 from perflab.workloads.inputs.shapes import show_shape
+from perflab.workloads.samples.sources import Given, replayable
 
 
 @dataclass(frozen=True)
@@ -49,6 +53,9 @@ class Point:
     terms: Terms | None
     timeout: float
     pass_digests: tuple[str, ...] = ()
+    load: Load = field(default_factory=Load)
+    samples: Spool[Given] | None = field(default=None, repr=False)
+    samples_digest: str = ""
 
     @property
     def shape(self) -> str:
@@ -61,7 +68,9 @@ class Point:
     @property
     def key(self) -> str:
         """The same for the same work, in any process, until perflab or one of the engines is installed anew."""
-        work = replace(self, inputs=value_digest(self.inputs), timeout=0)
+        metric = self.terms and self.terms.metric
+        data = value_digest(self.inputs), code_digest(metric.function) if isinstance(metric, CustomMetric) else ""
+        work = replace(self, inputs=data, timeout=0)
         installed = [VERSION, *(_installed_at(each["engine"]) for each in self.variants.values())]
         return hashlib.sha256(repr((work, installed)).encode(errors="replace")).hexdigest()[:32]
 
@@ -74,21 +83,29 @@ def lay_out(spec: Mapping[str, Any], context: Context, here: bool) -> tuple[list
     models = list(map(model_of, named))
     shapes = list({repr(each): each for each in spec.get("shapes", [None])}.values())
     batches, given = spec.get("batch", [None]), spec.get("variants")
-    _check_size(len(models), len(shapes), len(batches), len(given or [None]))
+    loads = [
+        checked_load(*each) for each in itertools.product(spec.get("concurrency", [None]), spec.get("rate", [None]))
+    ]
+    # Every point of a curve is to have its ratio of the same figure.
+    loads = [replace(each, goal="throughput") if "concurrency" in spec and not each.rate else each for each in loads]
+    _check_size(len(models), len(shapes), len(batches), len(loads), len(given or [None]))
+    terms = Terms.checked(spec.get("tolerance"), spec.get("check", True), spec.get("metric"), spec.get("aggregate"))
     common = {key: spec[key] for key in KEYS if key in spec}
     groups = [resolve_variants(common | {"model": model}, given) for model in named]
     guests = [variant for variant in groups[0] if variant.python]
     if guests and not here:
         raise PerflabError("--python names an environment of this machine, so it can't go with --scheduler.")
     # One set of inputs serves every point.
-    inputs = inputs_for(named[0], spec.get("inputs"), len(named) > 1 or spec.get("shapes") or spec.get("batch"))
+    sized = spec.get("shapes") or spec.get("batch") or (len(named) > 1 and "samples" not in spec)
+    inputs, samples = data_for(named[0], spec.get("inputs"), sized, spec.get("samples"), bool(terms))
+    kept = None if samples is None else replayable(samples, context.cache.staging.locate_sample)
+    data = kept, kept.digest() if kept else ""
     inputs = locate(inputs, "inputs", context.progress)
     inputs = read_file(inputs) if isinstance(inputs, Path) else inputs
     everyone = {model_key(each): each for each in (*models, *(variant.model for own in groups for variant in own))}
     payloads = {key: pack(model, context) for key, model in everyone.items()}
     installed = tuple(_version_of(variant, context.pool) for variant in guests)
     _check_switches(groups, context, here)
-    terms = Terms.checked(spec.get("tolerance"), spec.get("check", True))
     rest = inputs, spec.get("budget", 2.0), spec.get("margin", 0.02), terms, context.pool.timeout
     names = dict.fromkeys(name for group in groups for variant in group for name in variant.passes)
     digests = tuple(pass_digest(catalogue()[name]) for name in names)
@@ -98,16 +115,17 @@ def lay_out(spec: Mapping[str, Any], context: Context, here: bool) -> tuple[list
         variants = {each.name: each.describe() | {"model": payloads[model_key(each.model)].label} for each in group}
         own = payloads[model_key(model)].label
         points += [
-            Point(title, own, variants, shape, batch, *rest, digests + installed)
-            for shape, batch in itertools.product(shapes, batches)
+            Point(title, own, variants, shape, batch, *rest, digests + installed, load, *data)
+            for shape, batch, load in itertools.product(shapes, batches, loads)
         ]
     return points, {payload.label: payload for payload in payloads.values()}
 
 
-def _check_size(models: int, shapes: int, batches: int, variants: int) -> None:
+def _check_size(models: int, shapes: int, batches: int, loads: int, variants: int) -> None:
     limits.SWEEP_VARIANTS.check(variants, f"A list of {variants} variants")
-    rows = math.prod([models, shapes, batches, variants])
-    parts = f"models {models:,}, shapes {shapes:,}, batch sizes {batches:,}, variants {variants}"
+    rows = math.prod([models, shapes, batches, loads, variants])
+    loaded = f"loads {loads:,}, " * (loads > 1)
+    parts = f"models {models:,}, shapes {shapes:,}, batch sizes {batches:,}, {loaded}variants {variants}"
     limits.SWEEP_ROWS.check(rows, f"A grid of {rows:,} rows ({parts})")
 
 

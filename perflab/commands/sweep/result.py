@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from perflab.accuracy.comparison import NOT_CHECKED, listed
+from perflab.commands.shared.ratios import PLACES
 from perflab.commands.sweep.measuring import TABLES
 from perflab.commands.sweep.points import Point
 from perflab.core import units
@@ -13,12 +14,12 @@ from perflab.core.findings import caveats, faults
 from perflab.core.frames import TEXT
 from perflab.core.result import Result
 from perflab.runner.checking.summary import UNCHECKED
+from perflab.timing.load import Load
 from perflab.workloads.inputs.shapes import assumed_sizes
 
-_AXES = ("model", "shape", "batch", "variant")
 _FIRST = {
-    **dict.fromkeys((*_AXES, "host"), TEXT),
-    "batch": "float64",
+    **dict.fromkeys((*PLACES, "variant", "host"), TEXT),
+    **dict.fromkeys(("batch", "concurrency", "rate"), "float64"),
     **dict.fromkeys(("median_s", "p95_s", "samples", "ratio", "ratio_low", "ratio_high"), "float64"),
     "verdict": TEXT,
     **dict.fromkeys(("max_error", "load_s", "peak_rss_bytes", "threads", "throughput_per_s", "items_per_s"), "float64"),
@@ -27,7 +28,8 @@ _FIRST = {
     "error_limit": "float64",
     **dict.fromkeys(("outputs", "reason", "digest"), TEXT),
 }
-_MOST_CAUSES = 4
+_LOADS = ("concurrency", "rate")
+_MOST_CAUSES, _MOST_ALIKE = 4, 2
 
 
 def sweep_result(
@@ -37,11 +39,13 @@ def sweep_result(
     lost: int,
     transfers: Sequence[tuple[str, str, int]],
 ) -> Result:
-    tables = {name: _joined(ended, name) for name in TABLES}
-    frame = tables["summary"]
-    frame = frame.reindex(columns=[*_FIRST, *(name for name in frame if name not in _FIRST)]).astype(_FIRST)
+    loads = [name for name in _LOADS if any(getattr(each.load, name) != getattr(Load(), name) for each in points)]
+    tables = {name: _joined(ended, name, loads) for name in TABLES}
+    frame, first = tables["summary"], points[0]
+    kinds = {name: kind for name, kind in _FIRST.items() if name in loads or name not in _LOADS}
+    frame = frame.reindex(columns=[*kinds, *(name for name in frame if name not in kinds)]).astype(kinds)
     frame["items_per_s"] = frame["throughput_per_s"] * frame["batch"]
-    whole = [name for name in ("batch", "samples") if frame[name].notna().all()]
+    whole = [name for name in ("batch", "samples", "concurrency") if name in frame and frame[name].notna().all()]
     tables["summary"] = frame = frame.astype(dict.fromkeys(whole, "int64"))
     tables = {name: table for name, table in tables.items() if len(table.columns)}
     measured = [result.meta for _, result in ended if "host" in result.meta]
@@ -49,9 +53,8 @@ def sweep_result(
     tables["hosts"] = pd.DataFrame(hosts, columns=None if hosts else ["host"]).drop_duplicates(ignore_index=True)
     kinds = {"host": TEXT, "digest": TEXT, "model_bytes": "int64"}
     tables["transfers"] = pd.DataFrame(transfers, columns=list(kinds)).astype(kinds)
-    first = points[0]
     meta = {
-        "axes": [axis for axis in _AXES if frame[axis].nunique() > 1],
+        "axes": [axis for axis in (*PLACES, "variant") if axis in frame and frame[axis].nunique() > 1],
         "points": len(points),
         "resumed": len(resumed),
         "ended": "done" if len(ended) == len(points) else "interrupt",
@@ -72,10 +75,12 @@ def _check_options(point: Point, measured: Sequence[dict[str, Any]]) -> dict[str
     if point.terms is None:
         return {"tolerance": None, "check": False}
     tolerance = min(limits, default=point.terms.limit("float32").tolerance)
-    return {"tolerance": tolerance, "check": True, "follows_noise": point.terms.tolerance is None}
+    metric = point.terms.metric
+    options = {"tolerance": tolerance, "check": True, "follows_noise": point.terms.tolerance is None and not metric}
+    return options | {"metric": metric and metric.name, "aggregate": point.terms.aggregate}
 
 
-def _joined(ended: Sequence[tuple[Point, Result]], name: str) -> pd.DataFrame:
+def _joined(ended: Sequence[tuple[Point, Result]], name: str, loads: list[str]) -> pd.DataFrame:
     parts = []
     for point, result in ended:
         if (table := result.tables.get(name)) is not None:
@@ -84,6 +89,7 @@ def _joined(ended: Sequence[tuple[Point, Result]], name: str) -> pd.DataFrame:
                 table["host"] = result.meta.get("host")
             table = table.drop(columns="model", errors="ignore").rename(columns={"shape": "sizes"})
             place = {"model": point.title, "shape": point.shape, "batch": result.meta["batch"] or float("nan")}
+            place |= {each: getattr(point.load, each) for each in loads}
             parts.append(table.assign(**place)[[*place, *table]])
     return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()
 
@@ -106,6 +112,15 @@ def _findings(
         )
     if len(gaps := frame.loc[frame["outputs"] == NOT_CHECKED, "reason"].dropna()):
         yield f"In {units.counted(len(gaps), 'row')}, outputs count as not checked: {listed(list(gaps.unique()))}."
+    by_kind: dict[str, list[str]] = {}
+    for point, result in ended:
+        for text, kind in result.meta.get("said", ()):
+            where = f"At {point.load.rate:g} a second, " if kind == "overload" else ""
+            by_kind.setdefault(kind, []).append(where + text)
+    for kind, texts in by_kind.items():
+        distinct = list(dict.fromkeys(texts))
+        more = [f"And {len(distinct) - _MOST_ALIKE} more like that."] * (len(distinct) > _MOST_ALIKE)
+        yield from caveats(kind, " ".join([*distinct[:_MOST_ALIKE], *more]))
     if resumed:
         since = min(each.created for each in resumed)
         yield (

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from perflab.accuracy.metrics.catalogue import find_metric
 from perflab.core import checks, limits, units
 from perflab.core.errors import PerflabError, suggest
 from perflab.core.files import as_path, is_paddle_json, read_json
@@ -66,6 +67,13 @@ class Reader:
             "batch": lambda value: list(checks.wholes("batch size", _whole(value))),
             "variants": self._variants,
             "inputs": self._path,
+            "samples": lambda value: (
+                list(map(self._path, value)) if self.text and type(value) is list else self._path(value)
+            ),
+            "metric": lambda value: value if callable(value) else _metric(value),
+            "aggregate": str,
+            "concurrency": lambda value: list(checks.wholes("concurrency", _whole(value))),
+            "rate": _rates,
             "budget": lambda value: checks.positive("budget", _number(value, units.read_seconds)),
             "timeout": lambda value: checks.positive("timeout", _number(value, units.read_seconds)),
             "tolerance": lambda value: checks.positive("tolerance", _number(value, units.read_share), or_zero=True),
@@ -109,7 +117,11 @@ class Reader:
                     raise PerflabError(f"{key!r} is given twice.")
                 if value is not None:
                     read[key] = readers[key](value)
-                if key in ("models", "shapes", "batch", "variants") and value is not None and not read[key]:
+                if (
+                    key in ("models", "shapes", "batch", "concurrency", "rate", "variants")
+                    and value is not None
+                    and not read[key]
+                ):
                     raise PerflabError(f"{key!r} is empty. List at least one, or leave it out.")
         return read
 
@@ -165,6 +177,16 @@ def _number(value: object, read: Callable[[str], float]) -> object:
     with contextlib.suppress(ValueError):
         return read(value.strip().lower()) if isinstance(value, str) else value
     return value
+
+
+def _rates(given: object) -> list[float]:
+    words = [word for each in _listed(given) for word in (checks.names(each) if isinstance(each, str) else [each])]
+    return list(dict.fromkeys(checks.positive("rate", _number(word, float)) for word in words))
+
+
+def _metric(given: object) -> object:
+    find_metric(given, 0)
+    return given
 
 
 def _whole(value: object) -> object:

@@ -4,7 +4,8 @@ import math
 
 import pandas as pd
 
-from perflab.commands.shared.race_view import engines_of
+from perflab.commands.shared.mix_view import other_findings, reservations
+from perflab.commands.shared.race_view import engines_of, metric_column
 from perflab.commands.shared.ratios import ratio_columns, rows_in_words
 from perflab.core import units
 from perflab.core.result import Result
@@ -20,20 +21,28 @@ def sweep_view(result: Result) -> Layout:
     places = {name: name for name in (*(axes or ["variant"]), *["host"] * (frame["host"].nunique() > 1))}
     columns = frame_table(shown, places, _MOST_ROWS).columns
     columns.append(Column.of("median", [units.seconds(each, 2) for each in shown["median_s"]]))
-    ratios = ratio_columns(shown)
+    if {"concurrency", "rate"} & set(frame):
+        columns.append(Column.of("p95", [units.seconds(each, 2) for each in shown["p95_s"]]))
+    ratios = ratio_columns(shown, "p95 ratio" if "rate" in frame else "ratio")
     columns += ratios if "variant" in axes else ratios[2:] * any(cell.text != "baseline" for cell in ratios[2].cells)
     columns += [
         Column.of("items/s", [units.rate(each, 2) for each in shown["items_per_s"]]),
+        *metric_column(result, shown),
         Column.of("max error", ["" if math.isnan(each) else f"{each:.2g}" for each in shown["max_error"]]),
         Column.of("peak memory", list(map(units.size, shown["peak_rss_bytes"]))),
     ]
     more = f"{len(frame) - _MOST_ROWS:,} more rows are in the frame." if len(frame) > _MOST_ROWS else ""
     blocks: list[Block] = [Table([each for each in columns if any(cell.text for cell in each.cells)], note=more)]
-    if {"shape", "batch"} & set(axes) and frame["median_s"].notna().any():
-        blocks.append(Image("Scaling", lambda: _picture(result)))
+    if {"shape", "batch", "concurrency", "rate"} & set(axes) and frame["median_s"].notna().any():
+        blocks.append(
+            Image(
+                "Latency against throughput" if {"concurrency", "rate"} & set(axes) else "Scaling",
+                lambda: _picture(result),
+            )
+        )
     context = engines_of(result) if result.meta.get("versions") else []
-    lead = f"{_lead(frame)} {rows_in_words(frame)}".strip()
-    return Layout([*context, units.counted(len(result.tables["hosts"]), "host")], lead, blocks)
+    lead = " ".join(filter(None, [_lead(frame), reservations(result), rows_in_words(frame)]))
+    return Layout([*context, units.counted(len(result.tables["hosts"]), "host")], lead, blocks, other_findings(result))
 
 
 def _picture(result: Result) -> bytes:

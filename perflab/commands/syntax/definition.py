@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from perflab.core.errors import PerflabError
 from perflab.core.kinds import Kind
+from perflab.core.snippet import Snippet
 
 Variables = Mapping[str, Any]
 
@@ -23,6 +24,7 @@ class Option:
     `read` turns a word into the value, and may look it up among a notebook's variables.
     The values of a repeated option are gathered into a list or a dict, as `gather` says.
     `inner` names the parameters that the option's value holds, written as a command line of their own.
+    A `word` that `takes_cell` may be code instead: a cell, or a function that takes no arguments.
     """
 
     help: str
@@ -34,6 +36,7 @@ class Option:
     gather: Literal["list", "dict"] | None = None
     choices: Callable[[], Iterable[str]] = tuple
     inner: tuple[str, ...] = ()
+    takes_cell: bool = False
     # Filled in from the signature.
     name: str = ""
     default: Any = None
@@ -66,6 +69,10 @@ class Command:
     def code(self) -> Option | None:
         return next((option for option in self.options if option.form == "code"), None)
 
+    @property
+    def cell(self) -> Option | None:
+        return next((option for option in self.options if option.takes_cell), None)
+
 
 @dataclass(frozen=True)
 class Call:
@@ -75,6 +82,21 @@ class Call:
     values: Mapping[str, Any]
     typed: str | None = None
     pid: int = field(default_factory=os.getpid)
+
+    @property
+    def has_code_for_a_model(self) -> bool:
+        """A function is a model if it is given inputs, or needs any."""
+        if (option := self.command.cell) is None:
+            return False
+        if isinstance(value := self.values.get(option.name), Snippet):
+            return True
+        if not callable(value) or hasattr(value, "forward") or hasattr(value, "create_infer_request"):
+            return False
+        try:
+            inspect.signature(value).bind()
+        except (TypeError, ValueError):
+            return False
+        return all(is_unset(self.values.get(name)) for name in ("inputs", "shapes", "samples"))
 
 
 current_call: ContextVar[Call | None] = ContextVar("perflab_call", default=None)

@@ -39,11 +39,15 @@ class Invocation:
 
 
 def parse(
-    command: Command, words: Iterable[Word], variables: Variables | None, extra: Iterable[Option] = ()
+    command: Command,
+    words: Iterable[Word],
+    variables: Variables | None,
+    extra: Iterable[Option] = (),
+    has_cell: bool = False,
 ) -> Invocation:
     """`extra` holds the options that a door adds. With no `variables`, values are left as words."""
     invocation = _parse(command.name, (*command.options, *extra), iter(words), variables)
-    for option in command.options:
+    for option in (each for each in command.options if not (has_cell and each.takes_cell)):
         if option.required and option.form == "word" and option.name not in invocation.values and not invocation.help:
             raise PerflabError(f"`{command.name}` needs {option.metavar}, as in: {command.examples[0].lstrip('%')}")
     return invocation

@@ -71,14 +71,39 @@ def result_or_name(word: str, variables: Variables) -> Any:
     return value if all(isinstance(item, Result) for item in items) else word
 
 
-def function(word: str, variables: Variables) -> Any:
+def _evaluated(word: str, variables: Variables) -> Any:
     try:
-        value = eval(word, dict(variables))
+        return eval(word, dict(variables))
     except Exception as error:
         raise PerflabError(f"Can't evaluate {word!r}: {summarise(error)}") from None
+
+
+def function(word: str, variables: Variables) -> Any:
+    value = _evaluated(word, variables)
     if not callable(value):
         raise ValueError("a function, with no parentheses after it")
     return value
+
+
+def metric(word: str, variables: Variables) -> Any:
+    """A function of the notebook's own goes before a metric of its name, and one that it imported after."""
+    from perflab.accuracy.metrics.catalogue import METRICS
+
+    if word in METRICS and getattr(variables.get(word), "__module__", None) != "__main__":
+        return word
+    return word if word.isidentifier() and word not in variables else function(word, variables)
+
+
+def samples(word: str, variables: Variables) -> Any:
+    """Also a part of a variable, as in `feeds[:100]`."""
+    first = re.match(r"\w*", word)
+    if "[" in word and first and first[0] in variables and not _PROFILES_MODEL.fullmatch(word):
+        return _evaluated(word, variables)
+    return variable_or_path(word, variables)
+
+
+def number(word: str, variables: Variables) -> float:
+    return _number(float, word, "a number")
 
 
 def shape(word: str, variables: Variables) -> dict[str, str]:

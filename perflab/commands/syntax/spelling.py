@@ -59,6 +59,9 @@ class _Speller:
 
     def magic(self, given: dict[str, Any]) -> str:
         options = self.command.options
+        if (cell := self.command.cell) and isinstance(code := given.get(cell.name), Snippet):
+            rest = self.magic({name: value for name, value in given.items() if name != cell.name})
+            return f"%{rest}\n{code.source.strip(chr(10)).rstrip()}"
         outer = next((option for option in options if option.inner and option.name in given), None)
         if outer:
             given = _with_plain_baseline(given, outer.name)

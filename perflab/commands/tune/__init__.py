@@ -1,63 +1,75 @@
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Annotated, Any
+from typing import Annotated, Any, NotRequired
 
 from perflab.commands.shared import options as shared
 from perflab.commands.shared.defining import command
-from perflab.commands.shared.races import RACE, ModelRaceMeta, Setup
+from perflab.commands.shared.races import RACE, SIZE_PLOT, RaceMeta, Setup
 from perflab.commands.syntax import readers
-from perflab.commands.syntax.definition import Option
+from perflab.commands.syntax.definition import Option, current_call, refuse_unused
 from perflab.core import checks
-from perflab.core.errors import PerflabError
 from perflab.core.result import Result
-from perflab.core.snippet import require_callable
 from perflab.engines.registry import engine_names, find_engine
 
 
-class TuneMeta(ModelRaceMeta):
-    best: Setup
+class TuneMeta(RaceMeta):
+    """For code there is an `application`, and `best`, `output` and `code` are by the name of each model."""
+
+    best: dict[str, Any]
     default: str
-    output: str | None
-    code: str | None
+    output: str | dict[str, str | None] | None
+    code: str | dict[str, str | None] | None
     wall_s: float
+    model: NotRequired[str]
+    variants: NotRequired[dict[str, Setup]]
+    digests: NotRequired[dict[str, str]]
+    application: NotRequired[dict[str, float | None]]
+
+
+_MODEL = Option(
+    "a model, as `run` takes it; or code that calls models: a function of no arguments, `cell` or `cell 7`",
+    "MODEL",
+    form="word",
+    flag="--model",
+    read=readers.variable_or_path,
+    takes_cell=True,
+)
+_FOR_ONE_MODEL = ("inputs", "shapes", "samples", "goal", "concurrency", "on", "off", "level", "options", "python")
 
 
 @command(
     "%perflab tune model.onnx --shape input_ids=1x64",
-    "%perflab tune model.onnx --tolerance 0.15 --samples real/ --output fast.onnx",
+    "%perflab tune model.onnx --samples real/ --metric cosine --tolerance 0.01 --output fast.onnx",
+    "%%perflab tune --budget 120\nanswers = [pipeline(text) for text in texts]",
     "%perflab tune model.onnx --goal throughput --concurrency 8 --max-memory 500MB",
     kind=replace(
         RACE,
         meta=TuneMeta,
         view=".view:tune_view",
         plot=".view:tune_plot",
+        plot_part=SIZE_PLOT,
         diff=replace(RACE.diff, make=".diff:diff_winners", timed_rows=".diff:winner_row"),
     ),
 )
 def tune(
-    model: shared.Model,
+    model: Annotated[Any, _MODEL],
     tolerance: shared.Tolerance = None,
     budget: shared.WallBudget = 60.0,
     inputs: shared.Inputs = None,
     shapes: shared.Shapes = None,
     *,
-    goal: Annotated[
-        str, Option("latency, p95 or throughput", "GOAL", choices=lambda: ("latency", "p95", "throughput"))
-    ] = "latency",
+    goal: Annotated[str, shared.GOAL] = "latency",
     concurrency: Annotated[
         int | None, Option("requests under way at a time; for throughput, one a core", "N", read=readers.whole)
     ] = None,
     max_memory: Annotated[float | str | None, Option("a cap on peak memory, such as 500MB", "BYTES")] = None,
-    samples: Annotated[
-        Any,
-        Option("real inputs to check on: a list, or a folder of files", "SAMPLES", read=readers.variable_or_path),
+    samples: shared.Samples = None,
+    metric: shared.Metric = None,
+    aggregate: shared.Aggregate = None,
+    output: Annotated[
+        str | os.PathLike[str] | None, Option("where to write the winning model; for code, a folder", "FILE")
     ] = None,
-    metric: Annotated[
-        Callable[[dict[str, Any], dict[str, Any]], Any] | None,
-        Option("your own error, from the reference's outputs and a variant's", "FUNCTION", read=readers.function),
-    ] = None,
-    output: Annotated[str | os.PathLike[str] | None, Option("where to write the winning model", "FILE")] = None,
     engine: Annotated[
         str | Sequence[str] | None,
         Option("the engines to try, the default first", "ENGINE[,ENGINE]", gather="list", choices=engine_names),
@@ -82,30 +94,31 @@ def tune(
     It tries engines, threads, levels, passes, static shapes and, if the tolerance allows, quantisation. The best is
     then raced afresh against the default, and wins only if it is faster. The result has the model's file, and
     plain code that runs it.
+
+    Given code, it runs that many times. It tunes each model that the code calls, and races the whole with and without
+    the winners. `with result.applied():` then swaps them in.
     """
     from perflab.commands.tune.goals import Goal, for_tuning
     from perflab.commands.tune.tuning import TunePlan, tune_model
-    from perflab.models.recorded import RecordedModel
+    from perflab.models.files import model_of
     from perflab.models.variants import variants_of
-    from perflab.runner.checking.reference import Terms
+    from perflab.runner.checking.terms import Terms
     from perflab.runner.context import open_context
-    from perflab.runner.fixture import RacePlan, checked_plan
-    from perflab.workloads.samples import list_samples
+    from perflab.runner.plan import RacePlan, checked_plan
 
-    if metric is not None:
-        require_callable(metric, "metric")
-    if (terms := Terms.checked(tolerance, check)) is None and (metric is not None or samples is not None):
-        raise PerflabError("With --no-check no outputs are compared, so --samples and --metric have no use.")
-    engines, counts = checks.names(engine), checks.wholes("number of threads", threads)
-    default = variants_of(
-        None, model, next(iter(engines), None), on, off, next(iter(counts), None), level, options, python
-    )[0]
-    aim, terms = Goal.checked(goal, concurrency, max_memory), for_tuning(terms, metric)
-    if samples is None and inputs is None and terms and isinstance(model, RecordedModel):
-        samples = model.samples or None
-    race = RacePlan(
-        model, [default], inputs, shapes, budget, margin, terms, sync, list_samples(samples), aim.concurrency
-    )
-    plan = TunePlan(checked_plan(race), aim, list(map(find_engine, engines)), counts, static, output)
+    terms = for_tuning(Terms.checked(tolerance, check, metric, aggregate))
+    names, counts = checks.names(engine), checks.wholes("number of threads", threads)
+    aim, engines = Goal.checked(goal, concurrency, max_memory), list(map(find_engine, names))
+    if (call := current_call.get()) and call.has_code_for_a_model:
+        from perflab.commands.tune.application.tuning import tune_application
+
+        refuse_unused("on code, which brings its own inputs and settings", *_FOR_ONE_MODEL)
+        race = checked_plan(RacePlan(None, [], None, None, budget, margin, terms, sync))
+        plan = TunePlan(race, aim, engines, counts, static, output)
+        return tune_application(model, plan, checks.positive("timeout", timeout))
+    settings = on, off, next(iter(counts), None), level, options, python
+    default = variants_of(None, model, next(iter(names), None), *settings)[0]
+    pinned = variants_of(None, model_of(model), default.engine.name, *settings)[0].settings
+    race = checked_plan(RacePlan(model, [default], inputs, shapes, budget, margin, terms, sync, samples, aim.load))
     with open_context("tune", timeout) as context:
-        return tune_model(plan, context)
+        return tune_model(TunePlan(race, aim, engines, counts, static, output, pinned), context)

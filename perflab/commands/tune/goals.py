@@ -1,17 +1,14 @@
 """What `tune` is to make best, and what a set-up must hold to."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
-from perflab.accuracy.metrics.custom import CustomMetric
 from perflab.accuracy.rounding import EXACT_TOLERANCE
-from perflab.core import checks, limits
-from perflab.core.errors import PerflabError, suggest
+from perflab.core import checks
 from perflab.core.machine import usable_cores
-from perflab.runner.checking.reference import Terms
+from perflab.runner.checking.terms import Terms
 from perflab.runner.group import PreparedVariant
-from perflab.timing.measurements import STATISTICS
+from perflab.runner.plan import checked_load
+from perflab.timing.load import Load
 
 # No pass that loses precision gets its error much below this.
 _LEAST_LOSSY_TOLERANCE = 1e-3
@@ -19,22 +16,15 @@ _LEAST_LOSSY_TOLERANCE = 1e-3
 
 @dataclass(frozen=True)
 class Goal:
-    name: str
-    concurrency: int
+    load: Load
     memory_bytes: float | None
 
     @staticmethod
     def checked(name: object, concurrency: object, memory: object) -> "Goal":
-        if (goal := str(name).lower()) not in STATISTICS:
-            raise PerflabError(f"No goal {name!r}. {suggest(goal, STATISTICS)}")
-        usual = max(2, round(usable_cores())) if goal == "throughput" else 1
-        count = usual if concurrency is None else checks.whole("concurrency", concurrency)
-        limits.CONCURRENCY.check(count, "The concurrency")
-        return Goal(goal, count, None if memory is None else checks.size("memory cap", memory))
-
-    @property
-    def statistic(self) -> Callable[[Sequence[float]], float] | None:
-        return STATISTICS[self.name]
+        if concurrency is None and str(name).lower() == "throughput":
+            concurrency = max(2, round(usable_cores()))
+        cap = None if memory is None else checks.size("memory cap", memory)
+        return Goal(checked_load(concurrency, None, str(name)), cap)
 
     def fits(self, prepared: PreparedVariant) -> bool:
         return self.memory_bytes is None or max(prepared.peak_bytes, default=0) <= self.memory_bytes
@@ -44,8 +34,6 @@ def allows_loss(terms: Terms | None) -> bool:
     return terms is not None and (terms.metric is not None or (terms.tolerance or 0) >= _LEAST_LOSSY_TOLERANCE)
 
 
-def for_tuning(terms: Terms | None, metric: Callable[..., Any] | None) -> Terms | None:
-    """A tolerance is the loss that may be traded for speed, and rounding is no loss. A metric has its own."""
-    if terms and metric:
-        return Terms(metric=CustomMetric(metric, EXACT_TOLERANCE if terms.tolerance is None else terms.tolerance))
+def for_tuning(terms: Terms | None) -> Terms | None:
+    """A tolerance is the loss that may be traded for speed, and rounding is no loss."""
     return replace(terms, at_least=True) if terms and (terms.tolerance or 0) >= EXACT_TOLERANCE else terms

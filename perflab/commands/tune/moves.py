@@ -5,6 +5,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from perflab.commands.tune.goals import Goal
 from perflab.core.errors import PerflabError
@@ -17,11 +18,15 @@ from perflab.models.variants import Variant
 from perflab.runner.group import PreparedVariant
 
 Stage = Callable[[PreparedVariant], Iterator[Variant]]
+_DEVICE = ("provider", "device")
 
 
 @dataclass(frozen=True)
 class Moves:
-    """What the user set for the `default` is kept in every set-up on its engine."""
+    """What the user set in the command is `pinned`, and kept in every set-up on the default's engine.
+
+    The default's other settings are an application's, and may be undone.
+    """
 
     cache: ModelCache
     default: Variant
@@ -29,11 +34,12 @@ class Moves:
     threads: Sequence[int]
     static: bool
     lossy: bool
+    pinned: Settings
 
     @property
     def opening(self) -> list[Stage]:
         """These can change an engine's time severalfold, so no engine is judged before them."""
-        return [self._strongest_lossy_pass, _together(self._shapes, self._threads)]
+        return [self._strongest_lossy_pass, _together(self._undone, self._shapes, self._threads)]
 
     @property
     def later(self) -> list[Stage]:
@@ -58,10 +64,14 @@ class Moves:
         return _over(variant, change) if self.static and change else variant
 
     def is_lossy(self, variant: Variant) -> bool:
+        return bool(self.loss_of(variant))
+
+    def loss_of(self, variant: Variant) -> object:
+        """Equal for set-ups that lose precision in the same way, and empty for an exact one."""
         own = variant.settings
-        return any(catalogue()[name].tolerance for name in variant.passes) or any(
-            _over(variant, each).settings == own for each in self._tunables(variant).lossy
-        )
+        ways = [name for name in variant.passes if catalogue()[name].tolerance]
+        ways += [repr(each) for each in self._tunables(variant).lossy if _over(variant, each).settings == own]
+        return (variant.engine.name, *ways) if ways else ()
 
     def is_static(self, variant: Variant) -> bool:
         change = self._tunables(variant).static
@@ -69,6 +79,22 @@ class Moves:
 
     def _tunables(self, variant: Variant) -> Tunables:
         return variant.engine.tunables(self.cache.source(variant))
+
+    def _undone(self, leader: PreparedVariant) -> Iterator[Variant]:
+        """Without the application's settings: all of them, and then each. Its device stays."""
+        variant, theirs, pinned = leader.variant, self.default.settings, self.pinned
+        keys = [key for key in theirs.options if key not in pinned.options and not key.startswith(_DEVICE)]
+        changes: list[dict[str, Any]] = [{"level": None}] * bool(theirs.level and not pinned.level)
+        changes += [{"off": pinned.off}] * (theirs.off != pinned.off)
+        changes += [{"threads": None}] * bool(theirs.threads and not self.threads)
+
+        def without(options: Sequence[str], fields: dict[str, Any]) -> Variant:
+            left = {key: value for key, value in variant.settings.options.items() if key not in options}
+            return replace(variant, settings=replace(variant.settings, options=left, **fields))
+
+        if variant.engine.name == self.default.engine.name and (keys or changes):
+            yield without(keys, {key: value for each in changes for key, value in each.items()})
+            yield from (*(without([key], {}) for key in keys), *(without((), each) for each in changes))
 
     def _shapes(self, leader: PreparedVariant) -> Iterator[Variant]:
         variant = leader.variant
@@ -80,13 +106,13 @@ class Moves:
 
     def _threads(self, leader: PreparedVariant) -> Iterator[Variant]:
         cores = max(1, math.floor(usable_cores()))
-        shared = max(1, cores // self.goal.concurrency)
+        shared = max(1, cores // self.goal.load.concurrency)
         counts = self.threads or dict.fromkeys([shared, 1, *(cores >> step for step in range(3) if cores >> step)])
         yield from (_over(leader.variant, Settings(threads=count)) for count in counts if count != leader.threads)
 
     def _engines_own(self, leader: PreparedVariant) -> Iterator[Variant]:
         known = self._tunables(leader.variant)
-        changes = [*known.concurrent * (self.goal.concurrency > 1), *known.frugal * bool(self.goal.memory_bytes)]
+        changes = [*known.concurrent * (self.goal.load.concurrency > 1), *known.frugal * bool(self.goal.memory_bytes)]
         return self._laid(leader.variant, [*changes, *known.exact])
 
     def _engines_lossy(self, leader: PreparedVariant) -> Iterator[Variant]:
@@ -137,7 +163,7 @@ class Moves:
             yield from (variant.without([name], "") for name in reversed(fired))
 
     def _laid(self, variant: Variant, changes: Sequence[Settings]) -> Iterator[Variant]:
-        fixed = self.default.settings if variant.engine.name == self.default.engine.name else Settings()
+        fixed = self.pinned if variant.engine.name == self.default.engine.name else Settings()
         for change in changes:
             clash = (change.level and fixed.level) or change.options.keys() & fixed.options.keys()
             if not clash and not set(change.on) & set(fixed.off):

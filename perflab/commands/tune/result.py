@@ -4,12 +4,11 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 from statistics import median
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from perflab.accuracy.comparison import Comparison
+from perflab.accuracy.scores import WORST
 from perflab.commands.tune.search import Search
 from perflab.core import units
 from perflab.core.findings import advice
@@ -26,20 +25,15 @@ _ROUNDING = 1e-5
 
 def with_search(race: Result, search: Search, finalists: dict[str, PreparedVariant]) -> tuple[Result, PreparedVariant]:
     """The result with the winner's row first, and the winner."""
-    goal, reference = search.moves.goal, search.fixture.reference
+    reference = search.fixture.reference
     default, best = next(iter(finalists.values())), next(reversed(finalists.values()))
     verdicts = dict(zip(race.frame["variant"], race.frame["verdict"], strict=True))
     usable = [each for each in (default, best) if verdicts[each.variant.name] != "failed" and search.holds(each)]
     wins = best in usable and (verdicts[best.variant.name] == "faster" or default not in usable)
-    winner, metric = best if wins else default, reference.terms.metric if reference else None
-    frame, tried = race.frame.assign(throughput_per_s=race.frame["throughput_per_s"] * goal.concurrency), _tried(search)
-    options: dict[str, Any] = {"goal": goal.name, "concurrency": goal.concurrency, "memory_bytes": goal.memory_bytes}
-    options |= {"samples": reference.samples if reference else 0, "metric": bool(metric)}
-    if metric:
-        frame["metric"] = [(each.comparison or Comparison()).metric for each in finalists.values()]
-        options |= {"tolerance": metric.tolerance, "follows_noise": False}
-    else:
-        tried = tried.drop(columns="metric")
+    winner, frame, tried = best if wins else default, race.frame, _tried(search)
+    options = {"memory_bytes": search.moves.goal.memory_bytes}
+    metric = bool(reference and (reference.terms.metric or reference.terms.aggregate != WORST))
+    tried = tried if metric else tried.drop(columns="metric")
     tables = {"summary": frame[::-1].reset_index(drop=True) if wins else frame, "search": tried}
     tables["front"] = _front(tried, "metric" if metric else "max_error")
     meta = {"best": winner.variant.describe(), "default": default.variant.name, "options": options}
@@ -93,7 +87,7 @@ def _findings(search: Search, tried: pd.DataFrame, winner: PreparedVariant, usab
         yield f"Nothing that was tried runs right{limit}, so the answer is the default, which doesn't either."
     elif cap and not moves.goal.fits(search.members.get(moves.default.name, winner)):
         yield f"The default needs more than {units.size(cap)}, so the winner is the fastest that doesn't."
-    sampled = bool(fixture.reference and fixture.reference.samples)
+    sampled = bool(fixture.samples)
     if tried["lossy"].any() and fixture.feed.generated and not sampled:
         yield (
             f"{'The winner is lossy. ' * moves.is_lossy(winner.variant)}An error on generated inputs says little about "

@@ -9,18 +9,21 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from statistics import fmean
 
+from perflab.accuracy.comparison import Comparison
 from perflab.commands.tune.moves import Moves, Stage, changes_of
 from perflab.conversion.routes import shortest_way
 from perflab.core.errors import PerflabError
 from perflab.engines.protocol import Engine, Settings
 from perflab.engines.registry import all_engines, identify
 from perflab.models.variants import Variant
+from perflab.runner.checking.reference import Answers
 from perflab.runner.fixture import Fixture
 from perflab.runner.group import PreparedVariant
 from perflab.timing.measurements import Failure, Measurements
 from perflab.timing.pooling import Percentile
 from perflab.timing.process_races import FEWEST_RUNS
 from perflab.timing.screening import Screening
+from perflab.workers.worker import Worker
 
 _MOST_NEW, _PAIRED = 12, 5
 _MEASURE_S, _FINAL_MEASURE_S = 0.1, 0.25
@@ -29,6 +32,7 @@ _PRICE_OF_A_CHANGE, _PRICE_OF_LOSS, _LUCK = 0.015, 0.03, 0.05
 _PRICE_OF_A_LONG_SHOT = 0.03
 _ENGINE_LAG, _FINALISTS_LAG = math.log(1.3), math.log(1.15)
 _FINALISTS, _MOST_FINAL_RUNS = 4, 5
+_CHECKING_S, _FEWEST_CHECKED, _MOST_FULL_CHECKS = 0.25, 3, 3
 _SHARE_FOR_FINALS = 0.16
 # Of the time left, what one process run may take to gather the calls for a percentile.
 _SHARE_FOR_TAILS, _SHARE_FOR_FINAL_TAILS = 0.1, 0.5
@@ -50,8 +54,11 @@ class Search:
     hurried: bool = False
 
     def __post_init__(self) -> None:
-        measurements = Measurements([], by_process=True, statistic=self.moves.goal.statistic)
+        measurements = Measurements([], by_process=True)
         self.group = self.fixture.group(self.members, measurements, timed_loads=0)
+        self._losses: dict[object, Comparison] = {}
+        if self.fixture.reference and self.fixture.samples:
+            self.group.ask, self.group.judge = self._ask, self._judge
         self.screening = Screening(measurements, self.group, lambda name: self.holds(self.members[name]))
         self._seen: set[str] = set()
         self._long_shots: set[str] = set()
@@ -91,6 +98,34 @@ class Search:
         timed = (each for each in self.members.values() if math.isfinite(self._merit(each)) and self.holds(each))
         return sorted(timed, key=self._merit)
 
+    def sound(self, candidates: Iterable[PreparedVariant]) -> PreparedVariant | None:
+        """The first that holds on every sample, ready to race afresh."""
+        samples = self.fixture.samples
+        for each in itertools.islice(candidates, _MOST_FULL_CHECKS):
+            fresh, found = self.fixture.ready(each.variant), each.comparison
+            if not samples or not found:
+                return fresh
+            is_whole = found.scores and len(found.scores.by_sample) == len(samples)
+            if not is_whole or self.moves.is_lossy(each.variant):
+                self.fixture.context.progress.show(0.7, f"checking {each.variant.name} on every sample")
+                each.comparison = self.fixture.check(fresh)
+            fresh.comparison = each.comparison
+            if not each.is_wrong:
+                return fresh
+        return None
+
+    def _ask(self, prepared: PreparedVariant, worker: Worker) -> Answers:
+        """Each way of losing precision is checked on all the samples, once. For the rest a few will do here."""
+        reference, samples, loss = self.fixture.reference, self.fixture.samples, self.moves.loss_of(prepared.variant)
+        assert reference is not None
+        assert samples is not None
+        count = max(_FEWEST_CHECKED, int(_CHECKING_S / prepared.first_s[-1]))
+        return prepared.answers(reference, worker, () if loss and loss not in self._losses else samples.few[:count])
+
+    def _judge(self, prepared: PreparedVariant, answers: Answers) -> Comparison:
+        found, loss = self.fixture.judge(prepared, answers), self.moves.loss_of(prepared.variant)
+        return self._losses.setdefault(loss, found) if loss and math.isfinite(found.error) else found
+
     def _pairs(self, leader: PreparedVariant) -> Iterator[Variant]:
         """Two changes that are each too slight to earn their place may do so together."""
         engine = leader.variant.engine.name
@@ -112,12 +147,12 @@ class Search:
 
     def _owed_to_confirming(self) -> float:
         """The seconds to give up, where the last race would else have too few calls to decide on a percentile."""
-        statistic, name = self.moves.goal.statistic, self.moves.default.name
+        statistic, name = self.screening.measurements.statistic, self.moves.default.name
         times = [each for turn in self.screening.measurements.turns if turn.variant == name for each in turn.times]
         if not isinstance(statistic, Percentile) or not times:
             return 0.0
         calls = 2 * FEWEST_RUNS * statistic.calls_a_run
-        needed = calls * fmean(times) / self.moves.goal.concurrency
+        needed = calls * fmean(times) / self.moves.goal.load.concurrency
         return min(max(0.0, needed - _CONFIRMING_PER_SEARCH * self._total), self._total / 2)
 
     def _on(self, engine: Engine) -> Variant:

@@ -1,11 +1,12 @@
 """A search, and then a fresh race of its best set-up against the default, which alone decides."""
 
 import dataclasses
+import itertools
 import os
 import re
 import shutil
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,20 +20,22 @@ from perflab.core.findings import faults
 from perflab.core.paths import without_home
 from perflab.core.progress import Progress
 from perflab.core.result import Result, carry, extended
-from perflab.engines.protocol import Engine
+from perflab.engines.protocol import Engine, Settings
 from perflab.engines.server import WorkerServer
 from perflab.graph.files import weights_name
 from perflab.models.drafts import Output
 from perflab.models.files import files_of, written_meta
 from perflab.models.sources import locate, short_label
 from perflab.runner.context import Context
-from perflab.runner.fixture import RacePlan, prepare_fixture
+from perflab.runner.fixture import Fixture, prepare_fixture
 from perflab.runner.group import PreparedVariant, WorkerGroup
+from perflab.runner.plan import RacePlan
 from perflab.runner.results import race_result
 from perflab.timing.measurements import Measurements
 from perflab.timing.outcome import Outcome, against_the_clock
 from perflab.timing.process_races import DeadlineRace
 from perflab.workloads.inputs.shapes import shapes_of
+from perflab.workloads.samples.sources import files_among
 
 _SHARE_FOR_SEARCH, _SHARE_OF_GRACE = 0.76, 0.08
 _HANDOVER_S = 1.0
@@ -40,7 +43,10 @@ _HANDOVER_S = 1.0
 
 @dataclass(frozen=True)
 class TunePlan:
-    """The race's one variant is the default, and its budget is wall time. Empty `engines` or `threads` mean any."""
+    """The race's one variant is the default, and its budget is wall time. Empty `engines` or `threads` mean any.
+
+    `pinned` are those of the default's settings that the search must keep.
+    """
 
     race: RacePlan
     goal: Goal
@@ -48,71 +54,102 @@ class TunePlan:
     threads: Sequence[int]
     static: bool
     output: object
+    pinned: Settings = dataclasses.field(default_factory=Settings)
+
+
+@dataclass(frozen=True)
+class Tuned:
+    """`result` is that of the confirming race of the `default` and the best."""
+
+    result: Result
+    measurements: Measurements
+    default: PreparedVariant
+    winner: PreparedVariant
+    search: Search
+
+    @property
+    def fixture(self) -> Fixture:
+        return self.search.fixture
+
+    def choices(self) -> Iterator[PreparedVariant]:
+        """The winner and, after a lossy one, the best exact set-up that looked faster than the default."""
+        search = self.search
+        yield self.winner
+        ahead = itertools.takewhile(lambda each: each.variant.name != self.default.variant.name, search.ranking())
+        if search.moves.is_lossy(self.winner.variant):
+            yield from filter(None, [search.sound(each for each in ahead if not search.moves.is_lossy(each.variant))])
 
 
 def tune_model(plan: TunePlan, context: Context) -> Result:
     """An interrupt carries what was found, but there the answer is the default unless another was confirmed."""
+    began = time.monotonic()
+    output_for(plan.race, plan.output, ".onnx", context.progress).check()
+    tuned, meta, problems = search_and_confirm(plan, context), {}, []
+    try:
+        meta = hand_over(tuned.winner, plan.race, plan.output, context)
+    except PerflabError as error:
+        problems = faults("not handed over", f"The winner was not handed over. {error}")
+    return _on_the_clock(extended(tuned.result, {}, meta, problems), tuned.measurements, began, plan.race.budget)
+
+
+def _on_the_clock(result: Result, measurements: Measurements, began: float, budget: float) -> Result:
+    wall_s = time.monotonic() - began
+    findings = against_the_clock(result.findings, measurements, wall_s, budget)
+    return dataclasses.replace(result, meta=result.meta | {"wall_s": wall_s}, findings=findings)
+
+
+def search_and_confirm(plan: TunePlan, context: Context) -> Tuned:
     began, race, cache = time.monotonic(), plan.race, context.cache
-    output_for(race, plan.output, ".onnx", context.progress).check()
-    if race.samples and race.inputs is None and not race.shapes:
-        race = dataclasses.replace(race, inputs=race.samples[0])
-    moves = Moves(cache, race.variants[0], plan.goal, plan.threads, plan.static, allows_loss(race.terms))
+    moves = Moves(cache, race.variants[0], plan.goal, plan.threads, plan.static, allows_loss(race.terms), plan.pinned)
     # Quantising takes long, and can share the machine with what is not timed.
     if not cache.staging.lives(race.model) and (quantised := next(moves.with_lossy_passes(moves.default), None)):
         cache.rewrite_ahead(quantised)
     fixture = prepare_fixture(race, context)
-    default = fixture.ready(race.variants[0])
-    one_size = all(shapes_of(each.values) == shapes_of(fixture.feed.values) for each in fixture.samples)
+    default, samples = fixture.ready(race.variants[0]), fixture.samples
+    one_size = not samples or (samples.have_one_shape and shapes_of(samples[0]) == shapes_of(fixture.feed.values))
     search = Search(fixture, dataclasses.replace(moves, default=default.variant, static=plan.static and one_size))
     digests, fingerprints = cache.digests(race.variants), fixture.fingerprints()
 
-    def result(outcome: Outcome, group: WorkerGroup) -> Result:
+    def result(outcome: Outcome, group: WorkerGroup) -> tuple[Result, PreparedVariant]:
         tuned, winner = with_search(race_result("tune", outcome, group, fixture), search, group.members)
-        meta: dict[str, Any] = {"output": None, "code": None, "digests": digests}
-        findings = list(tuned.findings)
-        try:
-            meta |= (
-                {} if outcome.measurements.ended == "interrupt" else hand_over(winner, plan.race, plan.output, context)
-            )
-        except PerflabError as error:
-            findings = [*faults("not handed over", f"The winner was not handed over. {error}"), *findings]
-        meta["wall_s"] = time.monotonic() - began
-        findings = against_the_clock(findings, outcome.measurements, meta["wall_s"], race.budget)
-        return extended(dataclasses.replace(tuned, findings=findings), {"fingerprints": fingerprints}, meta)
+        meta = {"output": None, "code": None, "digests": digests}
+        return extended(tuned, {"fingerprints": fingerprints}, meta), winner
+
+    def partial(outcome: Outcome, group: WorkerGroup) -> Result:
+        return _on_the_clock(result(outcome, group)[0], outcome.measurements, began, race.budget)
 
     try:
         seconds = _SHARE_FOR_SEARCH * race.budget - (time.monotonic() - began)
         search.run(plan.engines, seconds, _SHARE_OF_GRACE * race.budget)
+        best = search.sound(search.ranking())
     except KeyboardInterrupt as interrupt:
         name = default.variant.name
         if turns := [turn for turn in search.screening.measurements.turns if turn.variant == name]:
             so_far = Measurements([name], by_process=True, turns=turns, ended="interrupt")
             alone = fixture.group({name: search.members[name]}, so_far)
-            carry(interrupt, result(Outcome(so_far, race.budget, race.margin), alone))
+            carry(interrupt, partial(Outcome(so_far, race.budget, race.margin), alone))
         raise
 
-    members = {default.variant.name: default}
-    members |= {best.variant.name: fixture.ready(best.variant) for best in search.ranking()[:1]}
+    members = {each.variant.name: each for each in (default, best) if each}
     for each in members.values():
         each.digest = cache.setup_digest(each.variant, each.file)
-    measurements = Measurements(list(members), by_process=True, statistic=plan.goal.statistic)
-    group, outcome = (
-        fixture.group(members, measurements, timed_loads=1),
-        Outcome(measurements, race.budget, race.margin),
-    )
+    measurements = Measurements(list(members), by_process=True)
+    group = fixture.group(members, measurements, timed_loads=1)
+    outcome = Outcome(measurements, race.budget, race.margin)
     left_s = race.budget - (time.monotonic() - began) - _HANDOVER_S
 
     def report(done: float, doing: str) -> None:
         context.progress.show(_SHARE_FOR_SEARCH + done * (1 - _SHARE_FOR_SEARCH), f"confirming, {doing}")
 
-    with outcome.watch(lambda: result(outcome, group), context.progress), context.pool.suspended():
+    with outcome.watch(lambda: partial(outcome, group), context.progress), context.pool.suspended():
         DeadlineRace(measurements, group, left_s, race.margin, report).run()
-    return result(outcome, group)
+    confirmed, winner = result(outcome, group)
+    return Tuned(confirmed, measurements, members[default.variant.name], winner, search)
 
 
 def output_for(plan: RacePlan, given: object, suffix: str, progress: Progress) -> Output:
     stem, source = Path(short_label(plan.model)).stem, locate(plan.model, "model", progress)
-    return Output(given, stem, f".tuned{suffix}", source, [plan.inputs, *plan.samples])
+    return Output(given, stem, f".tuned{suffix}", source, [plan.inputs, *files_among(plan.samples)])
 
 
 def hand_over(winner: PreparedVariant, plan: RacePlan, given: object, context: Context) -> dict[str, Any]:

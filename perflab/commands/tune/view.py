@@ -5,8 +5,10 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from perflab.commands.shared.mix_view import other_findings, ratio_basis, ratio_title, reservations, size_blocks
 from perflab.commands.shared.race_view import race_context
 from perflab.commands.shared.ratios import ratio_columns, ratio_texts, row_in_words, rows_in_words
+from perflab.commands.tune.application.view import application_plot, application_view
 from perflab.core import units
 from perflab.core.errors import PerflabError
 from perflab.core.paths import without_home
@@ -21,6 +23,8 @@ _LEAST_ERROR_SHOWN = 1e-8
 
 
 def tune_view(result: Result) -> Layout:
+    if "application" in result.meta:
+        return application_view(result)
     frame, options = result.frame, result.meta["options"]
     rows = list(frame.itertuples())
     main = [
@@ -28,7 +32,7 @@ def tune_view(result: Result) -> Layout:
         Column.of("median", [units.seconds(row.median_s, 2) for row in rows]),
         Column.of("p95", [units.seconds(row.p95_s, 2) for row in rows]),
         *[Column.of("calls/s", [units.rate(row.throughput_per_s, 2) for row in rows])] * (options["concurrency"] > 1),
-        *ratio_columns(frame, {"p95": "p95 ratio", "throughput": "time ratio"}.get(options["goal"], "ratio")),
+        *ratio_columns(frame, ratio_title(result)),
         *_errors(frame),
         Column.of("peak memory", [units.size(row.peak_rss_bytes) for row in rows]),
     ]
@@ -40,11 +44,12 @@ def tune_view(result: Result) -> Layout:
     tried = result.tables["search"]
     if len(tried):
         blocks.append(Table(_tried(tried), f"All that was tried: {units.counted(len(tried), 'set-up')}", _ROUGH))
-    load = [f"{options['concurrency']} requests at a time"] * (options["concurrency"] > 1)
+    blocks += size_blocks(result)
     return Layout(
-        [f"goal: {options['goal']}", *load, *race_context(result)],
-        f"{_lead(result)} {rows_in_words(frame[:1])}".strip(),
+        [f"goal: {options['goal']}", *race_context(result)],
+        " ".join(filter(None, [_lead(result), reservations(result), rows_in_words(frame[:1])])),
         blocks,
+        other_findings(result),
     )
 
 
@@ -78,7 +83,7 @@ def _lead(result: Result) -> str:
         ratio = float(ratio_texts(first["ratio"], first["ratio_low"], first["ratio_high"], "faster")[0])
         said += f" Raced afresh, it has {units.significant(1 / ratio, 2)} times the default's throughput."
     elif first["verdict"] == "faster":
-        said += f" Raced afresh against the default, it {row_in_words(first)}{' at p95' * (goal == 'p95')}."
+        said += f" Raced afresh against the default, it {row_in_words(first)}{ratio_basis(result)}."
     return f"{said} Its model is {without_home(result.meta['output'])!r}." if result.meta.get("output") else said
 
 
@@ -86,6 +91,8 @@ def tune_plot(result: Result) -> "Figure":
     from perflab.render.figures import BLUE, TONE_COLOURS, new_figure, tidy
     from perflab.render.text import printable
 
+    if "application" in result.meta:
+        return application_plot(result)
     tried, front, tolerance = result.tables["search"], result.tables["front"], result.meta["options"]["tolerance"]
     error = "metric" if "metric" in tried else "max_error"
     if front.empty:

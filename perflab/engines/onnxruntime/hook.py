@@ -1,6 +1,6 @@
 """Noticing the calls of the user's own onnxruntime sessions, and reading a session's settings.
 
-onnxruntime has no public way to a session's file or a binding's inputs. This is the one place that uses the private
+onnxruntime has no public way to a session's file or a binding's inputs. Only this and `swapping` use the private
 names, and each has a fallback that loses only the file or the inputs.
 """
 
@@ -22,8 +22,9 @@ import numpy as np
 from perflab.core.errors import PerflabError
 from perflab.core.patching import replacing
 from perflab.core.stamps import stamp
-from perflab.engines.hooks import Description, Hook, Inputs, Observer, file_name
+from perflab.engines.hooks import Description, Hook, Inputs, Observer, StandIn, file_name
 from perflab.engines.onnxruntime.catalogue import LEVEL_NUMBERS, PASSES, SWITCHES
+from perflab.engines.onnxruntime.swapping import SessionSwapper, identity_of
 from perflab.engines.protocol import Settings
 
 _ATTRIBUTES = (*SWITCHES, "execution_mode", "execution_order", "inter_op_num_threads")
@@ -101,6 +102,16 @@ class OrtHook(Hook):
             load=load,
             fixed_batch=any(len(each.shape) > 1 and isinstance(each.shape[0], int) for each in model.get_inputs()),
         )
+
+    def identity(self, description: Description, model: Any) -> object:
+        return identity_of(description)
+
+    def swap(self, stand_ins: Mapping[object, StandIn]) -> contextlib.AbstractContextManager[object]:
+        return self._swapper.swap(stand_ins)
+
+    @functools.cached_property
+    def _swapper(self) -> SessionSwapper:
+        return SessionSwapper(self.module, self.describe)
 
     def _settings(self, session: Any, off: tuple[str, ...]) -> Settings:
         given, usual = session.get_session_options(), self.module.SessionOptions()

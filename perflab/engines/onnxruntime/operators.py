@@ -29,6 +29,9 @@ class OrtOperators:
         options = session_options(settings)
         options.enable_profiling, options.profile_file_prefix = True, str(folder / "profile")
         self._session = OrtSession(model, settings, options)
+        self.bind(inputs)
+
+    def bind(self, inputs: Mapping[str, Any]) -> None:
         self._call = self._session.bind(inputs)
 
     def run(self) -> float:

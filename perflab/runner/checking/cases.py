@@ -45,7 +45,7 @@ class Case:
 
 
 def outputs_or_refusal(
-    run: Callable[[dict[str, Any]], Outputs], case: Case, taken: Collection[str]
+    run: Callable[[Mapping[str, Any]], Outputs], case: Case, taken: Collection[str]
 ) -> Outputs | PerflabError:
     """`taken` names the model's inputs, as a converter may drop one that is never read. A crash is raised."""
     try:

@@ -2,66 +2,57 @@
 
 import contextlib
 import functools
+import itertools
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 from perflab.accuracy.comparator import Comparator, Outputs
-from perflab.accuracy.comparison import Comparison, over_cases
+from perflab.accuracy.comparison import Comparison, over_cases, worst_of
 from perflab.accuracy.fingerprints import Fingerprint, take_fingerprints
-from perflab.accuracy.metrics import Metric
 from perflab.accuracy.metrics.max_error import Limit
 from perflab.accuracy.padding import Padding
-from perflab.accuracy.rounding import PRECISIONS, Perturbation, coarsest
+from perflab.accuracy.rounding import PRECISIONS
 from perflab.accuracy.tensors import as_tensor
-from perflab.core import checks
 from perflab.core.errors import PerflabError
 from perflab.core.progress import Progress
+from perflab.core.spool import Spool
 from perflab.engines.protocol import InputSpec
-from perflab.runner.checking.cases import Case, masks_from_lengths, more_cases, other_padding, other_values, second_size
+from perflab.runner.checking.cases import (
+    Case,
+    masks_from_lengths,
+    more_cases,
+    other_padding,
+    other_values,
+    outputs_or_refusal,
+    second_size,
+)
 from perflab.runner.checking.gaps import all_finite, branch_gaps, gaps_in, unchanging
+from perflab.runner.checking.sampled import SampledReference, judge_samples
 from perflab.runner.checking.sources import Run, Source
+from perflab.runner.checking.terms import NO_CHECK, Terms
+from perflab.runner.checking.trials import Trials
 from perflab.workers.worker import WorkerError
 from perflab.workloads.inputs.feed import Feed, make_feed
+from perflab.workloads.samples.mix import Samples
 
-NO_CHECK = "pass --no-check (check=False)"
 _MOST_SEEDS = 3
+_FINGERPRINTED = 8
 _ENOUGH_LABELS, _MOST_FOR_LABELS = 200, 32
 
 
-@dataclass(frozen=True)
-class Terms:
-    """With no `tolerance`, the limit follows the model's precision and its own rounding noise.
+class Answers(NamedTuple):
+    """A variant's outputs, or what it raised: on each case, with None for one that it was spared, and on samples."""
 
-    With `at_least`, a tolerance only ever raises that limit. With `needs_all`, a missing output is a mismatch.
-    `precision` is what the user's own set-up computes in, whatever the model's is.
-    """
-
-    tolerance: float | None = None
-    at_least: bool = False
-    needs_all: bool = False
-    metric: Metric | None = None
-    precision: str = "float32"
-
-    @staticmethod
-    def checked(tolerance: object, check: bool) -> "Terms | None":
-        """From the user's arguments. None leaves the outputs unchecked."""
-        if tolerance is None:
-            return Terms() if check else None
-        if not check:
-            raise PerflabError("With --no-check no outputs are compared, so --tolerance has no use. Leave one out.")
-        return Terms(checks.positive("tolerance", tolerance, or_zero=True))
-
-    def limit(self, precision: str) -> Limit:
-        usual = PRECISIONS[coarsest(precision, self.precision)].tolerance
-        if self.tolerance is None or self.at_least:
-            return Limit(max(usual, self.tolerance or 0))
-        return Limit(self.tolerance, follows_noise=False)
+    own: Sequence[Outputs | PerflabError | None]
+    sampled: Iterable[tuple[int, Outputs | PerflabError]] = ()
 
 
 @dataclass
 class Reference:
-    """`cases` start with the feed, and `comparators` go with them. Where there are `samples`, only those are judged.
+    """`cases` start with the feed, and `comparators` go with them. Where there is a `sampled` reference,
+    the feed is not judged, and no cases are made of it. `measured` are the outputs that a metric takes.
 
     `gaps` are clauses on why a match proves little, and `findings` sentences on cases that had to be left out.
     """
@@ -71,7 +62,8 @@ class Reference:
     terms: Terms
     cases: list[Case] = field(default_factory=list)
     comparators: list[Comparator] = field(default_factory=list)
-    samples: int = 0
+    sampled: SampledReference | None = None
+    measured: list[str] = field(default_factory=list)
     gaps: list[str] = field(default_factory=list)
     findings: list[str] = field(default_factory=list)
 
@@ -85,7 +77,19 @@ class Reference:
 
     @property
     def judged(self) -> range:
-        return range(1 if self.samples else 0, len(self.cases))
+        return range(1 if self.sampled else 0, len(self.cases))
+
+    def probes(self) -> Iterator[tuple[Case, Comparator]]:
+        """For a check that is too slow to make on every sample."""
+        yield from ((self.cases[number], self.comparators[number]) for number in self.judged)
+        yield from self.sampled.few() if self.sampled else ()
+
+    def feeds(self) -> list[Mapping[str, Any]]:
+        """For finding the branches that no input takes."""
+        return [
+            *(self.cases[each].values for each in self.judged),
+            *(self.sampled.samples.held if self.sampled else ()),
+        ]
 
     def refuse_if_random(self, job: str) -> None:
         if self.outputs and not self.comparators[0].expected:
@@ -101,7 +105,8 @@ class Reference:
         if outputs is None:
             return Comparison()
         if not isinstance(outputs, PerflabError):
-            found = self.comparators[number].compare(outputs, coarser).on(case.label)
+            comparator = self.comparators[number].without_trials() if self.terms.metric else self.comparators[number]
+            found = comparator.compare(outputs, coarser).on(case.label)
             return found.needing_all() if self.terms.needs_all else found
         if case.is_for_other_graphs and not self.terms.needs_all:
             return Comparison(notes=(f"it can't be run {case.label}, as the original can",))
@@ -110,25 +115,44 @@ class Reference:
         failure = Comparison(math.inf, self.limit.tolerance, f"it fails: {str(outputs).rstrip('.')}")
         return Comparison() if case.optional and not case.resized else failure.on(case.label)
 
-    def judge(
-        self, outputs: Sequence[Outputs | PerflabError | None], fixed_shapes: bool = False, coarser: bool = False
-    ) -> Comparison:
-        """`outputs` are a variant's on each of the cases, or what it raised, or None for one that it was spared."""
-        each = [self.compare(number, outputs[number], fixed_shapes, coarser) for number in self.judged]
-        return over_cases([*each, Comparison(gaps=tuple(self.gaps))])
+    def ask(self, run: Run, first: Mapping[str, Any], spared: bool = False, only: Sequence[int] = ()) -> Answers:
+        """`first` stands for the feed, and has only the inputs that the variant takes. `only` picks samples.
 
-    def by_metric(self, found: Comparison, outputs: Sequence[Outputs | PerflabError | None]) -> Comparison:
-        """A metric is written for the user's own data, not for the cases that perflab makes of it."""
-        if self.terms.metric is None:
-            return found
-        own = [(self.comparators[each], outputs[each]) for each in self.judged[: self.samples or 1]]
-        pairs = [(ours.outputs, ours.by_name(theirs)) for ours, theirs in own if isinstance(theirs, Mapping)]
-        return self.terms.metric.judge(found, pairs)
+        A variant that is `spared` is the model with other settings, and is not run at other sizes.
+        """
+        rest = (
+            None if case.is_for_other_graphs and spared else outputs_or_refusal(run, case, first)
+            for case in self.cases[1:]
+        )
+        own, sampled = [run(first), *rest], self.sampled
+        if sampled is None:
+            return Answers(own)
+        numbers = only or sampled.numbers
+        return Answers(own, Spool((each, outputs_or_refusal(run, sampled.case(each), first)) for each in numbers))
 
-    def fingerprints(self) -> list[Fingerprint]:
-        """Of the cases that can be made again from the feed alone."""
-        own = zip(self.cases[: len(self.cases) - self.samples], self.comparators, strict=False)
-        return [each for case, comparator in own for each in take_fingerprints(case.values, comparator)]
+    def judge(self, answers: Answers, fixed_shapes: bool = False, coarser: bool = False) -> Comparison:
+        """A metric is meant for the user's own data. In cases of perflab's making, only a broken output counts."""
+        gaps, sampled = Comparison(gaps=tuple(self.gaps)), self.sampled
+        if not sampled and not self.terms.metric:
+            return over_cases([*self.by_case(answers, fixed_shapes, coarser), gaps])
+        title: Callable[[int], str] = sampled.samples.title if sampled else lambda number: ""
+        answered: Iterable[Any] = [(0, self.comparators[0], answers.own[0])]
+        if sampled:
+            answered = ((number, sampled.comparator(number), outputs) for number, outputs in answers.sampled)
+        found = judge_samples(answered, self.terms, self.measured, title, coarser)
+        others = self.by_case(answers, fixed_shapes, coarser)[0 if sampled else 1 :]
+        if faulty := [each for each in others if each.differs and (math.isinf(each.error) or not self.terms.metric)]:
+            return found if found.differs else replace(faulty[0], scores=found.scores, metric=math.inf)
+        return replace(found, gaps=worst_of([found, *others, gaps]).gaps)
+
+    def by_case(self, answers: Answers, fixed_shapes: bool = False, coarser: bool = False) -> list[Comparison]:
+        return [self.compare(number, answers.own[number], fixed_shapes, coarser) for number in self.judged]
+
+    def fingerprints(self, with_samples: bool = False) -> list[Fingerprint]:
+        own = list(zip(self.cases, self.comparators, strict=True))
+        own += itertools.islice(self.sampled.few(), _FINGERPRINTED) if self.sampled and with_samples else ()
+        found = [each for case, comparator in own for each in take_fingerprints(case.values, comparator)]
+        return list({(each.inputs, each.output): each for each in found}.values())
 
 
 def reference_of(
@@ -138,7 +162,7 @@ def reference_of(
     inputs: object,
     shapes: object,
     terms: Terms,
-    samples: Sequence[Feed] = (),
+    samples: Samples | None = None,
 ) -> Reference:
     """On the inputs and shapes as the user gave them."""
     progress.show(0, "running the reference")
@@ -147,7 +171,9 @@ def reference_of(
         return [replace(case, optional=True)] if (case := second_size(feed, specs)) else []
 
     try:
-        return take_reference(source, specs, functools.partial(make_feed, specs, inputs, shapes), terms, samples, more)
+        return take_reference(
+            source, specs, functools.partial(make_feed, specs, inputs, shapes), terms, samples, more, progress
+        )
     except WorkerError as error:
         raise PerflabError(f"The model failed with optimisation off, so there is no reference. {error}") from None
 
@@ -157,28 +183,30 @@ def take_reference(
     specs: list[InputSpec],
     feed: Callable[[bool], Feed],
     terms: Terms,
-    samples: Sequence[Feed] = (),
+    samples: Samples | None = None,
     more: Callable[[Feed], Iterable[Case]] = lambda feed: (),
+    progress: Progress | None = None,
 ) -> Reference:
     """`feed(positive)` makes the input. `more` gives cases of the caller's own, such as another size."""
     traits = source.traits()
     with source.running() as run:
         first, outputs = _first(run, feed)
-        reference = Reference(first, traits.precision, terms, samples=len(samples))
+        reference = Reference(first, traits.precision, terms)
         taking = _Taking(reference, source, specs, run)
         taking.add(Case("", first.values), outputs)
-        for number, sample in enumerate(samples, 1):
-            taking.add_sample(Case(f"on sample {number}", sample.values))
-        for case in () if samples else (*more_cases(first, specs, traits), *more(first)):
-            taking.attempt(case)
-        if not samples:
+        if terms.metric and (comparator := reference.comparators[0]).expected:
+            reference.measured = terms.metric.outputs(comparator.pair(outputs))
+        if samples:
+            taking.add_samples(samples, progress)
+        else:
+            for case in (*more_cases(first, specs, traits), *more(first)):
+                taking.attempt(case)
             taking.add_more_labels(first)
-        constant = taking.constant_outputs(samples[0] if samples else first)
-    judged = [reference.comparators[number] for number in reference.judged]
-    reference.gaps = gaps_in(judged, constant)
+        judged = [comparator for _, comparator in reference.probes()]
+        constant = taking.constant_outputs(Feed(samples[samples.few[0]], (), {}) if samples else first, judged)
+    reference.gaps = gaps_in(judged if samples else reference.comparators, constant)
     if traits.branches:
-        feeds = [reference.cases[number].values for number in reference.judged]
-        reference.gaps += branch_gaps(lambda: source.untaken_branches(feeds))
+        reference.gaps += branch_gaps(lambda: source.untaken_branches(reference.feeds()))
     return reference
 
 
@@ -186,7 +214,7 @@ def with_case(reference: Reference, source: Source, specs: list[InputSpec], case
     """A copy with one more case at its end. It raises if the model rejects the case."""
     longer = replace(reference, cases=[*reference.cases], comparators=[*reference.comparators])
     with source.running() as run:
-        _Taking(longer, source, specs, run).add_sample(case)
+        _Taking(longer, source, specs, run).add_like_first(case, run(case.values))
     return longer
 
 
@@ -206,52 +234,33 @@ def _first(run: Run, make: Callable[[bool], Feed]) -> tuple[Feed, Outputs]:
     return feed, found
 
 
-@dataclass
-class _Trials:
-    """The outputs on some cases with the numbers perturbed. A trial loads the model again, so it is put off."""
-
-    source: Source
-    step: float
-    cases: list[Case] = field(default_factory=list)
-    _made: list[dict[int, Outputs]] = field(default_factory=list)
-
-    def add(self, case: Case) -> Callable[[int], list[Outputs]]:
-        self.cases.append(case)
-        return functools.partial(self._of, len(self.cases) - 1)
-
-    def as_usual(self, case: Case) -> Outputs:
-        with contextlib.suppress(PerflabError), self.source.running(as_usual=True) as run:
-            return run(case.values)
-        return {}
-
-    def _of(self, number: int, count: int) -> list[Outputs]:
-        while len(self._made) < count:
-            perturb, made = Perturbation(self.step, len(self._made)), {}
-            # A trial that fails excuses nothing.
-            with contextlib.suppress(PerflabError), self.source.running(perturb) as run:
-                for place, case in enumerate(self.cases):
-                    with contextlib.suppress(PerflabError):
-                        made[place] = run({name: perturb(value) for name, value in case.values.items()})
-            self._made.append(made)
-        return [made[number] for made in self._made[:count] if number in made]
-
-
 class _Taking:
     """Fills a reference while its model is loaded."""
 
     def __init__(self, reference: Reference, source: Source, specs: list[InputSpec], run: Run) -> None:
         self._reference, self._specs, self._run = reference, specs, run
-        self._own, self._samples = (_Trials(source, PRECISIONS[reference.precision].step) for _ in range(2))
+        self._source, self._step, added = source, PRECISIONS[reference.precision].step, len(reference.cases)
+        self._trials = Trials(source, self._step, lambda place: reference.cases[added + place].values)
         self._whole: dict[str, bool] = {}
 
     def add(self, case: Case, outputs: Outputs) -> None:
         padding = self._padding(case, outputs)
         again, plain = self._run(case.values), Comparator(outputs, self._reference.limit, padding)
         random = [name for name in outputs if plain.compare_one(name, again.get(name)).differs]
-        self._keep(case, outputs, padding, random, self._own)
+        self._keep(case, outputs, padding, random)
 
-    def add_sample(self, case: Case) -> None:
-        self._add_like_first(case, self._run(case.values), self._samples)
+    def add_samples(self, samples: Samples, progress: Progress | None) -> None:
+        reference = self._reference
+        reference.sampled = sampled = SampledReference(samples, self._source, reference.limit, self._step, self._random)
+        for number in range(len(samples)):
+            if progress:
+                progress.show(0, f"running the reference on sample {number + 1:,} of {len(samples):,}")
+            try:
+                outputs = self._run((case := sampled.case(number)).values)
+            except PerflabError as error:
+                error.args = (f"The model itself fails on {samples.title(number)}. {error}",)
+                raise
+            sampled.keep(outputs, self._padding(case, outputs))
 
     def attempt(self, case: Case) -> None:
         """A case of perflab's making counts only where the model makes sense of it."""
@@ -272,14 +281,14 @@ class _Taking:
             for seed in range(_MOST_SEEDS + 1, _MOST_SEEDS + 1 + min(_MOST_FOR_LABELS, _ENOUGH_LABELS // count)):
                 with contextlib.suppress(PerflabError):
                     if values := other_values(feed, self._specs, seed):
-                        self._add_like_first(Case("on another input", values), self._run(values), self._own)
+                        self.add_like_first(Case("on another input", values), self._run(values))
 
-    def constant_outputs(self, feed: Feed) -> list[str]:
+    def constant_outputs(self, feed: Feed, judged: list[Comparator]) -> list[str]:
         """Those that stay the same for other inputs. A second generated input is one more case, too."""
         reference, tried = self._reference, False
-        first, *others = (reference.comparators[number] for number in reference.judged)
+        first, *others = judged
         constant = unchanging(first, list(first.expected), [each.outputs for each in others])
-        generated = not reference.samples and feed.values.keys() == set(feed.generated)
+        generated = not reference.sampled and feed.values.keys() == set(feed.generated)
         for seed in range(1, _MOST_SEEDS + 1):
             counts = seed == 1 and generated
             if not (constant or counts) or (values := other_values(feed, self._specs, seed)) is None:
@@ -288,18 +297,27 @@ class _Taking:
                 outputs, tried = self._run(values), True
                 constant = unchanging(first, before := constant, [outputs])
                 if (counts or (generated and constant != before)) and all_finite(outputs):
-                    self._add_like_first(Case("on another input", values), outputs, self._own)
-        return constant if tried or reference.samples > 1 else []
+                    self.add_like_first(Case("on another input", values), outputs)
+        return constant if tried or (reference.sampled and others) else []
 
-    def _add_like_first(self, case: Case, outputs: Outputs, trials: _Trials) -> None:
+    def add_like_first(self, case: Case, outputs: Outputs) -> None:
+        self._keep(case, outputs, self._padding(case, outputs), self._random)
+
+    @property
+    def _random(self) -> set[str]:
         first = self._reference.comparators[0]
-        self._keep(case, outputs, self._padding(case, outputs), first.outputs.keys() - first.expected.keys(), trials)
+        return first.outputs.keys() - first.expected.keys()
 
-    def _keep(self, case: Case, outputs: Outputs, padding: Padding, random: Iterable[str], trials: _Trials) -> None:
-        as_usual = functools.cache(lambda: trials.as_usual(case))
+    def _keep(self, case: Case, outputs: Outputs, padding: Padding, random: Iterable[str]) -> None:
+        trials = self._trials
+        perturbed, as_usual = (
+            functools.partial(trials.on, trials.count),
+            functools.partial(trials.as_usual, trials.count),
+        )
+        trials.count += 1
         self._reference.cases.append(case)
         self._reference.comparators.append(
-            Comparator(outputs, self._reference.limit, padding, trials.add(case), set(random), as_usual)
+            Comparator(outputs, self._reference.limit, padding, perturbed, set(random), functools.cache(as_usual))
         )
 
     def _padding(self, case: Case, outputs: Outputs) -> Padding:

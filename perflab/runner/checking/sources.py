@@ -21,6 +21,7 @@ from perflab.runner.context import Context
 from perflab.workers.worker import WorkerError
 
 Run = Callable[[Mapping[str, Any]], Outputs]
+_MOST_REPLAYED_BYTES = 64_000_000
 
 
 class Source(Protocol):
@@ -102,13 +103,14 @@ class _Replay:
     """Answers as an earlier session did, for as long as it is asked the same things in the same order.
 
     The order counts, since a model is shown to be random by its second answer to one input. A session in which the
-    model refused an input, or failed, is kept only up to there.
+    model refused an input, or failed, is kept only up to there, and a long one up to a size.
     """
 
     def __init__(self, memo: Memo, loaded: Callable[[], Run]) -> None:
         self._memo, self._loaded = memo, loaded
         self._asked: list[Mapping[str, Any]] = []
         self._answers: list[tuple[str, Outputs]] = []
+        self._bytes = 0
         self._live, self._whole = memo.keeper is None, memo.keeper is not None
 
     def __call__(self, values: Mapping[str, Any]) -> Outputs:
@@ -119,6 +121,7 @@ class _Replay:
                 self._answers = kept.value if (kept := self._memo.get()) else []
             if [each for each, _ in self._answers[number : number + 1]] == [digest]:
                 self._asked.append(values)
+                self._count(values, self._answers[number][1])
                 return self._answers[number][1]
             self._live = True
             del self._answers[number:]
@@ -127,8 +130,12 @@ class _Replay:
         whole, self._whole = self._whole, False
         outputs = self._loaded()(values)
         self._answers += [(digest, outputs)] * whole
-        self._whole = whole
+        self._whole = whole and self._count(values, outputs) < _MOST_REPLAYED_BYTES
         return outputs
+
+    def _count(self, *sides: Mapping[str, Any]) -> int:
+        self._bytes += sum(getattr(value, "nbytes", 0) for side in sides for value in side.values())
+        return self._bytes
 
     def keep(self) -> None:
         if self._live and self._answers:

@@ -3,7 +3,7 @@
 import math
 import re
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ import numpy as np
 
 from perflab.core import units
 from perflab.core.errors import PerflabError
+from perflab.core.findings import Finding, notes
 from perflab.core.machine import free_memory
 from perflab.engines.example import Example, example_of, signature_of
 from perflab.engines.protocol import InputSpec
@@ -24,7 +25,15 @@ from perflab.workloads.inputs.roles import (
     true_means_padding,
     with_ranks,
 )
-from perflab.workloads.inputs.shapes import Shape, complete_shapes, read_shapes, shapes_of, show_shape, show_shapes
+from perflab.workloads.inputs.shapes import (
+    Shape,
+    assumed_sizes,
+    complete_shapes,
+    read_shapes,
+    shapes_of,
+    show_shape,
+    show_shapes,
+)
 
 _NUMBER_TYPES = re.compile(r"bool|u?int(8|16|32|64)|float(16|32|64)|bfloat16")
 _UNKNOWN_VOCABULARY = 100
@@ -33,12 +42,16 @@ _WHOLE = re.compile(r"(^|_)(ids?|idx|index|indices|tokens|lengths?|lens?)($|_)|a
 
 @dataclass(frozen=True)
 class Feed:
-    """`generated` names the inputs that perflab made up; `assumed` holds the sizes that it chose."""
+    """`generated` names the inputs that perflab made up; `assumed` holds the sizes that it chose.
+
+    `notes` tell of inputs whose type was changed.
+    """
 
     values: dict[str, Any]
     generated: tuple[str, ...]
     assumed: dict[str, int]
     positive: bool = False
+    notes: tuple[str, ...] = ()
 
     def explain(self, cause: object) -> str:
         """The cause of a failed run, with the likely cure if the inputs were made up."""
@@ -46,10 +59,16 @@ class Feed:
         return f"{cause}{advice} They were {show_shapes(self.values)}." if self.generated else str(cause)
 
 
+def feed_findings(feeds: Sequence[Feed]) -> list[Finding]:
+    converted = dict.fromkeys(note for feed in feeds for note in feed.notes)
+    assumed = {name: size for feed in feeds for name, size in feed.assumed.items()}
+    return notes("converted input", *converted) + assumed_sizes(assumed)
+
+
 def make_feed(specs: list[InputSpec], inputs: object, shapes: object, positive: bool = False, seed: int = 0) -> Feed:
     """With `inputs`, only those that `shapes` names are generated. `positive` keeps floats above zero."""
     wanted, sizes = read_shapes(shapes, specs)
-    given = {} if inputs is None else read_inputs(inputs, specs)
+    given, converted = ({}, []) if inputs is None else read_inputs(inputs, specs)
     for name, shape in wanted.items():
         if name in given and np.shape(given[name]) != shape:
             actual = show_shape(np.shape(given[name]))
@@ -68,7 +87,7 @@ def make_feed(specs: list[InputSpec], inputs: object, shapes: object, positive: 
     complete, assumed = complete_shapes(lacking, wanted, sizes)
     settled = _settled_values(specs, shapes_of(given) | complete, seed)
     made = {spec.name: _generate(spec, complete[spec.name], settled, positive, seed) for spec in lacking}
-    return Feed(given | made, tuple(made), assumed, positive)
+    return Feed(given | made, tuple(made), assumed, positive, tuple(converted))
 
 
 def _settled_values(specs: list[InputSpec], shapes: dict[str, Shape], seed: int) -> dict[str, Any]:
@@ -127,7 +146,7 @@ def _generate(spec: InputSpec, shape: Shape, settled: dict[str, Any], positive: 
 
 def take_example(model: object, inputs: object, shapes: object) -> Example:
     if isinstance(inputs, Path):
-        inputs = _as_arrays(read_file(inputs))
+        inputs = as_arrays(read_file(inputs))
     return example_of(model, _generate_example(model, shapes) if inputs is None else inputs)
 
 
@@ -147,10 +166,10 @@ def _usual_dtype(name: str) -> str:
     return "bool" if "key_padding" in name else "int64" if _WHOLE.search(name) else "float32"
 
 
-def _as_arrays(loaded: Any) -> object:
+def as_arrays(loaded: Any) -> object:
     """JSON has no dtypes, so its numbers become int64 or float32."""
     if isinstance(loaded, dict):
-        return {name: _as_arrays(value) for name, value in loaded.items()}
+        return {name: as_arrays(value) for name, value in loaded.items()}
     if not isinstance(loaded, list):
         return loaded
     try:

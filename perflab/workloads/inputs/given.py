@@ -16,14 +16,15 @@ from perflab.workloads.inputs.shapes import check_shape
 NOT_TENSORS = ("sequence", "map", "optional", "sparse_tensor")
 
 
-def read_inputs(given: object, specs: list[InputSpec]) -> dict[str, Any]:
-    """The given inputs by name, each checked against the model."""
+def read_inputs(given: object, specs: list[InputSpec]) -> tuple[dict[str, Any], list[str]]:
+    """The given inputs by name, each checked against the model, and a sentence on each whose type was changed."""
     by_name = {spec.name: spec for spec in specs}
     named = _by_name(read_file(given) if isinstance(given, Path) else given, specs)
     for name in named:
         if name not in by_name:
             raise PerflabError(f"The model has no input {name!r}. {suggest(str(name), by_name)}")
-    return {name: _as_input(value, by_name[name]) for name, value in named.items()}
+    notes: list[str] = []
+    return {name: _as_input(value, by_name[name], notes) for name, value in named.items()}, notes
 
 
 def read_file(path: Path) -> object:
@@ -77,7 +78,7 @@ def numpy_type(spec: InputSpec) -> Any:
     return ml_dtypes.bfloat16
 
 
-def _as_input(value: Any, spec: InputSpec) -> Any:
+def _as_input(value: Any, spec: InputSpec, notes: list[str]) -> Any:
     if spec.dtype in NOT_TENSORS:
         return value
     if hasattr(value, "detach") and hasattr(value, "cpu"):
@@ -92,13 +93,31 @@ def _as_input(value: Any, spec: InputSpec) -> Any:
         # NumPy has no such type. It saves ml_dtypes' as plain pairs of bytes, and any other float is rounded.
         array = array.astype(numpy_type(spec)) if array.dtype.kind == "f" else array.view(numpy_type(spec))
     if array.dtype.name != spec.dtype:
-        raise PerflabError(
-            f"The input {spec.name!r} must be {spec.dtype}, not {array.dtype.name}. "
-            f"Convert it with .astype({spec.dtype!r})."
-        )
+        notes.append(f"The input {spec.name!r} was converted from {array.dtype.name} to the model's {spec.dtype}.")
+        array = _converted(array, spec)
     check_shape(spec, array.shape)
     # Otherwise the engine would copy it, or swap its bytes, inside every timed call.
     return np.asarray(array, dtype=array.dtype.newbyteorder("="), order="C")
+
+
+def _converted(array: Any, spec: InputSpec) -> Any:
+    """Between floats, or between whole numbers. Bytes in the place of floats may be an unscaled picture."""
+    refusal = f"The input {spec.name!r} must be {spec.dtype}, not {array.dtype.name}"
+    kinds = {array.dtype.kind, np.dtype(spec.dtype).kind if spec.dtype in np.sctypeDict else ""}
+    if kinds != {"f"} and not kinds <= set("biu"):
+        raise PerflabError(f"{refusal}. Convert it with .astype({spec.dtype!r}).")
+    with np.errstate(all="ignore"):
+        converted = array.astype(spec.dtype)
+        changed = (converted != array) & (array == array)
+        if spec.dtype == "float32" and not (array == np.rint(array)).all():
+            # Rounding is no harm to a measurement, as it is to an id or a timestamp.
+            changed &= np.isinf(converted) | (not converted.any())
+    if changed.any():
+        raise PerflabError(
+            f"{refusal}, and that would change {np.count_nonzero(changed):,} of its values. "
+            f"If that is meant, convert it with .astype({spec.dtype!r})."
+        )
+    return converted
 
 
 def _from_plain(value: object, spec: InputSpec) -> Any:
