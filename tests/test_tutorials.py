@@ -12,7 +12,7 @@ CLAIMS = {
     "01": [
         r"`embed` \(Cell 3, line \d+\) takes .* mostly in `encoder\.onnx`",
         r"are padding",
-        r"a call of median size",
+        r"The samples are the inputs of",
     ],
     "02": [r"`token_id` \(Cell 2, line \d+\) takes .* mostly in `vocabulary\.index`", r"mostly in `list\.index`"],
     "03": [r"'int16' and 'int64' return different values"],

@@ -328,8 +328,9 @@ def test_every_model_command_takes_it(recorded, transformer):
     assert race.meta["variants"]["recorded"].items() >= OWN.items()
     baseline = perflab.run(recorded, budget=0.1)
     tuned = perflab.tune(recorded, budget=1, output="tuned.onnx")
-    for result in (race, baseline, tuned, perflab.ablate(recorded, budget=1)):
-        assert set(result.tables["inputs"]["shape"]) == {"2x9"}
+    assert set(race.tables["inputs"]["shape"]) == {"2x9"}
+    for result in (baseline, tuned, perflab.ablate(recorded, budget=1)):
+        assert set(result.tables["inputs"]["shape"]) == {"2x5 to 2x40"}
     assert tuned.meta["options"]["samples"] == 3
     assert perflab.sweep(recorded, budget=0.1).meta["variants"]["baseline"].items() >= OWN.items()
     assert perflab.passes(recorded).meta["options"].items() >= OWN.items()
