@@ -21,6 +21,8 @@ from perflab.profiling.tally import Tally
 _NOTABLE_BYTES = 1e6
 _MARKER_BYTES = 4096
 _LEAST_NATIVE_BYTES = 1e5
+# An interrupt may keep the caller from ever standing still.
+_PARKING_S = 1.0
 _tracking = threading.Lock()
 
 
@@ -40,11 +42,7 @@ class MemoryTracker(Recorder):
             self._file = cleanup.enter_context(temporary_folder()) / "memray.bin"
             # Aggregated, the file grows with the number of distinct stacks, and not with time.
             self._tracker = memray.Tracker(self._file, file_format=memray.FileFormat.AGGREGATED_ALLOCATIONS)
-            # From the stacks of the thread that starts it, memray drops as many frames as were open then. That would
-            # be all of a cell's, so another thread starts it.
-            with ThreadPoolExecutor(1, "perflab memory") as starter:
-                error = starter.submit(self._tracker.__enter__).exception()
-            if error:
+            if error := _start_elsewhere(self._tracker):
                 raise PerflabError(f"memray can't start: {str(error).rstrip('.')}. Stop any other use of it.")
             self._cleanup = cleanup.pop_all()
         # memray numbers threads in its own way. The thread that holds this is ours.
@@ -115,6 +113,28 @@ class MemoryTracker(Recorder):
 def is_tracking() -> bool:
     """memray uses the hook of `sys.setprofile`, in a way that `sys.getprofile` doesn't show."""
     return _tracking.locked()
+
+
+def _start_elsewhere(tracker: Any) -> BaseException | None:
+    """From the stacks of the thread that starts it, memray drops as many frames as were open then: all of a cell's.
+
+    Older releases crash if they find this thread inside a trace function, such as a coverage tool's. So it stands
+    still meanwhile, on a line that calls no Python.
+    """
+    parked, started = threading.Lock(), threading.Lock()
+    parked.acquire(), started.acquire()
+
+    def begin() -> None:
+        try:
+            parked.acquire(timeout=_PARKING_S)
+            tracker.__enter__()
+        finally:
+            started.release()
+
+    with ThreadPoolExecutor(1, "perflab memory") as starter:
+        outcome = starter.submit(begin)
+        parked.release(), started.acquire()  # type: ignore[func-returns-value]
+    return outcome.exception()
 
 
 def _is_marker(allocation: Any) -> bool:
