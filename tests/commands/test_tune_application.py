@@ -58,7 +58,7 @@ def test_the_winner_is_raced_in_the_code_and_swapped_in_and_out(session):
     assert "Each model" in Path(stored.export("tuned.md")).read_text("utf-8")
     with pytest.raises(PerflabError, match="only in the process that tuned them"):
         stored.applied()
-    with pytest.raises(PerflabError, match="code"):
+    with pytest.raises(PerflabError, match="against another result of tune"):
         perflab.check("wasteful.onnx", stored)
 
 
