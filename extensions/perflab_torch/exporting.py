@@ -84,6 +84,9 @@ def _drop_private_parts(program: Any) -> None:
 
 
 def _export_onnx(job: Job, model: Any, args: Any, **more: object) -> Any:
+    if args and isinstance(args[-1], dict) and not more.get("kwargs"):
+        # torch takes a last dict for the keyword arguments.
+        args = (*args, {})
     program = torch.onnx.export(model, args, dynamo=True, opset_version=job.wishes.opset, verbose=False, **more)
     if job.wishes.opset not in (None, reached := program.model.opset_imports[""]):
         job.probe.findings.append(f"torch could not take the model to opset {job.wishes.opset}, and wrote {reached}.")

@@ -68,3 +68,12 @@ def test_operators_are_profiled_on_samples(engine):
     model = torch.nn.Linear(512, 2).eval() if engine == "torch" else wasteful_file()
     result = perflab.ops(model, engine, samples=[normal(count, 512) for count in (2, 3, 7)], runs=3)
     assert (result.tables["inputs"]["shape"][0], len(result.frame) > 0) == ("2x512 to 7x512", True)
+
+
+def test_a_module_whose_one_argument_is_a_dict_is_converted():
+    class Featured(torch.nn.Module):
+        def forward(self, features):
+            return {"twice": 2 * features["x"], "kind": features["kind"]}
+
+    result = perflab.convert(Featured().eval(), inputs=({"x": torch.arange(4.0), "kind": "text"},), output="f.onnx")
+    assert result.meta["max_error"] == 0
