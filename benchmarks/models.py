@@ -1,5 +1,6 @@
 """The models that benchmarks run."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -7,6 +8,16 @@ import numpy as np
 import onnx
 from huggingface_hub import hf_hub_download
 from onnx import helper, numpy_helper
+
+_VOICE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+
+
+def sentences() -> list[str]:
+    """The first 55 of the page on timing."""
+    page = (Path(__file__).parents[1] / "docs" / "timing.md").read_text("utf-8")
+    prose = " ".join(re.sub(r"(?ms)^```.*?^```|^[|#].*?$", "", page).split())
+    return re.split(r"(?<=[.?]) ", prose)[:55]
 
 
 def minilm() -> Path:
@@ -31,7 +42,13 @@ def feed_forward(path: Path, blocks: int, width: int = 1536) -> Path:
 
 
 def piper() -> Path:
-    return Path(hf_hub_download("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"))
+    return Path(hf_hub_download("rhasspy/piper-voices", _VOICE))
+
+
+def piper_voice() -> Any:
+    from piper import PiperVoice
+
+    return PiperVoice.load(piper(), hf_hub_download("rhasspy/piper-voices", f"{_VOICE}.json"))
 
 
 def dinov2(path: Path) -> Path:

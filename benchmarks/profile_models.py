@@ -15,7 +15,6 @@ from benchmarks.profile_slowdown import ratios_of
 from benchmarks.profilers import Work, with_perflab
 
 _RUN_S = 1.0
-_MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 _WORDS = "the model runs slowly on long inputs while a small batch of tokens waits for its turn today"
 
 
@@ -65,7 +64,7 @@ def _onnxruntime() -> tuple[Work, Stopwatch]:
     import onnxruntime
     import transformers
 
-    tokenizer, sentences = transformers.AutoTokenizer.from_pretrained(_MINILM), _sentences(40)
+    tokenizer, sentences = transformers.AutoTokenizer.from_pretrained(models.MINILM), _sentences(40)
     session = Stopwatch(onnxruntime.InferenceSession(models.minilm()), "run")
 
     def embed(sentence: str) -> Any:
@@ -78,17 +77,15 @@ def _onnxruntime() -> tuple[Work, Stopwatch]:
 def _transformers() -> tuple[Work, Stopwatch]:
     import transformers
 
-    embed, sentences = transformers.pipeline("feature-extraction", _MINILM), _sentences(20)
+    embed, sentences = transformers.pipeline("feature-extraction", models.MINILM), _sentences(20)
     embed.model = Stopwatch(embed.model, "__call__")
     return lambda: embed(sentences), embed.model
 
 
 def _piper() -> tuple[Work, Stopwatch]:
-    from huggingface_hub import hf_hub_download
-    from piper import PiperVoice, SynthesisConfig
+    from piper import SynthesisConfig
 
-    name = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
-    voice = PiperVoice.load(*(hf_hub_download("rhasspy/piper-voices", each) for each in (name, f"{name}.json")))
+    voice = models.piper_voice()
     voice.session, text = Stopwatch(voice.session, "run"), " ".join(map(str.capitalize, _sentences(1)))
     # Without noise, every run makes as much sound.
     steady = SynthesisConfig(noise_scale=0, noise_w_scale=0)
