@@ -21,6 +21,7 @@ CLAIMS = {
     "06": [r"inplace_op_var_pass"],
     "07": [r"of it loading data"],
     "08": [r"Without LayerNormFusionL1, .* takes? over", r"ReshapeFusion is to blame", r"raced side by side"],
+    "11": [r"swapped in, the code is [\d.]+ times as fast", r"Its values match"],
 }
 MEASURED_FIGURE = re.compile(
     r"\d ?(x|times|%) (as )?(fast|slow|less time|more time)|(takes?|took) (about )?[\d.]+ ?(s|ms|µs|us|ns)\b"
