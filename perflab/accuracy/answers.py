@@ -80,12 +80,12 @@ def _leaves(value: Any, place: str, depth: int) -> Iterator[tuple[str, Any]]:
         yield from _leaves(part, title, depth + 1)
 
 
-def changing_places(first: Answer, second: Answer, rounding: float = EXACT_TOLERANCE) -> set[str]:
+def changing_places(first: Answer, second: Answer) -> set[str]:
     """Those in which two runs of the same code differ, such as a time that it took."""
     return {
         place
         for place in first.keys() | second.keys()
-        if compare_answers({place: first.get(place, [])}, {place: second.get(place, [])}, Allowance(rounding)).differs
+        if compare_answers({place: first.get(place, [])}, {place: second.get(place, [])}, Allowance()).differs
     }
 
 

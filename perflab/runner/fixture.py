@@ -101,7 +101,7 @@ class Fixture:
         load, reference, samples, traffic = self.plan.load, self.reference, self.samples, None
         measurements.phase, measurements.load = self.workload(self.feed).phase, load
         measurements.statistic = load.statistic
-        if load.varies or load.concurrency > 1:
+        if load.has_traffic:
             order = samples.order if samples and load.mix else []
             traffic = Traffic(load.concurrency, load.rate, order, (samples or Samples()).__getitem__)
         ask = (lambda prepared, worker: prepared.answers(reference, worker)) if reference else None
@@ -110,7 +110,7 @@ class Fixture:
 
     def workload(self, feed: Feed) -> Workload:
         load, sync = self.plan.load, self.plan.sync
-        if load.varies or load.concurrency > 1:
+        if load.has_traffic:
             return Service(feed.values, sync, load.concurrency)
         return Calls([feed.values], sync)
 

@@ -31,6 +31,11 @@ class Load:
         return bool(self.mix or self.rate)
 
     @property
+    def has_traffic(self) -> bool:
+        """Whether a turn serves requests, and doesn't just repeat one call."""
+        return self.varies or self.concurrency > 1
+
+    @property
     def statistic(self) -> Statistic | None:
         """A mix is judged by its whole time, since its median says nothing of the long inputs."""
         return GOALS[self.goal] or (fmean if self.varies else None)
