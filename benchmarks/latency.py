@@ -4,6 +4,7 @@ The machine changes pace from second to second, so the bare loop runs a stretch 
 perflab races two variants, so that its workers are suspended and woken as they are in real use.
 """
 
+import contextlib
 import math
 import subprocess
 import sys
@@ -59,9 +60,17 @@ def measure(scale: float) -> Iterator[Figure]:
 
 
 def _log_ratio(model: Path, inputs: Path, threads: int) -> float:
+    with beside_races(_BARE_LOOP, model, inputs, str(threads)) as times:
+        result = perflab.run(model, {"a": {}, "b": {}}, inputs, budget=3, threads=threads, margin=0, check=False)
+    return math.log(result.frame["median_s"].mean() / np.median(times))
+
+
+@contextlib.contextmanager
+def beside_races(script: str, *arguments: str | Path) -> Iterator[list[float]]:
+    """After each round of a race in the block, the script is sent a line, and answers with times for the list."""
     times: list[float] = []
-    command = [sys.executable, "-c", _BARE_LOOP, model, inputs, str(threads)]
-    bare = psutil.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+    pipe = subprocess.PIPE
+    bare = psutil.Popen([sys.executable, "-c", script, *arguments], stdin=pipe, stdout=pipe, text=True)
 
     def stretch(progress: object = None, done: float = 0, doing: str = "measuring") -> None:
         if doing.endswith("measuring"):
@@ -74,8 +83,7 @@ def _log_ratio(model: Path, inputs: Path, threads: int) -> float:
         stretch()
         times.clear()
         with mock.patch.object(Progress, "show", stretch):
-            result = perflab.run(model, {"a": {}, "b": {}}, inputs, budget=3, threads=threads, margin=0, check=False)
+            yield times
     finally:
         bare.kill()
         bare.wait()
-    return math.log(result.frame["median_s"].mean() / np.median(times))

@@ -1,17 +1,19 @@
 """Requests as a service gets them: a mix of inputs, several at a time, or on a schedule of their own."""
 
+import contextlib
 import itertools
 import random
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 from perflab.core.errors import PerflabError
 from perflab.engines.server import WorkerServer
 from perflab.timing.turns import Sync, Timing, synchroniser, warm_again
+from perflab.workloads.inputs.shapes import shapes_of
 from perflab.workloads.workload import Workload
 
 # The second is several times Python's switch interval, so that clients which share the GIL all get their turns.
@@ -25,6 +27,7 @@ class Requests(NamedTuple):
 
     `gaps` are the seconds between arrivals; with none, each request follows an answer. `backlog` has the seconds
     of work that each server still had at the last arrival of the turn before, so that a queue outlasts a turn.
+    `rehearsed` are the places of those to run once beforehand: an earlier worker has paid for their shapes.
     """
 
     total: int
@@ -32,12 +35,14 @@ class Requests(NamedTuple):
     feeds: Sequence[Mapping[str, Any]] = ()
     gaps: Sequence[float] = ()
     backlog: Sequence[float] = ()
+    rehearsed: Sequence[int] = ()
 
 
 class Traffic:
     """In the user's process. In a process run, every variant's nth turn has the same requests.
 
     They go through the `order` of the samples again and again, and `read` gives one by its number.
+    A service pays once for a new shape, and so does a race, however many workers it goes through.
     """
 
     def __init__(
@@ -49,16 +54,19 @@ class Traffic:
         self._taken = Counter[str]()
         self._backlogs: dict[str, Sequence[float]] = {}
         self._served, self._serving_s = 0, 0.0
+        self._earlier_shapes, self._shapes = set[object](), set[object]()
 
     def begin_process_run(self) -> None:
         self._turns, self._taken = [], Counter()
+        self._earlier_shapes, self._shapes = self._earlier_shapes | self._shapes, set()
 
     def requests(self, variant: str, inputs: Collection[str]) -> Requests:
         """`inputs` are those that it takes, as a converter may drop one that is never read."""
         if self._taken[variant] == len(self._turns):
             count = self._count()
             gaps = [self._random.expovariate(self._rate) for _ in range(count)] if self._rate else []
-            self._turns.append(Requests(count, list(itertools.islice(self._next, count)), gaps=gaps))
+            numbers = list(itertools.islice(self._next, count))
+            self._turns.append(Requests(count, numbers, gaps=gaps, rehearsed=list(self._rehearsed(numbers))))
         turn = self._turns[self._taken[variant]]
         self._taken[variant] += 1
         feeds = [{name: each for name, each in self._read(n).items() if name in inputs} for n in turn.samples]
@@ -68,6 +76,13 @@ class Traffic:
         self._backlogs[variant] = timing.backlog
         self._served += len(timing.times)
         self._serving_s += sum(timing.times) - sum(timing.waits)
+
+    def _rehearsed(self, numbers: Sequence[int]) -> Iterator[int]:
+        for place, number in enumerate(numbers):
+            shapes = tuple(shapes_of(self._read(number)).items())
+            if shapes in self._earlier_shapes and shapes not in self._shapes:
+                yield place
+            self._shapes.add(shapes)
 
     def _count(self) -> int:
         clients = self._concurrency
@@ -100,6 +115,10 @@ class Service(Workload):
 
     def turn(self, case: Requests, rewarm: bool) -> list[Timing]:
         calls = self._bound(case)
+        for own, place in itertools.product({id(each): each for each in calls}.values(), case.rehearsed):
+            # A failure is reported by the timed call, with its sample.
+            with contextlib.suppress(PerflabError):
+                own[place]()
         if rewarm or not self._is_warm:
             self._is_warm = True
             warm_again(lambda: self._timed(self._own[0]), self._call_s)

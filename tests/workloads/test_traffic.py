@@ -1,5 +1,6 @@
 import threading
 
+import numpy as np
 import pytest
 
 from perflab import PerflabError
@@ -74,3 +75,12 @@ def test_rivals_get_the_same_requests_and_keep_their_own_queue():
     assert (second.backlog, others[1].backlog) == ([0.5], ())
     traffic.begin_process_run()
     assert traffic.requests("b", ["x"]).samples[0] == (second.samples[-1] + 1) % 3
+
+
+def test_a_new_shape_is_paid_for_once_in_a_race():
+    traffic = Traffic(1, None, range(5), lambda number: {"x": np.ones([3, 4, 3, 3, 5][number])})
+    rehearsed = []
+    for count in (2, 3):
+        traffic.begin_process_run()
+        rehearsed += [[traffic.requests(name, ["x"]).rehearsed for name in "ab"] for _ in range(count)]
+    assert rehearsed == [[[], []], [[], []], [[0], [0]], [[], []], [[], []]]

@@ -105,7 +105,8 @@ def check(
         raise PerflabError(f"A threshold on time is a share, such as 5%, not {threshold!r}.")
     is_of_models = old.kind in ("run", "tune") and "application" not in old.meta
     if new is None and not is_of_models:
-        raise PerflabError(f"A baseline of {old.kind} is checked against another result of {old.kind}, not a model.")
+        what = f"{old.kind}{' on code' * ('application' in old.meta)}"
+        raise PerflabError(f"A baseline of {what} is checked against another result of {what}, not a model.")
     if not is_of_models:
         refuse_unused(f"on results of {old.kind}, which are not raced again", *_OF_A_REMATCH)
     consent = Consent.checked(python, options, [each for each in (old, new) if each and is_of_models])
