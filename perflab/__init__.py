@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from perflab.commands.passes import passes
     from perflab.commands.profile import Profiler, profile
     from perflab.commands.profile.queries import callees, callers, view
+    from perflab.commands.quantize import quantize
     from perflab.commands.run import run
     from perflab.commands.size import size
     from perflab.commands.sweep import sweep
@@ -71,6 +72,7 @@ __all__ = [
     "optimize",
     "passes",
     "profile",
+    "quantize",
     "run",
     "runs",
     "schedule",

@@ -70,24 +70,42 @@ class Scores:
         return f"{self.words} is {limit} on {over:,} of {samples}; the worst is {worst_title}, with {figure}"
 
     @property
-    def doubt(self) -> str:
-        """For a figure within the limit: why other inputs like these may yet be over it, if they well may."""
+    def bound(self) -> float:
+        """At 95%: the most that the true mean may be or, for the worst, the share of inputs that may be worse still."""
         from scipy import special
 
         count = len(self.by_sample)
+        if self.aggregate == WORST:
+            return float(1 - _DOUBT ** (1 / count))
+        if self.answers:
+            high = float(special.bdtri(math.ceil(self.figure * self.answers - 1e-9), self.answers, _DOUBT))
+            return 1.0 if math.isnan(high) else high
+        if count < 2:
+            return math.inf
+        error = float(np.std(list(self.by_sample.values()), ddof=1)) / math.sqrt(count)
+        return self.figure + float(special.stdtrit(count - 1, 1 - _DOUBT)) * error
+
+    @property
+    def uncertainty(self) -> str:
+        if self.aggregate == WORST:
+            return f"With 95% confidence, at most {units.percent(self.bound)} of such inputs are worse."
+        return f"With 95% confidence, the true mean is at most {self.bound:.2g}." * math.isfinite(self.bound)
+
+    @property
+    def doubt(self) -> str:
+        """For a figure within the limit: why other inputs like these may yet be over it, if they well may."""
+        count = len(self.by_sample)
         lead = f"{units.counted(count, 'sample is', 'samples are')} too few to support the limit"
         if self.aggregate != WORST and self.answers:
-            high = float(special.bdtri(math.ceil(self.figure * self.answers - 1e-9), self.answers, _DOUBT))
-            return self._mean_doubt(lead, 1.0 if math.isnan(high) else high)
+            return self._mean_doubt(lead, self.bound)
         if self.is_rounding and not self.answers:
             return ""
         if self.aggregate == WORST:
-            share = units.percent(1 - _DOUBT ** (1 / count))
+            share = units.percent(self.bound)
             return f"{lead}: up to {share} of such inputs may still be over it" * (count < _FEWEST_FOR_THE_WORST)
         if count < _FEWEST_FOR_A_MEAN:
             return f"{lead}: a mean takes at least {_FEWEST_FOR_A_MEAN}"
-        error = float(np.std(list(self.by_sample.values()), ddof=1)) / math.sqrt(count)
-        return self._mean_doubt(lead, self.figure + float(special.stdtrit(count - 1, 1 - _DOUBT)) * error)
+        return self._mean_doubt(lead, self.bound)
 
     def _mean_doubt(self, lead: str, high: float) -> str:
         if high <= self.limit:

@@ -14,7 +14,7 @@ from perflab.core.errors import PerflabError, suggest
 # Help lists these first, in this order.
 _ORDER = (
     "profile trace summary view callers callees time compare convert doctor run ops passes optimize ablate bisect "
-    "tune sweep size runs load last diff check annotate delete dashboard export cache example"
+    "tune quantize sweep size runs load last diff check annotate delete dashboard export cache example"
 )
 # These live with the commands that they go on from.
 _ELSEWHERE = {"time": "compare", "summary": "trace.summary"}

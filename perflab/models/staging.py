@@ -129,6 +129,12 @@ class Staging:
         file = self.file(identify(found.model)[0][0], found.model)
         return Chain(file, steps, None, options, self.folder, self.spawn)
 
+    def in_format(self, onnx: Path, engine: Engine) -> Path:
+        """An ONNX file as one of the engine's own."""
+        if (steps := shortest_way("onnx", engine.formats[:1])) is None:
+            raise PerflabError(f"perflab knows no conversion from ONNX to {engine.formats[0]}.")
+        return self._run(Chain(onnx, steps, None, ExportOptions(), self.folder, self.spawn))
+
     def _convert(self, model: object, claims: list[Found], engine: Engine) -> Path:
         ways = [(found, steps) for found in claims if (steps := shortest_way(found.format, engine.formats))]
         if not ways:

@@ -29,6 +29,7 @@ class Variant:
     """`model` is as the user gave it. `passes` are perflab's, and run on it before the engine sees it.
 
     `python` is where its workers run, if not in perflab's own environment. `calibration` has the user's own inputs.
+    With `quantized`, the model is a file that perflab made of the user's, in the way that this says.
     """
 
     name: str
@@ -39,6 +40,11 @@ class Variant:
     passes_off: tuple[str, ...] = ()
     python: Interpreter | None = None
     calibration: Sequence[Mapping[str, Any]] = field(default=(), repr=False, compare=False)
+    quantized: str = ""
+
+    @property
+    def rewritten(self) -> bool:
+        return bool(self.passes or self.quantized)
 
     @property
     def specs(self) -> list[PassSpec]:

@@ -55,8 +55,17 @@ def prepare_fixture(plan: RacePlan, context: Context) -> "Fixture":
             cache.rewrite_ahead(variant)
     if plan.terms is None:
         return Fixture(plan, context, original, make_feed(specs(), inputs, plan.shapes), samples=samples)
-    source = source_of(original, context, inputs is not None or bool(samples))
-    reference = reference_of(source, context.progress, specs(), inputs, plan.shapes, plan.terms, samples)
+    return checked_fixture(plan, context, original, samples)
+
+
+def checked_fixture(plan: RacePlan, context: Context, original: Variant, samples: Samples | None) -> "Fixture":
+    """For a plan that is staged, and has terms."""
+    assert plan.terms is not None
+    source, specs = (
+        source_of(original, context, plan.inputs is not None or bool(samples)),
+        context.cache.inputs(original),
+    )
+    reference = reference_of(source, context.progress, specs, plan.inputs, plan.shapes, plan.terms, samples)
     reference.refuse_if_random("time")
     return Fixture(plan, context, original, reference.feed, reference, source, samples)
 
@@ -80,7 +89,7 @@ class Fixture:
         if (file := cache.source(variant)) not in self._feeds:
             self._feeds[file] = self._feed_for(variant)
         feed = self._feeds[file]
-        other_graph = bool(self._is_other(variant) or variant.passes) and not variant.settings.options.get("static")
+        other_graph = bool(self._is_other(variant) or variant.rewritten) and not variant.settings.options.get("static")
         variant = variant.at_shapes(shapes_of(feed.values), cache.inputs(variant))
         variant = dataclasses.replace(variant, calibration=users_own(self.samples, [feed]))
         return PreparedVariant(variant, file, feed, other_graph, self._is_coarser(variant, file))
@@ -159,10 +168,10 @@ class Fixture:
         if self._is_other(variant) and not variant.python and variant.engine.name == self.original.engine.name:
             with contextlib.suppress(PerflabError):
                 return file_source(variant.engine, file, self.context, False).traits().precision != "float32"
-        return any(spec.tolerance for spec in variant.specs)
+        return bool(variant.quantized) or any(spec.tolerance for spec in variant.specs)
 
     def _is_other(self, variant: Variant) -> bool:
-        return model_key(variant.model) != model_key(self.plan.model)
+        return not variant.quantized and model_key(variant.model) != model_key(self.plan.model)
 
     def _as_given(self, variant: Variant) -> bool:
         return self.context.cache.source(variant) == self.context.cache.source(self.original)

@@ -48,7 +48,7 @@ def race_result(
     tables = {
         "summary": raced.frame.assign(**_columns(members, raced.tables["samples"], versions)),
         "changes": changes_table(effects),
-        "inputs": _inputs_table(members, mix),
+        "inputs": _inputs_table(members, mix, model),
         "logs": logs_table(staging.logs | {each.variant.name: each.log for each in members}),
         **accuracy_tables({each.variant.name: each.comparison for each in members}),
     }
@@ -60,7 +60,7 @@ def race_result(
         traffic += crossovers(tables.get("sizes"), mix.measured_input) + coverage(tables["mix"], len(mix))
     meta: dict[str, Any] = {
         "variants": {
-            each.variant.name: {"model": label(each.variant.model), **each.variant.describe()} for each in members
+            each.variant.name: {"model": label(_given(each, model)), **each.variant.describe()} for each in members
         },
         "output_notes": {each.variant.name: list(each.comparison.notes) for each in members if each.comparison},
         "took_turns": group.took_turns,
@@ -102,10 +102,15 @@ def _typical(values: Sequence[float]) -> float:
     return float(median(values)) if values else math.nan
 
 
-def _inputs_table(members: list[PreparedVariant], mix: Samples | None) -> pd.DataFrame:
+def _given(prepared: PreparedVariant, model: object) -> object:
+    """A file that perflab quantised is a temporary one."""
+    return model if prepared.variant.quantized else prepared.variant.model
+
+
+def _inputs_table(members: list[PreparedVariant], mix: Samples | None, model: object) -> pd.DataFrame:
     rows = [
         (
-            label(prepared.variant.model),
+            label(_given(prepared, model)),
             name,
             mix.shown_shape(name) if mix else show_shape(getattr(value, "shape", None)),
             str(getattr(value, "dtype", type(value).__name__)),

@@ -24,13 +24,17 @@ _HOPELESS = {_FEWEST_ROUNDS: 1.4, 8: 1.15}
 
 @dataclass
 class Screening:
-    """`may_win` is false for a variant that is only of interest, such as a wrong one. `dropped` left a run early."""
+    """`may_win` is false for a variant that is only of interest, such as a wrong one. `dropped` left a run early.
+
+    Unless it `drops`, even a hopeless variant is timed as well as the others.
+    """
 
     measurements: Measurements
     group: GroupStarter
     may_win: Callable[[str], bool]
     clock: Callable[[], float] = time.perf_counter
     rng: random.Random = field(default_factory=random.Random)
+    drops: bool = True
     dropped: set[str] = field(default_factory=set)
     _readings: list[tuple[str, int, float]] = field(default_factory=list)
     _scores: dict[str, float] = field(default_factory=dict)
@@ -88,7 +92,7 @@ class Screening:
             levels = {name: level + self._tail(name) for name, level in self._levels(process_run, samplers).items()}
             best = min((level for name, level in levels.items() if self.may_win(name)), default=math.inf)
             # The one that leads may only have had none of its slow calls yet.
-            if self.measurements.lacks_calls(filter(self.may_win, samplers)):
+            if not self.drops or self.measurements.lacks_calls(filter(self.may_win, samplers)):
                 best = math.inf
             worst = best + math.log(min(factor for least, factor in _HOPELESS.items() if rounds >= least))
             for name in [name for name, level in levels.items() if level > worst or not self.may_win(name)]:

@@ -83,10 +83,10 @@ class Deadline:
     @contextlib.contextmanager
     def within(self, seconds: float, pool: WorkerPool) -> Iterator[None]:
         """Give up on the block when the time is over, and on the pool's spare workers, as one may owe an answer."""
-        self._end = time.monotonic() + seconds
+        outer, self._end = self._end, min(self._end, time.monotonic() + seconds)
         try:
             yield
         except _OutOfTimeError:
             pool.shut_down()
         finally:
-            self._end = math.inf
+            self._end = outer

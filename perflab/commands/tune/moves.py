@@ -12,6 +12,7 @@ from perflab.core.errors import PerflabError
 from perflab.core.machine import usable_cores
 from perflab.engines.protocol import Settings, Tunables
 from perflab.graph.passes.catalogue import catalogue
+from perflab.graph.quantizers.protocol import quantizers
 from perflab.models.cache import ModelCache
 from perflab.models.rewriting import changing_passes, own_passes
 from perflab.models.variants import Variant
@@ -53,8 +54,11 @@ class Moves:
 
     def joined(self, first: Variant, second: Variant) -> Variant:
         """With the changes of both."""
+        if second.quantized and not first.quantized:
+            return self.joined(second, first)
         own = second.settings
-        both = self._with_passes(_over(first, own), list(second.passes))
+        passes = [spec.name for spec in second.specs if not (first.quantized and spec.tolerance)]
+        both = self._with_passes(_over(first, own), passes)
         off = tuple(name for name in dict.fromkeys([*first.settings.off, *own.off]) if name not in both.settings.on)
         return replace(both, settings=replace(both.settings, off=off))
 
@@ -69,7 +73,7 @@ class Moves:
     def loss_of(self, variant: Variant) -> object:
         """Equal for set-ups that lose precision in the same way, and empty for an exact one."""
         own = variant.settings
-        ways = [name for name in variant.passes if catalogue()[name].tolerance]
+        ways = [*filter(None, [variant.quantized]), *(name for name in variant.passes if catalogue()[name].tolerance)]
         ways += [repr(each) for each in self._tunables(variant).lossy if _over(variant, each).settings == own]
         return (variant.engine.name, *ways) if ways else ()
 
@@ -125,12 +129,12 @@ class Moves:
         return self.with_lossy_passes(leader.variant)
 
     def with_lossy_passes(self, variant: Variant) -> Iterator[Variant]:
-        """Each on its own, the strongest first."""
+        """Each on its own, the strongest first. Of the quantisers, the likeliest: the others get a search by layer."""
         usable = own_passes(variant.engine, self.cache.source(variant))
-        if self.lossy and not any(usable[name].tolerance for name in variant.passes):
-            lossy = sorted(
-                (spec for spec in usable.values() if spec.tolerance), key=lambda spec: -(spec.tolerance or 0)
-            )
+        if self.lossy and not variant.quantized and not any(usable[name].tolerance for name in variant.passes):
+            searched = list(quantizers())[1:]
+            lossy = [spec for spec in usable.values() if spec.tolerance and spec.name not in searched]
+            lossy.sort(key=lambda spec: -(spec.tolerance or 0))
             yield from (self._with_passes(variant, [spec.name]) for spec in lossy)
 
     def _our_passes(self, leader: PreparedVariant) -> Iterator[Variant]:
@@ -189,4 +193,4 @@ def changes_of(variant: Variant) -> list[str]:
     whole = len(standard) > 1
     rest = replace(variant, passes=tuple(name for name in variant.passes if not (whole and name in standard)))
     words = [each.removeprefix("--").removeprefix("option ") for each in rest.spelt()]
-    return ["perflab's passes"] * whole + words
+    return [*filter(None, [variant.quantized]), *["perflab's passes"] * whole, *words]

@@ -11,6 +11,7 @@ from statistics import fmean
 
 from perflab.accuracy.comparison import Comparison
 from perflab.commands.tune.moves import Moves, Stage, changes_of
+from perflab.commands.tune.quantizing import quantized_variants
 from perflab.conversion.routes import shortest_way
 from perflab.core.errors import PerflabError
 from perflab.engines.protocol import Engine, Settings
@@ -34,6 +35,7 @@ _ENGINE_LAG, _FINALISTS_LAG = math.log(1.3), math.log(1.15)
 _FINALISTS, _MOST_FINAL_RUNS = 4, 5
 _CHECKING_S, _FEWEST_CHECKED, _MOST_FULL_CHECKS = 0.25, 3, 3
 _SHARE_FOR_FINALS = 0.16
+_SHARE_FOR_LAYERS, _LEAST_FOR_LAYERS_S = 0.6, 8
 # Of the time left, what one process run may take to gather the calls for a percentile.
 _SHARE_FOR_TAILS, _SHARE_FOR_FINAL_TAILS = 0.1, 0.5
 # The race that follows the search has about this much time, for each second of the search's own.
@@ -77,6 +79,7 @@ class Search:
             self._end -= (owed := self._owed_to_confirming())
             for stage in self.moves.opening:
                 self._stage(stage, math.inf)
+            self._by_layer()
             self._reserved = _SHARE_FOR_FINALS * (seconds - owed)
             before = 0
             while len(self._seen) > before and not self.hurried:
@@ -125,6 +128,25 @@ class Search:
     def _judge(self, prepared: PreparedVariant, answers: Answers) -> Comparison:
         found, loss = self.fixture.judge(prepared, answers), self.moves.loss_of(prepared.variant)
         return self._losses.setdefault(loss, found) if loss and math.isfinite(found.error) else found
+
+    def _by_layer(self) -> None:
+        """The best of `quantize`'s search join the set-ups, before any small change is tried."""
+        default, seconds = self.members.get(self.moves.default.name), _SHARE_FOR_LAYERS * self._left()
+        on_onnx = [each.variant for each in self.members.values() if "onnx" in each.variant.engine.formats]
+        if not (self.moves.lossy and default and default.first_s and on_onnx) or self.moves.is_lossy(default.variant):
+            return
+        if seconds < _LEAST_FOR_LAYERS_S:
+            self.notes.append(
+                "There was no time to choose which layers to quantise. Raise --budget, or see `quantize`."
+            )
+            return
+        engines = list({each.engine.name: each.engine for each in on_onnx}.values())
+        try:
+            found = quantized_variants(self.fixture, default, engines, seconds)
+        except PerflabError as error:
+            self.notes.append(f"No layers were chosen to quantise. {error}")
+        else:
+            self._try(found, self._leaders(math.inf))
 
     def _pairs(self, leader: PreparedVariant) -> Iterator[Variant]:
         """Two changes that are each too slight to earn their place may do so together."""

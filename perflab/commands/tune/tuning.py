@@ -2,30 +2,21 @@
 
 import dataclasses
 import itertools
-import os
-import re
-import shutil
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
+from perflab.commands.shared.handing_over import hand_over, output_for
 from perflab.commands.tune.goals import Goal, allows_loss
 from perflab.commands.tune.moves import Moves
 from perflab.commands.tune.result import with_search
 from perflab.commands.tune.search import Search
 from perflab.core.errors import PerflabError
 from perflab.core.findings import faults
-from perflab.core.paths import without_home
-from perflab.core.progress import Progress
 from perflab.core.result import Result, carry, extended
 from perflab.engines.protocol import Engine, Settings
-from perflab.engines.server import WorkerServer
-from perflab.graph.files import weights_name
-from perflab.models.drafts import Output
-from perflab.models.files import files_of, written_meta
-from perflab.models.sources import locate, short_label
+from perflab.models.sources import label
 from perflab.runner.context import Context
 from perflab.runner.fixture import Fixture, prepare_fixture
 from perflab.runner.group import PreparedVariant, WorkerGroup
@@ -35,7 +26,6 @@ from perflab.timing.measurements import Measurements
 from perflab.timing.outcome import Outcome, against_the_clock
 from perflab.timing.process_races import DeadlineRace
 from perflab.workloads.inputs.shapes import shapes_of
-from perflab.workloads.samples.sources import files_among
 
 _SHARE_FOR_SEARCH, _SHARE_OF_GRACE = 0.76, 0.08
 _HANDOVER_S = 1.0
@@ -89,7 +79,19 @@ def tune_model(plan: TunePlan, context: Context) -> Result:
         meta = hand_over(tuned.winner, plan.race, plan.output, context)
     except PerflabError as error:
         problems = faults("not handed over", f"The winner was not handed over. {error}")
+    if tuned.winner.variant.quantized and (output := meta.get("output")):
+        meta |= _standing_for(output, tuned, context)
     return _on_the_clock(extended(tuned.result, {}, meta, problems), tuned.measurements, began, plan.race.budget)
+
+
+def _standing_for(output: str, tuned: Tuned, context: Context) -> dict[str, Any]:
+    """No flags make a quantised winner again, so its set-up names the file that was written."""
+    variant, meta = dataclasses.replace(tuned.winner.variant, model=output), tuned.result.meta
+    return {
+        "best": meta["best"] | {"model": output},
+        "variants": meta["variants"] | {variant.name: meta["variants"][variant.name] | {"model": label(output)}},
+        "digests": meta["digests"] | context.cache.digests([variant]),
+    }
 
 
 def _on_the_clock(result: Result, measurements: Measurements, began: float, budget: float) -> Result:
@@ -145,45 +147,3 @@ def search_and_confirm(plan: TunePlan, context: Context) -> Tuned:
         DeadlineRace(measurements, group, left_s, race.margin, report).run()
     confirmed, winner = result(outcome, group)
     return Tuned(confirmed, measurements, members[default.variant.name], winner, search)
-
-
-def output_for(plan: RacePlan, given: object, suffix: str, progress: Progress) -> Output:
-    stem, source = Path(short_label(plan.model)).stem, locate(plan.model, "model", progress)
-    return Output(given, stem, f".tuned{suffix}", source, [plan.inputs, *files_among(plan.samples)])
-
-
-def hand_over(winner: PreparedVariant, plan: RacePlan, given: object, context: Context) -> dict[str, Any]:
-    """For `meta`: the model's path, or None for a module that is run as it is; and the code, if the engine has any.
-
-    A file of the user's that won unchanged is not copied unless an output is `given`.
-    """
-    variant, path, files = winner.variant, "", list[Path]()
-    model, source = variant.model, locate(variant.model, "model", context.progress)
-    if given is None and winner.file == source and "://" not in str(model):
-        path = os.path.expanduser(str(model)) if Path(str(model)).name == winner.file.name else str(source)
-        files = context.pool.reader().call(files_of, winner.file)
-    elif not (context.cache.staging.lives(model) and context.cache.staging.loads_as_given(variant.engine, model)):
-        output = output_for(plan, given, winner.file.suffix.lower(), context.progress)
-        with output.draft() as draft:
-            context.pool.reader().call(_copy, winner.file, draft)
-            files = output.publish(draft)
-        path = str(files[0])
-    code = context.pool.runner_of(variant).ask(
-        WorkerServer.recipe, winner.file, variant.settings, shown := without_home(path)
-    )
-    if code and shown != path:
-        code = "import os\n" + re.sub(r"'~[^']*'", lambda text: f"os.path.expanduser({text[0]})", code)
-    return {"output": path or None, "code": code, **(written_meta(files) if files else {})}
-
-
-def _copy(model: Path, draft: Path) -> None:
-    _, *weights = files_of(model)
-    if weights and model.suffix.lower() == ".onnx":
-        import onnx
-
-        # ONNX names its weights' files inside the model, and the copy's must not clash with the original's.
-        whole = onnx.load(model, format="protobuf")
-        return onnx.save(whole, draft, "protobuf", save_as_external_data=True, location=weights_name(draft.name))
-    shutil.copyfile(model, draft)
-    for file in weights:
-        shutil.copyfile(file, draft.with_suffix(file.suffix.lower()))

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,7 @@ class Samples:
         # Each set of shapes once, with its number; and that number for each sample.
         self._forms: dict[tuple[tuple[str, Shape], ...], int] = {}
         self._form_of: list[int] = []
+        self._places: Sequence[int] = ()
 
     def add(self, values: dict[str, Any], file: str = "") -> None:
         self._files |= {len(self): file} if file else {}
@@ -44,8 +45,20 @@ class Samples:
             others.add({names[name]: each for name, each in self[number].items()}, self._files.get(number, ""))
         return others
 
+    def part(self, numbers: Sequence[int]) -> "Samples":
+        """Messages call each as they did before."""
+        part = Samples()
+        part._places = numbers
+        for number in numbers:
+            part.add(self[number], self._files.get(number, ""))
+        return part
+
+    def place(self, number: int) -> int:
+        """Among those that the user gave."""
+        return self._places[number] if self._places else number
+
     def title(self, number: int) -> str:
-        return f"samples[{number}]" + (f" ({self._files[number]})" if number in self._files else "")
+        return f"samples[{self.place(number)}]" + (f" ({self._files[number]})" if number in self._files else "")
 
     @property
     def size(self) -> int:

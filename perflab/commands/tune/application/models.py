@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from perflab.accuracy.metrics.cosine import Cosine
-from perflab.commands.tune.tuning import Tuned, TunePlan, hand_over, search_and_confirm
+from perflab.commands.shared.handing_over import hand_over
+from perflab.commands.tune.tuning import Tuned, TunePlan, search_and_confirm
 from perflab.core.errors import PerflabError
 from perflab.core.progress import Watcher, watched_by
 from perflab.engines.calls import ModelCalls

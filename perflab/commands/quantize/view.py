@@ -1,0 +1,117 @@
+"""The view of a `quantize` result."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+from perflab.commands.shared.mix_view import other_findings, ratio_basis, ratio_title, reservations
+from perflab.commands.shared.race_view import race_headlines
+from perflab.commands.shared.ratios import ratio_columns, row_in_words
+from perflab.core import units
+from perflab.core.paths import without_home
+from perflab.core.result import Result
+from perflab.render.frame_tables import frame_table
+from perflab.render.view import Block, Column, Image, Layout, Listing, Table
+from perflab.store.entries import Headline
+
+_MOST_LAYERS = 200
+_ROUGH = "Ratios here are rough, and errors are on the search's samples. They only chose what to judge."
+_TRIED = {"variant": "candidate", "ratio": "ratio", "error": "error", "outcome": "outcome"}
+
+
+def quantize_view(result: Result) -> Layout:
+    meta, frame, tried = result.meta, result.frame, result.tables["search"]
+    blocks: list[Block] = [_race_table(result)] if "summary" in result.tables else []
+    if len(result.tables["front"]):
+        blocks.append(Image("Speed against error", lambda: _picture(result), note=_ROUGH))
+    if meta["candidate"]:
+        blocks.append(_left_table(result))
+    if meta["code"]:
+        blocks.append(Listing("The model in plain code", meta["code"].strip()))
+    titles = {"node": "layer", "op": "op", "precision": "precision", "error_alone": "error alone", "saved_s": "saves"}
+    note = f"The error alone is {meta['guide']} of the outputs, with only that layer quantised."
+    by_error = frame.sort_values("error_alone", ascending=False, kind="stable")
+    blocks.append(
+        frame_table(by_error, titles | {"reason": "left because"}, _MOST_LAYERS, "Each layer, by its error", note)
+    )
+    if len(tried):
+        blocks.append(
+            frame_table(
+                tried, _TRIED, len(tried), f"All that was tried: {units.counted(len(tried), 'candidate')}", _ROUGH
+            )
+        )
+    if left := meta["left_out"]:
+        columns = [Column.of("recipe", list(left), numeric=False), Column.of("why", list(left.values()), numeric=False)]
+        blocks.append(Table(columns, "Recipes that were left out", folded=bool(len(tried))))
+    parts = meta["parts"]
+    context = [
+        f"{parts['calibration']:,} samples to calibrate, {parts['search']:,} to search, {parts['verdict']:,} to judge",
+        units.seconds(meta["wall_s"], 2),
+    ]
+    return Layout(
+        context, " ".join(filter(None, [_lead(result), reservations(result)])), blocks, other_findings(result)
+    )
+
+
+def _lead(result: Result) -> str:
+    meta, race = result.meta, result.tables.get("summary")
+    name, limit = meta["candidate"], meta["options"]["tolerance"]
+    if meta["output"] and race is not None:
+        sizes = f"{units.size(meta['file_bytes'])}, from {units.size(meta['float_bytes'])}"
+        return (
+            f"Wrote {without_home(meta['output'])!r} ({sizes}): {name}. Raced afresh against the default, it "
+            f"{row_in_words(race.iloc[-1])}{ratio_basis(result)}. "
+            f"On unseen samples, {meta['accuracy']}. {meta['uncertainty']}"
+        )
+    if meta["ended"] == "interrupt":
+        return "Interrupted, so there is no verdict and nothing was written."
+    if name is None:
+        return "No recipe could be measured, so nothing was written."
+    said = f"Nothing holds the limit of {limit:g} and is faster, so nothing was written. The nearest is {name!r}"
+    if race is not None and (last := race.iloc[-1])["outputs"] == "match":
+        return f"{said}: it holds the limit, but raced afresh its verdict is {last['verdict']}."
+    if meta["accuracy"]:
+        return f"{said}: it held in the search, but on unseen samples {meta['accuracy']}."
+    row = result.tables["search"].query("chosen").iloc[0]
+    return (
+        f"{said}: it takes about {row['ratio']:.2f} of the default's time, and {meta['metric']} is {row['error']:.2g}."
+    )
+
+
+def _race_table(result: Result) -> Table:
+    race = result.tables["summary"]
+    errors = race["metric" if "metric" in race else "max_error"]
+    return Table(
+        [
+            Column.of("model", list(race["variant"]), numeric=False),
+            *(Column.of(name, [units.seconds(each, 2) for each in race[f"{name}_s"]]) for name in ("median", "p95")),
+            *ratio_columns(race, ratio_title(result)),
+            Column.of("error", ["" if math.isnan(each) else f"{each:.2g}" for each in errors]),
+            Column.of("peak memory", list(map(units.size, race["peak_rss_bytes"]))),
+        ]
+    )
+
+
+def _left_table(result: Result) -> Table:
+    meta, frame = result.meta, result.frame
+    left = frame.groupby("reason", sort=False).agg(
+        layers=("node", "size"), time_s=("float_s", "sum"), weights=("weights", "sum")
+    )
+    shares = (units.percent(round(meta[f"{each}_share"], 2)) for each in ("time", "weight"))
+    title = "Quantised: {} of the float model's time, and {} of its weights".format(*shares)
+    titles = {"reason": "left in float because", "layers": "layers", "time_s": "their time", "weights": "weights"}
+    table = frame_table(
+        left.reset_index(), titles, len(left), title, "Operators with no weights have the rest of the time."
+    )
+    return replace(table, columns=[replace(each, code=False) for each in table.columns], folded=False)
+
+
+def _picture(result: Result) -> bytes:
+    from perflab.render.figures import figure_of, quiet_png
+
+    return quiet_png(figure_of(result))
+
+
+def quantize_headlines(result: Result) -> Iterator[Headline]:
+    if (race := result.tables.get("summary")) is not None:
+        yield from race_headlines(replace(result, tables={"summary": race}))
