@@ -25,11 +25,12 @@ if TYPE_CHECKING:
     from perflab.commands.example import example
     from perflab.commands.export import export
     from perflab.commands.history import annotate, delete, last, load, runs
+    from perflab.commands.layers import layers
     from perflab.commands.ops import ops
     from perflab.commands.optimize import optimize
     from perflab.commands.passes import passes
     from perflab.commands.profile import Profiler, profile
-    from perflab.commands.profile.queries import callees, callers, view
+    from perflab.commands.profile.queries import callees, callers
     from perflab.commands.quantize import quantize
     from perflab.commands.run import run
     from perflab.commands.size import size
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
     from perflab.commands.trace import Tracer, step, trace
     from perflab.commands.trace.summary import summary
     from perflab.commands.tune import tune
+    from perflab.commands.view import view
     from perflab.core.errors import PerflabError, PerflabWarning
     from perflab.core.kinds import Catalogue
     from perflab.core.result import Result
@@ -67,6 +69,7 @@ __all__ = [
     "export",
     "graph_pass",
     "last",
+    "layers",
     "load",
     "ops",
     "optimize",

@@ -3,16 +3,20 @@
 import io
 import os
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from perflab.core.errors import PerflabError
 from perflab.engines.onnx.editing import ONNX_EXPOSURE, ONNX_REWRITING
+from perflab.engines.onnx.tensors import watch_onnx
 from perflab.engines.protocol import (
     Engine,
     ExecutedGraph,
     Exposure,
     Found,
     InputSpec,
+    Keep,
     Rewriting,
     Session,
     Settings,
@@ -118,6 +122,14 @@ class OpenVino(Engine):
         from perflab_openvino.session import OpenVinoSession
 
         return OpenVinoSession(model, settings)
+
+    def watch_tensors(
+        self, model: Path, settings: Settings, inputs: Mapping[str, Any], folder: Path, keep: Keep
+    ) -> None:
+        if self.find(model):
+            super().watch_tensors(model, settings, inputs, folder, keep)
+        else:
+            watch_onnx(lambda window: self.load(window, settings), model, inputs, folder, keep)
 
     def inspect(self, model: Path, settings: Settings, folder: Path, thorough: bool) -> ExecutedGraph:
         from perflab_openvino.session import inspect

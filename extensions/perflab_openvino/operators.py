@@ -52,6 +52,8 @@ class OpenVinoOperators:
         return seconds
 
     def finish(self) -> Profile:
+        from perflab_openvino.session import executed_rows
+
         graph = {op.friendly_name: op for op in self._request.get_compiled_model().get_runtime_model().get_ops()}
         names = [each.node_name for each in self._request.profiling_info]
         self._known: dict[str, str | None] = (
@@ -65,7 +67,11 @@ class OpenVinoOperators:
             if each.status == each.Status.EXECUTED or (each.node_name in graph and each.node_type not in _NO_WORK)
         }
         runs = [[call._replace(seconds=row[place]) for place, call in calls.items()] for row in times.tolist()]
-        return Profile(runs, notes=() if all(call.exact for call in calls.values()) else (_ONLY_MEANS,))
+        notes = () if all(call.exact for call in calls.values()) else (_ONLY_MEANS,)
+        rows = [
+            row._replace(module=self._module(row.node)) for row in executed_rows(self._request.get_compiled_model())
+        ]
+        return Profile(runs, notes=notes, rows=rows)
 
     def _describe(self, counter: Any, op: Any) -> Call:
         name = counter.node_name

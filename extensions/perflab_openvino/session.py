@@ -15,6 +15,7 @@ import openvino as ov
 from perflab.core.errors import PerflabError, in_brief
 from perflab.core.paths import without_home
 from perflab.engines.protocol import ExecutedGraph, InputSpec, PassReport, Session, Settings
+from perflab.graph.rows import INPUT, OUTPUT, NodeRow
 from perflab.workers.capture import captured_output
 from perflab_openvino import COMPILED, IR
 from perflab_openvino.properties import (
@@ -32,6 +33,7 @@ _NOISE = re.compile(r"Exception from \S+:\d+:|Check '.*?' failed at \S+:\d+:")
 _PROFILE = "OV_ENABLE_PROFILE_PASS"
 _PASS = re.compile(r"^\s+(\S+)\s+(\d+)ms ([+-])\s*$", re.MULTILINE)
 _NOT_WORK = ("Const", "Input", "Output")
+_PRECISIONS = {"f32": "float32", "f16": "float16", "bf16": "bfloat16", "i8": "int8", "u8": "int8"}
 
 
 def read_model(path: Path) -> Any:
@@ -181,7 +183,33 @@ def inspect(model: Path, settings: Settings) -> ExecutedGraph:
             shapes = [str(port.partial_shape) for port in op.outputs()]
             nodes.append((kind, info["primitiveType"].astype(str), shapes))
     fingerprint = hashlib.sha256(repr(sorted(nodes)).encode()).hexdigest()
-    return ExecutedGraph(Counter(kind for kind, _, _ in nodes), fingerprint, tuple(reports))
+    return ExecutedGraph(
+        Counter(kind for kind, _, _ in nodes), fingerprint, tuple(reports), rows=executed_rows(compiled)
+    )
+
+
+def executed_rows(compiled: Any) -> list[NodeRow]:
+    rows, places = list[NodeRow](), dict[str, int]()
+    for op in compiled.get_runtime_model().get_ordered_ops():
+        info, name = op.get_rt_info(), op.friendly_name
+        if (kind := info["layerType"].astype(str)) != "Const":
+            sources = (places.get(port.get_source_output().get_node().friendly_name) for port in op.inputs())
+            taken, given = (
+                ", ".join(str(port.get_partial_shape()) for port in side) for side in (op.inputs(), op.outputs())
+            )
+            rows.append(
+                NodeRow(
+                    name,
+                    {"Input": INPUT, "Output": OUTPUT}.get(kind, kind),
+                    name.rpartition("/")[0].strip("/"),
+                    " ".join(str(each) for each in sources if each is not None),
+                    shapes=f"{taken} → {given}",
+                    attributes=f"kernel = {info['primitiveType'].astype(str)}",
+                    precision=_PRECISIONS.get(info["runtimePrecision"].astype(str), ""),
+                )
+            )
+            places[name] = len(rows) - 1
+    return rows
 
 
 def recipe(model: Path, settings: Settings, path: str) -> str:

@@ -2,12 +2,12 @@
 
 import inspect
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 from perflab.core.errors import PerflabError
-from perflab.engines.protocol import Engine, ExecutedGraph, Found, InputSpec, Session, Settings, Traits, Tunables
+from perflab.engines.protocol import Engine, ExecutedGraph, Found, InputSpec, Keep, Session, Settings, Traits, Tunables
 from perflab_torch import options
 
 MODULE = "torch module"
@@ -90,6 +90,17 @@ class Torch(Engine):
         session = TorchSession(model, self.unoptimised)
         session.module = perturbed(session.module, perturb)
         return session
+
+    def watch_tensors(
+        self, model: Path, settings: Settings, inputs: Mapping[str, Any], folder: Path, keep: Keep
+    ) -> None:
+        from perflab_torch.session import TorchSession
+        from perflab_torch.tensors import watch_module
+
+        if settings.level == options.COMPILE:
+            super().watch_tensors(model, settings, inputs, folder, keep)
+        else:
+            watch_module(TorchSession(model, settings), inputs, keep)
 
     def inspect(self, model: Path, settings: Settings, folder: Path, thorough: bool) -> ExecutedGraph:
         from perflab_torch.session import inspect

@@ -14,11 +14,11 @@ from perflab.core.errors import PerflabError, suggest
 # Help lists these first, in this order.
 _ORDER = (
     "profile trace summary view callers callees time compare convert doctor run ops passes optimize ablate bisect "
-    "tune quantize sweep size runs load last diff check annotate delete dashboard export cache example"
+    "layers tune quantize sweep size runs load last diff check annotate delete dashboard export cache example"
 )
 # These live with the commands that they go on from.
 _ELSEWHERE = {"time": "compare", "summary": "trace.summary"}
-_ELSEWHERE |= dict.fromkeys(("view", "callers", "callees"), "profile.queries")
+_ELSEWHERE |= dict.fromkeys(("callers", "callees"), "profile.queries")
 _ELSEWHERE |= dict.fromkeys(("runs", "load", "last", "annotate", "delete"), "history")
 _FOUND = {module.name for module in pkgutil.iter_modules(__path__)} - {"shared", "syntax", "history"} | {*_ELSEWHERE}
 NAMES = tuple(dict.fromkeys([*_ORDER.split(), *sorted(_FOUND)]))

@@ -11,6 +11,7 @@ from typing import Any, Protocol
 from perflab.core.errors import PerflabError
 from perflab.core.units import counted
 from perflab.engines.protocol import Engine, Session, Settings
+from perflab.graph.rows import NodeRow
 from perflab.timeline.operator_calls import Call, NodeTotal, add_up
 from perflab.timing.turns import synchroniser, warm_again
 from perflab.workers.serving import settle
@@ -21,11 +22,15 @@ KEPT = "kept"
 
 @dataclass(frozen=True)
 class Profile:
-    """The calls of each whole run, in order. At an engine's cap, runs are missing, and `rest` begins the next."""
+    """The calls of each whole run, in order. At an engine's cap, runs are missing, and `rest` begins the next.
+
+    `rows` are the executed graph, with the nodes' names as in the calls, if the engine tells it.
+    """
 
     runs: list[list[Call]]
     rest: tuple[Call, ...] = ()
     notes: tuple[str, ...] = ()
+    rows: Sequence[NodeRow] = ()
 
 
 class Profiled(Protocol):
@@ -51,6 +56,7 @@ class Totals:
     nodes: list[NodeTotal]
     runs: int
     notes: list[str]
+    rows: Sequence[NodeRow]
 
 
 def profiler_of(engine: Engine) -> metadata.EntryPoint:
@@ -126,11 +132,11 @@ class ProfiledTurns(Turns):
         """Runs that the engine's cap cut off are made again, in as many fresh sessions as it takes."""
         profile, wanted = self._profiled.finish(), sum(self.counts)
         runs = [calls for calls, counts in zip(profile.runs, self.counts, strict=False) if counts]
-        notes, room = list(profile.notes), len(profile.runs)
+        notes, room, rows = list(profile.notes), len(profile.runs), profile.rows
         if len(runs) < wanted and room < 2:
             part = "only the first run" if room else "only the start of the first run"
             note = f"The engine's cap on events holds {part}, so that is what is shown, warm-up included."
-            return Totals(add_up(profile.runs[0] if room else profile.rest), 1, [*notes, note])
+            return Totals(add_up(profile.runs[0] if room else profile.rest), 1, [*notes, note], rows)
         if len(runs) < wanted:
             notes.append(
                 f"The engine's cap on events cut off {counted(wanted - len(runs), 'run')}, "
@@ -147,7 +153,7 @@ class ProfiledTurns(Turns):
                 notes.append(f"Even so, only {counted(len(runs), 'run')} could be kept.")
                 break
             runs += more
-        return Totals(add_up(call for calls in runs for call in calls), max(1, len(runs)), notes)
+        return Totals(add_up(call for calls in runs for call in calls), max(1, len(runs)), notes, rows)
 
 
 def prepare_turns(

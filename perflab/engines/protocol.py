@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from perflab.graph.accounts import PipelineReport
 from perflab.graph.passes.catalogue import PassSpec
+from perflab.graph.rows import NodeRow
 
 Shapes = Mapping[str, tuple[int, ...]]
 
@@ -77,6 +78,7 @@ class ExecutedGraph:
     """The graph that the engine would run. Two graphs that compute alike have the same `fingerprint`.
 
     `caveat` is a sentence on what can't be seen of it. If it is `complete`, passes and levels act through it alone.
+    `rows` are its nodes, for drawing, if the engine tells them.
     """
 
     operators: Mapping[str, int]
@@ -84,6 +86,7 @@ class ExecutedGraph:
     passes: tuple[PassReport, ...]
     caveat: str = ""
     complete: bool = False
+    rows: Sequence[NodeRow] = field(default=(), compare=False, repr=False)
 
 
 class Found(NamedTuple):
@@ -132,6 +135,26 @@ class Exposure(NamedTuple):
 
     tensors: Callable[[Path], dict[str, str]]
     write: Callable[[Path, Sequence[str], Path], Path]
+
+
+class InnerTensor(NamedTuple):
+    """A tensor that a model computes, the node that makes it, and the names of the tensors that this reads.
+
+    Two nodes with one `digest` have the same operator, attributes and weights. 0 means unknown.
+    """
+
+    name: str
+    node: str
+    op: str
+    module: str = ""
+    sources: tuple[str, ...] = ()
+    attributes: str = ""
+    precision: str = ""
+    digest: int = 0
+
+
+# Is given a tensor and its value.
+Keep = Callable[[InnerTensor, Any], None]
 
 
 class Session(abc.ABC):
@@ -251,6 +274,18 @@ class Engine(abc.ABC):
     def untaken_branches(self, model: Path, feeds: Sequence[Mapping[str, Any]], folder: Path) -> list[str]:
         """A description of each branch that none of the inputs reaches. It is called if the traits have `branches`."""
         return []
+
+    def watch_tensors(
+        self, model: Path, settings: Settings, inputs: Mapping[str, Any], folder: Path, keep: Keep
+    ) -> None:
+        """Run the model, and hand each tensor to `keep` in running order, the outputs under their own names.
+
+        It should not hold them all at once. `folder` is empty, and its own. The default shows only the outputs.
+        """
+        session = self.load(model, settings)
+        values = session.run(inputs)
+        for name, value in zip(session.output_names, values, strict=True):
+            keep(InnerTensor(name, name, "output", sources=tuple(inputs)), value)
 
     @abc.abstractmethod
     def start(self) -> str:

@@ -3,7 +3,7 @@
 from perflab.core.kinds import kind_named
 from perflab.core.result import Result, cut_short
 from perflab.render.frame_tables import frame_table
-from perflab.render.view import Layout, View
+from perflab.render.view import Block, Layout, View
 
 _MOST_PLAIN_ROWS = 50
 
@@ -22,6 +22,11 @@ def view_of(result: Result) -> View:
         [*notes, *(result.findings if findings is None else findings)],
         blocks,
     )
+
+
+def annex_of(result: Result) -> list[Block]:
+    kind = kind_named(result.kind)
+    return kind.load(kind.annex)(result) if kind.annex else []
 
 
 def plain_layout(result: Result) -> Layout:

@@ -9,7 +9,7 @@ from perflab.core.errors import PerflabError
 from perflab.core.kinds import kind_named
 from perflab.core.result import Result
 from perflab.render.view import Flame, Image, View, still
-from perflab.render.views import view_of
+from perflab.render.views import annex_of, view_of
 
 CONCLUSION, NOTES, REPEAT = "Conclusion", "Notes", "To repeat this"
 
@@ -63,6 +63,12 @@ class Outline:
     @functools.cached_property
     def sections(self) -> list[View]:
         return [_illustrated(result, view) for result, view in zip(self.results, self.tables, strict=True)]
+
+    @property
+    def pages(self) -> list[View]:
+        """The sections for a browser, with what only that can show."""
+        annexes = (annex_of(result) for result in self.results)
+        return [replace(view, blocks=[*view.blocks, *more]) for view, more in zip(self.sections, annexes, strict=True)]
 
     @property
     def tables(self) -> list[View]:

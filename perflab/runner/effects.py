@@ -7,6 +7,7 @@ import pandas as pd
 
 from perflab.core.frames import TEXT
 from perflab.engines.protocol import ExecutedGraph
+from perflab.graph.table import graph_table
 from perflab.models.variants import Variant
 
 _MOST_LISTED = 6
@@ -72,3 +73,16 @@ def changes_table(effects: Iterable[Effect]) -> pd.DataFrame:
     rows = [(each.variant.name, each.base.name, *change) for each in effects for change in each.changes]
     kinds = {"variant": TEXT, "against": TEXT, "op": TEXT, "before": "int64", "after": "int64"}
     return pd.DataFrame(rows, columns=list(kinds)).astype(kinds)
+
+
+def graph_tables(effects: Iterable[Effect]) -> dict[str, pd.DataFrame]:
+    """The executed graphs that a toggle changed, where their engines tell them."""
+    changed = [
+        each
+        for each in effects
+        if each.graph.rows and each.base_graph.rows and each.graph.fingerprint != each.base_graph.fingerprint
+    ]
+    sides = {each.variant.name: each.graph.rows for each in changed} | {
+        each.base.name: each.base_graph.rows for each in changed
+    }
+    return {"graph": graph_table(sides, {each.variant.name: each.base.name for each in changed})} if changed else {}

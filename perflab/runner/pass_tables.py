@@ -1,6 +1,6 @@
 """What a pipeline did, as frames and findings."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pandas as pd
@@ -8,7 +8,8 @@ import pandas as pd
 from perflab.core import units
 from perflab.graph.accounts import Box, PassAccount, PipelineReport, Plan
 from perflab.graph.dataflow import live_bytes, plan_buffers
-from perflab.graph.passes.catalogue import catalogue
+from perflab.graph.passes.catalogue import PassSpec, catalogue
+from perflab.graph.quantizers.protocol import Quantizer
 from perflab.workloads.inputs.shapes import assumed_sizes
 
 NO_SPEED_UP = (
@@ -94,3 +95,11 @@ def pipeline_findings(report: PipelineReport, assumed: Mapping[str, int]) -> lis
             "before the model runs, so its peaks are too low."
         )
     return findings + assumed_sizes(assumed)
+
+
+def left_in_float(specs: Sequence[PassSpec], report: PipelineReport, lead: str) -> list[str]:
+    """If quantisers ran, and none of them takes convolutions."""
+    taken = {op for spec in specs if isinstance(spec, Quantizer) for op in spec.operators}
+    count = report.operators_after.get("Conv", 0)
+    left = units.counted(count, "convolution is", "convolutions are")
+    return [f"{lead}{left} left in float. `quantize` takes those too."] * bool(count and taken and "Conv" not in taken)

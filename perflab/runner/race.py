@@ -13,10 +13,10 @@ from perflab.models.cache import ModelCache
 from perflab.models.rewriting import changing_passes
 from perflab.models.variants import Variant
 from perflab.runner.context import Context
-from perflab.runner.effects import Effect
+from perflab.runner.effects import Effect, graph_tables
 from perflab.runner.fixture import prepare_fixture
 from perflab.runner.group import PreparedVariant
-from perflab.runner.pass_tables import NO_SPEED_UP, plan_tables
+from perflab.runner.pass_tables import NO_SPEED_UP, left_in_float, plan_tables
 from perflab.runner.plan import RacePlan
 from perflab.runner.results import race_result
 from perflab.timing.measurements import Failure, Measurements
@@ -41,6 +41,7 @@ def race_models(plan: RacePlan, context: Context) -> Result:
     measurements.twins = set(_twins(members, effects, cache, measurements))
     context.pool.shut_down()
     tables = {"views": pd.concat(views, ignore_index=True)} if views else {}
+    tables |= graph_tables(effects)
     group, outcome = (
         fixture.group(members, measurements, timed_loads=1),
         Outcome(measurements, plan.budget, plan.margin),
@@ -79,6 +80,7 @@ def _apply_passes(
             accounts = {each: account for each, account in report.accounts.items() if each in changing}
             counts = [f"{each} made {counted(account.rewrites, 'rewrite')}" for each, account in accounts.items()]
             said.append(f"In {name!r}, before the engine's own passes, {', '.join(counts)}.")
+            said += left_in_float(variant.specs, report, f"In {name!r}, ")
         only_planned |= not changing.keys() >= set(variant.passes)
     return said + [NO_SPEED_UP] * only_planned, views
 

@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 import onnxruntime as ort
 
+from perflab.graph import census
 from perflab.graph.passes.catalogue import catalogue
 from perflab.graph.pipeline import Pipeline
 from perflab.graph.transform import transform
@@ -46,3 +47,20 @@ def assert_same(original, changed, feeds, tolerance=0):
 
 def ops(model):
     return [node.op_type for node in model.graph.node]
+
+
+def renamed(model):
+    """The same model, in which no node or value has the name that it had."""
+    names = {"": ""}
+
+    def new(name):
+        return names.setdefault(name, f"v{len(names)}")
+
+    for graph in census.graphs(model.graph):
+        for value in (*graph.input, *graph.output, *graph.value_info, *graph.initializer):
+            value.name = new(value.name)
+        for node in graph.node:
+            node.input[:], node.output[:] = list(map(new, node.input)), list(map(new, node.output))
+            node.name = f"n{node.output[0]}"
+            node.ClearField("metadata_props")
+    return model

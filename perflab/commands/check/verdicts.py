@@ -11,8 +11,10 @@ from perflab.accuracy.fingerprints import Fingerprint, compare_fingerprints, fin
 from perflab.accuracy.metrics.max_error import limit_of
 from perflab.commands.diff.circumstances import other_hardware, warnings_on
 from perflab.commands.diff.times import DRIFT, diff_times, inputs_of, matched_rows, timed_rows
+from perflab.commands.shared.explaining import offer_layers
 from perflab.commands.shared.ratios import PLACES
 from perflab.commands.size.diff import diff_sizes
+from perflab.commands.syntax.definition import current_call
 from perflab.core import units
 from perflab.core.errors import PerflabError
 from perflab.core.findings import advice, caveats, faults
@@ -183,10 +185,24 @@ def check_times(
         findings += advice(
             "unclear", "A regression is not shown, but neither is it ruled out. A larger --budget narrows the doubt."
         )
+    if ((frame["verdict"] == "wrong") & ~frame["passed"]).any() and "max_error" in baseline.frame:
+        findings += advice("layers", _offer(result, baseline))
     options = {"threshold": threshold, "check": check, **load_of(baseline.meta["options"]).options()}
     checked = _checked(result, baseline, {"checks": frame}, options, findings)
     checked.meta["passed"] &= not compared.empty
     return checked
+
+
+def _offer(result: Result, baseline: Result) -> str:
+    """A model that was written over can't be held against its older self."""
+    values = call.values if (call := current_call.get()) else {}
+    old, new = (
+        values.get("baseline_model") or baseline.meta.get("model"),
+        result.meta.get("model") or values.get("result"),
+    )
+    if not old or not new or str(old) == str(new):
+        return "With the baseline's model at hand, `%perflab layers OLD NEW` shows where the two part."
+    return offer_layers({}, a=old, b=new)
 
 
 def _faults(frame: pd.DataFrame, check: bool) -> Iterator[str]:

@@ -11,12 +11,13 @@ import pandas as pd
 from perflab.accuracy.comparison import Comparison, worst_of
 from perflab.commands.convert.check_sizes import Edge, edges, read_guards, second_size
 from perflab.commands.convert.free_axes import FreeAxes
+from perflab.commands.shared.explaining import offer_layers
 from perflab.conversion.chain import Chain
 from perflab.conversion.protocol import Arrays
 from perflab.core.errors import PerflabError
 from perflab.core.frames import TEXT
 from perflab.core.units import counted
-from perflab.engines.protocol import InputSpec, Settings
+from perflab.engines.protocol import Engine, InputSpec, Settings
 from perflab.engines.registry import all_engines, find_engine, own_engine
 from perflab.engines.server import WorkerServer
 from perflab.models.variants import Variant
@@ -120,13 +121,13 @@ class ConversionCheck:
             self._measured = found = reference.judge(answers)
             self._compared.append((counted(len(self.samples), "sample") if self.samples else "the input", found))
             if found.differs:
-                raise PerflabError(_refusal(None, found))
+                raise PerflabError(f"{_refusal(None, found)}{self._offer()}")
             return
         for number, case in enumerate(reference.cases):
             found = reference.compare(number, self._outputs_or_refusal(file, case, is_first=not number))
             self._compared.append((case.title, found))
             if found.differs:
-                raise PerflabError(_refusal(case, found))
+                raise PerflabError(f"{_refusal(case, found)}{self._offer()}")
 
     def _add_size(self, arrays: Arrays) -> None:
         assert self.reference is not None
@@ -167,9 +168,16 @@ class ConversionCheck:
         renamed = self.chain.options.output_names and len(outputs) == len(self.reference.outputs)
         return dict(zip(self.reference.outputs, outputs.values(), strict=True)) if renamed else outputs
 
+    @property
+    def _engine(self) -> Engine:
+        return next(each for each in all_engines() if self.chain.steps[-1].route.target in each.formats)
+
+    def _offer(self) -> str:
+        """`layers` converts the model itself, for an engine that needs it."""
+        return "" if self.chain.function else f" {offer_layers({'engine': self._engine.name})}"
+
     def _run(self, file: Path, arrays: Arrays) -> Arrays:
-        context, format = self.context, self.chain.steps[-1].route.target
-        engine = next(each for each in all_engines() if format in each.formats)
+        context, engine = self.context, self._engine
         staged = engine.stage(file, context.folder)
         if not self._loaded:
             context.pool.started(engine).ask(WorkerServer.load, staged, engine.unoptimised)

@@ -22,6 +22,7 @@ class OpsMeta(Meta):
         OpsMeta,
         ".view:ops_view",
         ".plot:ops_plot",
+        annex=shared.GRAPH_ANNEX,
         headlines=".tables:ops_headlines",
         diff=Diff(".tables:diff_operators", ".view:ops_diff_view", ".plot:ops_diff_plot"),
         explorer=".explorer:OpsExplorer",

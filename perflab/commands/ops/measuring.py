@@ -12,7 +12,7 @@ from statistics import mean, median
 
 import pandas as pd
 
-from perflab.commands.ops.tables import operator_tables
+from perflab.commands.ops.tables import operator_tables, timed_graph
 from perflab.core.errors import PerflabError
 from perflab.core.findings import faults
 from perflab.core.machine import MEMORY_HEADROOM, free_memory
@@ -74,6 +74,9 @@ def operator_result(plan: RacePlan, runs: int, context: Context) -> Result:
         for name, value in given
     ]
     tables["inputs"] = pd.DataFrame(list(dict.fromkeys(rows)), columns=["input", "shape", "dtype"])
+    tables["graph"] = pd.concat(
+        [timed_graph(each.variant.name, each.totals) for each in subjects if each.totals], ignore_index=True
+    )
     meta = {
         "model": label(model),
         "versions": context.pool.versions,

@@ -9,6 +9,9 @@ import pandas as pd
 from perflab.core.errors import PerflabError
 from perflab.core.frames import TEXT
 from perflab.core.result import Result
+from perflab.engines.operators import Totals
+from perflab.graph.rows import INPUT, OUTPUT, NodeRow
+from perflab.graph.table import graph_table
 from perflab.store.entries import Headline
 from perflab.timeline.operator_calls import NodeTotal
 
@@ -39,6 +42,24 @@ def operator_tables(profiles: Mapping[str, tuple[Sequence[NodeTotal], int]]) -> 
         pairs = [_side_by_side(sides[base], sides[name]).assign(variant=name) for name in others]
         tables["side_by_side"] = pd.concat(pairs, ignore_index=True)
     return tables
+
+
+def timed_graph(variant: str, totals: Totals) -> pd.DataFrame:
+    """An engine that tells no graph has its operators drawn by module, with no lines between them."""
+    if not totals.rows:
+        rows = [
+            NodeRow(each.node or each.op, each.op, each.module or "", "", shapes=each.shapes or "")
+            for each in totals.nodes
+        ]
+        return graph_table({variant: rows}).assign(time_s=[each.total_s / totals.runs for each in totals.nodes])
+    graph, timed = graph_table({variant: totals.rows}), {each.node: each for each in totals.nodes}
+    own = [timed.get(row.node) if row.op not in (INPUT, OUTPUT) else None for row in totals.rows]
+    return graph.assign(
+        shapes=pd.array(
+            [(each and each.shapes) or row.shapes for each, row in zip(own, totals.rows, strict=True)], dtype=TEXT
+        ),
+        time_s=[each.total_s / totals.runs if each else np.nan for each in own],
+    )
 
 
 def diff_operators(a: Result, b: Result) -> Result:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from perflab.accuracy.comparison import Comparison
 from perflab.commands.optimize.verification import Verifier
+from perflab.commands.shared.explaining import offer_layers
 from perflab.core.errors import PerflabError
 from perflab.core.findings import caveats, notes
 from perflab.core.result import Result
@@ -80,7 +81,7 @@ def optimize_model(plan: OptimizePlan, context: Context) -> Result:
                 own_findings,
                 reference_findings,
             )
-            from perflab.runner.pass_tables import pipeline_findings, pipeline_tables, plan_meta
+            from perflab.runner.pass_tables import left_in_float, pipeline_findings, pipeline_tables, plan_meta
 
             report = finish()
         verifier, found = Verifier(context, engine, source, specs), Comparison()
@@ -107,10 +108,12 @@ def optimize_model(plan: OptimizePlan, context: Context) -> Result:
         findings += caveats(
             "lossy", f"{names} is lossy, and the error was allowed to reach {reference.limit.tolerance:g}.{caveat}"
         )
+    findings += left_in_float(plan.specs, report, "")
     findings += pipeline_findings(report, feed.assumed if feed else {})
     meta = {
         "model": label(plan.model.model),
         "output": label(files[0]),
+        "digests": context.cache.digests([plan.model]),
         **written_meta(files),
         "options": {"passes": [spec.name for spec in plan.specs], "verify": bool(terms), **check_options(reference)},
         **check_meta(found),
@@ -152,4 +155,7 @@ def _blame(specs: list[PassSpec], found: Comparison, verifier: Verifier, suffix:
     name = specs[count - 1].name
     cure = f"Leave it out with --off {name}" if specs[count - 1].standard else "Leave it out"
     allow = ", or raise --tolerance" if found.error < 1 or math.isfinite(found.metric) else ""
-    return PerflabError(f"The pass {name!r} breaks the model: {found.mismatch}. Nothing was written. {cure}{allow}.")
+    offer = offer_layers({"on": [spec.name for spec in specs[:count]]})
+    return PerflabError(
+        f"The pass {name!r} breaks the model: {found.mismatch}. Nothing was written. {cure}{allow}. {offer}"
+    )

@@ -7,7 +7,7 @@ from perflab.commands.shared.choosing import open_result
 from perflab.commands.shared.defining import command
 from perflab.commands.shared.options import ResultOrFile, a_result
 from perflab.commands.syntax.definition import Option
-from perflab.core.errors import PerflabError, suggest
+from perflab.core.errors import PerflabError
 from perflab.core.result import Result
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ ProfileName = Annotated[str | None, Option("another way to give the profile's na
 PARTS = ("table", "packages", "lines", "flame", "graph", "snakeviz")
 
 
-def _chosen_profile(result: object, name: str | None) -> Result:
+def chosen_profile(result: object, name: str | None) -> Result:
     from perflab.store.history import history
 
     if result is not None and name is not None:
@@ -35,34 +35,13 @@ def _chosen_profile(result: object, name: str | None) -> Result:
     return history.last_of("profile")
 
 
-@command("%perflab view snakeviz", "%perflab view graph before")
-def view(
-    part: Annotated[str, Option(", ".join(PARTS), "VIEW", "word", choices=lambda: PARTS)],
-    result: ProfileChoice = None,
-    *,
-    name: ProfileName = None,
-) -> object:
-    """Show one view of a profile: the call graph, snakeviz, or a fuller table or flame graph.
-
-    What it gives displays itself in a notebook, needs no server, and prints as text.
-    """
-    from perflab.commands.profile.parts import part_view
-    from perflab.render.showing import Shown
-    from perflab.store.trust import relying_on
-
-    if part not in PARTS:
-        raise PerflabError(f"No view {part!r:.60}. {suggest(str(part), PARTS)}")
-    with relying_on(chosen := _chosen_profile(result, name)):
-        return Shown(part_view(chosen, part))
-
-
 @command("%perflab callers tokenize", "%perflab callers Encoder.forward before")
 def callers(function: Function = None, result: ProfileChoice = None, *, name: ProfileName = None) -> "pd.DataFrame":
     """List the functions that call this one, with its time in the calls from each."""
     from perflab.profiling.profile import Profile, relatives
     from perflab.store.trust import relying_on
 
-    with relying_on(chosen := _chosen_profile(result, name)):
+    with relying_on(chosen := chosen_profile(result, name)):
         return relatives(Profile.of(chosen), function, callers=True)
 
 
@@ -72,5 +51,5 @@ def callees(function: Function = None, result: ProfileChoice = None, *, name: Pr
     from perflab.profiling.profile import Profile, relatives
     from perflab.store.trust import relying_on
 
-    with relying_on(chosen := _chosen_profile(result, name)):
+    with relying_on(chosen := chosen_profile(result, name)):
         return relatives(Profile.of(chosen), function, callers=False)

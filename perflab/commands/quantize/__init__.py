@@ -48,6 +48,7 @@ def _recipes() -> Iterable[str]:
         QuantizeMeta,
         ".view:quantize_view",
         ".plot:front_plot",
+        annex=shared.GRAPH_ANNEX,
         headlines=".view:quantize_headlines",
         diff=Diff(keys=("node",), figures=("error_alone", "saved_s", "precision")),
     ),

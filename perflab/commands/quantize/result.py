@@ -10,13 +10,13 @@ import pandas as pd
 from perflab.accuracy.comparison import Comparison
 from perflab.commands.quantize.search import FLOAT, NO_TIME, LayerSearch
 from perflab.commands.quantize.trials import Trial
-from perflab.commands.shared.graph_table import graph_table
 from perflab.core import units
 from perflab.core.findings import Finding, advice, as_findings, caveats, notes
 from perflab.core.frames import TEXT
 from perflab.core.result import Result
 from perflab.graph.quantizers.protocol import Layer
 from perflab.graph.rows import rows_of_file
+from perflab.graph.table import graph_table
 from perflab.models.sources import label, short_label
 from perflab.runner.checking.summary import accuracy_tables, check_options
 from perflab.runner.group import PreparedVariant

@@ -14,7 +14,7 @@ from perflab.render.frame_tables import frame_table
 from perflab.render.view import Block, Column, Image, Layout, Listing, Table
 from perflab.store.entries import Headline
 
-_MOST_LAYERS = 200
+_MOST_LAYERS = 20
 _ROUGH = "Ratios here are rough, and errors are on the search's samples. They only chose what to judge."
 _TRIED = {"variant": "candidate", "ratio": "ratio", "error": "error", "outcome": "outcome"}
 
@@ -32,7 +32,7 @@ def quantize_view(result: Result) -> Layout:
     note = f"The error alone is {meta['guide']} of the outputs, with only that layer quantised."
     by_error = frame.sort_values("error_alone", ascending=False, kind="stable")
     blocks.append(
-        frame_table(by_error, titles | {"reason": "left because"}, _MOST_LAYERS, "Each layer, by its error", note)
+        frame_table(by_error, titles | {"reason": "left because"}, _MOST_LAYERS, "The layers with most error", note)
     )
     if len(tried):
         blocks.append(

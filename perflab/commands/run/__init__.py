@@ -15,7 +15,13 @@ from perflab.core.result import Result
     '%perflab run model.onnx --samples feeds --metric cosine --tolerance 0.01 --vs "--on quantize_int8"',
     "%perflab run model.onnx --samples feeds --rate 50 --budget 30",
     kind=replace(
-        RACE, meta=ModelRaceMeta, view=".view:run_view", plot=".view:run_plot", plot_part=SIZE_PLOT, experiment=True
+        RACE,
+        meta=ModelRaceMeta,
+        view=".view:run_view",
+        plot=".view:run_plot",
+        plot_part=SIZE_PLOT,
+        annex=shared.GRAPH_ANNEX,
+        experiment=True,
     ),
 )
 def run(

@@ -163,12 +163,14 @@ def _kept(call: Call, outcome: T) -> T:
         from perflab.store.history import history
 
         if not history.is_from_here(outcome.id):
+            from perflab.commands.shared.explaining import explanations
             from perflab.models.recorded import RecordedModel
 
             values = call.values
             if isinstance(model := values.get("model"), RecordedModel):
                 is_own = values.get("inputs") is None and values.get("samples") is None and not values.get("shapes")
                 outcome.findings += model.findings(is_own, outcome.meta.get("options", {}).get("samples", 0))
+            outcome.findings += explanations(outcome, values)
             keep(outcome, values.get("name"))
     return outcome
 

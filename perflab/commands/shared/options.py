@@ -25,6 +25,7 @@ def _metrics() -> Iterable[str]:
     return METRICS
 
 
+GRAPH_ANNEX = "perflab.commands.view.graph:graph_annex"
 Name = Annotated[str | None, Option("a name for the result", "NAME")]
 Budget = Annotated[float, Option("the most seconds of measuring, set-up not counted", "SECONDS", read=readers.seconds)]
 Margin = Annotated[

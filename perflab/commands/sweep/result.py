@@ -6,13 +6,16 @@ from typing import Any
 import pandas as pd
 
 from perflab.accuracy.comparison import NOT_CHECKED, listed
+from perflab.commands.shared.explaining import offer_layers
 from perflab.commands.shared.ratios import PLACES
 from perflab.commands.sweep.measuring import TABLES
 from perflab.commands.sweep.points import Point
+from perflab.commands.syntax.definition import current_call
 from perflab.core import units
-from perflab.core.findings import caveats, faults
+from perflab.core.findings import advice, caveats, faults
 from perflab.core.frames import TEXT
 from perflab.core.result import Result
+from perflab.models.sources import label, short_label
 from perflab.runner.checking.summary import UNCHECKED
 from perflab.timing.load import Load
 from perflab.workloads.inputs.shapes import assumed_sizes
@@ -94,6 +97,24 @@ def _joined(ended: Sequence[tuple[Point, Result]], name: str, loads: list[str]) 
     return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()
 
 
+def _offer(ended: Sequence[tuple[Point, Result]]) -> str:
+    """For the first row that is wrong. A point knows its models only by their contents."""
+    point, name = next(
+        (point, row.variant) for point, own in ended for row in own.frame.itertuples() if row.verdict == "wrong"
+    )
+    values = call.values if (call := current_call.get()) else {}
+    listed_models = spec.get("models") if isinstance(spec := values.get("spec"), dict) else None
+    models = [
+        spec,
+        *(each for own in (values.get("models"), listed_models) if isinstance(own, list | tuple) for each in own),
+    ]
+    model = next(
+        (each for each in models if each is not None and point.title in (label(each), short_label(each))), point.title
+    )
+    other = (values.get("variants") or {}).get(name, {}).get("model")
+    return offer_layers(point.variants[name], a=model, b=other, shapes=point.shapes)
+
+
 def _findings(
     frame: pd.DataFrame, ended: Sequence[tuple[Point, Result]], points: int, resumed: Sequence[Result], lost: int
 ) -> Iterator[str]:
@@ -110,6 +131,7 @@ def _findings(
         yield from faults(
             "wrong", f"{rows} gave wrong outputs. In the first, {reason}. `bisect` finds the pass to blame."
         )
+        yield from advice("layers", _offer(ended))
     if len(gaps := frame.loc[frame["outputs"] == NOT_CHECKED, "reason"].dropna()):
         yield f"In {units.counted(len(gaps), 'row')}, outputs count as not checked: {listed(list(gaps.unique()))}."
     by_kind: dict[str, list[str]] = {}

@@ -71,6 +71,16 @@ def result_or_name(word: str, variables: Variables) -> Any:
     return value if all(isinstance(item, Result) for item in items) else word
 
 
+def result_or_model(word: str, variables: Variables) -> Any:
+    """As `result_or_name`, or else what the word stands for if that is a model."""
+    from perflab.engines.registry import identify
+    from perflab.models.recorded import recorded
+
+    value = variable_or_word(word, variables)
+    is_model = value is not word and (isinstance(value, str | os.PathLike) or recorded(value) or identify(value))
+    return value if is_model else result_or_name(word, variables)
+
+
 def _evaluated(word: str, variables: Variables) -> Any:
     try:
         return eval(word, dict(variables))

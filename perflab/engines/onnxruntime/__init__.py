@@ -11,6 +11,7 @@ from typing import Any
 
 from perflab.core.errors import PerflabError
 from perflab.engines.onnx.editing import ONNX_EXPOSURE, ONNX_REWRITING
+from perflab.engines.onnx.tensors import watch_onnx
 from perflab.engines.onnxruntime.catalogue import CUSTOM_OPS, LEVELS, PASSES, RULE_RUNNERS, STATIC, is_ort_format
 from perflab.engines.protocol import (
     Engine,
@@ -18,6 +19,7 @@ from perflab.engines.protocol import (
     Exposure,
     Found,
     InputSpec,
+    Keep,
     Rewriting,
     Session,
     Settings,
@@ -147,6 +149,12 @@ class OnnxRuntime(Engine):
 
         with self._as_onnx(model) as file:
             return untaken_branches(file, self.unoptimised, feeds, folder)
+
+    def watch_tensors(
+        self, model: Path, settings: Settings, inputs: Mapping[str, Any], folder: Path, keep: Keep
+    ) -> None:
+        with self._as_onnx(model) as file:
+            watch_onnx(lambda window: self.load(window, settings), file, inputs, folder, keep)
 
     def inspect(self, model: Path, settings: Settings, folder: Path, thorough: bool) -> ExecutedGraph:
         from perflab.engines.onnxruntime.inspection import inspect

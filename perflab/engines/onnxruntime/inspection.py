@@ -9,7 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from perflab.core.errors import PerflabError
-from perflab.engines.onnxruntime.catalogue import PASSES, RULE_RUNNERS
+from perflab.engines.onnxruntime.catalogue import PASSES, RULE_RUNNERS, is_ort_format
 from perflab.engines.onnxruntime.options import saving_options, session_options
 from perflab.engines.onnxruntime.providers import TELLS_PLACEMENTS, chosen_provider, compiles_nodes, without_provider
 from perflab.engines.onnxruntime.toggles import Activity, load_logged, pass_levels
@@ -20,7 +20,7 @@ _Log = dict[str, Activity]
 
 
 def inspect(model: Path, settings: Settings, folder: Path, thorough: bool) -> ExecutedGraph:
-    graph, log = _optimise(model, settings, folder)
+    graph, log = _optimise(model, settings, folder, with_rows=not is_ort_format(model))
     rules = [name for name in PASSES if _rule_is_on(name, settings, log)]
     fired: set[str] | None = set()
     if _rules_fired(log) and thorough and graph.caveat:
@@ -39,12 +39,13 @@ def inspect(model: Path, settings: Settings, folder: Path, thorough: bool) -> Ex
     return dataclasses.replace(graph, passes=tuple(reports))
 
 
-def _optimise(model: Path, settings: Settings, folder: Path) -> tuple[ExecutedGraph, _Log]:
+def _optimise(model: Path, settings: Settings, folder: Path, with_rows: bool = False) -> tuple[ExecutedGraph, _Log]:
     if not compiles_nodes(chosen_provider(settings)[0]):
         try:
             with tempfile.TemporaryDirectory(dir=folder) as scratch:
                 load = load_logged(model, settings, saving_options(settings, file := Path(scratch, "executed.onnx")))
-                return at_home("perflab.engines.onnxruntime.saved_graph:census", file), load.transformers
+                source = model if with_rows else None
+                return at_home("perflab.engines.onnxruntime.saved_graph:census", file, source), load.transformers
         except PerflabError as error:
             if "compiled nodes" not in str(error):
                 raise

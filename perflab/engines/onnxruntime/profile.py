@@ -13,6 +13,7 @@ from perflab.engines.operators import Profile
 from perflab.graph.census import graphs, modules, name_nodes, nodes_of
 from perflab.graph.costs import flops
 from perflab.graph.files import external_files, read_model, read_outline
+from perflab.graph.rows import graph_rows
 from perflab.timeline.chrome_json import read_and_remove
 from perflab.timeline.operator_calls import Call, show_shapes
 from perflab.timeline.operator_runs import Timed, split_into_runs
@@ -41,7 +42,8 @@ def with_named_nodes(model: Path, folder: Path) -> Path:
 def read_profile(file: Path, source: Path | None, executed: Path | None) -> Profile:
     """`source` and `executed` are the model before and after onnxruntime's passes, where those can be had."""
     before = read_outline(source, need_weights=False)[0].graph if source else onnx.GraphProto()
-    describe = functools.cache(_Nodes(before, read_graph(executed) if executed else before).describe)
+    known = _Nodes(before, read_graph(executed) if executed else before)
+    describe = functools.cache(known.describe)
     del before
     events, decode = read_and_remove(file), msgspec.json.Decoder(_Arguments).decode
 
@@ -54,12 +56,13 @@ def read_profile(file: Path, source: Path | None, executed: Path | None) -> Prof
     nodes = [each for each in events if each.cat == "Node" and each.name.endswith(_SUFFIX)]
     *runs, rest = (list(map(call, run)) for run in split_into_runs(marks, nodes))
     on_device = any(each.device != "cpu" for run in runs[:1] for each in run)
-    return Profile(runs, tuple(rest), (_LAUNCHES,) if on_device else ())
+    return Profile(runs, tuple(rest), (_LAUNCHES,) if on_device else (), known.rows if executed else ())
 
 
 class _Nodes:
     def __init__(self, source: onnx.GraphProto, executed: onnx.GraphProto) -> None:
         self._modules = modules(source, executed)
+        self.rows = graph_rows(executed, self._modules)
         self._inputs = {node.name: list(node.input) for node in nodes_of(executed)}
         self._weights = {
             each.name: (tuple(each.dims), _width(onnx.TensorProto.DataType.Name(each.data_type)))

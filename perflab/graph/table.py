@@ -1,4 +1,4 @@
-"""The table `graph`, which a result has if its graph can be drawn."""
+"""The table `graph`, which a result has if its graph can be drawn, and what changed between two of them."""
 
 import difflib
 from collections.abc import Mapping, Sequence
@@ -11,10 +11,10 @@ from perflab.graph.rows import INPUT, OUTPUT, NodeRow
 REMOVED, ADDED = "removed", "added"
 
 
-def graph_table(sides: Mapping[str, Sequence[NodeRow]]) -> pd.DataFrame:
-    """By variant. A result may add the columns `time_s` and `error`."""
-    rows = [(name, *row) for name, own in sides.items() for row in own]
-    return pd.DataFrame(rows, columns=["variant", *NodeRow._fields], dtype=TEXT)
+def graph_table(sides: Mapping[str, Sequence[NodeRow]], against: Mapping[str, str] | None = None) -> pd.DataFrame:
+    """By variant, and for some the variant to draw beside it. A result may add the columns `time_s` and `error`."""
+    rows = [(name, (against or {}).get(name, ""), *row) for name, own in sides.items() for row in own]
+    return pd.DataFrame(rows, columns=["variant", "against", *NodeRow._fields], dtype=TEXT)
 
 
 def changes(before: pd.DataFrame, after: pd.DataFrame) -> tuple[list[str], list[str]]:
