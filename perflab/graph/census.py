@@ -10,6 +10,7 @@ import onnx
 from perflab.core.paths import module_path
 
 _SCOPES = "pkg.torch.onnx.name_scopes"
+_NO_MODULE = "_empty_nn_module_stack_from_metadata_hook"
 
 
 def subgraphs(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:
@@ -116,7 +117,7 @@ def _own_module(node: onnx.NodeProto) -> str:
     for entry in node.metadata_props:
         if entry.key == _SCOPES:
             # Each enclosing module's full name, and last the node's own.
-            return module_path(["", *re.findall(r"'([^']*)'", entry.value)[:-1]][-1])
+            return module_path(["", *re.findall(r"'([^']*)'", entry.value)[:-1]][-1].removeprefix(_NO_MODULE))
     return node.name.rpartition("/")[0].strip("/")
 
 

@@ -27,18 +27,22 @@ class NodeRow(NamedTuple):
 
 
 def rows_of_file(model: Path) -> list[NodeRow]:
-    import onnx
-
     from perflab.graph.census import modules_by_name, name_nodes
     from perflab.graph.files import read_outline
 
     outline = read_outline(model, need_weights=False)[0]
     name_nodes(outline.graph)
+    return graph_rows(with_shapes(outline), modules_by_name(outline.graph))
+
+
+def with_shapes(model: "onnx.ModelProto") -> "onnx.GraphProto":
+    """As far as they can be inferred."""
+    import onnx
+
     try:
-        typed = onnx.shape_inference.infer_shapes(outline)
+        return onnx.shape_inference.infer_shapes(model).graph
     except onnx.shape_inference.InferenceError:
-        typed = outline
-    return graph_rows(typed.graph, modules_by_name(outline.graph))
+        return model.graph
 
 
 def graph_rows(graph: "onnx.GraphProto", modules: Mapping[str, str]) -> list[NodeRow]:

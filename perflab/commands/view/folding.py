@@ -92,13 +92,13 @@ def links_between(members: Sequence[int | Group], sources: Sequence[Sequence[int
 
 @functools.lru_cache(maxsize=256)
 def lay_out(count: int, links: tuple[Link, ...]) -> Drawing:
-    """Modules may feed each other, so every link is laid out from its earlier end. Unlinked members stand in a grid."""
+    """Members with no links stand in a grid."""
     vertices = [Vertex(place) for place in range(count)]
     for each in vertices:
         each.view = SimpleNamespace(w=WIDTH, h=1)
-    edges = {
-        pair: Edge(vertices[pair[0]], vertices[pair[1]]) for pair in sorted({(min(each), max(each)) for each in links})
-    }
+    turn = _turns(count, links)
+    downward = {(a, b): (a, b) if turn[a] < turn[b] else (b, a) for a, b in links}
+    edges = {pair: Edge(vertices[pair[0]], vertices[pair[1]]) for pair in sorted(set(downward.values()))}
     points, routes, left = [(0, 0)] * count, dict[Link, list[Point]](), 0
     parts = sorted(Graph(vertices, list(edges.values())).C, key=lambda part: min(each.data for each in part.sV))
     for part in (each for each in parts if len(each.sV) > 1):
@@ -120,4 +120,14 @@ def lay_out(count: int, links: tuple[Link, ...]) -> Drawing:
     columns = math.ceil(math.sqrt(len(alone) / 3)) or 1
     for number, place in enumerate(alone):
         points[place] = number // columns, left + WIDTH // 2 + number % columns * (WIDTH + GAP)
-    return Drawing(points, {pair: routes.get((min(pair), max(pair)), []) for pair in links})
+    return Drawing(points, {pair: routes.get(downward[pair], []) for pair in links})
+
+
+def _turns(count: int, links: Sequence[Link]) -> dict[int, int]:
+    """Each member after those that it reads. Modules may feed each other, and then the earlier goes first."""
+    waiting, turns = {place: {a for a, b in links if b == place} for place in range(count)}, dict[int, int]()
+    while waiting:
+        place = min(waiting, key=lambda place: (not waiting[place] <= turns.keys(), place))
+        turns[place] = len(turns)
+        del waiting[place]
+    return turns

@@ -75,7 +75,7 @@ def measures_of(sides: list[Side]) -> list[str]:
     """The ways to colour them, the most telling first."""
     frame = pd.concat([each.frame for each in sides])
     found = [name for name in ("error", "time_s") if name in frame and frame[name].notna().any()]
-    precisions = ["precision"] * bool(frame["precision"].any())
+    precisions = ["precision"] * bool(set(frame["precision"]) - {"", "float32"})
     is_mixed = frame.loc[frame["precision"] != "", "precision"].nunique() > 1 and len(found) == 2
     return [*["change"] * ("change" in frame), *(precisions + found if is_mixed else found + precisions)] or [""]
 

@@ -50,7 +50,7 @@ def still_picture(sides: Sequence[tuple[Side, list[int | Group]]], measure: str)
                 *((x, rank * _STEP) for rank, x in between),
                 (right, bottom * _STEP - _HEIGHT / 2),
             ]
-            arrow = "-|>" if start < end else "<|-"
+            arrow = "-|>" if points[start] < points[end] else "<|-"
             axes.add_patch(
                 FancyArrowPatch(path=Path(line), arrowstyle=arrow, mutation_scale=6, color="0.55", linewidth=0.7)
             )

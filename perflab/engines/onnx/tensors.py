@@ -71,20 +71,22 @@ def windows(model: Path, inputs: Mapping[str, Any], folder: Path) -> list[tuple[
 
 def _digests(model: "onnx.ModelProto", folder: Path, computed: Collection[str]) -> dict[str, int]:
     """For each value, of what its node brings to it."""
-    from onnx import numpy_helper
+    from onnx import defs, numpy_helper
 
     def of_tensor(tensor: "onnx.TensorProto") -> int:
         return zlib.crc32(numpy_helper.to_array(copy.deepcopy(tensor), str(folder)).tobytes())
 
     digests = {each.name: of_tensor(each) for each in model.graph.initializer}
     for node in model.graph.node:
-        own = [of_tensor(each.t) if each.HasField("t") else each.SerializeToString() for each in node.attribute]
+        usual = defs.get_schema(node.op_type).attributes if defs.has(node.op_type) else {}
+        stated = (each for each in node.attribute if each.name not in usual or usual[each.name].default_value != each)
+        own = sorted(
+            of_tensor(each.t) if each.HasField("t") else zlib.crc32(each.SerializeToString()) for each in stated
+        )
         constants = [digests.get(name) for name in node.input if name not in computed]
         digests |= dict.fromkeys(
             node.output,
-            own[0]
-            if node.op_type == "Constant" and isinstance(own[0], int)
-            else zlib.crc32(repr((node.op_type, own, constants)).encode()),
+            own[0] if node.op_type == "Constant" else zlib.crc32(repr((node.op_type, own, constants)).encode()),
         )
     return digests
 

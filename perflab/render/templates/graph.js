@@ -78,7 +78,8 @@ class Pane {
   inside(parent, place, { sizes, tops, across }) {
     const group = this.groups[place];
     for (const [from, to, between] of group.links) {
-      const [upper, lower] = from < to ? [from, to] : [to, from], [rank, x] = group.points[upper];
+      const descends = group.points[from][0] < group.points[to][0];
+      const [upper, lower] = descends ? [from, to] : [to, from], [rank, x] = group.points[upper];
       const corners = [[across(x), tops[rank] + sizes[upper].height], [across(x), tops[rank + 1] - STEP]];
       for (const [rank, x] of between) corners.push([across(x), tops[rank]], [across(x), tops[rank + 1] - STEP]);
       corners.push([across(group.points[lower][1]), tops[group.points[lower][0]]]);
@@ -86,7 +87,7 @@ class Pane {
         const [lastX, lastY] = corners[n - 1] || [], middle = (y + lastY) / 2;
         return n ? `C${lastX} ${middle} ${x} ${middle} ${x} ${y}` : `M${x} ${y}`;
       });
-      make(parent, "path", { d: steps.join(""), [from < to ? "marker-end" : "marker-start"]: "url(#tip)" });
+      make(parent, "path", { d: steps.join(""), [descends ? "marker-end" : "marker-start"]: "url(#tip)" });
     }
     group.members.forEach((member, n) => {
       const [rank, x] = group.points[n];
@@ -105,9 +106,9 @@ class Pane {
     const op = this.rows.op[member], isEnd = op === "input" || op === "output";
     const label = member < 0 ? this.groups[~member].label : isEnd ? this.rows.node[member] : op;
     const below = words || (member < 0 ? `${rows.length} nodes` : isEnd ? op : this.rows.node[member]);
-    make(box, "text", { x: size.width / 2, y: isOpen ? 16 : 14 }, `${member >= 0 ? "" : isOpen ? "▾ " : "▸ "}${clip(label, isOpen ? size.width / 8 : 20)}`);
+    make(box, "text", { x: size.width / 2, y: isOpen ? 16 : 14 }, `${member >= 0 ? "" : isOpen ? "▾ " : "▸ "}${clip(label, isOpen ? size.width / 8 : 17)}`);
     if (isOpen) this.inside(box, ~member, size);
-    else make(box, "text", { x: size.width / 2, y: 27, class: "below" }, clip(below, 27));
+    else make(box, "text", { x: size.width / 2, y: 27, class: "below" }, clip(below, 25));
   }
 
   // What the colour stands for, in words, and the colour.
