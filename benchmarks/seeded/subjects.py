@@ -74,24 +74,23 @@ def plain_outputs(model: Path | bytes, feed: Feed) -> list[Any]:
 
 
 def subjects() -> Iterator[Subject]:
-    FOLDER.mkdir(parents=True, exist_ok=True)
     photos = {"pixel_values": _photos()}
-    file = _export("microsoft/resnet-50", "AutoModelForImageClassification", photos)
+    file = export("microsoft/resnet-50", "AutoModelForImageClassification", photos)
     yield Subject("ResNet-50", file, photos, lambda outputs: _centred(outputs[0]))
-    yield Subject("DINOv2", _export("facebook/dinov2-small", "AutoModel", photos), photos)
+    yield Subject("DINOv2", export("facebook/dinov2-small", "AutoModel", photos), photos)
     yield Subject("Piper", models.piper(), _phonemes(), shapes={"input": (1, 32)})
     speech = {"input_features": _speech()}
-    yield Subject("Whisper's encoder", _export("openai/whisper-tiny", "AutoModel", speech, "encoder"), speech)
+    yield Subject("Whisper's encoder", export("openai/whisper-tiny", "AutoModel", speech, "encoder"), speech)
     pairs, short = _tokens("sentence-transformers/all-MiniLM-L6-v2", QUESTIONS, REPLIES), {"input_ids": (1, 32)}
     real = pairs["attention_mask"] == 1
     yield (minilm := Subject("MiniLM", models.minilm(), pairs, lambda outputs: outputs[0][real], short))
     int8 = Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx"))
     yield replace(minilm, name="MiniLM int8", file=int8, exact=minilm.file)
     name = "cross-encoder/ms-marco-MiniLM-L6-v2"
-    yield Subject("reranker", _export(name, "AutoModelForSequenceClassification", pairs), pairs, shapes=short)
+    yield Subject("reranker", export(name, "AutoModelForSequenceClassification", pairs), pairs, shapes=short)
     name = "distilbert/distilgpt2"
     text = _tokens(name, REPLIES)
-    file = _export(name, "AutoModelForCausalLM", text, use_cache=False)
+    file = export(name, "AutoModelForCausalLM", text, use_cache=False)
     yield Subject("DistilGPT2", file, text, lambda outputs: _centred(outputs[0][text["attention_mask"] == 1]), short)
 
 
@@ -126,12 +125,13 @@ def _speech() -> Any:
     return extractor(sound, sampling_rate=16000, return_tensors="np")["input_features"].astype(np.float32)
 
 
-def _export(name: str, kind: str, example: Feed, part: str = "", **options: object) -> Path:
+def export(name: str, kind: str, example: Feed, part: str = "", **options: object) -> Path:
     if (path := FOLDER / f"{name.rpartition('/')[2]}.onnx").exists():
         return path
     network = getattr(transformers, kind).from_pretrained(name, attn_implementation="eager", **options).eval()
     tensors = {key: torch.tensor(np.concatenate([value, value])) for key, value in example.items()}
     free = {key: {0: "batch"} | ({1: "length"} if each.ndim == 2 else {}) for key, each in tensors.items()}
     program = torch.onnx.export(network.get_submodule(part), kwargs=tensors, dynamic_shapes=free, verbose=False)
+    FOLDER.mkdir(parents=True, exist_ok=True)
     program.save(path, external_data=False)
     return path

@@ -93,8 +93,9 @@ def compare_layers(plan: RacePlan, second: Variant, terms: Terms, context: Conte
 
 
 def _ready(variant: Variant, fixture: Fixture) -> Model:
-    """Inputs that have other names pair off in order."""
-    cache, values = fixture.context.cache, fixture.feed.values
+    """Inputs that have other names pair off in the order that the models declare, which a feed need not have."""
+    cache, fed = fixture.context.cache, fixture.feed.values
+    values = {spec.name: fed[spec.name] for spec in cache.inputs(fixture.original) if spec.name in fed} | dict(fed)
     specs = cache.inputs(variant)
     theirs = {spec.name: spec.dtype for spec in specs if spec.name in values or not spec.optional}
     names = pair_names({name: str(getattr(each, "dtype", "")) for name, each in values.items()}, theirs)
