@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import logging
 import multiprocessing
 import os
 import pickle
@@ -21,6 +22,8 @@ from benchmarks.outside import Timings
 from benchmarks.stock_recipes import CONTROLLED, RECIPES, Job, on_onnxruntime, run_of
 
 _BUDGET_S, _LONGEST_S, _GIVEN, _UNSEEN = 180, 300, 500, 500
+_OURS, _HURRIED, _DEFAULT = "perflab", "perflab with a short budget", "the default"
+_SHARE_OF_NNCFS_TIME = 0.85
 _LEAST_GAINS = {"MiniLM": 1.7, "ResNet-50": 1.8}
 # Every shape has been seen before. A turn is a few samples, which move on at the same pace for every rival.
 _OVER_THE_MIX = """
@@ -75,39 +78,50 @@ def _of_first_output(job: Job) -> Any:
 
 
 def measure_one(job: Job, scale: float) -> Iterator[Figure]:
-    aggregate, default = "worst" if job.nearly_all else "mean", on_onnxruntime(job.file)
-    result = perflab.quantize(
-        job.file, job.given, _of_first_output(job), job.limit, budget=_BUDGET_S * scale, aggregate=aggregate
-    )
-    print(result, file=sys.stderr)
-    peers = {name: _made(name, job) for name in RECIPES}
+    peers, default = {name: _made(name, job) for name in RECIPES}, on_onnxruntime(job.file)
+    nncf_code, nncf_s = peers[CONTROLLED]
+    results = {_OURS: _quantized(job, _BUDGET_S * scale)}
+    if results[_OURS].meta["wall_s"] >= nncf_s:
+        results[_HURRIED] = _quantized(job, _SHARE_OF_NNCFS_TIME * nncf_s)
+    codes = {name: each.meta["code"] or default for name, each in results.items()}
+    codes |= {name: code for name, (code, _) in peers.items() if code}
     expected = [each[0] for each in map(run_of(default), job.unseen)]
-    codes = {"perflab": result.meta["code"] or default} | {name: code for name, (code, _) in peers.items() if code}
     errors = {name: _figure_of(code, job, expected) for name, code in codes.items()}
-    holding = {"the default": default} | {name: code for name, code in codes.items() if errors[name] <= job.limit}
     Path("mix").write_bytes(pickle.dumps(job.unseen[:120]))
     np.savez("inputs.npz")
-    rivals = {name: code + _OVER_THE_MIX for name, code in (holding | {"perflab": codes["perflab"]}).items()}
-    timings = Timings(rivals, trials(4, scale), 20)
-    gains = {name: timings.ratio("the default", name) for name in timings.outputs}
-    print(errors, gains, peers[CONTROLLED][1], file=sys.stderr, sep="\n")
-    holds, gain, least = "perflab" in holding, gains.pop("perflab"), _LEAST_GAINS.get(job.name, 0)
+    rivals = {name: code for name, code in codes.items() if errors[name] <= job.limit or name == _OURS}
+    timings = Timings(
+        {name: code + _OVER_THE_MIX for name, code in (rivals | {_DEFAULT: default}).items()}, trials(5, scale), 20
+    )
+    gains = {name: timings.ratio(_DEFAULT, name) for name in timings.outputs}
+    print(errors, *(f"{name}: {each}" for name, each in gains.items()), file=sys.stderr, sep="\n")
+
+    def outcome(name: str) -> str:
+        return f"{gains[name].value:.2f}x" if errors[name] <= job.limit else f"over the limit, at {errors[name]:.3g}"
+
+    holds, least = errors[_OURS] <= job.limit, _LEAST_GAINS.get(job.name, 0)
     yield Figure(
         f"{job.name}: times as fast as the default",
-        f"{gain}, with an error of {errors['perflab']:.2g}: {result.meta['candidate']}",
+        f"{gains[_OURS]}, with an error of {errors[_OURS]:.2g}: {results[_OURS].meta['candidate']}",
         f"at least {least}, " * bool(least) + f"within {job.limit}",
-        holds and gain.value >= least,
+        holds and gains[_OURS].value >= least,
     )
-    rival = max(gains, key=lambda name: gains[name].value)
-    ratio = timings.ratio("perflab", rival)
-    title = f"{job.name}: time over the fastest peer that holds the limit"
+    rival = max((name for name in gains if name not in results), key=lambda name: gains[name].value)
+    ratio, title = timings.ratio(_OURS, rival), f"{job.name}: time over the fastest peer that holds the limit"
     yield Figure(title, f"{ratio}: {rival}", "at most 1.03", holds and ratio.value <= 1.03)
-    (code, theirs), ours = peers[CONTROLLED], result.meta["wall_s"]
-    outcome = "stopped" if theirs >= _LONGEST_S else "failed"
-    if code:
-        outcome = f"{gains[CONTROLLED].value:.2f}x" if CONTROLLED in gains else f"an error of {errors[CONTROLLED]:.2g}"
-    measured = f"{ours:.0f} s; NNCF {theirs:.0f} s, {outcome}"
-    yield Figure(f"{job.name}: the search", measured, "quicker than NNCF's", ours < theirs)
+    theirs = outcome(CONTROLLED) if nncf_code else "stopped" if nncf_s >= _LONGEST_S else "failed"
+    ours_s = results[_OURS].meta["wall_s"]
+    measured = f"{ours_s:.0f} s; NNCF {nncf_s:.0f} s ({theirs})"
+    if _HURRIED in results:
+        measured += f"; with a short budget, {results[_HURRIED].meta['wall_s']:.0f} s ({outcome(_HURRIED)})"
+    yield Figure(f"{job.name}: the search", measured, "quicker than NNCF's", ours_s < nncf_s)
+
+
+def _quantized(job: Job, budget: float) -> perflab.Result:
+    aggregate = "worst" if job.nearly_all else "mean"
+    result = perflab.quantize(job.file, job.given, _of_first_output(job), job.limit, None, budget, aggregate=aggregate)
+    print(result.tables["search"].to_string(), result.meta["left_out"], *result.findings, file=sys.stderr, sep="\n")
+    return result
 
 
 def _figure_of(code: str, job: Job, expected: list[Any]) -> float:
@@ -140,3 +154,4 @@ def _made(name: str, job: Job) -> tuple[str | None, float]:
 
 def _hush() -> None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    logging.disable(logging.WARNING)

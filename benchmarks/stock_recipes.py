@@ -78,7 +78,8 @@ def _prepared(job: Job, target: Path) -> Path:
     model = onnx.load(job.file)
     model = onnx.version_converter.convert_version(model, 13) if model.opset_import[0].version < 13 else model
     del model.graph.value_info[:]
-    quant_pre_process(model, target, skip_symbolic_shape=True)
+    onnx.save(model, source := target.with_suffix(".source.onnx"))
+    quant_pre_process(source, target, skip_symbolic_shape=True)
     return target
 
 

@@ -49,6 +49,10 @@ SIGNATURES = {
     "max_memory=None, samples=None, metric=None, aggregate=None, output=None, engine=None, threads=None, static=True, "
     "on=(), off=(), level=None, options=None, python=None, margin=0.02, check=True, sync=None, timeout=600.0, "
     "name=None",
+    "quantize": "model, samples=None, metric=None, tolerance=None, output=None, budget=120.0, *, aggregate=None, "
+    "recipe=None, engine=None, threads=None, concurrency=None, options=None, margin=0.02, timeout=600.0, name=None",
+    "layers": "a, b=None, inputs=None, shapes=None, tolerance=None, *, samples=None, metric=None, aggregate=None, "
+    "engine=None, on=(), off=(), threads=None, level=None, options=None, python=None, timeout=600.0, name=None",
     "sweep": "spec=None, executor=None, *, models=(), shapes=(), batch=None, variants=None, inputs=None, "
     "samples=None, metric=None, aggregate=None, concurrency=None, rate=None, budget=None, tolerance=None, "
     "engine=None, on=(), off=(), threads=None, level=None, options=None, python=None, margin=None, check=True, "

@@ -22,6 +22,7 @@ CLAIMS = {
     "07": [r"of it loading data"],
     "08": [r"Without LayerNormFusionL1, .* takes? over", r"ReshapeFusion is to blame", r"raced side by side"],
     "11": [r"swapped in, the code is [\d.]+ times as fast", r"Its values match"],
+    "12": [r"wrong", r"%perflab layers", r"Wrote 'small\.onnx'", r"too much error for the time"],
 }
 MEASURED_FIGURE = re.compile(
     r"\d ?(x|times|%) (as )?(fast|slow|less time|more time)|(takes?|took) (about )?[\d.]+ ?(s|ms|µs|us|ns)\b"
@@ -37,7 +38,7 @@ def marked(path):
     code = sources(nbformat.read(path, 4), "code")
     if re.search(r"""(import|from|--engine|--to|engine["']?[=:]|find_spec\()\s*["']?(torch|paddle|openvino)""", code):
         return pytest.param(path, marks=[pytest.mark.frameworks, pytest.mark.soak])
-    return pytest.param(path, marks=[pytest.mark.system, *[pytest.mark.soak] * ("tuning" in path.stem)])
+    return pytest.param(path, marks=[pytest.mark.system, *[pytest.mark.soak] * (path.name[:2] in ("08", "12"))])
 
 
 def assert_reads_well(path, notebook):

@@ -95,6 +95,25 @@ def test_a_cell_is_tuned_and_leaves_the_variables_of_one_run(tmp_path):
         assert kernel.value("bool(np.allclose(again, found[1], atol=1e-3))")
 
 
+@pytest.mark.system
+def test_an_interrupt_while_a_winner_is_swapped_in_takes_it_out(session):
+    untouched, plain_runs = vars(NATIVE)["run"], itertools.count()
+    made, start = [], swapping.Winner.__post_init__
+
+    def interrupted():
+        found = answers(session)
+        if any(each.answered for each in made) and next(plain_runs):
+            raise KeyboardInterrupt
+        return found
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(swapping.Winner, "__post_init__", lambda self: made.append(self) or start(self))
+        with pytest.raises(KeyboardInterrupt):
+            perflab.tune(interrupted, **OPTIONS)
+    assert vars(NATIVE)["run"] is untouched
+    assert not any(each.tables["models"]["swapped"].any() for each in map(perflab.load, perflab.runs()["id"]))
+
+
 def test_code_without_a_model_is_refused():
     with pytest.raises(PerflabError, match="called no model"):
         perflab.tune(lambda: sys.maxsize)

@@ -10,6 +10,7 @@ from pathlib import Path
 import onnx
 
 import perflab
+from tests.support.layered import chain, rows
 from tests.support.models import model
 from tests.support.results import traced, work
 
@@ -53,6 +54,9 @@ def make():
     perflab.ablate(file, budget=0.1)
     perflab.bisect(file)
     perflab.tune(file, budget=1, engine="onnxruntime", threads=1)
+    perflab.layers(file, on="fuse_reshapes")
+    perflab.view("graph", file)
+    perflab.quantize(chain(2, 32), rows(12, 32), budget=1, recipe="quantize_int8")
     perflab.sweep(file, batch=[1, 2], budget=1e-4)
     perflab.size(file, "dtype")
     perflab.doctor()

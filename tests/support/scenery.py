@@ -40,6 +40,8 @@ def set_up(page, variables):
         Path(f"{name}.py").write_text("import perflab\nfor _ in range(6): perflab.step()")
     os.mkdir("real")
     np.savez("real/one.npz", **feed)
+    for number in range(2, 5) if page == "quantizing" else ():
+        np.savez(f"real/{number}.npz", **feed | {"input_ids": number * feed["input_ids"]})
     for name in ("before", "after"):
         if page == "operators":
             perflab.ops("model.onnx", runs=2, name=name)

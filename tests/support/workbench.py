@@ -46,6 +46,7 @@ def leftovers():
 MATERIAL = """
 import glob, importlib.util, shutil
 %perflab example model.onnx
+rows = [{"input_ids": [[n] * 8], "attention_mask": [[1] * 8]} for n in range(12)]
 %perflab profile --name before steps(20)
 %perflab profile --name after steps(30)
 %perflab trace --name traced steps(200)
@@ -77,6 +78,8 @@ LINES = {
     "ablate model.onnx --budget 5": 10,
     "bisect model.onnx --on quantize_int8": 6,
     "tune model.onnx --budget 8 --engine onnxruntime --tolerance 0.2": 10,
+    "quantize model.onnx --samples rows --budget 8 --engine onnxruntime --tolerance 0.2": 8,
+    "layers model.onnx --on quantize_int8": 3,
     "sweep model.onnx --batch 1,2 --budget 0.2 --fresh": 6,
     "size library --by namespace": 1,
     "runs": 0.02,

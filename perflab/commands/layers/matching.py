@@ -53,8 +53,14 @@ class _Matcher:
         own, by_value = self._ours[place], self._by_value(place)
         namesake = self.named.get(own.tensor.name) if self._trusts_names else None
         namesake = namesake if namesake is not None and self._theirs[namesake].is_float == own.is_float else None
-        is_same = namesake is not None and self._theirs[namesake].tensor.op == own.tensor.op
-        wired = self._wired(place)
+        wired, inputs = self._wired(place), {twin for each in own.sources for twin in self._twins[each]}
+        # A node that leaves its input as it is would be matched by value to that input.
+        is_same = namesake is not None and (
+            self._theirs[namesake].tensor.op == own.tensor.op or (namesake in wired and inputs.issuperset(by_value))
+        )
+        free = [each for each in wired if self._is_free(place, each)]
+        if free and wired.isdisjoint(by_value) and self._value_says_little(own, inputs.issuperset(by_value), free):
+            by_value = []
         if fixed is not None:
             found = Match(fixed, BY_NAME)
         elif namesake is not None and is_same:
@@ -63,14 +69,20 @@ class _Matcher:
             found = Match(min(by_value, key=lambda each: self._order(place, each, wired)), BY_VALUE)
         elif namesake is not None and self._theirs[namesake].shape == own.shape:
             found = Match(namesake, BY_NAME)
-        elif free := [each for each in wired if self._is_free(place, each)]:
+        elif free:
             found = Match(min(free, key=lambda each: self._order(place, each, wired)), BY_STRUCTURE)
         else:
             return
         self.matches[place] = found
-        self._twins[place] = {found.other, *by_value}
+        self._twins[place] = {found.other, *(by_value if found.other in by_value or not is_same else ())}
         self._taken.add(found.other)
         self._paired |= self._twins[place]
+
+    def _value_says_little(self, own: Recorded, is_its_input: bool, free: Sequence[int]) -> bool:
+        """Many tensors are all ones, and a product with one is its input. But a lone view may truly be gone."""
+        if not is_its_input:
+            return len(set(own.sketch)) == 1
+        return len(own.sources) > 1 or any(self._theirs[each].tensor.op == own.tensor.op for each in free)
 
     def _measure(self) -> None:
         """The distances between all tensors of one size."""
@@ -104,9 +116,14 @@ class _Matcher:
     def _names_agree(self) -> bool:
         """Exporters number their values, so two models may share names that mean other things."""
         pairs = [
-            (each, self._theirs[self.named[each.tensor.name]]) for each in self._ours if each.tensor.name in self.named
+            (at, self.named[each.tensor.name]) for at, each in enumerate(self._ours) if each.tensor.name in self.named
         ]
-        return sum(a.shape == b.shape and a.tensor.op == b.tensor.op for a, b in pairs) > 0.7 * len(pairs)
+
+        def agree(place: int, other: int) -> bool:
+            a, b = self._ours[place], self._theirs[other]
+            return a.shape == b.shape and (a.tensor.op == b.tensor.op or self._distance(place, other) < _RELATED)
+
+        return sum(not agree(*pair) for pair in pairs) <= max(1, 0.3 * len(pairs))
 
     def _by_value(self, place: int) -> list[int]:
         """The nearest of those that have nothing much nearer."""

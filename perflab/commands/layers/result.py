@@ -68,6 +68,7 @@ def layers_result(compared: Compared, fixture: Fixture, second: Variant, terms: 
         "options": {"tolerance": _finite(found.limit), "samples": len(fixture.samples or ())},
     }
     findings: list[str] = [*_odd_findings(odd), *_range_findings(ranges), *_coverage(compared, frame, count, second)]
+    findings += _gap_before(place, compared) if place is not None else []
     findings += [] if fixture.samples else feed_findings([fixture.feed])
     findings += notes("converted", *fixture.context.cache.staging.notes)
     other = short_label(second.model)
@@ -169,6 +170,24 @@ def _range_findings(ranges: pd.DataFrame) -> Iterator[Finding]:
             f"with {limits[str(trouble)]}. The first is {first['tensor']!r}, from {first['op']}, "
             f"at {first['largest']:.2g}.",
         )
+
+
+def _gap_before(place: int, compared: Compared) -> list[Finding]:
+    """The tensors with no counterpart that lie between this one and the last that have one."""
+    records, gap = compared.ours.records, set(compared.ours.records[place].sources)
+    for at in reversed(range(place)):
+        if at in gap and at not in compared.pairs and records[at].is_float:
+            gap.update(records[at].sources)
+        else:
+            gap.discard(at)
+    if not gap:
+        return []
+    count = units.counted(len(gap), "tensor has", "tensors have")
+    return caveats(
+        "gap",
+        f"Just before the divergence, {count} no counterpart in the second model, so the cause may lie there. "
+        f"The first is {_where(records[min(gap)])}.",
+    )
 
 
 def _coverage(compared: Compared, frame: pd.DataFrame, count: int, second: Variant) -> Iterator[Finding]:

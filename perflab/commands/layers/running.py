@@ -39,10 +39,11 @@ class Model:
     def fed(self, values: Mapping[str, Any]) -> dict[str, Any]:
         return {own: values[name] for name, own in self.names.items() if name in values}
 
-    def outputs(self, values: Mapping[str, Any]) -> Outputs:
+    def outputs(self, values: Mapping[str, Any], calls: int = 1) -> Outputs:
+        """Those of the last call. A model's random numbers may start afresh with each load."""
         worker = self.context.pool.runner_of(self.variant)
         worker.ask(WorkerServer.load, self.file, self.variant.settings)
-        return worker.ask(WorkerServer.outputs, self.fed(values))
+        return [worker.ask(WorkerServer.outputs, self.fed(values)) for _ in range(calls)][-1]
 
     def side(self, values: Mapping[str, Any], outputs: Outputs) -> Side:
         variant, folder = self.variant, Path(tempfile.mkdtemp(dir=self.context.folder))
@@ -76,7 +77,7 @@ def compare_layers(plan: RacePlan, second: Variant, terms: Terms, context: Conte
         return case, ours, theirs, Comparator(ours, terms.limit(precision), Padding.of(case.values))
 
     case, ours, theirs, comparator = on(Case("", fixture.feed.values))
-    if comparator.compare(theirs).differs and Comparator(ours).compare(a.outputs(case.values)).differs:
+    if comparator.compare(theirs).differs and Comparator(ours).compare(a.outputs(case.values, 2)).differs:
         raise PerflabError(
             "The first model's outputs are random: two runs on one input differ. Pass --inputs that make it repeat."
         )

@@ -43,7 +43,7 @@ def _recipes() -> Iterable[str]:
 
 @command(
     "%perflab quantize model.onnx --samples real/ --metric cosine --tolerance 0.01",
-    "%perflab quantize p.models[0] --metric top1 --tolerance 0.02 --output small.onnx",
+    "%perflab quantize model.onnx --samples real/ --metric top1 --tolerance 0.02 --output small.onnx",
     kind=Kind(
         QuantizeMeta,
         ".view:quantize_view",

@@ -30,7 +30,7 @@ from perflab.runner.plan import RacePlan
 from perflab.runner.results import race_result
 from perflab.timing.measurements import Measurements
 from perflab.timing.outcome import Outcome
-from perflab.timing.process_races import DeadlineRace
+from perflab.timing.process_races import ProcessRace
 from perflab.workloads.samples.mix import Samples
 
 # For each part of the samples: its share of them, the most, its share of the budget, and the calls that a sample costs.
@@ -216,5 +216,6 @@ def _race(unseen: Fixture, verdict: Verdict, seconds: float, report: Callable[[s
     group.ask = lambda prepared, worker: prepared.answers(reference, worker, samples.few)
     outcome = Outcome(measurements, plan.budget, plan.margin)
     with context.pool.suspended():
-        DeadlineRace(measurements, group, seconds, plan.margin, lambda done, doing: report(f"racing, {doing}")).run()
+        # Its budget is for measuring, and loading takes up to as long again.
+        ProcessRace(measurements, group, seconds / 2, plan.margin, lambda _, doing: report(f"racing, {doing}")).run()
     verdict.race, verdict.measurements = race_result("quantize", outcome, group, unseen), measurements

@@ -248,7 +248,11 @@ class LayerSearch:
         trials = [self._float(recipe.variant.engine), *(self._trial(recipe, each) for each in choices)]
         self.report(f"profiling {recipe.precision}")
         floats, quantized, *striped = self.bench.profile(trials)
-        costs = Costs(sum(floats.values()), {layer: floats[layer] - quantized[layer] for layer in whole.taken})
+        saved = {layer: floats[layer] - quantized[layer] for layer in whole.taken}
+        # What is gained or lost under other names is shared out, so that the whole adds up.
+        rest = sum(floats.values()) - sum(quantized.values()) - sum(saved.values())
+        share = rest / (sum(quantized[layer] for layer in saved) or math.inf)
+        costs = Costs(sum(floats.values()), {layer: own + share * quantized[layer] for layer, own in saved.items()})
         price = max(0.0, sum(striped[0].values()) - costs.seconds(stripes)) / crossing if striped else 0.0
         return replace(costs, borders=[(a, b, price * size) for a, b, size in whole.links if price])
 
@@ -309,7 +313,7 @@ class LayerSearch:
 
     def _try_settings(self, engine: Engine) -> None:
         """Such as OpenVINO's bfloat16, which needs no other file."""
-        base = self._on(engine)
+        base, errors = self._on(engine), list[float]()
         for change in self._precision_settings(engine):
             (precision,) = map(str, change.options.values())
             if self._left() < 0:
@@ -319,7 +323,9 @@ class LayerSearch:
                 base, settings=replace(base.settings, options={**base.settings.options, **change.options})
             )
             trial = self._trial(Recipe(precision, variant), Choice())
-            if self.bench.guide(trial, None, 1) <= EXACT_TOLERANCE:
+            # An engine that lacks a precision falls back to float32, or to one that was tried before.
+            errors.append(error := self.bench.guide(trial, None, 1))
+            if error <= EXACT_TOLERANCE or error in errors[:-1]:
                 self.left_out[precision] = f"{engine.name} doesn't compute in it on this processor"
             else:
                 self._time([self._judge(trial)])

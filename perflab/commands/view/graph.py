@@ -91,9 +91,14 @@ def _data(side: Side, measure: str, first: str | None) -> dict[str, Any]:
 
 def _table(side: Side, measure: str, first: str | None) -> Table:
     shown = side.opening(measure, first)[0]
-    names = [each.path if isinstance(each, Group) and ":" not in each.path else label_of(side, each) for each in shown]
+
+    def name(member: int | Group) -> str:
+        if isinstance(member, Group):
+            return member.label if ":" in member.path else member.path
+        return " ".join(dict.fromkeys([label_of(side, member), side.frame["node"][member]])).strip()
+
     columns = [
-        Column.of("module or operator", names, numeric=False),
+        Column.of("module or node", list(map(name, shown)), numeric=False),
         Column.of("nodes", [f"{len(rows_in(each)):,}" for each in shown]),
         *[Column.of(measure.removesuffix("_s"), [words_for(side, each, measure) for each in shown], numeric=False)]
         * bool(measure),

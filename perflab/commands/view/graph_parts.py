@@ -68,7 +68,8 @@ def comparisons(graph: pd.DataFrame) -> list[list[Side]]:
             found.append([Side(base, sides[base].assign(change=before)), Side(name, own.assign(change=after))])
         elif name not in against.values() or not name:
             found.append([Side(name, own)])
-    return found
+    # The user's own variants go before a baseline's comparison with its engine's defaults.
+    return sorted(found, key=lambda sides: sides[0].title != next(iter(against)))
 
 
 def measures_of(sides: list[Side]) -> list[str]:

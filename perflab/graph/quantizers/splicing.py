@@ -17,6 +17,9 @@ from perflab.graph.probing import reads
 from perflab.graph.quantizers.layers import drop_unused_opsets, find_layers
 
 _INTEGERS = {onnx.TensorProto.INT8, onnx.TensorProto.UINT8, onnx.TensorProto.INT4, onnx.TensorProto.UINT4}
+_QUANTISED_AT_LOAD, _CLAMPS = {"Conv", "ConvTranspose", "Gemm"}, {"Relu", "Clip"}
+# A node, and the layer that its time counts for.
+_Placed = tuple[onnx.NodeProto, int | None]
 
 
 def save_beside(quantized: onnx.ModelProto, plain: Path, target: Path) -> None:
@@ -86,7 +89,7 @@ class Splicer:
                 )
                 makers |= {name: node for name in node.output if name}
         model = copy.deepcopy(self._plain)
-        graph, nodes = model.graph, list(self._in_order(makers))
+        graph, nodes = model.graph, list(self._kept_in_float(list(self._in_order(makers)), chosen))
         del graph.node[:], graph.value_info[:], graph.initializer[:]
         graph.node.extend(node for node, _ in nodes)
         read = {*(name for node in graph.node for name in reads(node)), *(value.name for value in graph.output)}
@@ -123,7 +126,7 @@ class Splicer:
         is_pair = all(node.op_type == "DequantizeLinear" and node.output[0] not in self._floats for node in later)
         return [node.output[0] for node in later] * is_pair
 
-    def _in_order(self, makers: dict[str, onnx.NodeProto]) -> Iterator[tuple[onnx.NodeProto, int | None]]:
+    def _in_order(self, makers: dict[str, onnx.NodeProto]) -> Iterator[_Placed]:
         """Those that an output needs, each with the layer that first needs it."""
         needed, waiting = set[str](), [value.name for value in self._plain.graph.output]
         while waiting:
@@ -141,7 +144,28 @@ class Splicer:
                     stack += missing
                 else:
                     done.update(node.output)
-                    yield node, self._layer_of.get(plain.name)
+                    yield node, self._timed_with(plain)
+
+    def _kept_in_float(self, nodes: list[_Placed], chosen: Collection[int]) -> Iterator[_Placed]:
+        """onnxruntime quantises by itself a float layer that lies between rounded values. A copy prevents that."""
+        restored = {node.output[0] for node, _ in nodes if node.op_type == "DequantizeLinear"}
+        to_be_rounded = set[str]()
+        for node, _ in reversed(nodes):
+            if node.op_type == "QuantizeLinear" or (node.op_type in _CLAMPS and node.output[0] in to_be_rounded):
+                to_be_rounded.add(node.input[0])
+        for node, layer in nodes:
+            is_float_layer = node.op_type in _QUANTISED_AT_LOAD and layer not in chosen
+            if is_float_layer and node.input[0] in restored and node.output[0] in to_be_rounded:
+                name, node = f"{node.output[0]}_float_input", copy.deepcopy(node)
+                yield onnx.helper.make_node("Max", node.input[:1], [name], name), layer
+                node.input[0] = name
+            yield node, layer
+
+    def _timed_with(self, node: onnx.NodeProto) -> int | None:
+        """An engine fuses a bias into its layer, and may name the whole after it."""
+        makers = [self._floats[name] for name in node.input if name in self._floats]
+        is_bias = node.op_type == "Add" and [each.op_type for each in makers] == ["MatMul"]
+        return self._layer_of.get(makers[0].name if is_bias else node.name)
 
 
 @functools.lru_cache(maxsize=8)

@@ -1,0 +1,59 @@
+"""`layers` across engines, and `quantize` on OpenVINO."""
+
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime as ort
+import pytest
+import torch
+
+import perflab
+from perflab import PerflabError
+from tests.support.applications import AMPLE
+from tests.support.layered import chain, changed, convolutions, pictures, rows, scale_weight
+
+pytestmark = pytest.mark.frameworks
+
+
+def test_a_module_and_its_export_part_at_the_layer_that_was_trained_on():
+    torch.manual_seed(0)
+    blocks = [torch.nn.Sequential(torch.nn.Linear(16, 16), torch.nn.ReLU(True), torch.nn.LayerNorm(16)) for _ in "abc"]
+    net, x = torch.nn.Sequential(*blocks).eval(), torch.randn(2, 5, 16)
+    file = perflab.convert(net, inputs=(x,)).meta["output"]
+    assert perflab.layers(net, file, inputs=(x,)).meta["first"] is None
+    with torch.no_grad():
+        net[1][0].bias += 0.1
+    result = perflab.layers(net, file, inputs=(x,))
+    first = result.frame.set_index("tensor").loc[result.meta["first"]]
+    assert (first["node"], first["op"]) == ("1.0", "linear")
+    assert not any(each._forward_hooks or each._forward_pre_hooks for each in net.modules())
+
+
+def test_the_second_model_runs_on_its_own_engine():
+    source = chain()
+    result = perflab.layers(source, changed(source, scale_weight("w2", 0.9)), rows(1)[0], engine="openvino")
+    assert (result.meta["first"], result.meta["other"]["engine"]) == ("m2", "openvino")
+
+
+def test_nncfs_model_is_spliced_and_written_for_openvino():
+    source, samples = chain(4, 1024, touchy=2), rows(10, 1024)
+    result = perflab.quantize(
+        source, samples, "cosine", 0.01, "small.xml", AMPLE, threads=1, margin=0.2, recipe="quantize_nncf"
+    )
+    assert result.frame["error_alone"].idxmax() == 2
+    assert result.tables["search"]["engine"].unique().tolist() == ["openvino"]
+    # OpenVINO has no quick integer kernels on some processors.
+    assert Path("small.bin").exists() == (result.meta["output"] is not None)
+    if result.meta["output"]:
+        exec(result.meta["code"], plain := {})
+        expected = ort.InferenceSession(source).run(None, samples[0])[0]
+        assert np.corrcoef(plain["run"](samples[0])[0], expected)[0, 1] > 0.99
+
+
+def test_nncf_is_a_pass_and_its_recipe_needs_its_engine():
+    source, samples = convolutions(), pictures(4)
+    result = perflab.optimize(source, only="quantize_nncf", samples=samples)
+    assert "QuantizeLinear" in [each.op_type for each in onnx.load(result.meta["output"]).graph.node]
+    with pytest.raises(PerflabError, match="is for openvino, which --engine or --output rules out"):
+        perflab.quantize(source, samples, output="small.onnx", recipe="quantize_nncf")
