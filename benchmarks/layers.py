@@ -23,7 +23,7 @@ _LEAST_EFFECT = 1e-3
 
 
 def measure(scale: float) -> Iterator[Figure]:
-    rng, missed, times = np.random.default_rng(0), [], []
+    rng, missed, times = np.random.default_rng(1), [], []
     with tempfile.TemporaryDirectory() as folder:
         for subject in itertools.islice((each for each in subjects() if each.name in _MODELS), len(_MODELS)):
             for model, spoilt, what in itertools.islice(_spoilt(subject, rng), trials(10, scale)):

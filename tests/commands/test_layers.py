@@ -49,11 +49,20 @@ def test_in_a_quantised_model_the_leap_is_named_and_not_the_first_rounding():
     assert result.meta["first"] == result.frame.set_index("tensor")["added_error"].idxmax() == "m2"
 
 
-def test_a_stretch_with_no_counterpart_is_owned_up_to():
+def test_a_quantised_layer_that_is_past_recognition_is_still_named():
     result = perflab.optimize(source := chain(touchy=2), only="quantize_int8", verify=False)
     onnx.save(renamed(onnx.load(result.meta["output"])), "other.onnx")
-    findings = perflab.layers(source, "other.onnx", inputs=rows(1)[0]).findings
-    assert any("no counterpart" in each and "The first is 'm2', from MatMul" in each for each in findings)
+    result = perflab.layers(source, "other.onnx", inputs=rows(1)[0])
+    assert result.meta["first"] == "m2"
+    assert "'m2' has no counterpart in the second model" in " ".join(repr(result).split())
+    assert "/block2/MatMul" in result.plot().legends[0].get_texts()[0].get_text()
+
+
+def test_where_the_cause_may_lie_in_a_stretch_with_no_counterpart_that_is_said():
+    one = unary("a = ReduceMean(x) b = Exp(a) y = Add(x, b)")
+    result = perflab.layers(one, unary("y = Tanh(x)", "other.onnx"), inputs={"x": normal(8, 4)})
+    assert result.meta["first"] == "y"
+    assert any("2 tensors have no counterpart" in each and "The first is 'a'" in each for each in result.findings)
 
 
 def test_a_tensor_of_ones_is_not_taken_for_another_one():

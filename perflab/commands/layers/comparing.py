@@ -128,3 +128,20 @@ def first_divergence(
     over = (place for place, pair in lasting.items() if pair.error > limit and (outputs_differ or precision == "int8"))
     first_leap, first_over = next(leaps, None), next(over, None)
     return first_over if first_leap is None else first_leap
+
+
+def gap_before(place: int, records: Sequence[Recorded], pairs: Mapping[int, Pair]) -> list[int]:
+    """The tensors with no counterpart that lie between this one and the last that have one."""
+    gap = set(records[place].sources)
+    for at in reversed(range(place)):
+        if at in gap and at not in pairs and records[at].is_float:
+            gap.update(records[at].sources)
+        else:
+            gap.discard(at)
+    return sorted(gap)
+
+
+def only_hands_on(own: Recorded, other: Recorded) -> bool:
+    """Whether the nodes are the same, but that the second may read a constant in the place of a tensor."""
+    is_frozen = own.tensor.op == other.tensor.op and len(other.sources) < len(own.sources)
+    return own.tensor.digest != 0 and (own.tensor.digest == other.tensor.digest or is_frozen)

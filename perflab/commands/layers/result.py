@@ -9,7 +9,7 @@ import pandas as pd
 
 from perflab.accuracy.comparison import Comparison
 from perflab.accuracy.rounding import EXACT_TOLERANCE
-from perflab.commands.layers.comparing import Pair, Side, first_divergence
+from perflab.commands.layers.comparing import Pair, Side, first_divergence, gap_before, only_hands_on
 from perflab.commands.layers.recording import INPUT, Recorded
 from perflab.core import units
 from perflab.core.findings import Finding, advice, caveats, faults, notes
@@ -48,14 +48,17 @@ class Compared:
 def layers_result(compared: Compared, fixture: Fixture, second: Variant, terms: Terms) -> Result:
     plan, records, pairs, found = fixture.plan, compared.ours.records, compared.pairs, compared.outputs
     place = first_divergence(pairs, compared.precision, None if terms.metric else terms.tolerance, found.differs)
-    frame, ranges = _tensors(compared), _ranges(compared)
+    gap, upstream = ([], math.nan) if place is None else (gap_before(place, records, pairs), pairs[place].upstream)
+    if place is not None and gap and only_hands_on(records[place], compared.theirs.records[pairs[place].other]):
+        place, gap = gap[0], []
+    frame, ranges = _tensors(compared, place), _ranges(compared)
     odd = [side.first_odd() for side in (compared.ours, compared.theirs)]
     count = sum(each.tensor.op != INPUT for each in records)
     meta = {
         "model": label(plan.model),
         "other": {"model": label(second.model), **second.describe()},
         "first": None if place is None else records[place].tensor.name,
-        "upstream_error": None if place is None else _finite(pairs[place].upstream),
+        "upstream_error": _finite(upstream),
         "first_not_finite": {
             whose: each[0].tensor.name if each else None for whose, each in zip(_WHOSE, odd, strict=True)
         },
@@ -68,7 +71,7 @@ def layers_result(compared: Compared, fixture: Fixture, second: Variant, terms: 
         "options": {"tolerance": _finite(found.limit), "samples": len(fixture.samples or ())},
     }
     findings: list[str] = [*_odd_findings(odd), *_range_findings(ranges), *_coverage(compared, frame, count, second)]
-    findings += _gap_before(place, compared) if place is not None else []
+    findings += _gap_findings([records[each] for each in gap])
     findings += [] if fixture.samples else feed_findings([fixture.feed])
     findings += notes("converted", *fixture.context.cache.staging.notes)
     other = short_label(second.model)
@@ -80,25 +83,16 @@ def _finite(value: float) -> float | None:
     return value if math.isfinite(value) else None
 
 
-def _tensors(compared: Compared) -> pd.DataFrame:
+def _tensors(compared: Compared, first: int | None) -> pd.DataFrame:
+    """The pairs, and the first divergence even if it has no counterpart."""
     rows = []
-    for place, pair in compared.pairs.items():
-        record, other = compared.ours.records[place], compared.theirs.records[pair.other].tensor
-        if (own := record.tensor).op != INPUT:
-            errors = pair.error, pair.rms, pair.added
-            rows.append(
-                (
-                    own.name,
-                    other.name,
-                    own.node,
-                    own.op,
-                    *errors,
-                    other.node,
-                    other.op,
-                    show_shape(record.shape),
-                    pair.how,
-                )
-            )
+    for place, record in enumerate(compared.ours.records):
+        own, shape = record.tensor, show_shape(record.shape)
+        if (pair := compared.pairs.get(place)) is not None and own.op != INPUT:
+            other, errors = compared.theirs.records[pair.other].tensor, (pair.error, pair.rms, pair.added)
+            rows.append((own.name, other.name, own.node, own.op, *errors, other.node, other.op, shape, pair.how))
+        elif place == first:
+            rows.append((own.name, None, own.node, own.op, math.inf, math.inf, 0.0, None, None, shape, None))
     return pd.DataFrame(rows, columns=list(_TENSORS)).astype(_TENSORS)
 
 
@@ -172,22 +166,13 @@ def _range_findings(ranges: pd.DataFrame) -> Iterator[Finding]:
         )
 
 
-def _gap_before(place: int, compared: Compared) -> list[Finding]:
-    """The tensors with no counterpart that lie between this one and the last that have one."""
-    records, gap = compared.ours.records, set(compared.ours.records[place].sources)
-    for at in reversed(range(place)):
-        if at in gap and at not in compared.pairs and records[at].is_float:
-            gap.update(records[at].sources)
-        else:
-            gap.discard(at)
-    if not gap:
-        return []
-    count = units.counted(len(gap), "tensor has", "tensors have")
-    return caveats(
-        "gap",
-        f"Just before the divergence, {count} no counterpart in the second model, so the cause may lie there. "
-        f"The first is {_where(records[min(gap)])}.",
-    )
+def _gap_findings(gap: Sequence[Recorded]) -> Iterator[Finding]:
+    if gap:
+        yield from caveats(
+            "gap",
+            f"Just before the divergence, {units.counted(len(gap), 'tensor has', 'tensors have')} no counterpart in "
+            f"the second model, so the cause may lie there. The first is {_where(gap[0])}.",
+        )
 
 
 def _coverage(compared: Compared, frame: pd.DataFrame, count: int, second: Variant) -> Iterator[Finding]:

@@ -45,7 +45,10 @@ def layers_view(result: Result) -> Layout:
     )
     if len(ranges := result.tables["float16"]):
         blocks.append(frame_table(ranges, _RANGES, _MOST_ROWS, "Ranges that float16 can't hold"))
-    context = [f"{len(frame):,} of {meta['tensors']:,} tensors matched", *filter(None, [meta["case"]])]
+    context = [
+        f"{frame['other_tensor'].count():,} of {meta['tensors']:,} tensors matched",
+        *filter(None, [meta["case"]]),
+    ]
     leading = [
         each
         for each in as_findings(result.findings)
@@ -69,13 +72,16 @@ def _lead(result: Result) -> str:
     if meta["first"] is None:
         return f"No tensor diverges by more than rounding. {outputs}"
     row = result.frame.iloc[_place(result)]
+    said = f"The models part at {row['op']} {row['node']!r}: its tensor {row['tensor']!r} has"
+    if not isinstance(row["other_tensor"], str):
+        return f"{said} no counterpart in the second model, and what is made from it differs. {outputs}"
     theirs = f" In the second model that is {row['other_op']} {row['other_node']!r}." * (
         (row["node"], row["op"]) != (row["other_node"], row["other_op"])
     )
     size = "another shape, or values that are not finite"
     if math.isfinite(row["error"]):
         size = f"an error of {row['error']:.2g}, where its inputs have {meta['upstream_error'] or 0:.2g}"
-    return f"The models part at {row['op']} {row['node']!r}: its tensor {row['tensor']!r} has {size}.{theirs} {outputs}"
+    return f"{said} {size}.{theirs} {outputs}"
 
 
 def _picture(result: Result) -> bytes:
