@@ -85,7 +85,7 @@ def _finite(value: float) -> float | None:
 
 def _tensors(compared: Compared, first: int | None) -> pd.DataFrame:
     """The pairs, and the first divergence even if it has no counterpart."""
-    rows = []
+    rows: list[tuple[object, ...]] = []
     for place, record in enumerate(compared.ours.records):
         own, shape = record.tensor, show_shape(record.shape)
         if (pair := compared.pairs.get(place)) is not None and own.op != INPUT:
