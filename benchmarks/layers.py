@@ -3,10 +3,8 @@
 import contextlib
 import itertools
 import tempfile
-import time
 from collections.abc import Iterator
 from pathlib import Path
-from statistics import median
 
 import numpy as np
 import onnx
@@ -23,18 +21,16 @@ _LEAST_EFFECT = 1e-3
 
 
 def measure(scale: float) -> Iterator[Figure]:
-    rng, missed, times = np.random.default_rng(1), [], []
+    rng, missed, count = np.random.default_rng(1), [], 0
     with tempfile.TemporaryDirectory() as folder:
         for subject in itertools.islice((each for each in subjects() if each.name in _MODELS), len(_MODELS)):
             for model, spoilt, what in itertools.islice(_spoilt(subject, rng), trials(10, scale)):
                 onnx.save(renamed(model), file := Path(folder, "spoilt.onnx"))
-                began = time.perf_counter()
                 first = perflab.layers(subject.file, file, inputs=subject.real).meta["first"]
-                times.append(time.perf_counter() - began)
+                count += 1
                 missed += [f"{subject.name}, {what}"] * (first not in spoilt)
-    named = f"{len(times) - len(missed)} of {len(times)}" + "".join(f"; not {each}" for each in missed)
-    yield Figure("the spoilt layer is named", named, "at least 49 of 50", len(missed) <= len(times) / 50)
-    yield Figure("time of one comparison", f"median {median(times):.1f} s, worst {max(times):.1f} s")
+    named = f"{count - len(missed)} of {count}" + "".join(f"; not {each}" for each in missed)
+    yield Figure("the spoilt layer is named", named, "at least 49 of 50", len(missed) <= count / 50)
 
 
 def _spoilt(subject: Subject, rng: np.random.Generator) -> Iterator[tuple[onnx.ModelProto, set[str], str]]:

@@ -90,7 +90,7 @@ def test_files_arrays_and_a_buffer_that_is_filled_again():
         CSV.replace("\n", "\r\n").encode("utf-8-sig"),
         CSV.replace(",", "\t").encode("utf-16"),
         CSV.replace(",", ";").replace(".", ",").encode(),
-        CSV.replace(",", ", ").encode() + b"\n,,,\n",
+        CSV.replace(",", " , ").encode() + b"\n,,,\n",
         b',"Rooms",label,"Age (years)",zip\n0,3.0,yes,41.5,"00123"\n1,4,no,NaN,n\xc3\xa9',
     ],
 )

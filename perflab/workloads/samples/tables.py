@@ -55,7 +55,8 @@ def read_table(path: Path) -> Iterator[Rows]:
             parts = pd.read_csv(
                 text, sep=separator, dtype=object, na_filter=False, skipinitialspace=True, chunksize=_ROWS_AT_A_TIME
             )
-            yield from (Rows(each[(each != "").any(axis=1)], separator != ",") for each in parts)
+            for part in (each.map(str.strip, na_action="ignore") for each in parts):
+                yield Rows(part[(part != "").any(axis=1)], separator != ",")
     except UnicodeDecodeError:
         raise PerflabError(f"{path.name!r} is not Unicode text. Save it as UTF-8.") from None
     except (OSError, ValueError, pyarrow.ArrowException) as error:
