@@ -26,13 +26,13 @@ class NodeRow(NamedTuple):
     precision: str = ""
 
 
-def rows_of_file(model: Path) -> list[NodeRow]:
+def rows_of_file(model: Path, modules: Mapping[str, str] | None = None) -> list[NodeRow]:
     from perflab.graph.census import modules_by_name, name_nodes
     from perflab.graph.files import read_outline
 
     outline = read_outline(model, need_weights=False)[0]
     name_nodes(outline.graph)
-    return graph_rows(with_shapes(outline), modules_by_name(outline.graph))
+    return graph_rows(with_shapes(outline), modules or modules_by_name(outline.graph))
 
 
 def with_shapes(model: "onnx.ModelProto") -> "onnx.GraphProto":

@@ -86,7 +86,13 @@ def test_renamed_inputs_pair_off_in_the_models_order_and_not_the_feeds():
 
 def test_of_several_samples_the_worst_is_looked_into():
     one, other = unary("a = Relu(x) y = Exp(a)"), unary("a = Abs(x) y = Exp(a)", "other.onnx")
-    result = perflab.layers(one, other, samples=[ONES["x"], 2 * ONES["x"], -ONES["x"], 3 * ONES["x"]])
+    result = perflab.layers(
+        one,
+        other,
+        samples=[ONES["x"], 2 * ONES["x"], -ONES["x"], 3 * ONES["x"]],
+        metric=lambda a, b: abs(a["y"] - b["y"]).max(),
+    )
+    assert "your metric averages 0.43" in " ".join(repr(result).split())
     assert (result.meta["first"], result.meta["case"]) == ("a", "on samples[2]")
 
 

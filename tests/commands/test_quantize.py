@@ -64,7 +64,7 @@ def test_if_nothing_holds_nothing_is_written_and_the_nearest_is_shown():
     Path("small.onnx").write_bytes(before := saved(RELU).read_bytes())
     result = perflab.quantize(chain(3, WIDE), rows(12, WIDE), "cosine", 1e-9, "small.onnx", **OPTIONS)
     assert (result.meta["output"], result.meta["code"], Path("small.onnx").read_bytes()) == (None, None, before)
-    assert "Nothing holds the limit of 1e-09" in " ".join(repr(result).split())
+    assert "Nothing both holds the limit of 1e-09" in " ".join(repr(result).split())
     assert result.meta["candidate"].startswith("int8 dynamic")
     assert set(result.tables["search"]["outcome"]) == {"over the limit"}
 
@@ -106,6 +106,28 @@ def test_an_interrupt_keeps_what_was_found_and_writes_nothing(monkeypatch):
     assert (perflab.last().meta["ended"], len(perflab.last().tables["search"])) == ("interrupt", 1)
     assert "no verdict" in repr(perflab.last())
     assert not Path("small.onnx").exists()
+
+
+@pytest.mark.system
+def test_with_no_time_left_one_recipe_is_still_tried_and_the_layers_keep_their_modules(monkeypatch):
+    monkeypatch.setattr(quantizing, "_LEAST_FOR_THE_SEARCH_S", 1e-3)
+    for number, node in enumerate((made := onnx.load(source := chain(3))).graph.node):
+        node.metadata_props.add(key="pkg.torch.onnx.name_scopes", value=f"['', 'part{number // 2}', 'own']")
+        node.name = f"node_{number}"
+    made.ir_version = 10
+    onnx.save(made, source)
+    result = perflab.quantize(source, rows(9), budget=1e-3, engine="onnxruntime")
+    assert set(result.tables["search"]["precision"]) == {"int8 dynamic"}
+    assert result.frame["module"].tolist() == ["part0", "part1", "part2"]
+    assert "part1/node_2" in repr(result)
+    assert set(result.tables["graph"]["module"]) == {"", "part0", "part1", "part2"}
+
+
+@pytest.mark.system
+def test_a_model_that_is_partly_quantised_is_said_to_be():
+    source = perflab.optimize(convolutions(), only="quantize_int8", verify=False).meta["output"]
+    result = perflab.quantize(source, pictures(6), budget=1e-3, recipe="quantize_int8_static")
+    assert "quantised already" in [each.kind for each in result.findings]
 
 
 @pytest.mark.system

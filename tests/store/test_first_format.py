@@ -68,7 +68,8 @@ def test_they_can_be_exported(stored, ending):
 def test_every_table_and_column_of_then_is_still_made(stored):
     history.__init__()
     every_kind.make()
-    for then, now in zip(stored, [each for each in history.made_here() if each.kind != "cache"], strict=True):
+    kinds = {each.kind for each in stored}
+    for then, now in zip(stored, [each for each in history.made_here() if each.kind in kinds], strict=True):
         assert then.kind == now.kind
         assert then.meta.keys() <= now.meta.keys()
         for name, table in then.tables.items():

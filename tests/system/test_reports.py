@@ -26,7 +26,7 @@ def test_the_page_opens_with_no_request_and_no_error_and_prints_everything(brows
     assert all(page.get_by_role("cell", name=name, exact=True).first.is_visible() for name in NAMES)
     assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
-    assert len(page.frames) == 4
+    assert len(page.frames) == 5
     assert all(frame.evaluate("typeof DATA") == "object" for frame in page.frames[1:])
     printed = pdf_text(page.pdf())
     page.close()

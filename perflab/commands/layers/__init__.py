@@ -21,6 +21,7 @@ class LayersMeta(Meta):
     outputs: str
     max_error: float | None
     case: str
+    accuracy: str
     tensors: int
 
 

@@ -25,7 +25,14 @@ from perflab.workloads.inputs.feed import feed_findings
 from perflab.workloads.inputs.shapes import show_shape
 
 _TENSORS = {"tensor": TEXT, "other_tensor": TEXT, "node": TEXT, "op": TEXT, "error": float, "rms_error": float}
-_TENSORS |= {"added_error": float, "other_node": TEXT, "other_op": TEXT, "shape": TEXT, "matched_by": TEXT}
+_TENSORS |= {
+    "added_error": float,
+    "other_node": TEXT,
+    "other_op": TEXT,
+    "shape": TEXT,
+    "matched_by": TEXT,
+    "module": TEXT,
+}
 _RANGES = {"model": TEXT, "tensor": TEXT, "node": TEXT, "op": TEXT, "largest": float, "trouble": TEXT}
 _WHOSE = ("first", "second")
 _LEAST, _MOST = float(np.finfo(np.float16).smallest_normal), float(np.finfo(np.float16).max)
@@ -34,7 +41,10 @@ _FEW_MATCHED = 0.2
 
 @dataclass(frozen=True)
 class Compared:
-    """`outputs` is of the models as they really run, and `case` says on which input if that was not the plain one."""
+    """`outputs` is of the models as they really run, and `case` says on which input if that was not the plain one.
+
+    `accuracy` is what the user's metric makes of all the samples.
+    """
 
     ours: Side
     theirs: Side
@@ -43,6 +53,7 @@ class Compared:
     precision: str
     case: str
     output_names: Sequence[str]
+    accuracy: str = ""
 
 
 def layers_result(compared: Compared, fixture: Fixture, second: Variant, terms: Terms) -> Result:
@@ -65,6 +76,7 @@ def layers_result(compared: Compared, fixture: Fixture, second: Variant, terms: 
         "outputs": found.status,
         "max_error": _finite(found.error),
         "case": compared.case,
+        "accuracy": compared.accuracy,
         "tensors": count,
         "precision": compared.precision,
         "versions": fixture.context.pool.versions,
@@ -90,9 +102,13 @@ def _tensors(compared: Compared, first: int | None) -> pd.DataFrame:
         own, shape = record.tensor, show_shape(record.shape)
         if (pair := compared.pairs.get(place)) is not None and own.op != INPUT:
             other, errors = compared.theirs.records[pair.other].tensor, (pair.error, pair.rms, pair.added)
-            rows.append((own.name, other.name, own.node, own.op, *errors, other.node, other.op, shape, pair.how))
+            rows.append(
+                (own.name, other.name, own.node, own.op, *errors, other.node, other.op, shape, pair.how, own.module)
+            )
         elif place == first:
-            rows.append((own.name, None, own.node, own.op, math.inf, math.inf, 0.0, None, None, shape, None))
+            rows.append(
+                (own.name, None, own.node, own.op, math.inf, math.inf, 0.0, None, None, shape, None, own.module)
+            )
     return pd.DataFrame(rows, columns=list(_TENSORS)).astype(_TENSORS)
 
 

@@ -81,14 +81,17 @@ def compare_layers(plan: RacePlan, second: Variant, terms: Terms, context: Conte
         raise PerflabError(
             "The first model's outputs are random: two runs on one input differ. Pass --inputs that make it repeat."
         )
-    if (fixture.samples or not comparator.compare(theirs).differs) and (worst := _worst_case(fixture, b, terms)):
+    worst, accuracy = (
+        _worst_case(fixture, b, terms) if fixture.samples or not comparator.compare(theirs).differs else (None, "")
+    )
+    if worst:
         case, ours, theirs, comparator = on(worst)
     sides = a.side(case.values, ours), b.side(case.values, theirs)
     context.progress.show(0.8, "comparing the tensors")
     known = {**b.names, **comparator.pairs(theirs)}
     pairs = context.pool.reader().call(compare, *sides, known, Padding.of(case.values))
     compared = Compared(
-        *sides, pairs, comparator.compare(theirs), precision, case.label, list(comparator.pairs(theirs))
+        *sides, pairs, comparator.compare(theirs), precision, case.label, list(comparator.pairs(theirs)), accuracy
     )
     return layers_result(compared, fixture, b.variant, terms)
 
@@ -101,7 +104,10 @@ def _ready(variant: Variant, fixture: Fixture) -> Model:
     theirs = {spec.name: spec.dtype for spec in specs if spec.name in values or not spec.optional}
     names = pair_names({name: str(getattr(each, "dtype", "")) for name, each in values.items()}, theirs)
     if missing := [name for name in theirs if name not in names.values()]:
-        raise PerflabError(f"The second model needs the input {missing[0]!r}, which the first one doesn't have.")
+        raise PerflabError(
+            f"The second model needs the input {missing[0]!r}, and none of the first one's fits: {', '.join(values)}. "
+            "Inputs with other names pair off only if they are as many, or of the same types."
+        )
     model = Model(variant, Path(), names, fixture.context)
     calibration = list(map(model.fed, users_own(fixture.samples, [fixture.feed])))
     model.variant = replace(variant.at_shapes(shapes_of(model.fed(values)), specs), calibration=calibration)
@@ -109,8 +115,11 @@ def _ready(variant: Variant, fixture: Fixture) -> Model:
     return model
 
 
-def _worst_case(fixture: Fixture, b: Model, terms: Terms) -> Case | None:
-    """As the output check would find it: the worst sample, or else the first of its other inputs that differs."""
+def _worst_case(fixture: Fixture, b: Model, terms: Terms) -> tuple[Case | None, str]:
+    """As the output check would find it: the worst sample, or else the first of its other inputs that differs.
+
+    With a metric, its figure in words comes too.
+    """
     plan, context, samples = fixture.plan, fixture.context, fixture.samples
     source = source_of(fixture.original, context, plan.inputs is not None)
     reference = reference_of(
@@ -120,7 +129,8 @@ def _worst_case(fixture: Fixture, b: Model, terms: Terms) -> Case | None:
     worker.ask(WorkerServer.load, b.file, b.variant.settings)
     answers = reference.ask(lambda values: worker.ask(WorkerServer.outputs, b.fed(values)), reference.feed.values)
     if reference.sampled:
-        scores = reference.judge(answers, True, True).scores
-        return reference.sampled.case(scores.worst) if scores else None
+        judged = reference.judge(answers, True, True)
+        worst = reference.sampled.case(judged.scores.worst) if judged.scores else None
+        return worst, (judged.reason or judged.account) if terms.metric else ""
     found = zip(reference.cases, answers.own, reference.by_case(answers, True, True), strict=True)
-    return next((case for case, outputs, each in found if each.differs and isinstance(outputs, Mapping)), None)
+    return next((case for case, outputs, each in found if each.differs and isinstance(outputs, Mapping)), None), ""

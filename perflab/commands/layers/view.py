@@ -4,6 +4,7 @@ import math
 from typing import TYPE_CHECKING
 
 from perflab.accuracy.comparison import DIFFER, MATCH
+from perflab.commands.shared.node_names import with_modules
 from perflab.core.errors import PerflabError
 from perflab.core.findings import as_findings
 from perflab.core.result import Result
@@ -17,9 +18,9 @@ _MOST_ADDING, _MOST_ROWS = 8, 40
 _LEAST_SHOWN = 1e-8
 _ADDING = {"node": "layer", "op": "op", "added_error": "adds", "rms_error": "rms error", "error": "max error"}
 _EACH = {
+    "node": "layer",
     "tensor": "tensor",
     "other_tensor": "in the second model",
-    "op": "op",
     "error": "max error",
     "matched_by": "matched by",
 }
@@ -27,7 +28,7 @@ _RANGES = {"tensor": "tensor", "model": "model", "op": "op", "largest": "largest
 
 
 def layers_view(result: Result) -> Layout:
-    frame, meta, blocks = result.frame, result.meta, list[Block]()
+    frame, meta, blocks = with_modules(result.frame), result.meta, list[Block]()
     adding = frame[frame["added_error"] > 0].nlargest(_MOST_ADDING, "added_error")
     if len(adding) and (meta["first"] or meta["outputs"] == DIFFER):
         note = "The layers that add most to the rms error, which is relative to the tensor's size."
@@ -37,7 +38,9 @@ def layers_view(result: Result) -> Layout:
     start = max(0, _place(result) - 5) * (len(frame) > _MOST_ROWS)
     blocks.append(
         frame_table(
-            frame[start:],
+            frame[start:][
+                lambda later: (later["error"] > 0) | (later.index <= _place(result)) | (meta["first"] is None)
+            ],
             _EACH,
             _MOST_ROWS,
             "The tensors around the divergence" if start else "The tensors in running order",
@@ -69,10 +72,11 @@ def _lead(result: Result) -> str:
         meta["outputs"], "The outputs could not be compared"
     )
     outputs += "." if error is None else f": max error {error:.2g}."
+    outputs = f"Over the samples, {meta['accuracy']}." if meta["accuracy"] else outputs
     if meta["first"] is None:
         return f"No tensor diverges by more than rounding. {outputs}"
-    row = result.frame.iloc[_place(result)]
-    said = f"The models part at {row['op']} {row['node']!r}: its tensor {row['tensor']!r} has"
+    row, node = (each.iloc[_place(result)] for each in (result.frame, with_modules(result.frame)["node"]))
+    said = f"The models part at {row['op']} {node!r}: its tensor {row['tensor']!r} has"
     if not isinstance(row["other_tensor"], str):
         return f"{said} no counterpart in the second model, and what is made from it differs. {outputs}"
     theirs = f" In the second model that is {row['other_op']} {row['other_node']!r}." * (

@@ -113,7 +113,8 @@ def quantize_model(plan: QuantizePlan, context: Context) -> Result:
     race_s = max(_LEAST_FOR_THE_RACE_S, _SHARE_FOR_THE_RACE * race.budget)
     try:
         seconds = left_s() - race_s - _VERDICT[3] * call_s * len(parts.verdict)
-        search.run(max(seconds, _LEAST_FOR_THE_SEARCH_S), max(_SHARE_OF_GRACE * race.budget, _LEAST_FOR_THE_SEARCH_S))
+        grace = max(_SHARE_OF_GRACE * race.budget, _LEAST_FOR_THE_SEARCH_S)
+        search.run(max(seconds, _LEAST_FOR_THE_SEARCH_S), grace, insists=True)
         verdict = Verdict()
         if search.ranking():
             _judge(search, unseen := on(parts.verdict), verdict)

@@ -25,7 +25,7 @@ from perflab.timing.outcome import against_the_clock
 from perflab.workloads.samples.mix import Samples
 
 _LAYERS = {"node": TEXT, "op": TEXT, "precision": TEXT, "error_alone": float, "saved_s": float}
-_LAYERS |= {"float_s": float, "weights": "int64", "reason": TEXT}
+_LAYERS |= {"float_s": float, "weights": "int64", "reason": TEXT, "module": TEXT}
 _TRIED = {
     "variant": TEXT,
     "precision": TEXT,
@@ -124,10 +124,8 @@ def _layers(search: LayerSearch, trial: Trial | None) -> pd.DataFrame:
     for place, layer in enumerate(search.bench.plain.layers):
         reason = _reason(trial, place, layer)
         precision = trial.recipe.precision if trial and not reason else FLOAT
-        float_s = search.float_s.get(place, math.nan)
-        rows.append(
-            (layer.name, layer.op, precision, alone.get(place), saved.get(place), float_s, layer.weights, reason)
-        )
+        figures = alone.get(place), saved.get(place), search.float_s.get(place, math.nan), layer.weights
+        rows.append((layer.name, layer.op, precision, *figures, reason, search.bench.plain.modules.get(layer.name, "")))
     return pd.DataFrame(rows, columns=list(_LAYERS)).astype(_LAYERS)
 
 
@@ -169,7 +167,9 @@ def _front(tried: pd.DataFrame) -> pd.DataFrame:
 
 def _graph(search: LayerSearch, trial: Trial | None, layers: pd.DataFrame) -> pd.DataFrame:
     plain, by_name = search.bench.plain, layers.set_index("node")
-    graph = graph_table({trial.name if trial else FLOAT: search.bench.worker.call(rows_of_file, plain.file)})
+    graph = graph_table(
+        {trial.name if trial else FLOAT: search.bench.worker.call(rows_of_file, plain.file, plain.modules)}
+    )
     own = graph["node"].where(~graph["op"].isin(["input", "output"]))
     return graph.assign(
         precision=own.map(by_name["precision"]).fillna(""),
@@ -184,6 +184,11 @@ def _findings(search: LayerSearch, verdict: Verdict, counts: Mapping[str, int], 
             "second verdict",
             f"{trial.name!r} held in the search, but on the unseen samples {found.mismatch}. "
             "The next candidate was judged on the same ones.",
+        )
+    if (precision := search.bench.reference.precision) != FLOAT:
+        yield from caveats(
+            "quantised already",
+            f"The model is partly in {precision} already, so these errors add to its own. Pass its float source.",
         )
     spec = verdict.trial and verdict.trial.recipe.spec
     if written and spec and spec.saturates and search.bench.plain.full_range:

@@ -83,26 +83,32 @@ class LayerSearch:
             )
         self.bench = Bench(self.fixture, base, plain, self.numbers)
 
-    def run(self, seconds: float, grace: float) -> None:
-        """Nothing new is begun after `seconds`, and all ends after `grace` more."""
-        context, bench = self.fixture.context, self.bench
+    def run(self, seconds: float, grace: float, insists: bool = False) -> None:
+        """No recipe is begun after `seconds`, and all ends after `grace` more. If it `insists`, it tries one."""
+        context, bench, last = self.fixture.context, self.bench, time.monotonic() + seconds + grace
         self._end = time.monotonic() + seconds * (1 - _SHARE_FOR_FINALS)
-        waiting = {spec.precision: spec for spec in self.specs}
-        with context.deadline.within(seconds + grace, context.pool):
-            self.float_s = bench.profile([self._float(bench.base.variant.engine)])[0]
-            for spec in sorted(self.specs, key=lambda spec: self._hope(spec, spec.likely)):
-                try:
-                    self._try(spec)
-                except PerflabError as error:
-                    self.left_out[spec.precision] = str(error).rstrip(".")
-                del waiting[spec.precision]
+        self.float_s = bench.profile([self._float(bench.base.variant.engine)])[0]
+        waiting = sorted(self.specs, key=lambda spec: self._hope(spec, spec.likely))
+
+        def try_next(despite_the_time: bool) -> None:
+            try:
+                self._try(waiting[0], despite_the_time)
+            except PerflabError as error:
+                self.left_out[waiting[0].precision] = str(error).rstrip(".")
+            del waiting[0]
+
+        while insists and waiting and not self.trials:
+            try_next(True)
+        with context.deadline.within(max(last - time.monotonic(), grace), context.pool):
+            while waiting:
+                try_next(False)
             for engine in self.engines:
                 self._try_settings(engine)
             close = [each for each in self.ranking() if bench.ratio(each) <= _CLOSE * self._best_ratio()]
             for _ in range(_FINAL_RUNS * (len(close) > 1)):
                 self.report("timing the finalists")
                 bench.time(self.default, close)
-        self.left_out |= dict.fromkeys(waiting, NO_TIME)
+        self.left_out |= {spec.precision: NO_TIME for spec in waiting}
 
     def ranking(self) -> list[Trial]:
         """Of each recipe, the best that holds and beats float. Within one, costs order them better than a timing."""
@@ -192,7 +198,7 @@ class LayerSearch:
         floats = [self._float(each) for name, each in engines.items() if name != self.default.variant.engine.name]
         self.bench.time(self.default, [*trials, *floats, *self.ranking()[:1]])
 
-    def _try(self, spec: Quantizer) -> None:
+    def _try(self, spec: Quantizer, despite_the_time: bool) -> None:
         bench = self.bench
         engine = next((each for each in self.engines if each.name == spec.engine), None)
         assert engine is not None
@@ -204,7 +210,7 @@ class LayerSearch:
             raise PerflabError(
                 f"its layers have {units.percent(round(self._share(spec), 2))} of the time, too little to win"
             )
-        if self._left() < 0:
+        if self._left() < 0 and not despite_the_time:
             raise PerflabError(NO_TIME)
         self.report(f"quantising to {spec.precision}")
         began = time.monotonic()

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from perflab.commands.shared.mix_view import other_findings, ratio_basis, ratio_title, reservations
+from perflab.commands.shared.node_names import with_modules
 from perflab.commands.shared.race_view import race_headlines
 from perflab.commands.shared.ratios import ratio_columns, row_in_words
 from perflab.core import units
@@ -15,7 +16,7 @@ from perflab.render.view import Block, Column, Image, Layout, Listing, Table
 from perflab.store.entries import Headline
 
 _MOST_LAYERS = 20
-_ROUGH = "Ratios here are rough, and errors are on the search's samples. They only chose what to judge."
+_ROUGH = "The search's own ratios and errors are rough. They chose what to judge, and are no part of the verdict."
 _TRIED = {"variant": "candidate", "ratio": "ratio", "error": "error", "outcome": "outcome"}
 
 
@@ -30,10 +31,9 @@ def quantize_view(result: Result) -> Layout:
         blocks.append(Listing("The model in plain code", meta["code"].strip()))
     titles = {"node": "layer", "op": "op", "precision": "precision", "error_alone": "error alone", "saved_s": "saves"}
     note = f"The error alone is {meta['guide']} of the outputs, with only that layer quantised."
-    by_error = frame.sort_values("error_alone", ascending=False, kind="stable")
-    blocks.append(
-        frame_table(by_error, titles | {"reason": "left because"}, _MOST_LAYERS, "The layers with most error", note)
-    )
+    by_error = with_modules(frame[frame["error_alone"].notna()]).sort_values("error_alone", ascending=False)
+    titles |= {"reason": "left because"}
+    blocks += [frame_table(by_error, titles, _MOST_LAYERS, "The layers with most error", note)] * bool(len(by_error))
     if len(tried):
         blocks.append(
             frame_table(
@@ -67,7 +67,8 @@ def _lead(result: Result) -> str:
         return "Interrupted, so there is no verdict and nothing was written."
     if name is None:
         return "No recipe could be measured, so nothing was written."
-    said = f"Nothing holds the limit of {limit:g} and is faster, so nothing was written. The nearest is {name!r}"
+    said = f"Nothing both holds the limit of {limit:g} and is proven faster, so nothing was written. "
+    said += f"The nearest is {name!r}"
     if race is not None and (last := race.iloc[-1])["outputs"] == "match":
         return f"{said}: it holds the limit, but raced afresh its verdict is {last['verdict']}."
     if meta["accuracy"]:

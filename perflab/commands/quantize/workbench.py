@@ -20,13 +20,17 @@ _LARGEST_INLINE_BYTES = 1_900_000_000
 
 @dataclass(frozen=True)
 class Plain:
-    """The float model as the quantisers get it, with so many `weights`. With `full_range`, int8 can't saturate."""
+    """The float model as the quantisers get it, with so many `weights`. With `full_range`, int8 can't saturate.
+
+    `modules` are the source's, by the name of a node here.
+    """
 
     source: Path
     file: Path
     layers: list[Layer]
     weights: int
     full_range: bool
+    modules: Mapping[str, str]
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,7 @@ class Whole:
 
 
 def make_plain(source: Path, folder: Path) -> Plain:
+    from perflab.graph.census import modules
     from perflab.graph.quantizers.int8 import full_range_is_safe
     from perflab.graph.quantizers.layers import find_layers, plain_form
 
@@ -53,11 +58,9 @@ def make_plain(source: Path, folder: Path) -> Plain:
     model.ir_version = max(model.ir_version, 4)
     plain_form(model, source.parent, file := folder / "plain.onnx")
     graph = read_model(file).graph
-    layers, weights = (
-        find_layers(graph),
-        sum(math.prod(each.dims) for each in graph.initializer if each.data_type == each.FLOAT),
-    )
-    return Plain(source, file, layers, max(weights, sum(each.weights for each in layers)), full_range_is_safe())
+    layers, floats = find_layers(graph), (each for each in graph.initializer if each.data_type == each.FLOAT)
+    weights = max(sum(math.prod(each.dims) for each in floats), sum(each.weights for each in layers))
+    return Plain(source, file, layers, weights, full_range_is_safe(), modules(model.graph, graph))
 
 
 class Ways:

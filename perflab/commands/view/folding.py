@@ -11,8 +11,10 @@ from typing import NamedTuple
 from grandalf.graphs import Edge, Graph, Vertex
 from grandalf.layouts import SugiyamaLayout
 
+from perflab.graph.rows import INPUT, OUTPUT
+
 # A larger group is cut into stretches, which keeps it readable and its layout quick.
-_MOST_MEMBERS, _STRETCH = 40, 24
+_MOST_MEMBERS, _STRETCH, _FEW_LOOSE = 40, 24, 4
 WIDTH, GAP = 150, 24
 # A rank, and the place of a centre across it.
 Point = tuple[int, int]
@@ -57,8 +59,20 @@ def fold(modules: Sequence[str], ops: Sequence[str]) -> Group:
                 parent.members.append(groups.setdefault(path, Group(path.rpartition("/")[2], path)))
             parent = groups[path]
         parent.members.append(row)
-    _tidy(groups[""], ops)
-    return groups[""]
+    _gather_loose(root := groups[""], ops)
+    _tidy(root, ops)
+    return root
+
+
+def _gather_loose(root: Group, ops: Sequence[str]) -> None:
+    """A long run of nodes in no module, such as a mask's arithmetic, must not push the modules out of sight."""
+    if 2 * sum(len(each.rows) for each in root.members if isinstance(each, Group)) < len(ops):
+        return
+    runs = itertools.groupby(root.members, lambda each: isinstance(each, int) and ops[each] not in (INPUT, OUTPUT))
+    root.members = []
+    for place, (is_loose, run) in enumerate(runs):
+        members = list(run)
+        root.members += [Group("no module", f"/{place}:", members)] if is_loose and members[_FEW_LOOSE:] else members
 
 
 def _tidy(group: Group, ops: Sequence[str]) -> None:

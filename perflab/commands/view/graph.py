@@ -20,7 +20,10 @@ def graph_view(result: Result) -> Layout:
     every, first = comparisons(result.tables["graph"]), result.meta.get("first")
     sides = every[0]
     counts = [int((~each.frame["op"].isin((INPUT, OUTPUT))).sum()) for each in sides]
-    lead = ""
+    ops = sides[0].frame["op"][lambda each: ~each.isin((INPUT, OUTPUT))].value_counts()[:3]
+    lead = f"Its commonest operators are {', '.join(f'{op} ({count:,})' for op, count in ops.items())}." * bool(
+        len(ops)
+    )
     if len(sides) > 1:
         gone, new = ((each.frame["change"] == word).sum() for each, word in zip(sides, (REMOVED, ADDED), strict=True))
         lead = (

@@ -89,8 +89,12 @@ class Pane {
       });
       make(parent, "path", { d: steps.join(""), [descends ? "marker-end" : "marker-start"]: "url(#tip)" });
     }
+    const within = new Set(this.rowsIn(~place));
     group.members.forEach((member, n) => {
       const [rank, x] = group.points[n];
+      // What comes from outside the module ends at its frame. A stub shows who reads it.
+      if (this.rowsIn(member).some((row) => this.rows.sources[row].some((source) => !within.has(source))))
+        make(parent, "path", { d: `M${across(x) - sizes[n].width / 2 + 10} ${tops[rank] - 14}v14`, "stroke-dasharray": 2, "marker-end": "url(#tip)" });
       this.member(make(parent, "g", { transform: `translate(${across(x) - sizes[n].width / 2} ${tops[rank]})` }), member, sizes[n]);
     });
   }
@@ -120,7 +124,8 @@ class Pane {
       for (const word of values) counts.set(word, (counts.get(word) || 0) + 1);
       const ranked = [...counts].sort((a, b) => b[1] - a[1]);
       const words = ranked.slice(0, 2).map(([word, count]) => (member < 0 ? `${count} ${word}` : word));
-      return [words.join(", "), `rgba(${colourOf(ranked[0][0])},${0.1 + (0.3 * ranked[0][1]) / values.length})`];
+      const [telling, count] = ranked.find(([word]) => word !== "float32") || ranked[0];
+      return [words.join(", "), `rgba(${colourOf(telling)},${0.1 + (0.3 * count) / values.length})`];
     }
     const value = values.reduce((a, b) => (measure === "time_s" ? a + b : Math.max(a, b))), share = Math.min(1, value / this.most || 0);
     const words = measure === "time_s" ? `${seconds(value)}, ${+(100 * share).toPrecision(2)}%` : `error ${error(value)}`;

@@ -7,6 +7,7 @@ from perflab.accuracy.comparison import MATCH
 from perflab.commands.shared.ratios import ratio_columns, ratio_texts
 from perflab.commands.tune.application.models import NOTHING_FASTER, TOO_SMALL
 from perflab.core import units
+from perflab.core.findings import as_findings
 from perflab.core.result import Result
 from perflab.render.frame_tables import frame_table
 from perflab.render.view import Block, Column, Layout, Listing, Table
@@ -49,7 +50,9 @@ def _verdict(result: Result) -> str:
     if first["variant"] == result.meta["default"]:
         why = "nothing was found to swap in" if len(result.frame) == 1 else f"tuned, it was {last['verdict']}"
         why = "its race was interrupted" if result.meta["ended"] == "interrupt" else why
-        why = "no model had a faster set-up" if len(result.frame) == 1 and _nothing_faster(result) else why
+        if len(result.frame) == 1 and _nothing_faster(result):
+            skipped = any(each.kind == "search" for each in as_findings(result.findings))
+            why = "nothing faster was found, but not all could be tried" if skipped else "no model had a faster set-up"
         return " ".join([f"The code stays as it is: {why}.", *apart])
     swapped = " and ".join(f"`{name}`" for name in models.loc[models["swapped"], "model"])
     said = f"With the winner{'s' * (' and ' in swapped)} for {swapped} swapped in, the code is {_gain(first)}."
