@@ -40,6 +40,7 @@ def test_the_touchy_layer_stays_in_float_and_the_file_holds_the_limit(monkeypatc
     assert result.tables["summary"][["verdict", "outputs"]].iloc[-1].tolist() == ["faster", "match"]
     assert result.tables["search"].query("layers == 6")["outcome"].tolist() == ["over the limit"]
 
+    assert not [each for each in result.findings if "'default'" in each and each.kind == "too few samples"]
     assert sorted(number for part in parts[0] for number in part) == list(range(40))
     judged = result.tables["accuracy"].set_index("sample")["error"]
     assert sorted(judged.index) == parts[0].verdict

@@ -1,5 +1,7 @@
 """`layers` across engines, and `quantize` on OpenVINO."""
 
+import os
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +12,8 @@ import torch
 
 import perflab
 from perflab import PerflabError
+from perflab.commands.quantize.workbench import Ways, make_plain, write_whole_file
+from perflab_openvino.quantizer import QUANTIZE_NNCF
 from tests.support.applications import AMPLE
 from tests.support.layered import chain, changed, convolutions, pictures, rows, scale_weight
 
@@ -49,6 +53,26 @@ def test_nncfs_model_is_spliced_and_written_for_openvino():
         exec(result.meta["code"], plain := {})
         expected = ort.InferenceSession(source).run(None, samples[0])[0]
         assert np.corrcoef(plain["run"](samples[0])[0], expected)[0, 1] > 0.99
+
+
+def test_with_every_layer_attentions_own_products_are_quantised_too(transformer, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", tempfile.tempdir)
+    monkeypatch.setattr(os, "environ", dict(os.environ))
+    feed = {"input_ids": np.arange(8)[None], "attention_mask": np.ones((1, 8), "int64")}
+    (ways := Ways()).begin(plain := make_plain(Path(transformer), Path.cwd()), QUANTIZE_NNCF, [feed], feed)
+    whole = ways.next()
+
+    def products_with_a_float_operand(choice):
+        write_whole_file(plain, whole.file, choice, Path("spliced.onnx"))
+        makers = {node.output[0]: node for node in onnx.load("spliced.onnx").graph.node}
+
+        def is_rounded(name):
+            op = name in makers and makers[name].op_type
+            return op == "DequantizeLinear" or (op in ("Reshape", "Transpose") and is_rounded(makers[name].input[0]))
+
+        return sum(node.op_type == "MatMul" and not all(map(is_rounded, node.input)) for node in makers.values())
+
+    assert products_with_a_float_operand(whole.taken) < products_with_a_float_operand(whole.taken[:-1]) - 1
 
 
 def test_nncf_is_a_pass_and_its_recipe_needs_its_engine():

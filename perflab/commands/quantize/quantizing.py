@@ -219,4 +219,5 @@ def _race(unseen: Fixture, verdict: Verdict, seconds: float, report: Callable[[s
     with context.pool.suspended():
         # Its budget is for measuring, and loading takes up to as long again.
         ProcessRace(measurements, group, seconds / 2, plan.margin, lambda _, doing: report(f"racing, {doing}")).run()
+    verdict.default = members[plan.variants[0].name].comparison
     verdict.race, verdict.measurements = race_result("quantize", outcome, group, unseen), measurements

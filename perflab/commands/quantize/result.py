@@ -18,7 +18,7 @@ from perflab.graph.quantizers.protocol import Layer
 from perflab.graph.rows import rows_of_file
 from perflab.graph.table import graph_table
 from perflab.models.sources import label, short_label
-from perflab.runner.checking.summary import accuracy_tables, check_options
+from perflab.runner.checking.summary import accuracy_tables, check_options, own_findings
 from perflab.runner.group import PreparedVariant
 from perflab.timing.measurements import Measurements
 from perflab.timing.outcome import against_the_clock
@@ -48,6 +48,7 @@ class Verdict:
     prepared: PreparedVariant | None = None
     samples: Samples | None = None
     file_bytes: int = 0
+    default: Comparison | None = None
     race: Result | None = None
     measurements: Measurements | None = None
     handed: dict[str, Any] = field(default_factory=dict)
@@ -107,7 +108,9 @@ def quantize_result(search: LayerSearch, verdict: Verdict, counts: Mapping[str, 
     findings: list[str] = [*_findings(search, verdict, counts, bool(output))]
     if race and verdict.measurements:
         own = against_the_clock(race.findings, verdict.measurements, 0, plan.budget)
-        findings += [each for each in as_findings(own) if each.kind not in _OF_NO_USE]
+        # The default is checked on only a few samples, which is no doubt about the winner.
+        idle = own_findings(verdict.default or Comparison(), None, repr(plan.variants[0].name))
+        findings += [each for each in as_findings(own) if each.kind not in _OF_NO_USE and each not in idle]
     late = f"It took {units.seconds(wall_s, 2)}, past the budget: a verdict needs one recipe, and fresh workers."
     findings += notes("overrun", late) * (wall_s > 1.1 * plan.budget)
     findings += [each for each in as_findings(cache.staging.notes) if each.kind == "converted input"]

@@ -74,7 +74,11 @@ class Splicer:
 
     def splice(self, chosen: Collection[int], by_layer: bool = False) -> onnx.ModelProto:
         """With `by_layer`, each node's name starts with the place of its layer, as it would with a module's name."""
-        ports = {name: at for name, at in self._ports() if at in chosen}
+        ports = {name for name, at in self._ports() if at in chosen}
+        # Attention's own products have no weights, and so are no layers. They go with the whole.
+        if set(self.taken) <= set(chosen):
+            products = (name for name, node in self._floats.items() if node.op_type == "MatMul")
+            ports |= {name for name in products if name in self._others}
         # An engine runs a layer in integers only if all that read it, float ones too, read its rounded value.
         renamed: dict[str, str] = {}
         for name in ports:
