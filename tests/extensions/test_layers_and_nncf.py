@@ -3,6 +3,7 @@
 import os
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import onnx
@@ -16,6 +17,7 @@ from perflab.commands.quantize.workbench import Ways, make_plain, write_whole_fi
 from perflab_openvino.quantizer import QUANTIZE_NNCF
 from tests.support.applications import AMPLE
 from tests.support.layered import chain, changed, convolutions, pictures, rows, scale_weight
+from tests.support.models import normal, weighted
 
 pytestmark = pytest.mark.frameworks
 
@@ -55,24 +57,21 @@ def test_nncfs_model_is_spliced_and_written_for_openvino():
         assert np.corrcoef(plain["run"](samples[0])[0], expected)[0, 1] > 0.99
 
 
-def test_with_every_layer_attentions_own_products_are_quantised_too(transformer, monkeypatch):
+def test_with_every_layer_attentions_own_product_is_quantised_too(monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", tempfile.tempdir)
-    monkeypatch.setattr(os, "environ", dict(os.environ))
-    feed = {"input_ids": np.arange(8)[None], "attention_mask": np.ones((1, 8), "int64")}
-    (ways := Ways()).begin(plain := make_plain(Path(transformer), Path.cwd()), QUANTIZE_NNCF, [feed], feed)
-    whole = ways.next()
+    text = """m (float[8,8] x) => (float[8,8] y) {
+        q = MatMul(x, a) k = MatMul(x, b) t = Transpose(k) s = MatMul(q, t) p = Softmax(s) y = MatMul(p, c) }"""
+    source, feed = weighted(text, **{name: normal(8, 8, seed=n) for n, name in enumerate("abc")}), {"x": normal(8, 8)}
+    with mock.patch.dict(os.environ):
+        (ways := Ways()).begin(plain := make_plain(source, Path.cwd()), QUANTIZE_NNCF, [feed], feed)
+        whole = ways.next()
 
-    def products_with_a_float_operand(choice):
+    def is_quantised(choice):
         write_whole_file(plain, whole.file, choice, Path("spliced.onnx"))
         makers = {node.output[0]: node for node in onnx.load("spliced.onnx").graph.node}
+        return makers[makers["s"].input[0]].op_type == "DequantizeLinear"
 
-        def is_rounded(name):
-            op = name in makers and makers[name].op_type
-            return op == "DequantizeLinear" or (op in ("Reshape", "Transpose") and is_rounded(makers[name].input[0]))
-
-        return sum(node.op_type == "MatMul" and not all(map(is_rounded, node.input)) for node in makers.values())
-
-    assert products_with_a_float_operand(whole.taken) < products_with_a_float_operand(whole.taken[:-1]) - 1
+    assert (is_quantised(whole.taken), is_quantised(whole.taken[1:])) == (True, False)
 
 
 def test_nncf_is_a_pass_and_its_recipe_needs_its_engine():
