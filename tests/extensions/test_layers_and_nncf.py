@@ -16,6 +16,7 @@ from perflab import PerflabError
 from perflab.commands.quantize.workbench import Ways, make_plain, write_whole_file
 from perflab_openvino.quantizer import QUANTIZE_NNCF
 from tests.support.applications import AMPLE
+from tests.support.graphs import ops
 from tests.support.layered import chain, changed, convolutions, pictures, rows, scale_weight
 from tests.support.models import normal, weighted
 
@@ -60,18 +61,16 @@ def test_nncfs_model_is_spliced_and_written_for_openvino():
 def test_with_every_layer_attentions_own_product_is_quantised_too(monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", tempfile.tempdir)
     text = """m (float[8,8] x) => (float[8,8] y) {
-        q = MatMul(x, a) k = MatMul(x, b) t = Transpose(k) s = MatMul(q, t) p = Softmax(s) y = MatMul(p, c) }"""
+        q = MatMul(x, a) k = MatMul(x, b) t = Transpose(k) u = Transpose(q)
+        s = MatMul(u, t) p = Softmax(s) y = MatMul(p, c) }"""
     source, feed = weighted(text, **{name: normal(8, 8, seed=n) for n, name in enumerate("abc")}), {"x": normal(8, 8)}
     with mock.patch.dict(os.environ):
         (ways := Ways()).begin(plain := make_plain(source, Path.cwd()), QUANTIZE_NNCF, [feed], feed)
         whole = ways.next()
 
-    def is_quantised(choice):
-        write_whole_file(plain, whole.file, choice, Path("spliced.onnx"))
-        makers = {node.output[0]: node for node in onnx.load("spliced.onnx").graph.node}
-        return makers[makers["s"].input[0]].op_type == "DequantizeLinear"
-
-    assert (is_quantised(whole.taken), is_quantised(whole.taken[1:])) == (True, False)
+    write_whole_file(plain, whole.file, whole.taken, Path("spliced.onnx"))
+    counts = [ops(onnx.load(each)).count("QuantizeLinear") for each in (whole.file, "spliced.onnx")]
+    assert counts[0] == counts[1] > len(whole.taken)
 
 
 def test_nncf_is_a_pass_and_its_recipe_needs_its_engine():

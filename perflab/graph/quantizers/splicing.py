@@ -13,6 +13,7 @@ from pathlib import Path
 import onnx
 from onnx import numpy_helper
 
+from perflab.graph.census import subgraphs
 from perflab.graph.probing import reads
 from perflab.graph.quantizers.layers import drop_unused_opsets, find_layers
 
@@ -75,15 +76,14 @@ class Splicer:
     def splice(self, chosen: Collection[int], by_layer: bool = False) -> onnx.ModelProto:
         """With `by_layer`, each node's name starts with the place of its layer, as it would with a module's name."""
         ports = {name for name, at in self._ports() if at in chosen}
-        # Attention's own products have no weights, and so are no layers. They go with the whole.
-        if set(self.taken) <= set(chosen):
-            products = (name for name, node in self._floats.items() if node.op_type == "MatMul")
-            ports |= {name for name in products if name in self._others}
         # An engine runs a layer in integers only if all that read it, float ones too, read its rounded value.
         renamed: dict[str, str] = {}
         for name in ports:
             if rounded := self._rounded(name):
                 renamed |= {name: f"{name}_unrounded", **dict.fromkeys(rounded, name)}
+        # What a quantiser does between the layers, such as to attention's own products, goes with the whole.
+        if set(self.taken) <= set(chosen):
+            ports |= {name for name, node in self._floats.items() if name in self._others and not any(subgraphs(node))}
         makers = {name: node for name, node in self._floats.items() if name not in ports}
         for node in self._quantized.graph.node:
             if any(name in ports or (name and name not in self._floats) for name in node.output):
