@@ -98,5 +98,5 @@ def test_the_main_job_needs_no_extra_and_the_rest_says_what_to_install(sources, 
     assert problems == []
     for text in ("run: model.onnx", "changed the executed graph", "<genexpr>", "Cell 5:1"):
         assert text in page.inner_text("body")
-    assert "<genexpr>" in page.frame_locator("iframe.perflab-live").locator("body").inner_text()
+    assert "<genexpr>" in page.frame_locator("iframe[title='Flame graph']").locator("body").inner_text()
     assert page.evaluate("document.querySelector('img').naturalWidth") > 0
