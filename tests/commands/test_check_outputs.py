@@ -1,5 +1,6 @@
 """`check` fails unless the outputs are shown to be the baseline's."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -63,7 +64,8 @@ def test_a_baseline_with_no_fingerprints_fails_and_says_how_to_renew_it():
 def test_other_inputs_than_the_baselines_fail_and_the_baseline_holds_none_of_the_data():
     x = normal(1, 8)
     export(inputs=x)
-    text = Path("baseline.json").read_text("utf-8")
+    # A time such as 1.304000e-06 may start with a value's digits.
+    text = re.sub(r"\d\.\d+e-\d+", "", Path("baseline.json").read_text("utf-8"))
     assert not [value for value in (*x.flat, *np.tanh(x @ WEIGHT).flat) if f"{abs(value):.8f}"[:8] in text]
     weighted(TEXT.replace("y = Tanh(a)", "b = Identity(a)  y = Tanh(b)"), w=WEIGHT)
     assert check(inputs=x).meta["passed"]

@@ -63,7 +63,10 @@ def windows(model: Path, inputs: Mapping[str, Any], folder: Path) -> list[tuple[
         window = copy.deepcopy(outline)
         declared = {value.name: value for value in outline.graph.output}
         del window.graph.node[places[makers[names[-1]].name] + 1 :], window.graph.output[:]
-        window.graph.output.extend(declared.get(name) or onnx.ValueInfoProto(name=name) for name in names)
+        # Through a copy, since onnxruntime 1.24 loses an output whose node one of its passes removes.
+        copies = {name: f"{name} (perflab's copy)" for name in names if name not in declared}
+        window.graph.node.extend(onnx.helper.make_node("Identity", [name], [own]) for name, own in copies.items())
+        window.graph.output.extend(declared.get(name) or onnx.ValueInfoProto(name=copies[name]) for name in names)
         (file := folder / f"window {number}.onnx").write_bytes(window.SerializeToString())
         made.append((file, list(map(described, names))))
     return made
