@@ -79,3 +79,35 @@ def test_nncf_is_a_pass_and_its_recipe_needs_its_engine():
     assert "QuantizeLinear" in [each.op_type for each in onnx.load(result.meta["output"]).graph.node]
     with pytest.raises(PerflabError, match="is for openvino, which --engine or --output rules out"):
         perflab.quantize(source, samples, output="small.onnx", recipe="quantize_nncf")
+
+
+def test_a_profiles_torch_module_is_quantised_on_the_inputs_that_it_got():
+    torch.manual_seed(0)
+    net = torch.nn.Sequential(
+        *(each for _ in range(4) for each in (torch.nn.Linear(1024, 1024), torch.nn.Tanh()))
+    ).eval()
+    feeds = torch.randn(30, 1, 1024)
+    with torch.no_grad():
+        profile = perflab.profile(lambda: [net(each) for each in feeds])
+        expected = net(feeds[0]).numpy()
+    result = perflab.quantize(
+        profile.models[0], None, "cosine", 0.01, "small.onnx", AMPLE, threads=1, margin=0.2, recipe="quantize_int8"
+    )
+    assert set(result.frame["precision"]) == {"int8 dynamic"}
+    session = ort.InferenceSession(result.meta["output"])
+    (found,) = session.run(None, {session.get_inputs()[0].name: feeds[0].numpy()})
+    assert np.corrcoef(found, expected)[0, 1] > 0.99
+
+
+def test_a_conversion_that_is_wrong_offers_a_line_that_shows_where():
+    class Fickle(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.first, self.second = torch.nn.Linear(8, 8), torch.nn.Linear(8, 8)
+
+        def forward(self, x):
+            return self.second(self.first(x) * (2 if torch.compiler.is_exporting() else 1))
+
+    with pytest.raises(PerflabError, match=r"`%perflab layers \w+ --inputs INPUTS --engine onnxruntime"):
+        perflab.convert(net := Fickle(), inputs=(x := (torch.ones(2, 8),)))
+    assert perflab.layers(net, inputs=x, engine="onnxruntime").meta["first"] is not None

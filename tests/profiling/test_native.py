@@ -28,7 +28,8 @@ def test_python_and_native_frames_stand_in_one_stack():
     stacks = result.tables["stacks"]
     native = stacks[stacks["file"].str.contains("_multiarray_umath")]
     assert "array_sort" in set(native["function"])
-    assert "sort" in set(stacks.loc[native["parent"], "function"])
+    # py-spy may cut a stack short, which leaves a native frame with no parent.
+    assert "sort" in set(stacks["function"].reindex(native["parent"]))
     assert stacks.loc[stacks["function"] == "repeat", "line"].tolist() == [repeat.__code__.co_firstlineno]
     assert not stacks["function"].str.match("0x").any()
     assert result.tables["packages"]["package"][0] == "numpy"

@@ -9,9 +9,10 @@ import pandas as pd
 from perflab.accuracy.comparison import DIFFER, MATCH, NOT_CHECKED
 from perflab.commands.bisect.search import WRONG, Fault, Trials, guilty_sets
 from perflab.commands.bisect.tensors import Tensor, first_wrong_tensor
+from perflab.commands.shared.explaining import offer_layers
 from perflab.core import units
 from perflab.core.errors import PerflabError
-from perflab.core.findings import faults, notes
+from perflab.core.findings import advice, faults, notes
 from perflab.core.frames import TEXT
 from perflab.core.result import Result
 from perflab.graph.passes.catalogue import catalogue
@@ -61,6 +62,8 @@ def bisect_model(plan: RacePlan, context: Context) -> Result:
     }
     reference = trials.fixture.reference
     findings = list(_findings(trials, fault, tensor, cure, len(suspects)))
+    if fault and fault.kind == WRONG:
+        findings += advice("layers", offer_layers(given.describe()))
     meta = {
         "model": label(plan.model),
         "options": given.describe() | check_options(reference),

@@ -14,7 +14,7 @@ from perflab.commands.diff.times import DRIFT, diff_times, inputs_of, matched_ro
 from perflab.commands.shared.explaining import offer_layers
 from perflab.commands.shared.ratios import PLACES
 from perflab.commands.size.diff import diff_sizes
-from perflab.commands.syntax.definition import current_call
+from perflab.commands.syntax.definition import given_values
 from perflab.core import units
 from perflab.core.errors import PerflabError
 from perflab.core.findings import advice, caveats, faults
@@ -195,7 +195,7 @@ def check_times(
 
 def _offer(result: Result, baseline: Result) -> str:
     """A model that was written over can't be held against its older self."""
-    values = call.values if (call := current_call.get()) else {}
+    values = given_values()
     old, new = (
         values.get("baseline_model") or baseline.meta.get("model"),
         result.meta.get("model") or values.get("result"),

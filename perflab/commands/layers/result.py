@@ -21,6 +21,7 @@ from perflab.models.sources import label, short_label
 from perflab.models.variants import Variant
 from perflab.runner.checking.terms import Terms
 from perflab.runner.fixture import Fixture
+from perflab.store.entries import finite
 from perflab.workloads.inputs.feed import feed_findings
 from perflab.workloads.inputs.shapes import show_shape
 
@@ -69,18 +70,18 @@ def layers_result(compared: Compared, fixture: Fixture, second: Variant, terms: 
         "model": label(plan.model),
         "other": {"model": label(second.model), **second.describe()},
         "first": None if place is None else records[place].tensor.name,
-        "upstream_error": _finite(upstream),
+        "upstream_error": finite(upstream),
         "first_not_finite": {
             whose: each[0].tensor.name if each else None for whose, each in zip(_WHOSE, odd, strict=True)
         },
         "outputs": found.status,
-        "max_error": _finite(found.error),
+        "max_error": finite(found.error),
         "case": compared.case,
         "accuracy": compared.accuracy,
         "tensors": count,
         "precision": compared.precision,
         "versions": fixture.context.pool.versions,
-        "options": {"tolerance": _finite(found.limit), "samples": len(fixture.samples or ())},
+        "options": {"tolerance": finite(found.limit), "samples": len(fixture.samples or ())},
     }
     findings: list[str] = [*_odd_findings(odd), *_range_findings(ranges), *_coverage(compared, frame, count, second)]
     findings += _gap_findings([records[each] for each in gap])
@@ -89,10 +90,6 @@ def layers_result(compared: Compared, fixture: Fixture, second: Variant, terms: 
     other = short_label(second.model)
     name = " against ".join(dict.fromkeys([short_label(plan.model), other]))
     return Result("layers", name, {"tensors": frame, "float16": ranges, "graph": _graph(compared)}, meta, findings)
-
-
-def _finite(value: float) -> float | None:
-    return value if math.isfinite(value) else None
 
 
 def _tensors(compared: Compared, first: int | None) -> pd.DataFrame:

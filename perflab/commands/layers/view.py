@@ -8,6 +8,7 @@ from perflab.commands.shared.node_names import with_modules
 from perflab.core.errors import PerflabError
 from perflab.core.findings import as_findings
 from perflab.core.result import Result
+from perflab.render.drawing import plot_of
 from perflab.render.frame_tables import frame_table
 from perflab.render.view import Block, Image, Layout
 
@@ -34,7 +35,7 @@ def layers_view(result: Result) -> Layout:
         note = "The layers that add most to the rms error, which is relative to the tensor's size."
         blocks.append(frame_table(adding, _ADDING, _MOST_ADDING, note=note))
     if frame["error"].any():
-        blocks.append(Image("The error at each tensor", lambda: _picture(result)))
+        blocks.append(Image("The error at each tensor", plot_of(result)))
     start = max(0, _place(result) - 5) * (len(frame) > _MOST_ROWS)
     blocks.append(
         frame_table(
@@ -86,12 +87,6 @@ def _lead(result: Result) -> str:
     if math.isfinite(row["error"]):
         size = f"an error of {row['error']:.2g}, where its inputs have {meta['upstream_error'] or 0:.2g}"
     return f"{said} {size}.{theirs} {outputs}"
-
-
-def _picture(result: Result) -> bytes:
-    from perflab.render.figures import figure_of, quiet_png
-
-    return quiet_png(figure_of(result))
 
 
 def layers_plot(result: Result) -> "Figure":

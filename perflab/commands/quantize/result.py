@@ -20,6 +20,7 @@ from perflab.graph.table import graph_table
 from perflab.models.sources import label, short_label
 from perflab.runner.checking.summary import accuracy_tables, check_options, own_findings
 from perflab.runner.group import PreparedVariant
+from perflab.store.entries import finite
 from perflab.timing.measurements import Measurements
 from perflab.timing.outcome import against_the_clock
 from perflab.workloads.samples.mix import Samples
@@ -95,7 +96,7 @@ def quantize_result(search: LayerSearch, verdict: Verdict, counts: Mapping[str, 
         "metric": terms.metric.words if terms.metric else "the max error",
         "guide": search.guide.words if search.guide else "the max error",
         "accuracy": found and (found.reason or found.account),
-        "error": _finite(scores.figure) if scores else None,
+        "error": finite(scores.figure) if scores else None,
         "uncertainty": scores and scores.uncertainty,
         "float_bytes": cache.file_bytes(bench.base.file),
         "file_bytes": verdict.file_bytes or None,
@@ -115,10 +116,6 @@ def quantize_result(search: LayerSearch, verdict: Verdict, counts: Mapping[str, 
     findings += notes("overrun", late) * (wall_s > 1.1 * plan.budget)
     findings += [each for each in as_findings(cache.staging.notes) if each.kind == "converted input"]
     return Result("quantize", short_label(plan.model), tables, meta, findings)
-
-
-def _finite(value: float | None) -> float | None:
-    return value if value is not None and math.isfinite(value) else None
 
 
 def _layers(search: LayerSearch, trial: Trial | None) -> pd.DataFrame:
@@ -153,7 +150,7 @@ def _reason(trial: Trial | None, place: int, layer: Layer) -> str | None:
 def _tried(search: LayerSearch, shown: Trial | None) -> pd.DataFrame:
     rows = []
     for trial in search.trials:
-        recipe, ratio = trial.recipe, _finite(search.bench.ratio(trial))
+        recipe, ratio = trial.recipe, finite(search.bench.ratio(trial))
         outcome = "holds" if trial.is_safe else "near the limit" if trial.holds else "over the limit"
         outcome = outcome if math.isfinite(trial.error) or not trial.found else trial.found.mismatch
         count = len(trial.choice) if recipe.whole else len(search.bench.plain.layers)

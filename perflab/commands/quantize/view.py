@@ -11,6 +11,7 @@ from perflab.commands.shared.ratios import ratio_columns, row_in_words
 from perflab.core import units
 from perflab.core.paths import without_home
 from perflab.core.result import Result
+from perflab.render.drawing import plot_of
 from perflab.render.frame_tables import frame_table
 from perflab.render.view import Block, Column, Image, Layout, Listing, Table
 from perflab.store.entries import Headline
@@ -24,7 +25,7 @@ def quantize_view(result: Result) -> Layout:
     meta, frame, tried = result.meta, result.frame, result.tables["search"]
     blocks: list[Block] = [_race_table(result)] if "summary" in result.tables else []
     if len(result.tables["front"]):
-        blocks.append(Image("Speed against error", lambda: _picture(result), note=_ROUGH))
+        blocks.append(Image("Speed against error", plot_of(result), note=_ROUGH))
     if meta["candidate"]:
         blocks.append(_left_table(result))
     if meta["code"]:
@@ -105,12 +106,6 @@ def _left_table(result: Result) -> Table:
         left.reset_index(), titles, len(left), title, "Operators with no weights have the rest of the time."
     )
     return replace(table, columns=[replace(each, code=False) for each in table.columns], folded=False)
-
-
-def _picture(result: Result) -> bytes:
-    from perflab.render.figures import figure_of, quiet_png
-
-    return quiet_png(figure_of(result))
 
 
 def quantize_headlines(result: Result) -> Iterator[Headline]:

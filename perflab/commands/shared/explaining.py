@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from perflab.commands import find_command
-from perflab.commands.syntax.definition import current_call, is_unset
+from perflab.commands.syntax.definition import given_values, is_unset
 from perflab.core.findings import Finding, advice
 from perflab.core.result import Result
 
@@ -17,8 +17,7 @@ def offer_layers(setup: Mapping[str, Any], **arguments: object) -> str:
     """A sentence. `arguments` are those of `layers` that are not the running command's own."""
     from perflab.commands.syntax.spelling import spell
 
-    call = current_call.get()
-    values = call.values if call else {}
+    values = given_values()
     given = {"a": values.get("model"), **{name: values.get(name) for name in _DATA}, **arguments}
     given |= {name: setup.get(name) for name in ("engine", *_SETTINGS)}
     # The arguments are the user's objects, and may raise when looked at. That must not cost the result.
@@ -33,7 +32,7 @@ def explanations(result: Result, values: Mapping[str, Any]) -> list[Finding]:
     from perflab.engines.registry import own_engine
     from perflab.models.files import model_of
 
-    frame, setups = result.frame, result.meta.get("variants", {})
+    frame, setups = result.tables.get("variants", result.frame), result.meta.get("variants", {})
     wrong = (
         [name for name in frame["variant"][frame["verdict"] == "wrong"] if name in setups]
         if {"variant", "verdict"} <= set(frame)

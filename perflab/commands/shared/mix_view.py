@@ -7,6 +7,7 @@ from perflab.core import units
 from perflab.core.errors import PerflabError
 from perflab.core.findings import as_findings
 from perflab.core.result import Result
+from perflab.render.drawing import plot_of
 from perflab.render.view import Block, Column, Image, Table
 from perflab.timing.load import load_of
 
@@ -56,14 +57,7 @@ def size_blocks(result: Result) -> list[Block]:
         Column.of("median", [units.seconds(each, 2) for each in sizes["median_s"]]),
         *ratio_columns(sizes) * (sizes["variant"].nunique() > 1),
     ]
-    return [Image("Time against the input's size", lambda: _picture(result)), Table(columns, "By the input's size")]
-
-
-def _picture(result: Result) -> bytes:
-    from perflab.render.figures import own_style, quiet_png
-
-    with own_style():
-        return quiet_png(size_plot(result))
+    return [Image("Time against the input's size", plot_of(result, size_plot)), Table(columns, "By the input's size")]
 
 
 def size_plot(result: Result, part: str = "sizes") -> "Figure":

@@ -10,7 +10,7 @@ from perflab.commands.shared.explaining import offer_layers
 from perflab.commands.shared.ratios import PLACES
 from perflab.commands.sweep.measuring import TABLES
 from perflab.commands.sweep.points import Point
-from perflab.commands.syntax.definition import current_call
+from perflab.commands.syntax.definition import given_values
 from perflab.core import units
 from perflab.core.findings import advice, caveats, faults
 from perflab.core.frames import TEXT
@@ -102,7 +102,7 @@ def _offer(ended: Sequence[tuple[Point, Result]]) -> str:
     point, name = next(
         (point, row.variant) for point, own in ended for row in own.frame.itertuples() if row.verdict == "wrong"
     )
-    values = call.values if (call := current_call.get()) else {}
+    values = given_values()
     listed_models = spec.get("models") if isinstance(spec := values.get("spec"), dict) else None
     models = [
         spec,

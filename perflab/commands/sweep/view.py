@@ -9,6 +9,7 @@ from perflab.commands.shared.race_view import engines_of, metric_column
 from perflab.commands.shared.ratios import ratio_columns, rows_in_words
 from perflab.core import units
 from perflab.core.result import Result
+from perflab.render.drawing import plot_of
 from perflab.render.frame_tables import frame_table
 from perflab.render.view import Block, Column, Image, Layout, Table
 
@@ -37,19 +38,12 @@ def sweep_view(result: Result) -> Layout:
         blocks.append(
             Image(
                 "Latency against throughput" if {"concurrency", "rate"} & set(axes) else "Scaling",
-                lambda: _picture(result),
+                plot_of(result),
             )
         )
     context = engines_of(result) if result.meta.get("versions") else []
     lead = " ".join(filter(None, [_lead(frame), reservations(result), rows_in_words(frame)]))
     return Layout([*context, units.counted(len(result.tables["hosts"]), "host")], lead, blocks, other_findings(result))
-
-
-def _picture(result: Result) -> bytes:
-    from perflab.commands.sweep.plot import sweep_plot
-    from perflab.render.figures import quiet_png
-
-    return quiet_png(sweep_plot(result))
 
 
 def _lead(frame: pd.DataFrame) -> str:

@@ -132,3 +132,8 @@ def refuse_unused(when: str, *names: str) -> None:
     for option in (options[name] for name in names):
         if option.name in call.values and not is_default(option, call.values[option.name]):
             raise PerflabError(f"{option.flag or option.metavar} has no effect {when}. Leave it out.")
+
+
+def given_values() -> Mapping[str, Any]:
+    """The arguments that the running command was given."""
+    return call.values if (call := current_call.get()) else {}
