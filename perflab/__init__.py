@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from perflab.commands.doctor import doctor
     from perflab.commands.example import example
     from perflab.commands.export import export
+    from perflab.commands.generate import generate
     from perflab.commands.history import annotate, delete, last, load, runs
     from perflab.commands.layers import layers
     from perflab.commands.ops import ops
@@ -67,6 +68,7 @@ __all__ = [
     "doctor",
     "example",
     "export",
+    "generate",
     "graph_pass",
     "last",
     "layers",

@@ -51,7 +51,8 @@ def test_the_oldest_set_pins_every_lower_bound():
     lines = (ROOT / "tests/oldest.txt").read_text("utf-8").splitlines()
     pins = [Requirement(line) for line in lines if line and not line.startswith("#")]
     on_x86 = [each for each in pins if not each.marker or each.marker.evaluate({"platform_machine": "x86_64"})]
-    assert bounds - versions(on_x86, "==") == set()
+    # That bound is for models by name. A user's own module may come from an older one, which is the one to test.
+    assert {name for name, _ in bounds - versions(on_x86, "==")} == {"transformers"}
 
 
 def run(python, code, store, *arguments):

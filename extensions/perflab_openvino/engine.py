@@ -4,8 +4,9 @@ import io
 import os
 import tempfile
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from perflab.core.errors import PerflabError
 from perflab.engines.onnx.editing import ONNX_EXPOSURE, ONNX_REWRITING
@@ -25,6 +26,9 @@ from perflab.engines.protocol import (
 )
 from perflab.workers.home import at_home
 from perflab_openvino import COMPILED, IR, CompiledModel
+
+if TYPE_CHECKING:
+    from perflab.engines.decoding import DecoderSpec
 
 _COMPILED = "compiled OpenVINO"
 
@@ -117,6 +121,17 @@ class OpenVino(Engine):
         from perflab_openvino.session import read_inputs
 
         return read_inputs(model)
+
+    def decoder_spec(self, model: Path) -> "DecoderSpec | None":
+        if not self.find(model):
+            spec: DecoderSpec = at_home("perflab.engines.onnx.decoders:read_decoder", model)
+            return spec
+        from perflab.engines.decoder_specs import spec_of
+        from perflab_openvino.session import weight_bytes
+
+        return (
+            None if model.suffix == COMPILED else replace(spec_of(self.inputs(model)), weight_bytes=weight_bytes(model))
+        )
 
     def load(self, model: Path, settings: Settings) -> Session:
         from perflab_openvino.session import OpenVinoSession

@@ -59,6 +59,16 @@ def read_inputs(path: Path) -> list[InputSpec]:
     return specs
 
 
+def weight_bytes(path: Path) -> int:
+    """Without the tables that are only looked up."""
+    constants = (op for op in read_model(path).get_ops() if op.get_type_name() == "Constant")
+    return sum(
+        op.get_byte_size()
+        for op in constants
+        if {port.get_node().get_type_name() for port in op.output(0).get_target_inputs()} - {"Gather", "Slice"}
+    )
+
+
 def compile_model(path: Path, settings: Settings) -> Any:
     model = None if path.suffix == COMPILED else read_model(path)
     try:

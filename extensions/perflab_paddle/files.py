@@ -9,6 +9,7 @@ from pathlib import Path
 from perflab.core.document import Document
 from perflab.core.errors import PerflabError
 from perflab.core.files import is_paddle_json
+from perflab.engines.pretrained import find_config
 
 PIR, LEGACY, WEIGHTS = ".json", ".pdmodel", ".pdiparams"
 
@@ -18,7 +19,7 @@ def find_program(path: Path) -> Path | None:
     if path.is_dir():
         return _only_program(path)
     if path.suffix.lower() in (PIR, LEGACY):
-        return path
+        return None if find_config(path) else path
     if path.suffix.lower() == WEIGHTS:
         path = path.with_suffix("")
     elif path.exists():

@@ -11,9 +11,12 @@ from typing import Any
 
 from perflab.conversion.probe import Probe
 from perflab.conversion.protocol import Arrays, Converter, Job, Route
+from perflab.conversion.stages import IMPORT
 from perflab.core.errors import missing_extra
+from perflab.engines import pretrained
 from perflab.engines.example import Example
 from perflab_torch import hooks
+from perflab_torch import pretrained_export as steps
 from perflab_torch.engine import MODULE
 
 
@@ -28,12 +31,44 @@ def _route(name: str) -> Callable[[Job], Any]:
     return run
 
 
+def _pretrained_to_onnx(job: Job) -> None:
+    """The builder's opset is fixed, so to ask for one is to ask for torch's exporter."""
+    if not all(map(importlib.util.find_spec, ("torch", "transformers"))):
+        raise missing_extra("A transformers model", "transformers")
+    pretrained.require_loadable(job.model)
+    with job.stage(IMPORT):
+        job.apart(steps.start)
+    if pretrained.is_causal(pretrained.read_config(job.model)) and job.wishes.opset is None:
+        with job.stage("build"):
+            cause = job.apart(steps.build, job.model, job.target)
+        job.probe.findings.append(
+            f"torch exported it, since onnxruntime-genai's builder {cause}."
+            if cause
+            else "onnxruntime-genai's builder made it, with some operators of its own. --opset 18 keeps to ONNX's."
+        )
+        if not cause:
+            return
+    with job.stage("read"):
+        job.apart(steps.load, job.model)
+    with job.stage(hooks.CAPTURE):
+        job.apart(steps.capture)
+    with job.stage(hooks.TRANSLATE):
+        reached = job.apart(steps.translate, job.wishes.opset)
+    if job.wishes.opset not in (None, reached):
+        job.probe.findings.append(f"torch could not take the model to opset {job.wishes.opset}, and wrote {reached}.")
+    with job.stage(hooks.OPTIMISE):
+        job.apart(steps.optimise)
+    with job.stage(hooks.SAVE):
+        job.apart(steps.save, job.target)
+
+
 class TorchConverter(Converter):
     routes = (
         Route(MODULE, "onnx", _route("to_onnx"), ".onnx", ("dynamic", "opset", "input_names", "output_names")),
         Route(MODULE, "exported", _route("to_exported"), ".pt2", ("dynamic",)),
         Route(MODULE, "compile", _route("to_compiled"), None, ("dynamic",)),
         Route("exported", "onnx", _route("program_to_onnx"), ".onnx", ("opset",)),
+        Route(pretrained.PRETRAINED, "onnx", _pretrained_to_onnx, ".onnx", ("opset",)),
     )
     advice = {hooks.BUILD: "That is the C++ or Triton compiler, whose work Inductor caches."}  # noqa: RUF012
 

@@ -3,24 +3,31 @@
 import inspect
 import sys
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from perflab.core.errors import PerflabError
+from perflab.engines.pretrained import PRETRAINED, find_config, is_pretrained
 from perflab.engines.protocol import Engine, ExecutedGraph, Found, InputSpec, Keep, Session, Settings, Traits, Tunables
 from perflab_torch import options
+
+if TYPE_CHECKING:
+    from perflab.engines.decoding import DecoderSpec
 
 MODULE = "torch module"
 
 
 class Torch(Engine):
     name = package = extra = "torch"
-    formats = (MODULE, "exported")
+    formats = (MODULE, "exported", PRETRAINED)
     forkable = cacheable = True
     levels = options.LEVELS
 
     def find(self, model: object) -> Found | None:
         if isinstance(model, Path):
+            if config := find_config(model):
+                return Found(config, PRETRAINED)
             return Found(model, "exported") if model.suffix.lower() == ".pt2" else None
         if (torch := sys.modules.get("torch")) is None:
             return None
@@ -38,7 +45,9 @@ class Torch(Engine):
             return stage_module(model, folder)
         if not self.find(model):
             given = repr(model.name) if isinstance(model, Path) else f"a {type(model).__name__}"
-            raise PerflabError(f"torch takes a module or a .pt2 file, not {given}. perflab opens no pickle.")
+            raise PerflabError(
+                f"torch takes a module, a .pt2 file or a transformers model, not {given}. perflab opens no pickle."
+            )
         if isinstance(model, Path):
             return model
         sys.modules["torch"].export.save(model, file := folder / f"{id(model)}.pt2")
@@ -54,6 +63,18 @@ class Torch(Engine):
         from perflab_torch.recipe import recipe
 
         return recipe(model, settings, path)
+
+    def generation_recipe(self, model: Path, settings: Settings, path: str, spec: "DecoderSpec") -> str | None:
+        return self.recipe(model, settings, path) if is_pretrained(model) else None
+
+    def decoder_spec(self, model: Path) -> "DecoderSpec | None":
+        if not is_pretrained(model):
+            return None
+        from perflab.engines.decoder_specs import spec_of
+        from perflab_torch import pretrained
+
+        module, specs = pretrained.load(model)
+        return replace(spec_of(specs), weight_bytes=pretrained.weight_bytes(module))
 
     def start(self) -> str:
         import torch

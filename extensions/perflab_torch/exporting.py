@@ -28,7 +28,7 @@ def to_onnx(job: Job) -> None:
     with _traceable(job) as (module, args, kwargs, dynamic):
         program = _export_onnx(job, module, args, kwargs=kwargs, dynamic_shapes=dynamic, **names)
     guards.report_guards(job, program.exported_program)
-    _name_dimensions(program.model, job.wishes.dynamic)
+    name_dimensions(program.model, job.wishes.dynamic)
     program.save(job.target)
 
 
@@ -94,7 +94,7 @@ def _export_onnx(job: Job, model: Any, args: Any, **more: object) -> Any:
     return program
 
 
-def _name_dimensions(model: ir.Model, dynamic: Mapping[str, Mapping[int, str]]) -> None:
+def name_dimensions(model: ir.Model, dynamic: Mapping[str, Mapping[int, str]]) -> None:
     """torch can do this too, but gives up when an argument is no tensor."""
     names: dict[str, str] = {}
     for value in model.graph.inputs:
@@ -122,9 +122,6 @@ def _traceable(job: Job) -> Iterator[tuple[Any, Any, Any, Any]]:
     """The module, its positional and keyword arguments, and its dynamic dimensions as torch wants them."""
     assert job.example is not None
     module = modules.as_module(job.model)
-    tensors, shapes = _tensors(job, module), torch.export.ShapesCollection()
-    args, kwargs = job.example.fill(tensors)
-    for name, axes in job.wishes.dynamic.items():
-        shapes[tensors[name]] = dict.fromkeys(axes, torch.export.Dim.DYNAMIC)
+    args, kwargs, dynamic = modules.with_free_axes(module, job.example, job.wishes.dynamic)
     with modules.named_keywords(module, kwargs), _plain_outputs(module, job):
-        yield module, args, kwargs, shapes.dynamic_shapes(module, args, kwargs) if job.wishes.dynamic else None
+        yield module, args, kwargs, dynamic()

@@ -16,7 +16,9 @@ from torch.utils import _pytree
 from perflab.core.errors import PerflabError, in_brief, summarise
 from perflab.core.settings import users_settings
 from perflab.engines.example import Bound, Example, Slot
+from perflab.engines.pretrained import is_pretrained
 from perflab.engines.protocol import InputSpec
+from perflab_torch import pretrained
 from perflab_torch.archive import NotData, require_data
 from perflab_torch.modules import as_module, require_usable
 
@@ -26,7 +28,7 @@ _WEIGHTS_ONLY = {"TORCH_FORCE_WEIGHTS_ONLY_LOAD": "1", "TORCH_FORCE_NO_WEIGHTS_O
 
 
 def is_exported(file: Path) -> bool:
-    return file.name != _STAGED
+    return file.name != _STAGED and not is_pretrained(file)
 
 
 def stage_module(bound: Bound, folder: Path) -> Path:
@@ -91,6 +93,8 @@ def _stand_in_for(name: str) -> None:
 
 
 def read_inputs(file: Path) -> list[InputSpec]:
+    if is_pretrained(file):
+        return pretrained.load(file)[1]
     if not is_exported(file):
         with file.open("rb") as stream:
             example: Example = pickle.load(stream)

@@ -67,6 +67,23 @@ def arguments(example: Example, arrays: Mapping[str, Any], device: Any) -> tuple
     return example.fill({name: as_tensor(array, device) for name, array in arrays.items()})
 
 
+def with_free_axes(
+    module: Any, example: Example, axes: Mapping[str, Mapping[int, str]]
+) -> tuple[tuple[Any, ...], dict[str, Any], Callable[[], Any]]:
+    """The arguments, and a function for their dynamic shapes as torch wants them, to be called in `named_keywords`."""
+    tensors = {name: torch.tensor(array, device=device_in(module)) for name, array in example.arrays.items()}
+    shapes, (args, kwargs) = torch.export.ShapesCollection(), example.fill(tensors)
+    for name, own in axes.items():
+        shapes[tensors[name]] = dict.fromkeys(own, torch.export.Dim.DYNAMIC)
+    return args, kwargs, lambda: shapes.dynamic_shapes(module, args, kwargs) if axes else None
+
+
+def export(module: Any, example: Example, axes: Mapping[str, Mapping[int, str]]) -> Any:
+    args, kwargs, dynamic = with_free_axes(module, example, axes)
+    with named_keywords(module, kwargs), plain_outputs(module):
+        return torch.export.export(module, args, kwargs, dynamic_shapes=dynamic())
+
+
 def as_tensor(array: Any, device: Any = None) -> Any:
     if array.dtype.name == "bfloat16":
         return torch.tensor(array.astype("float32"), dtype=torch.bfloat16, device=device)

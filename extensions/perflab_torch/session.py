@@ -18,9 +18,11 @@ from torch._inductor.utils import run_and_get_code
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from perflab.core.errors import PerflabError, in_brief, summarise
+from perflab.engines.decoding import Decoder, DecoderSpec
+from perflab.engines.pretrained import is_pretrained
 from perflab.engines.protocol import ExecutedGraph, PassReport, Session, Settings
 from perflab.timing.turns import transfer_seconds
-from perflab_torch import files, modules, options
+from perflab_torch import files, modules, options, pretrained
 from perflab_torch.files import read_inputs
 from perflab_torch.options import COMPILE, PASSES
 
@@ -70,19 +72,26 @@ class TorchSession(Session):
     """`module` is what is called. `program` is its exported form, if it has one."""
 
     def __init__(self, file: Path, settings: Settings) -> None:
+        self._settings = settings
         torch.set_num_threads(settings.threads or _DEFAULT_THREADS)
         self.threads = torch.get_num_threads()
         self.device = options.device_of(settings)
         if self.device.type == "cuda":
             torch.cuda.set_device(self.device.index or 0)
-        self.program = None
+        self.program = self._causal = None
+        self._axes: Mapping[str, Mapping[int, str]] = {}
         if files.is_exported(file):
             from torch.export.passes import move_to_device_pass
 
             program, self.example = files.read_program(file)
             self.program = move_to_device_pass(program, self.device)
         else:
-            module, self.example = files.read_module(file)
+            if is_pretrained(file):
+                module, specs = pretrained.load(file)
+                self.example, self._axes = pretrained.example_for(specs), pretrained.free_axes(specs)
+                self._causal = module.model if isinstance(module, pretrained.Cached) else None
+            else:
+                module, self.example = files.read_module(file)
             self.module = module.to(self.device)
             if settings.level == options.EXPORTED:
                 self.program = self._export()
@@ -100,13 +109,25 @@ class TorchSession(Session):
         self._inputs = inputs
         return RepeatedCall(self.module, lambda: modules.arguments(self.example, inputs, self.device))
 
+    def decoder(self, spec: DecoderSpec) -> Decoder | None:
+        if (model := self._causal) is None or self.program is not None:
+            return None
+        is_compiled = self._settings.level == COMPILE
+        call = (
+            torch.compile(model, **{"dynamic": True} | options.compile_arguments(self._settings))
+            if is_compiled
+            else model
+        )
+        return pretrained.NativeDecoder(model, call)
+
     def share(self) -> Session:
         return self
 
     def figures(self) -> dict[str, float]:
         if self.device.type != "cuda":
             return {}
-        return {"device_peak_bytes": torch.cuda.max_memory_allocated(), **self.transfers(torch.cuda.synchronize)}
+        transfers = self.transfers(torch.cuda.synchronize) if hasattr(self, "_inputs") else {}
+        return {"device_peak_bytes": torch.cuda.max_memory_allocated(), **transfers}
 
     def transfers(self, wait: Callable[[], object]) -> dict[str, float]:
         inputs = [modules.as_tensor(array) for array in self._inputs.values()]
@@ -118,10 +139,7 @@ class TorchSession(Session):
 
     def _export(self) -> Any:
         try:
-            with modules.plain_outputs(self.module):
-                return torch.export.export(
-                    self.module, *modules.arguments(self.example, self.example.arrays, self.device)
-                )
+            return modules.export(self.module, self.example, self._axes)
         except Exception as error:
             raise PerflabError(f"torch can't export the model: {in_brief(summarise(error))}") from error
 

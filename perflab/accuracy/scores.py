@@ -36,6 +36,7 @@ class Scores:
     limit: float
     answers: int = 0
     is_rounding: bool = False
+    noun: str = "sample"
 
     @functools.cached_property
     def by_sample(self) -> dict[int, float]:
@@ -59,7 +60,7 @@ class Scores:
         figure = f"{self.figure:.{2 if f'{self.figure:.2g}' != f'{self.limit:.2g}' else 4}g}"
         if len(errors) == 1:
             return f"{self.words} is {figure} on {worst_title or 'one input'}, {limit}"
-        samples, largest = units.counted(len(errors), "sample"), errors[self.worst]
+        samples, largest = units.counted(len(errors), self.noun), errors[self.worst]
         if self.aggregate != WORST:
             worst = f"; the worst is {worst_title}, with {largest:.2g}" * bool(largest)
             return f"{self.words} averages {figure} on {samples}, {limit}{worst}"
@@ -95,7 +96,7 @@ class Scores:
     def doubt(self) -> str:
         """For a figure within the limit: why other inputs like these may yet be over it, if they well may."""
         count = len(self.by_sample)
-        lead = f"{units.counted(count, 'sample is', 'samples are')} too few to support the limit"
+        lead = f"{units.counted(count, f'{self.noun} is', f'{self.noun}s are')} too few to support the limit"
         if self.aggregate != WORST and self.answers:
             return self._mean_doubt(lead, self.bound)
         if self.is_rounding and not self.answers:

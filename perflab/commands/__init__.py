@@ -13,8 +13,8 @@ from perflab.core.errors import PerflabError, suggest
 
 # Help lists these first, in this order.
 _ORDER = (
-    "profile trace summary view callers callees time compare convert doctor run ops passes optimize ablate bisect "
-    "layers tune quantize sweep size runs load last diff check annotate delete dashboard export cache example"
+    "profile trace summary view callers callees time compare convert doctor run generate ops passes optimize ablate "
+    "bisect layers tune quantize sweep size runs load last diff check annotate delete dashboard export cache example"
 )
 # These live with the commands that they go on from.
 _ELSEWHERE = {"time": "compare", "summary": "trace.summary"}

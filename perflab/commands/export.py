@@ -33,6 +33,9 @@ def export(
     *,
     title: Annotated[str | None, Option("the report's title", "TEXT")] = None,
     notes: Annotated[str | None, Option("plain text to stand under the conclusion", "TEXT")] = None,
+    texts: Annotated[
+        bool, Option("keep a language model's prompts and texts in", form="switch", flag="--texts")
+    ] = False,
     name: Annotated[str | None, Option("another way to give the title", "NAME")] = None,
 ) -> Path:
     """Write results to a file, and give its path.
@@ -51,7 +54,7 @@ def export(
         raise PerflabError(f"A file like {os.fspath(path)!r} has no place for a title or notes. Leave them out.")
     tell = _tell_the_shell if in_program.get() else announce
     if results is None:
-        return write(path, history.made_here() or [_latest_stored(path)], title, notes, False, tell)
+        return write(path, history.made_here() or [_latest_stored(path)], title, notes, False, tell, texts)
     listed = results if isinstance(results, list | tuple) else [results]
     words = [os.fspath(each) if isinstance(each, os.PathLike) else each for each in listed]
     found = [(each, _found(each)) for each in each_choice(words)]
@@ -59,7 +62,7 @@ def export(
     foreign = [each for each, own in found if isinstance(each, str) and "files" in own[0].meta and can_be_path(each)]
     read = {Path(file): "the file that was read" for each in foreign for file in glob.glob(os.path.expanduser(each))}
     allow_writing([target := as_path(path, "file to write")], [target], read)
-    return write(path, [result for _, own in found for result in own], title, notes, True, tell)
+    return write(path, [result for _, own in found for result in own], title, notes, True, tell, texts)
 
 
 def _latest_stored(path: str | os.PathLike[str]) -> Result:

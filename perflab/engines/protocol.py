@@ -6,11 +6,14 @@ import functools
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from perflab.graph.accounts import PipelineReport
 from perflab.graph.passes.catalogue import PassSpec
 from perflab.graph.rows import NodeRow
+
+if TYPE_CHECKING:
+    from perflab.engines.decoding import Decoder, DecoderSpec
 
 Shapes = Mapping[str, tuple[int, ...]]
 
@@ -179,6 +182,10 @@ class Session(abc.ABC):
         """A session on the same weights for another thread's requests. With None, the model is loaded again."""
         return None
 
+    def decoder(self, spec: "DecoderSpec") -> "Decoder | None":
+        """For a language model, the engine's own way to keep a cache. With None, it passes through `run`."""
+        return None
+
     def figures(self) -> dict[str, float]:
         """More columns for the variant's row, each with its unit in its name. It is called after the timing."""
         return {}
@@ -200,6 +207,8 @@ class Engine(abc.ABC):
     # From least to most optimised.
     levels: tuple[str, ...] = ()
     unoptimised = Settings()
+    # The lowest level that computes constants once, and not for each token, if `unoptimised` doesn't.
+    folding_level: str | None = None
     # By the suffix of a model's file, that of the file beside it that holds its weights.
     weight_suffixes: Mapping[str, str] = {}
     # Passes that only run others, which have switches of their own.
@@ -247,6 +256,17 @@ class Engine(abc.ABC):
 
     def recipe(self, model: Path, settings: Settings, path: str) -> str | None:
         """Python that loads the model from `path` with these settings and no perflab, and defines `run(inputs)`."""
+        return None
+
+    def generation_recipe(self, model: Path, settings: Settings, path: str, spec: "DecoderSpec") -> str | None:
+        """As `recipe`, for a language model. It defines `generate(tokens, new_tokens)`."""
+        from perflab.engines.loops import generation_code
+
+        code = self.recipe(model, settings, path)
+        return code and code + generation_code(spec, list(self.load(model, settings).output_names))
+
+    def decoder_spec(self, model: Path) -> "DecoderSpec | None":
+        """Of a language model, if the file shows more of it than its `inputs` do."""
         return None
 
     def recognises(self, file: Path) -> bool:

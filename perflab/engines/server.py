@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from perflab.core.errors import PerflabError, missing_extra, summarise
 from perflab.core.paths import without_home
@@ -17,6 +17,9 @@ from perflab.core.stamps import installed_packages, joint_stamp, loaded_code
 from perflab.engines.protocol import Engine, ExecutedGraph, InputSpec, Session, Settings, Traits
 from perflab.timing.turns import find_devices
 from perflab.workers.home import at_home
+
+if TYPE_CHECKING:
+    from perflab.engines.decoding import Decoder, DecoderSpec
 
 
 @dataclass(frozen=True)
@@ -76,6 +79,20 @@ class WorkerServer:
 
     def recipe(self, model: Path, settings: Settings, path: str) -> str | None:
         return self._engine.recipe(model, settings, path)
+
+    def generation_recipe(self, model: Path, settings: Settings, path: str, spec: "DecoderSpec") -> str | None:
+        return self._engine.generation_recipe(model, settings, path, spec)
+
+    def decoder_spec(self, model: Path) -> "DecoderSpec":
+        from perflab.engines.decoder_specs import spec_of
+
+        return self._engine.decoder_spec(model) or spec_of(self._engine.inputs(model))
+
+    def decoder(self, spec: "DecoderSpec") -> "Decoder":
+        """On the loaded model."""
+        from perflab.engines.decoding import GraphDecoder
+
+        return self.session.decoder(spec) or GraphDecoder(spec, self.outputs)
 
     def load(self, model: Path, settings: Settings) -> Loaded:
         self._loaded = model, settings

@@ -14,6 +14,7 @@ from perflab.core import limits
 from perflab.core.errors import PerflabError
 from perflab.core.progress import Progress
 from perflab.core.stamps import stamp
+from perflab.engines.decoding import DecoderSpec
 from perflab.engines.pool import EnginePool
 from perflab.engines.protocol import Engine, ExecutedGraph, InputSpec, Settings
 from perflab.engines.registry import own_engine
@@ -38,6 +39,7 @@ class ModelCache:
         self._digests: dict[Path, str] = {}
         self._files: dict[Path, list[Path]] = {}
         self._inputs: dict[Path, list[InputSpec]] = {}
+        self._decoders: dict[tuple[str, Path], DecoderSpec] = {}
         self._graphs: dict[str, ExecutedGraph] = {}
 
     def close(self) -> None:
@@ -93,6 +95,12 @@ class ModelCache:
             memo = self.memo(source, variant.engine, variant.python).of("inputs")
             self._inputs[source] = memo.value(lambda: self._pool.runner_of(variant).ask(WorkerServer.inputs, source))
         return self._inputs[source]
+
+    def decoder_spec(self, variant: Variant, file: Path) -> DecoderSpec:
+        if (key := (variant.engine.name, file)) not in self._decoders:
+            memo = self.memo(file, variant.engine, variant.python).of("decoder")
+            self._decoders[key] = memo.value(lambda: self._pool.runner_of(variant).ask(WorkerServer.decoder_spec, file))
+        return self._decoders[key]
 
     def check(self, variant: Variant) -> None:
         """Refuse what would be ignored of the variant's settings."""

@@ -14,6 +14,7 @@ from perflab.core.files import absolute, as_path, can_be_path
 from perflab.core.interrupts import defers_interrupts
 from perflab.core.overwriting import allow_writing
 from perflab.core.temporary import temporary_folder
+from perflab.engines.companions import is_there_already, own_companions
 from perflab.engines.registry import own_engine
 from perflab.graph.files import weights_name
 from perflab.models.files import files_of
@@ -57,6 +58,7 @@ class Output:
         if self.given is None and (twin := self._twin(draft, sides)):
             return twin
         target = Path(draft.name) if self.given is None else self._named()
+        sides = [file for file in sides if not is_there_already(file, target.with_name(file.name))]
         self._allow(target, [target.with_name(file.name) for file in sides])
         for file in [*sides, draft]:
             os.replace(file, target.with_name(file.name))
@@ -113,12 +115,12 @@ class Output:
 def _is_taken(path: Path) -> bool:
     engine = own_engine(path)
     sides = [path.with_suffix(each) for each in engine.weight_suffixes.values()] if engine else []
-    return any(map(os.path.lexists, (path, path.with_name(weights_name(path.name)), *sides)))
+    return any(map(os.path.lexists, (path, path.with_name(weights_name(path.name)), *sides, *own_companions(path))))
 
 
 def _model_at(path: Path) -> list[Path]:
     """Its files, or none if it is no model."""
     with contextlib.suppress(PerflabError, OSError):
         if path.is_file() and ((engine := own_engine(path)) is None or engine.recognises(path)):
-            return files_of(path)
+            return [*files_of(path), *own_companions(path)]
     return []

@@ -12,6 +12,7 @@ from perflab.core.errors import PerflabError
 from perflab.core.paths import without_home
 from perflab.core.result import Result
 from perflab.core.stamps import Stamp, stamp
+from perflab.engines.pretrained import files_beside, is_pretrained
 from perflab.engines.registry import own_engine
 from perflab.graph.files import external_files, read_outline
 from perflab.models.recorded import recorded
@@ -21,6 +22,8 @@ _FINE_TICK_S, _COARSE_TICK_S = 0.05, 2.0
 
 def files_of(model: Path) -> list[Path]:
     """The model's own file, then those of its weights."""
+    if is_pretrained(model):
+        return [model, *files_beside(model)]
     if is_binary_onnx(model):
         return [model, *(model.parent / name for name in external_files(read_outline(model)[0]))]
     engine = own_engine(model)

@@ -11,6 +11,7 @@ from typing import NamedTuple, cast
 
 from perflab.core.errors import PerflabError
 from perflab.core.progress import Progress
+from perflab.engines.pretrained import is_pretrained
 from perflab.engines.protocol import Engine, InputSpec, Rewriting, Shapes
 from perflab.graph.accounts import PipelineReport
 from perflab.graph.passes.catalogue import PassSpec, catalogue
@@ -40,7 +41,8 @@ def changing_passes(engine: Engine, source: Path) -> dict[str, PassSpec]:
 def rewriting_of(engine: Engine, source: Path, names: Iterable[str]) -> Rewriting:
     way, usable = engine.rewriting(source), own_passes(engine, source)
     if way is None:
-        raise PerflabError(f"perflab's passes can't rewrite this kind of {engine.name} model.")
+        advice = " Add --engine onnxruntime." * is_pretrained(source)
+        raise PerflabError(f"perflab's passes can't rewrite this kind of {engine.name} model.{advice}")
     if foreign := [name for name in names if name not in usable]:
         raise PerflabError(f"{foreign[0]!r} can't rewrite a {engine.name} model. These can: {', '.join(usable)}.")
     return way

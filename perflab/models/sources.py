@@ -19,10 +19,10 @@ def locate(source: object, role: str, progress: Progress) -> object:
     """A path or an address becomes the Path of an existing file. Anything else is returned as it is."""
     if not isinstance(source, str | os.PathLike):
         return source
-    if _on_hub(source):
+    if on_hub(source):
         from perflab.models.hub import download
 
-        return download(str(source)[len(HUB) :], progress)
+        return download(str(source)[len(HUB) :], progress, role == "model")
     if "://" in str(source):
         raise PerflabError(f"Can't fetch {source!r}. Download it, or use an hf://OWNER/REPO/FILE address.")
     path = as_path(source, role)
@@ -50,11 +50,17 @@ def label(source: object) -> str:
 
 def short_label(source: object) -> str:
     """A result's default name: the file's, or for the hub the repository's."""
-    if _on_hub(source):
+    if on_hub(source):
         parts = re.sub(r"^(models|datasets|spaces)/", "", str(source)[len(HUB) :]).split("/")
         return parts[:2][-1]
     return Path(label(source)).name
 
 
-def _on_hub(source: object) -> bool:
+def stem_of(source: object) -> str:
+    """For the name of a file that is made from it. A dot in a repository's or a folder's name starts no suffix."""
+    name = short_label(source)
+    return name.partition("@")[0] if on_hub(source) else name if os.path.isdir(label(source)) else Path(name).stem
+
+
+def on_hub(source: object) -> bool:
     return isinstance(source, str) and source.lower().startswith(HUB)

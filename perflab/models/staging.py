@@ -1,6 +1,7 @@
 """From models as users give them to files that engines load, converted on the way where they must be."""
 
 import os
+import shutil
 import tempfile
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -19,10 +20,12 @@ from perflab.core.errors import PerflabError
 from perflab.core.findings import notes
 from perflab.core.progress import Progress
 from perflab.core.stamps import installed_packages, stamp
+from perflab.engines.companions import FOR_GENAI, TOKENIZER, find_companion
 from perflab.engines.example import Bound, Example, Slot, tensors_in
 from perflab.engines.protocol import Engine, Found, InputSpec
 from perflab.engines.registry import identify
 from perflab.graph.passes.digest import code_digest
+from perflab.models import stock
 from perflab.models.memo import Memo
 from perflab.models.sources import locate, short_label
 from perflab.models.watching import calls_made
@@ -95,7 +98,15 @@ class Staging:
 
     def lives(self, model: object) -> bool:
         """Whether it is a module, layer or function."""
-        return callable(model) and bool(identify(model))
+        return callable(model) and bool(identify(model)) and not isinstance(self._located.get(id(model)), Path)
+
+    def set_down(self, model: object, home: Path | None = None) -> None:
+        """From now on a transformers model in memory is run as its saved copy, with the tokenizer from its `home`."""
+        if stock.is_transformers_model(model) and self.lives(model):
+            self._located[model_key(model)] = config = stock.save(model, self.folder)
+            for name in (TOKENIZER, *FOR_GENAI):
+                if home and (file := find_companion(home, name)):
+                    shutil.copyfile(file, config.with_name(name))
 
     def loads_as_given(self, engine: Engine, model: object) -> bool:
         return all(found.format in engine.formats for _, found in identify(model, tensors_in(self._offered[0]))[:1])

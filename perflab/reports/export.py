@@ -96,6 +96,7 @@ def export(
     notes: str | None = None,
     named: bool = True,
     tell: Callable[[Path, list[Result]], object] = announce,
+    texts: bool = False,
 ) -> Path:
     """Unless the user `named` the results, a format that holds one takes the latest that suits it."""
     target = as_path(path, "file to write")
@@ -105,13 +106,18 @@ def export(
         raise PerflabError("There are no results to export.")
     allow_report(target)
     commands = " ".join(str(result.meta.get("command", "")) for result in results)
-    inputs = ("".join(word) for word in re.findall(r"""--(?:inputs|samples) (?:"([^"]+)"|'([^']+)'|(\S+))""", commands))
+    inputs = (
+        "".join(word)
+        for word in re.findall(r"""--(?:inputs|samples|prompts) (?:"([^"]+)"|'([^']+)'|(\S+))""", commands)
+    )
     allow_writing(
         [target], [target], {Path(os.path.expanduser(each)): "the file of a result's inputs" for each in inputs}
     )
     form, pictures = _formats()[ending], dict[str, bytes]()
     with relying_on(*results):
-        results = for_sending([_choose(results, form.kind, ending, named)] if isinstance(form, Single) else results)
+        results = for_sending(
+            [_choose(results, form.kind, ending, named)] if isinstance(form, Single) else results, texts
+        )
     outline = Outline(results, _text(title, "title").strip() or "perflab report", _text(notes, "notes"))
     content: str | bytes
     stem = whole_text(target.name[: name.rindex(ending)])

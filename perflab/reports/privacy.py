@@ -12,18 +12,31 @@ from perflab.core.paths import without_home
 from perflab.core.result import Result
 
 Scrub = Callable[[str], str]
+_TYPED_PROMPT = re.compile(r"""(--prompts[ =]+|\bprompts=|'prompts': )(?:"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')""")
 # A host may be called by a plain word, which elsewhere may mean something else.
 _FREE_TEXT = ("host", "error", "detail", "log")
 
 
-def for_sending(results: list[Result]) -> list[Result]:
-    """Copies. A host has the same number in all of them."""
+def for_sending(results: list[Result], texts: bool = False) -> list[Result]:
+    """Copies. A host has the same number in all of them. A language model's prompts and `texts` go only if asked."""
+    results = results if texts else list(map(_without_texts, results))
     known = (host for result in results for table in result.tables.values() for host in _hosts_in(table))
     hosts = dict.fromkeys(host for host in (*known, platform.node()) if not re.fullmatch(r"|localhost|host \d+", host))
     numbered = {host: f"host {number}" for number, host in enumerate(hosts, 1)}
     numbered = {host.partition(".")[0]: alias for host, alias in numbered.items() if host[0].isalpha()} | numbered
     anywhere = _scrub({host: alias for host, alias in numbered.items() if not host.isalpha()})
     return [_copy(result, anywhere, _scrub(numbered)) for result in results]
+
+
+def _without_texts(result: Result) -> Result:
+    """A prompt that was typed is in the command's line, and in any line that a finding offers."""
+
+    def scrub(text: str) -> str:
+        return _TYPED_PROMPT.sub(r"\1PROMPTS", text)
+
+    tables = {name: table for name, table in result.tables.items() if name != "texts"}
+    findings = [scrub(each) if isinstance(each, str) else each for each in result.findings]
+    return dataclasses.replace(result, tables=tables, meta=_nested(result.meta, scrub), findings=findings)
 
 
 def _hosts_in(table: pd.DataFrame) -> Iterable[str]:

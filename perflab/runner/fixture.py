@@ -115,7 +115,17 @@ class Fixture:
             traffic = Traffic(load.concurrency, load.rate, order, (samples or Samples()).__getitem__)
         ask = (lambda prepared, worker: prepared.answers(reference, worker)) if reference else None
         spawn, alone = self.context.pool.fresh, load.concurrency == 1
-        return WorkerGroup(members, measurements, spawn, self.workload, ask, self.judge, traffic, timed_loads, alone)
+        return WorkerGroup(
+            members,
+            measurements,
+            spawn,
+            lambda each: self.workload(each.feed),
+            ask,
+            self.judge,
+            traffic,
+            timed_loads,
+            alone,
+        )
 
     def workload(self, feed: Feed) -> Workload:
         load, sync = self.plan.load, self.plan.sync

@@ -71,14 +71,14 @@ class PreparedVariant:
 class WorkerGroup:
     """`ask` takes a member's outputs, and `judge` makes a comparison of them, once for each member.
 
-    `workload` gives what is timed, from a member's feed. `traffic`, if there is any, deals the requests of each turn.
+    `workload` gives what is timed of a member. `traffic`, if there is any, deals the requests of each turn.
     Once each has `timed_loads` load times, models load side by side, which is quicker but times nothing.
     """
 
     members: dict[str, PreparedVariant]
     measurements: Measurements
     spawn: Callable[[Engine, Interpreter | None], Worker]
-    workload: Callable[[Feed], Workload]
+    workload: Callable[[PreparedVariant], Workload]
     ask: Callable[[PreparedVariant, Worker], Answers] | None
     judge: Callable[[PreparedVariant, Answers], Comparison]
     traffic: Traffic | None = None
@@ -118,7 +118,7 @@ class WorkerGroup:
                     return
                 if name not in self.measurements.failures and self._load(self.members[name], worker, loaded.get(name)):
                     samplers[name] = functools.partial(
-                        self._turn, name, worker, self.workload(self.members[name].feed).cases
+                        self._turn, name, worker, self.workload(self.members[name]).cases
                     )
             # Cores differ in pace from moment to moment, so rivals that need only one each are given the same.
             if self.may_share_a_core and len(samplers) > 1 and {self.members[name].threads for name in samplers} == {1}:
@@ -149,7 +149,7 @@ class WorkerGroup:
         def prepare() -> bool:
             loaded = early or worker.ask(WorkerServer.load, prepared.file, prepared.variant.settings)
             try:
-                prepared.first_s.append(worker.call(start_workload, self.workload(prepared.feed)))
+                prepared.first_s.append(worker.call(start_workload, self.workload(prepared)))
             except WorkerError:
                 raise
             except PerflabError as error:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from perflab.core.errors import PerflabError
-from perflab.core.findings import notes
+from perflab.core.findings import Finding, notes
 from perflab.core.result import Result, extended
 from perflab.core.units import counted
 from perflab.models.cache import ModelCache
@@ -31,17 +31,7 @@ def race_models(plan: RacePlan, context: Context) -> Result:
     measurements = Measurements(list(members), by_process=True)
     # These go first, while a worker is still busy with the passes.
     digests, fingerprints = cache.digests([fixture.original, *plan.variants]), fixture.fingerprints()
-    if not plan.variants[0].passes and any(each.passes for each in plan.variants):
-        with contextlib.suppress(PerflabError):
-            cache.graph(members[plan.variants[0].name].variant)
-    said, views = _apply_passes(members, cache, measurements)
-    effects = _effects([member.variant for member in members.values()], cache, measurements)
-    for name in measurements.running:
-        members[name].digest = cache.setup_digest(members[name].variant, members[name].file)
-    measurements.twins = set(_twins(members, effects, cache, measurements))
-    context.pool.shut_down()
-    tables = {"views": pd.concat(views, ignore_index=True)} if views else {}
-    tables |= graph_tables(effects)
+    effects, tables, said = ready_to_race(members, measurements, context)
     group, outcome = (
         fixture.group(members, measurements, timed_loads=1),
         Outcome(measurements, plan.budget, plan.margin),
@@ -49,11 +39,29 @@ def race_models(plan: RacePlan, context: Context) -> Result:
 
     def result() -> Result:
         raced = race_result("run", outcome, group, fixture, effects)
-        return extended(raced, tables | {"fingerprints": fingerprints}, {"digests": digests}, notes("passes", *said))
+        return extended(raced, tables | {"fingerprints": fingerprints}, {"digests": digests}, said)
 
     with outcome.watch(result, context.progress):
         ProcessRace(measurements, group, plan.budget, plan.margin, context.progress.show).run()
     return result()
+
+
+def ready_to_race(
+    members: dict[str, PreparedVariant], measurements: Measurements, context: Context
+) -> tuple[list[Effect], dict[str, pd.DataFrame], list[Finding]]:
+    """Run the passes and read the graphs. It gives what the toggles did, and leaves no worker."""
+    cache, (first, *others) = context.cache, (each.variant for each in members.values())
+    if not first.passes and any(each.passes for each in others):
+        with contextlib.suppress(PerflabError):
+            cache.graph(first)
+    said, views = _apply_passes(members, cache, measurements)
+    effects = _effects([first, *others], cache, measurements)
+    for name in measurements.running:
+        members[name].digest = cache.setup_digest(members[name].variant, members[name].file)
+    measurements.twins = set(_twins(members, effects, cache, measurements))
+    context.pool.shut_down()
+    tables = {"views": pd.concat(views, ignore_index=True)} if views else {}
+    return effects, tables | graph_tables(effects), notes("passes", *said)
 
 
 def _apply_passes(

@@ -25,6 +25,7 @@ from perflab.runner.checking.summary import (
     reference_findings,
 )
 from perflab.runner.checking.terms import NO_CHECK
+from perflab.runner.context import Context
 from perflab.runner.effects import Effect, changes_table
 from perflab.runner.fixture import Fixture
 from perflab.runner.group import PreparedVariant, WorkerGroup
@@ -40,24 +41,37 @@ _TWIN = "{!r} executes the same graph with the same settings as {!r}, so any gap
 def race_result(
     kind: str, outcome: Outcome, group: WorkerGroup, fixture: Fixture, effects: Sequence[Effect] = ()
 ) -> Result:
-    members, model = list(group.members.values()), fixture.plan.model
-    staging, versions = fixture.context.cache.staging, fixture.context.pool.versions
-    raced = outcome.result(kind, short_label(model), [each.variant.name for each in members if each.is_wrong])
-    load = fixture.plan.load
-    mix = fixture.samples if load.mix else None
-    tables = {
-        "summary": raced.frame.assign(**_columns(members, raced.tables["samples"], versions)),
-        "changes": changes_table(effects),
-        "inputs": _inputs_table(members, mix, model),
-        "logs": logs_table(staging.logs | {each.variant.name: each.log for each in members}),
-        **accuracy_tables({each.variant.name: each.comparison for each in members}),
-    }
+    members, model, load = list(group.members.values()), fixture.plan.model, fixture.plan.load
+    raced, mix = (
+        variants_result(kind, model, outcome, group, fixture.context, effects),
+        fixture.samples if load.mix else None,
+    )
+    tables = {"inputs": _inputs_table(members, mix, model)}
     traffic = overloads(raced.frame, load.rate) if load.rate else []
     if mix:
         running = outcome.measurements.running
         running = list(dict.fromkeys([members[0].variant.name, *running]))
         tables |= mix_tables(raced.tables["samples"], mix, running, outcome.margin)
         traffic += crossovers(tables.get("sizes"), mix.measured_input) + coverage(tables["mix"], len(mix))
+    meta: dict[str, Any] = {
+        "options": check_options(fixture.reference) | load.options() | {"samples": len(fixture.samples or ())},
+    } | ({"measured_input": mix.measured_input} if mix else {})
+    findings = [*_check_findings(members, fixture.reference), *traffic, *raced.findings]
+    return extended(replace(raced, findings=findings), tables, meta)
+
+
+def variants_result(
+    kind: str, model: object, outcome: Outcome, group: WorkerGroup, context: Context, effects: Sequence[Effect]
+) -> Result:
+    """What holds on any workload."""
+    members, staging, versions = list(group.members.values()), context.cache.staging, context.pool.versions
+    raced = outcome.result(kind, short_label(model), [each.variant.name for each in members if each.is_wrong])
+    tables = {
+        "summary": raced.frame.assign(**_columns(members, raced.tables["samples"], versions)),
+        "changes": changes_table(effects),
+        "logs": logs_table(staging.logs | {each.variant.name: each.log for each in members}),
+        **accuracy_tables({each.variant.name: each.comparison for each in members}),
+    }
     meta: dict[str, Any] = {
         "variants": {
             each.variant.name: {"model": label(_given(each, model)), **each.variant.describe()} for each in members
@@ -67,11 +81,8 @@ def race_result(
         "same_graph": [each.variant.name for each in members if each.variant.name in outcome.measurements.twins],
         "model": label(model),
         "versions": versions,
-        "options": check_options(fixture.reference) | load.options() | {"samples": len(fixture.samples or ())},
-    } | ({"measured_input": mix.measured_input} if mix else {})
+    }
     findings = [
-        *_check_findings(members, fixture.reference),
-        *traffic,
         *notes("engine", *(f"In {each.variant.name!r}, {note}" for each in members for note in each.notes)),
         *notes("effect", *(effect.finding() for effect in effects)),
         *notes("same graph", *(_TWIN.format(name, members[0].variant.name) for name in meta["same_graph"])),

@@ -4,7 +4,7 @@ import itertools
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from statistics import median, median_low
 from typing import NamedTuple
 
@@ -83,6 +83,11 @@ class Measurements:
 
     def record(self, turn: Turn) -> None:
         (self.turns if turn.phase == self.phase else self.other_phases).append(turn)
+
+    def of_phase(self, phase: str) -> "Measurements":
+        """The record of another phase. It has few calls, so it is compared round by round."""
+        turns = [turn for turn in self.other_phases if turn.phase == phase]
+        return replace(self, turns=turns, phase=phase, other_phases=[], statistic=None)
 
     def base_of(self, name: str) -> str:
         return self.against.get(name, self.variants[0])

@@ -92,10 +92,12 @@ class ProcessRace:
             return running if [name for name in running if not self._is_steady(name, runs, steady)] else []
         # Over all counts of runs, these add up to the early looks' share of the error rate.
         alpha = _EARLY_ALPHA * (FEWEST_RUNS - 1) / (runs * (runs - 1))
+        others = {turn.phase for turn in measurements.other_phases}
+        phases = [steady, *(measurements.of_phase(each).steady() for each in others)]
         for name in (name for name in running[1:] if name not in measurements.retired):
             if name in measurements.twins and self.margin:
                 measurements.retired[name] = measurements.alpha
-            elif is_settled(steady.ratio(name, alpha), self.margin, _SHARE_OF_EFFECT):
+            elif all(is_settled(each.ratio(name, alpha), self.margin, _SHARE_OF_EFFECT) for each in phases):
                 measurements.retired[name] = alpha
         rivals = [name for name in running[1:] if name not in measurements.retired]
         return [baseline, *rivals] if rivals else []

@@ -19,6 +19,8 @@ _OF_A_REMATCH = (
     "baseline_model",
     "inputs",
     "samples",
+    "prompts",
+    "tokenizer",
     "metric",
     "aggregate",
     "tolerance",
@@ -56,6 +58,8 @@ def check(
     ] = None,
     inputs: shared.Inputs = None,
     samples: shared.Samples = None,
+    prompts: shared.Prompts = None,
+    tokenizer: shared.Tokenizer = None,
     metric: shared.Metric = None,
     aggregate: shared.Aggregate = None,
     tolerance: shared.Tolerance = None,
@@ -79,12 +83,13 @@ def check(
     Where the baseline's model is at hand, the two are raced again side by side, under the baseline's load and
     by its metric. `meta["passed"]` is the answer, and the program's exit status is 1 if it is false.
     """
-    from perflab.commands.check.rematch import Asked, Rematch, check_races
+    from perflab.commands.check.rematch import OF_MODELS, Asked, Rematch, check_races
     from perflab.models.consent import Consent
     from perflab.models.recorded import inputs_for, samples_for
     from perflab.runner.checking.terms import Terms
     from perflab.runner.context import open_context
     from perflab.store.trust import relying_on
+    from perflab.workloads.prompts import read_prompts
     from perflab.workloads.samples.sources import replayable
 
     share, most_bytes = _limit(threshold)
@@ -103,12 +108,17 @@ def check(
             return _sizes(new or result, old, share, most_bytes)
     if share is None:
         raise PerflabError(f"A threshold on time is a share, such as 5%, not {threshold!r}.")
-    is_of_models = old.kind in ("run", "tune") and "application" not in old.meta
+    is_of_models = old.kind in OF_MODELS and "application" not in old.meta
     if new is None and not is_of_models:
         what = f"{old.kind}{' on code' * ('application' in old.meta)}"
         raise PerflabError(f"A baseline of {what} is checked against another result of {what}, not a model.")
     if not is_of_models:
         refuse_unused(f"on results of {old.kind}, which are not raced again", *_OF_A_REMATCH)
+    if old.meta["options"].get("prompts"):
+        refuse_unused("on a baseline that was measured on prompts", "inputs", "samples")
+        prompts = None if prompts is None else read_prompts(prompts)
+    else:
+        refuse_unused("on a baseline that was measured without prompts", "prompts", "tokenizer")
     consent = Consent.checked(python, options, [each for each in (old, new) if each and is_of_models])
     samples = samples_for(result, samples, inputs is None and bool(old.meta["options"].get("mix")))
     inputs = None if inputs is None and samples is not None else inputs_for(result, inputs, None)
@@ -119,7 +129,21 @@ def check(
     with open_context("check", timeout) as context, relying_on(*filter(None, [new, old])):
         kept = None if samples is None else replayable(samples, context.cache.staging.locate_sample)
         budget = checks.positive("budget", budget)
-        rematch = Rematch(old, context, budget, share, check, inputs, baseline_model, folders, consent, kept, asked)
+        rematch = Rematch(
+            old,
+            context,
+            budget,
+            share,
+            check,
+            inputs,
+            baseline_model,
+            folders,
+            consent,
+            kept,
+            asked,
+            prompts,
+            tokenizer,
+        )
         return check_races(new, result, rematch)
 
 

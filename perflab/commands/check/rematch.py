@@ -1,8 +1,9 @@
 """Checking a race against a baseline: raced again side by side where that can be done, else by stored times."""
 
 import contextlib
+import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,7 +13,8 @@ import pandas as pd
 from perflab.accuracy.metrics.catalogue import METRICS
 from perflab.accuracy.metrics.max_error import Limit, limit_of
 from perflab.accuracy.scores import WORST
-from perflab.commands.check.verdicts import check_times, raced_row, stored_rows
+from perflab.commands.check.verdicts import check_times, raced_rows, stored_rows
+from perflab.commands.shared.generation_view import without_phase
 from perflab.core.environment import describe_machine, describe_versions, version_key
 from perflab.core.errors import PerflabError
 from perflab.core.result import Result
@@ -21,15 +23,19 @@ from perflab.engines.registry import all_engines
 from perflab.graph.passes.catalogue import catalogue
 from perflab.models.consent import Consent
 from perflab.models.files import digest_of, model_of
+from perflab.models.language import read_language
 from perflab.models.sources import label, locate, short_label
 from perflab.models.variants import Variant, library_digests, resolve_variants
 from perflab.runner.checking.terms import Terms
 from perflab.runner.context import Context
+from perflab.runner.language.fixture import GenerationPlan
+from perflab.runner.language.race import race_plan
 from perflab.runner.plan import RacePlan
 from perflab.runner.race import race_models
 from perflab.store.trust import not_relying
 from perflab.timing.load import load_of
 
+OF_MODELS = ("run", "generate", "tune")
 _WIDEST_MARGIN = 0.5
 _LEEWAY = 3
 
@@ -60,6 +66,8 @@ class Rematch:
     consent: Consent = field(default_factory=Consent)
     samples: object = None
     asked: Asked = field(default_factory=Asked)
+    prompts: object = None
+    tokenizer: object = None
     notes: list[str] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
 
@@ -178,6 +186,8 @@ class Rematch:
     def _lack(self) -> str:
         """What the user must pass for the baseline's work to be done again, if anything."""
         options = self.baseline.meta["options"]
+        if options.get("prompts"):
+            return "The baseline was measured on prompts. Pass them again with --prompts." * (self.prompts is None)
         if options.get("mix"):
             if self.inputs is not None:
                 raise PerflabError("The baseline was timed on its samples, so --inputs has no use. Pass --samples.")
@@ -206,10 +216,15 @@ class Rematch:
         return None
 
     def _race(self, model: object, variants: list[Variant], terms: Terms | None) -> Result:
+        options, margin = self.baseline.meta["options"], min(self.threshold, _WIDEST_MARGIN)
+        if options.get("prompts"):
+            work = self.prompts, options["new_tokens"], self.tokenizer, self.context.progress, options["batch"]
+            generation = GenerationPlan(model, variants, read_language(model, *work), self.budget, margin, terms)
+            with not_relying():
+                return race_plan(generation.checked(), self.context)
         table = self.baseline.tables["inputs"]
         made = table[table["generated"] & table["shape"].str.fullmatch(r"[\dx]+")].drop_duplicates("input")
         shapes: dict[str, Any] = dict(zip(made["input"], made["shape"], strict=True))
-        margin = min(self.threshold, _WIDEST_MARGIN)
         load, samples = replace(load_of(self.baseline.meta["options"]), mix=0), self.samples
         plan = RacePlan(model_of(model), variants, self.inputs, shapes, self.budget, margin, terms, None, samples, load)
         with not_relying():
@@ -225,22 +240,26 @@ def check_races(new: Result | None, model: object, rematch: Rematch) -> Result:
         raise PerflabError("None of the baseline's rows is of its own model, so a model can't be checked against it.")
     # What fails on the result's own terms stays so.
     own = stored_rows(new, old, math.inf, False) if new else []
-    faults = {row["variant"] for row in own if not row["passed"]}
+    faults = {_setup_of(row) for row in own if not row["passed"]}
     then, raced = {row["variant"]: row for row in old.frame.to_dict("records")}, {}
     for title, (was, now) in pairs.items():
         if title not in faults and (race := rematch.side_by_side(was, new, now, model)):
-            raced[title] = raced_row(title, race, then[was], threshold, check)
+            raced[title] = list(raced_rows(title, race, then[was], threshold, check))
     if new is None and (left := [title for title in pairs if title not in raced]):
         new = rematch.measure(model, left)
         stored = [row for row in stored_rows(new, old, threshold, check) if row["verdict"] != "gone"]
-    rows = [*raced.values(), *(row for row in stored if row["variant"] not in raced)]
+    rows = [*itertools.chain(*raced.values()), *(row for row in stored if _setup_of(row) not in raced)]
     subject = new or Result(old.kind, short_label(model), {}, {"versions": rematch.context.pool.versions})
     return check_times(subject, old, rows, threshold, rematch.notes, check, rematch.remarks)
 
 
+def _setup_of(row: Mapping[str, Any]) -> str:
+    return str(without_phase(pd.Series([row["variant"]]))[0][0])
+
+
 def _pairs(old: Result, new: Result | None) -> dict[str, tuple[str, str]]:
     """The set-ups that can be raced again, by the name of their row. Of a tuning, that is the winner."""
-    if old.kind not in ("run", "tune") or "application" in old.meta:
+    if old.kind not in OF_MODELS or "application" in old.meta:
         return {}
     was, now = (list(each.frame["variant"][: 1 if old.kind == "tune" else None]) for each in (old, new or old))
     if new is None:

@@ -12,6 +12,7 @@ from perflab.accuracy.metrics.max_error import limit_of
 from perflab.commands.diff.circumstances import other_hardware, warnings_on
 from perflab.commands.diff.times import DRIFT, diff_times, inputs_of, matched_rows, timed_rows
 from perflab.commands.shared.explaining import offer_layers
+from perflab.commands.shared.generation_view import without_phase
 from perflab.commands.shared.ratios import PLACES
 from perflab.commands.size.diff import diff_sizes
 from perflab.commands.syntax.definition import given_values
@@ -75,9 +76,17 @@ def stored_rows(result: Result, baseline: Result, threshold: float, check: bool)
     return rows
 
 
-def raced_row(name: str, race: Result, before: Row, threshold: float, check: bool) -> dict[str, Any]:
-    """From a race of the baseline and its successor. `before` is the baseline's stored row."""
-    old, new = timed_rows(race).to_dict("records")
+def raced_rows(name: str, race: Result, before: Row, threshold: float, check: bool) -> Iterator[dict[str, Any]]:
+    """From a race of the baseline and its successor, one for each phase. `before` is the baseline's stored row."""
+    timed = timed_rows(race)
+    for ending, pair in timed.groupby(without_phase(timed["variant"])[1], sort=False):
+        yield _raced_row(f"{name}{ending}", race, pair, before, threshold, check)
+
+
+def _raced_row(
+    name: str, race: Result, pair: pd.DataFrame, before: Row, threshold: float, check: bool
+) -> dict[str, Any]:
+    old, new = pair.to_dict("records")
     row = {"variant": name, "before_s": old["median_s"], "after_s": new["median_s"], "paired": True}
     row |= {key: new[key] for key in (*_TIMES[2:], "verdict", "max_error", "error", "outputs", "reason")}
     row |= {"unchanged": _is_same(old, new), "notes": race.meta["output_notes"].get(new["variant"], ())}
@@ -188,6 +197,7 @@ def check_times(
     if ((frame["verdict"] == "wrong") & ~frame["passed"]).any() and "max_error" in baseline.frame:
         findings += advice("layers", _offer(result, baseline))
     options = {"threshold": threshold, "check": check, **load_of(baseline.meta["options"]).options()}
+    options |= {"prompts": count} if (count := baseline.meta["options"].get("prompts")) else {}
     checked = _checked(result, baseline, {"checks": frame}, options, findings)
     checked.meta["passed"] &= not compared.empty
     return checked

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Self
 from perflab.commands.profile import Profiler
 from perflab.commands.shared import options as shared
 from perflab.commands.shared.defining import childs_result, command, keep
+from perflab.commands.shared.prompting import refuse_mixed_data
 from perflab.commands.syntax import readers
 from perflab.commands.syntax.definition import Option, refuse_unused
 from perflab.core import checks
@@ -69,7 +70,7 @@ def _names(role: str) -> Option:
 
 
 _MODEL = Option(
-    "a variable that holds a torch module or a Paddle layer or function; a path; or hf://OWNER/REPO/FILE",
+    "a variable that holds a torch module or a Paddle layer or function; a path; or hf://OWNER/REPO[/FILE]",
     "MODEL",
     form="word",
     flag="--model",
@@ -94,6 +95,7 @@ class ConvertMeta(Meta):
 
 @command(
     "%perflab convert net --to onnx --inputs x --dynamic 0:batch --output net.onnx",
+    "%perflab convert hf://sentence-transformers/all-MiniLM-L6-v2",
     "%perflab convert model.onnx --to openvino",
     '%%perflab convert --profile\npaddle.jit.save(layer, "out/model", input_spec=specs)',
     "perflab convert model.onnx --to openvino",
@@ -114,6 +116,8 @@ def convert(
     *,
     shapes: shared.Shapes = None,
     samples: shared.Samples = None,
+    prompts: shared.Prompts = None,
+    tokenizer: shared.Tokenizer = None,
     metric: shared.Metric = None,
     aggregate: shared.Aggregate = None,
     dynamic: Annotated[Mapping[Any, Any] | None, _DYNAMIC] = None,
@@ -152,17 +156,30 @@ def convert(
         given = to != "onnx" or inputs is not None or output or shapes or dynamic or opset or sot
         if given or input_names or output_names or tolerance is not None or not check:
             raise PerflabError(_OWN_OPTIONS)
-        refuse_unused("around your own code", "timeout", "samples", "metric", "aggregate")
+        refuse_unused("around your own code", "timeout", "samples", "prompts", "tokenizer", "metric", "aggregate")
         with users_settings(), _OwnCode(name or title_of(model), scratch, profile) as recorder:
             launch(model)
         return recorder.result
+    refuse_mixed_data(prompts)
     model, (inputs, samples) = model_of(model), data_for(model, inputs, shapes, samples, check)
     profiler = _ConversionProfiler(name or short_label(model)) if profile else None
     opset = None if opset is None else checks.whole("opset", opset)
     options = ExportOptions({}, opset, checks.names(input_names), checks.names(output_names), sot)
     terms = Terms.checked(tolerance, check, metric, aggregate)
     plan = ConvertPlan(
-        model, read_target(to), inputs, shapes, output, dynamic, options, scratch, terms, profiler, samples
+        model,
+        read_target(to),
+        inputs,
+        shapes,
+        output,
+        dynamic,
+        options,
+        scratch,
+        terms,
+        profiler,
+        samples,
+        prompts,
+        tokenizer,
     )
     with open_context("convert", timeout) as context, usual_pandas_options():
         return convert_model(plan, context)

@@ -5,6 +5,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -15,6 +16,7 @@ from perflab.commands.shared.explaining import offer_layers
 from perflab.conversion.chain import Chain
 from perflab.conversion.protocol import Arrays
 from perflab.core.errors import PerflabError
+from perflab.core.findings import notes
 from perflab.core.frames import TEXT
 from perflab.core.units import counted
 from perflab.engines.protocol import Engine, InputSpec, Settings
@@ -25,7 +27,7 @@ from perflab.runner.checking.cases import Case
 from perflab.runner.checking.probes import with_own_branches
 from perflab.runner.checking.reference import Reference, reference_of, take_reference, with_case
 from perflab.runner.checking.sources import FileSource, LiveSource, Source, source_of
-from perflab.runner.checking.summary import UNCHECKED, checks_table, own_findings, reference_findings
+from perflab.runner.checking.summary import UNCHECKED, check_options, checks_table, own_findings, reference_findings
 from perflab.runner.checking.terms import NO_CHECK, Terms
 from perflab.runner.context import Context
 from perflab.workers.worker import WorkerError
@@ -75,11 +77,21 @@ class ConversionCheck:
         return (replace(self._measured, gaps=whole.gaps) if self._measured else whole).without_renamings()
 
     @property
+    def tables(self) -> dict[str, pd.DataFrame]:
+        return {"bounds": self.bounds.table} if self.bounds.outcomes else {}
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return check_options(self.reference)
+
+    @property
     def findings(self) -> list[str]:
+        fitted = notes("converted input", *(self.samples.notes if self.samples else ()))
         if self.reference is None:
-            return [UNCHECKED] * (self.terms is None) + self.bounds.findings()
+            return [*[UNCHECKED] * (self.terms is None), *self.bounds.findings(), *fitted]
         own = own_findings(self.outcome, self.reference, "the converted model")
-        return [*reference_findings(self.reference), *own, *self.bounds.findings()]
+        fitted += notes("converted input", *self.reference.feed.notes)
+        return [*reference_findings(self.reference), *own, *self.bounds.findings(), *fitted]
 
     def prepare(self, inputs: object, shapes: object) -> list[str]:
         """Run the source, and return the names of its outputs if it is a model in memory."""
@@ -121,13 +133,13 @@ class ConversionCheck:
             self._measured = found = reference.judge(answers)
             self._compared.append((counted(len(self.samples), "sample") if self.samples else "the input", found))
             if found.differs:
-                raise PerflabError(f"{_refusal(None, found)}{self._offer()}")
+                raise PerflabError(f"{refusal(None, found)}{self._offer()}")
             return
         for number, case in enumerate(reference.cases):
             found = reference.compare(number, self._outputs_or_refusal(file, case, is_first=not number))
             self._compared.append((case.title, found))
             if found.differs:
-                raise PerflabError(f"{_refusal(case, found)}{self._offer()}")
+                raise PerflabError(f"{refusal(case, found)}{self._offer()}")
 
     def _add_size(self, arrays: Arrays) -> None:
         assert self.reference is not None
@@ -150,7 +162,7 @@ class ConversionCheck:
         if isinstance(outputs := self._outputs_or_refusal(file, case), PerflabError):
             return CONVERTED_FAILS, ""
         found = reference.compare(-1, outputs)
-        return (DIFFERS, _refusal(case, found)) if found.differs else (AGREES, "")
+        return (DIFFERS, refusal(case, found)) if found.differs else (AGREES, "")
 
     def _outputs_or_refusal(self, file: Path, case: Case, is_first: bool = False) -> Arrays | PerflabError:
         try:
@@ -200,7 +212,7 @@ def _lowered(error: PerflabError) -> str:
     return text[:1].lower() + text[1:]
 
 
-def _refusal(case: Case | None, found: Comparison) -> str:
+def refusal(case: Case | None, found: Comparison) -> str:
     remedy = f"raise --tolerance from {found.limit:.2g} or {NO_CHECK}" if math.isfinite(found.error) else NO_CHECK
     place = f"at {show_shapes(case.values)} " if case else ""
     return (

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from perflab.commands.convert.check import ConversionCheck, as_given
 from perflab.commands.convert.check_sizes import traced_arrays
+from perflab.commands.convert.decoder_check import STEPS, DecoderCheck, made_up_language
 from perflab.commands.convert.free_axes import FreeAxes
 from perflab.commands.convert.result import conversion_result
 from perflab.commands.profile import Profiler
@@ -23,15 +24,17 @@ from perflab.conversion.stages import OTHER
 from perflab.conversion.watching import watching
 from perflab.core.errors import PerflabError
 from perflab.core.findings import caveats, notes
-from perflab.core.progress import Progress
 from perflab.core.result import Result, carry, extended
 from perflab.engines.example import tensors_in
+from perflab.engines.pretrained import is_causal, is_pretrained, read_config
 from perflab.engines.protocol import Found
 from perflab.engines.registry import identify
 from perflab.models.drafts import Output
 from perflab.models.files import written_meta
-from perflab.models.sources import label, locate, short_label
-from perflab.runner.checking.summary import accuracy_tables, check_meta, check_options
+from perflab.models.language import home_of, read_language
+from perflab.models.sources import label, short_label, stem_of
+from perflab.models.stock import is_transformers_model
+from perflab.runner.checking.summary import accuracy_tables, check_meta
 from perflab.runner.checking.terms import Terms
 from perflab.runner.context import Context
 from perflab.runner.results import logs_table
@@ -55,13 +58,22 @@ class ConvertPlan:
     terms: Terms | None
     profiler: Profiler | None
     samples: object = None
+    prompts: object = None
+    tokenizer: object = None
 
 
 def convert_model(plan: ConvertPlan, context: Context) -> Result:
     """An error or an interrupt carries the timings so far."""
-    found, steps = _way(plan, context.progress)
+    staging, has_data = context.cache.staging, not (plan.inputs is None and plan.samples is None and not plan.shapes)
+    language = None
+    if plan.prompts is not None:
+        language = read_language(plan.model, plan.prompts, STEPS, plan.tokenizer, context.progress)
+    if not has_data and is_transformers_model(plan.model):
+        staging.set_down(plan.model, home_of(plan.model, context.progress))
+    found, steps = _way(plan, staging.located(plan.model))
     refuse_ignored(dataclasses.replace(plan.options, dynamic={"": {}} if plan.dynamic else {}), steps)
-    staging = context.cache.staging
+    if is_pretrained(found.model) and not has_data and is_causal(read_config(found.model)):
+        language = language or made_up_language(found.model)
     inputs, samples = staging.offer_samples(
         plan.model, plan.inputs, plan.shapes, plan.samples, lambda: context.cache.inputs(as_given(plan.model))
     )
@@ -71,7 +83,9 @@ def convert_model(plan: ConvertPlan, context: Context) -> Result:
     chain = _named(chain, plan.dynamic or (staging.free_axes if "dynamic" in steps[0].route.takes else None))
     if samples and chain.example and names != list(chain.example.arrays):
         samples = samples.renamed(dict(zip(names, chain.example.arrays, strict=True)))
-    check = ConversionCheck(context, chain, plan.terms, samples)
+    check: ConversionCheck | DecoderCheck = ConversionCheck(context, chain, plan.terms, samples)
+    if language:
+        check = DecoderCheck(context, plan.model, language, plan.terms)
     attempt = _Attempt(plan, context, chain, check, _output(plan, chain, found.model))
     try:
         attempt.run(inputs)
@@ -89,7 +103,7 @@ class _Attempt:
     plan: ConvertPlan
     context: Context
     chain: Chain
-    check: ConversionCheck
+    check: ConversionCheck | DecoderCheck
     output: Output | None
     probe: Probe | None = None
     files: Sequence[Path] = ()
@@ -111,6 +125,8 @@ class _Attempt:
                     self.check.compare(draft)
             context.pool.shut_down()
             if output:
+                if isinstance(self.check, DecoderCheck):
+                    self.check.language.write_beside(draft)
                 self.files = output.publish(draft)
 
     def result(self, error: BaseException | None) -> Result:
@@ -118,7 +134,7 @@ class _Attempt:
         plan, check = self.plan, self.check
         cause = [str(error) if isinstance(error, Exception) else "It was interrupted."] * bool(error)
         timed = conversion_result(self.probe, short_label(plan.model), plan.profiler, cause)
-        options = {"to": plan.to, **check_options(check.reference), **dataclasses.asdict(self.chain.options)}
+        options = {"to": plan.to, **check.options, **dataclasses.asdict(self.chain.options)}
         meta = {
             "model": label(plan.model),
             "options": json.loads(json.dumps(options)),
@@ -131,12 +147,10 @@ class _Attempt:
         trace = traceback.format_exception(error) if isinstance(error, Exception) else []
         logs = {"conversion": "".join([self._printed.text, *self.chain.logs]), "traceback": "".join(trace)}
         tables = {"checks": check.table, "logs": logs_table(logs), **accuracy_tables({"converted": check.outcome})}
-        tables |= {"bounds": check.bounds.table} if check.bounds.outcomes else {}
+        tables |= check.tables
         unused = ", ".join(map(repr, self.chain.example.left_out if self.chain.example else ()))
         left_out = notes("unused input", f"The model doesn't take {unused}, so that was left out.") * bool(unused)
-        fitted = notes("converted input", *(check.samples.notes if check.samples else ()))
-        fitted += notes("converted input", *(check.reference.feed.notes if check.reference else ()))
-        return extended(timed, tables, meta, [*caveats("bounds", *check.findings), *left_out, *fitted])
+        return extended(timed, tables, meta, [*caveats("bounds", *check.findings), *left_out])
 
     def _widen(self) -> None:
         if example := self.chain.example:
@@ -159,8 +173,7 @@ class _Attempt:
             raise failure(error, log.failed) from error
 
 
-def _way(plan: ConvertPlan, progress: Progress) -> tuple[Found, list[Leg]]:
-    located = locate(plan.model, "model", progress)
+def _way(plan: ConvertPlan, located: object) -> tuple[Found, list[Leg]]:
     claims = [found for _, found in identify(located, tensors_in(plan.inputs))]
     if not claims and not isinstance(located, Path):
         raise PerflabError(
@@ -195,5 +208,5 @@ def _output(plan: ConvertPlan, chain: Chain, source: object) -> Output | None:
         if plan.output is not None:
             raise PerflabError(f"--to {plan.to} writes no file. Leave out --output.")
         return None
-    stem = Path(short_label(plan.model)).stem.removesuffix(".converted")
+    stem = stem_of(plan.model).removesuffix(".converted")
     return Output(plan.output, stem, f".converted{suffix}", source, [plan.inputs, *files_among(plan.samples)])

@@ -11,7 +11,6 @@ from perflab.widgets.charts import fill
 from perflab.widgets.controls import button
 from perflab.widgets.panel import Panel
 
-WITH_GRAPHS = ("ops", "layers", "quantize", "optimize", "run")
 _SHOW, _HIDE = "Show the graph", "Hide the graph"
 
 

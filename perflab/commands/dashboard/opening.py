@@ -7,8 +7,9 @@ import pandas as pd
 
 from perflab.commands.dashboard.experiment import Experiment
 from perflab.commands.dashboard.export import Choices, Export
-from perflab.commands.dashboard.graph import WITH_GRAPHS, graph_opener
+from perflab.commands.dashboard.graph import graph_opener
 from perflab.commands.dashboard.history import History
+from perflab.commands.shared.options import GRAPH_ANNEX
 from perflab.core.errors import PerflabError
 from perflab.core.kinds import kind_named
 from perflab.core.result import Result
@@ -166,7 +167,7 @@ class Explore(Panel):
 def explorer_of(result: Result) -> Panel:
     kind = kind_named(result.kind)
     explorer: Panel = (kind.load(kind.explorer) if kind.explorer and len(result.frame) else Reader)(result)
-    if result.kind in WITH_GRAPHS:
+    if kind.annex == GRAPH_ANNEX:
         explorer.children = (*explorer.children, *graph_opener(result, explorer))
     return explorer
 

@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from perflab.commands.diff.circumstances import hardware_by_host
+from perflab.commands.shared.generation_view import by_phase, without_phase
 from perflab.commands.shared.ratios import PLACES
 from perflab.core import units
 from perflab.core.errors import PerflabError
@@ -14,6 +15,7 @@ from perflab.core.result import Result
 from perflab.timing.intervals import FINAL_ALPHA, Estimate, difference, judge
 from perflab.timing.load import load_of
 from perflab.timing.pooling import pooled_figure
+from perflab.workloads.generation import PROMPT
 
 # Two runs of the same thing differ by this much on an ordinary machine, and neither run's interval knows of it.
 DRIFT = 0.1
@@ -62,9 +64,10 @@ def matched_rows(a: Result, b: Result) -> dict[tuple[Any, ...], tuple[dict[Any, 
     kind = kind_named(a.kind)
     frames = [kind.load(kind.diff.timed_rows)(each) for each in (a, b)]
     for key in {"model", "variant"}.intersection(keys):
-        if all(frame[key].nunique() == 1 for frame in frames):
-            name = " → ".join(dict.fromkeys(frame[key].iloc[0] for frame in frames))
-            frames = [frame.assign(**{key: name}) for frame in frames]
+        parts = [without_phase(frame[key]) for frame in frames]
+        if all(names.nunique() == 1 for names, _ in parts):
+            name = " → ".join(dict.fromkeys(names.iloc[0] for names, _ in parts))
+            frames = [frame.assign(**{key: name + endings}) for frame, (_, endings) in zip(frames, parts, strict=True)]
     before, after = (
         {tuple(None if pd.isna(row[key]) else row[key] for key in keys): row for row in frame.to_dict("records")}
         for frame in frames
@@ -84,18 +87,18 @@ def timed_rows(result: Result) -> pd.DataFrame:
     """
     frame, statistic = result.frame, load_of(result.meta["options"]).statistic
     if "host" in frame:
-        return frame.assign(hardware=frame["host"].map(hardware_by_host(result)))
+        return by_phase(frame.assign(hardware=frame["host"].map(hardware_by_host(result))))
     if statistic is None or "samples" not in result.tables:
         return frame
     centres = [pooled_figure(statistic, calls_of(result, name), FINAL_ALPHA) for name in frame["variant"]]
     values, lows, highs = zip(*((each.value, each.low, each.high) for each in centres), strict=True)
-    return frame.assign(median_s=values, median_low_s=lows, median_high_s=highs)
+    return by_phase(frame.assign(median_s=values, median_low_s=lows, median_high_s=highs))
 
 
 def calls_of(result: Result, variant: str) -> list[list[float]]:
     """The warm ones, by process run."""
     samples = result.tables["samples"]
-    own = samples[(samples["variant"] == variant) & ~samples["warmup"]]
+    own = samples[(samples["variant"] == variant) & ~samples["warmup"] & (samples.get("phase") != PROMPT)]
     return [list(times) for _, times in own.groupby("heat")["time_s"]]
 
 

@@ -3,6 +3,7 @@ from typing import Annotated, Any
 
 from perflab.commands.shared import options as shared
 from perflab.commands.shared.defining import command
+from perflab.commands.shared.prompting import refuse_mixed_data
 from perflab.commands.shared.races import Setup
 from perflab.commands.syntax import readers
 from perflab.commands.syntax.definition import Option
@@ -48,6 +49,8 @@ def layers(
     tolerance: shared.Tolerance = None,
     *,
     samples: shared.Samples = None,
+    prompts: shared.Prompts = None,
+    tokenizer: shared.Tokenizer = None,
     metric: shared.Metric = None,
     aggregate: shared.Aggregate = None,
     engine: shared.Engine = None,
@@ -77,6 +80,15 @@ def layers(
         Terms.checked(tolerance, True, metric, aggregate),
     )
     assert terms is not None
-    plan = checked_plan(RacePlan(a, first, inputs, shapes, terms=terms, samples=samples))
+    refuse_mixed_data(prompts)
     with open_context("layers", timeout) as context:
+        if prompts is not None:
+            from perflab.models.language import read_language
+            from perflab.runner.language.fixture import GenerationPlan, LanguageFixture
+
+            language = read_language(a, prompts, 2, tokenizer, context.progress)
+            fixture = LanguageFixture(GenerationPlan(a, first, language).checked(), context).prepare()
+            spec = fixture.spec(fixture.enter(first[0]))
+            samples = [spec.first_feed(language.prompts.rows(number)) for number in language.prompts.tokens]
+        plan = checked_plan(RacePlan(a, first, inputs, shapes, terms=terms, samples=samples))
         return compare_layers(replace(plan, terms=None), second, terms, context)

@@ -2,6 +2,7 @@ from typing import Annotated
 
 from perflab.commands.shared import options as shared
 from perflab.commands.shared.defining import command
+from perflab.commands.shared.prompting import refuse_mixed_data
 from perflab.commands.shared.races import Setup
 from perflab.commands.syntax import readers
 from perflab.commands.syntax.definition import Option
@@ -36,6 +37,8 @@ def ops(
     runs: Annotated[int, Option("how many runs to profile, warm-up not counted", "N", read=readers.whole)] = 20,
     *,
     samples: shared.Samples = None,
+    prompts: shared.Prompts = None,
+    tokenizer: shared.Tokenizer = None,
     variants: shared.Variants = None,
     on: shared.On = (),
     off: shared.Off = (),
@@ -50,14 +53,23 @@ def ops(
 
     The times are those of the engine's own profiler, whose overhead is measured beside them. With --vs, the
     operator types of each variant stand beside the first one's. With --samples, the runs are spread over them.
+    With --prompts, a language model's prompt and its decoding are shown apart.
     """
     from perflab.commands.ops.measuring import operator_result
+    from perflab.commands.ops.phases import phases_result
+    from perflab.models.language import read_language
     from perflab.models.variants import variants_of
     from perflab.runner.context import open_context
+    from perflab.runner.language.fixture import GenerationPlan, engine_for
     from perflab.runner.plan import RacePlan, checked_plan
 
+    refuse_mixed_data(prompts)
+    engine = engine if prompts is None else engine_for(model, engine, on, variants)
     chosen = variants_of(variants, model, engine, on, off, threads, level, options, python)
     runs = checks.whole("number of runs", runs)
     plan = checked_plan(RacePlan(model, chosen, inputs, shapes, samples=samples))
     with open_context("ops", timeout) as context:
-        return operator_result(plan, runs, context)
+        if prompts is None:
+            return operator_result(plan, runs, context)
+        language = read_language(model, prompts, 2, tokenizer, context.progress)
+        return phases_result(GenerationPlan(model, chosen, language).checked(), runs, context)

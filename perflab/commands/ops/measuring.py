@@ -57,7 +57,10 @@ def operator_result(plan: RacePlan, runs: int, context: Context) -> Result:
     fixture = prepare_fixture(plan, context)
     model, mix = plan.model, fixture.samples if fixture.plan.load.mix else None
     members = {variant.name: fixture.enter(variant) for variant in variants}
-    subjects = [Subject(each.variant, each.feed) for each in members.values()]
+    return subjects_result(model, [Subject(each.variant, each.feed) for each in members.values()], runs, context, mix)
+
+
+def subjects_result(model: object, subjects: list[Subject], runs: int, context: Context, mix: Samples | None) -> Result:
     together = _profile_operators(subjects, runs, context, mix)
     profiles = {each.variant.name: (each.totals.nodes, each.totals.runs) for each in subjects if each.totals}
     if not profiles:
@@ -81,7 +84,9 @@ def operator_result(plan: RacePlan, runs: int, context: Context) -> Result:
         "model": label(model),
         "versions": context.pool.versions,
         "options": {"runs": runs, "samples": len(mix or ())},
-        "variants": {each.name: {"model": label(each.model), **each.describe()} for each in variants},
+        "variants": {
+            each.name: {"model": label(each.model), **each.describe()} for each in (one.variant for one in subjects)
+        },
     }
     return Result(
         "ops", short_label(model), tables, meta, [*_findings(subjects, tables, together), *context.cache.staging.notes]

@@ -1,5 +1,7 @@
 """The views of an `ops` result, and of the difference between two."""
 
+import itertools
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -12,6 +14,7 @@ from perflab.render.view import Block, Cell, Column, Layout, Table
 
 MOST_ROWS = 12
 _MOST_MODULES = 30
+_PHASES = {"prompt": "A prompt of {prompt_tokens:,} tokens", "decoding": "A step of decoding"}
 _RATES = {"flops_per_s": "FLOP/s", "bytes_per_s": "memory rate"}
 _TYPES = {"op": "operator", "nodes": "nodes", "calls": "calls", "per_run_s": "a run", "share": "share"}
 _TYPES |= {"mean_s": "mean", "min_s": "min", "max_s": "max", "flops": "FLOPs a run", **_RATES}
@@ -27,15 +30,16 @@ def ops_view(result: Result) -> Layout:
     good = list(variants[variants["runs"] > 0].itertuples())
     blocks: list[Block] = []
     sentences = []
-    for each in good[1:]:
+    phases = [list(own) for _, own in itertools.groupby(good, lambda each: getattr(each, "phase", ""))]
+    for base, each in ((first, each) for first, *others in phases for each in others):
         changes = _of(result, "side_by_side", each.variant)
-        blocks.append(_changes(changes, good[0].variant, each.variant))
-        sentences.append(_largest_change(changes, good[0].variant, each.variant))
+        blocks.append(_changes(changes, base.variant, each.variant))
+        sentences.append(_largest_change(changes, base.variant, each.variant))
     for each in good:
         whose = f" of {each.variant!r}" if len(variants) > 1 else ""
-        blocks.append(
-            frame_table(_of(result, "types", each.variant), _TYPES, MOST_ROWS, f"Types{whose}" * bool(blocks))
-        )
+        title = f"Types{whose}" * (len(variants) > 1 and len(good) > 1)
+        types = frame_table(_of(result, "types", each.variant), _TYPES, MOST_ROWS, title)
+        blocks.append(replace(types, folded=len(good) > len(phases)))
         if (nodes := _of(result, "nodes", each.variant))["node"].notna().any():
             blocks.append(frame_table(nodes, _NODES, MOST_ROWS, f"Nodes{whose}"))
         if "modules" in result.tables:
@@ -47,8 +51,13 @@ def ops_view(result: Result) -> Layout:
             )
     note = "The first two are a run's median time, and the last two its mean."
     blocks.append(frame_table(variants, _VARIANTS, len(variants), "The profiler's overhead", note))
-    if len(good) == 1 and len(types := _of(result, "types", good[0].variant)):
-        sentences.append(f"{types['op'].iloc[0]} takes {units.percent(types['share'].iloc[0])} of the operators' time.")
+    for each in good if len(good) == len(phases) else ():
+        for top in _of(result, "types", each.variant)[:1].itertuples():
+            said = f"{top.op} takes {units.percent(top.share)} of the operators' time."
+            if hasattr(each, "phase"):
+                phase = _PHASES[each.phase].format(**result.meta["options"])
+                said = f"{phase} takes {units.seconds(each.unprofiled_s, 2)}: {said}"
+            sentences.append(said)
     samples = result.meta.get("options", {}).get("samples", 0)
     setups = result.meta.get("variants", {}).values() or [{"engine": name} for name in variants["engine"]]
     engines = ", ".join(dict.fromkeys(engine_in_words(setup, result.meta["versions"]) for setup in setups))

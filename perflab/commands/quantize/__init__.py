@@ -1,18 +1,21 @@
 import os
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Annotated, Any
 
 from perflab.commands.shared import options as shared
 from perflab.commands.shared.defining import command
+from perflab.commands.shared.prompting import refuse_mixed_data
 from perflab.commands.syntax import readers
 from perflab.commands.syntax.definition import Option
 from perflab.core import checks
+from perflab.core.errors import PerflabError
 from perflab.core.kinds import Diff, Kind, Meta
 from perflab.core.result import Result
-from perflab.engines.registry import engine_names, find_engine
+from perflab.engines.registry import DEFAULT_ENGINE, engine_names, find_engine
 from perflab.graph.quantizers.protocol import quantizers
 
-_USUAL_TOLERANCE = 0.01
+_USUAL_TOLERANCE, _USUAL_FOR_TOKENS = 0.01, 0.05
 
 
 class QuantizeMeta(Meta):
@@ -44,6 +47,7 @@ def _recipes() -> Iterable[str]:
 @command(
     "%perflab quantize model.onnx --samples real/ --metric cosine --tolerance 0.01",
     "%perflab quantize model.onnx --samples real/ --metric top1 --tolerance 0.02 --output small.onnx",
+    "%perflab quantize hf://HuggingFaceTB/SmolLM2-135M-Instruct --prompts prompts.txt --tolerance 0.1",
     kind=Kind(
         QuantizeMeta,
         ".view:quantize_view",
@@ -60,7 +64,7 @@ def quantize(
     tolerance: Annotated[
         float | None,
         Option(
-            "the largest error that is not wrong; if not given, 0.01, by cosine or --metric",
+            "the largest error that is not wrong; if not given, 0.01 by cosine or --metric, or 0.05 with prompts",
             "SHARE",
             read=readers.share,
         ),
@@ -71,6 +75,9 @@ def quantize(
     ] = None,
     budget: shared.WallBudget = 120.0,
     *,
+    prompts: shared.Prompts = None,
+    new_tokens: shared.NewTokens = shared.NEW_TOKENS,
+    tokenizer: shared.Tokenizer = None,
     aggregate: shared.Aggregate = None,
     recipe: Annotated[
         str | Sequence[str] | None,
@@ -91,6 +98,8 @@ def quantize(
     It measures each layer's error and the time that it saves, and keeps in float what costs most error for least
     time. The verdict is a fresh race, and the error on samples that neither calibration nor the search saw. If nothing
     holds the limit and is faster, it writes nothing, and shows the nearest.
+
+    With --prompts, it gives each layer of a language model weights of 4 or 8 bits, and the metric is top1.
     """
     from perflab.commands.quantize.quantizing import QuantizePlan, quantize_model
     from perflab.models.variants import variants_of
@@ -98,6 +107,21 @@ def quantize(
     from perflab.runner.context import open_context
     from perflab.runner.plan import RacePlan, checked_load, checked_plan
 
+    refuse_mixed_data(prompts)
+    if prompts is not None:
+        from perflab.commands.quantize.language.quantizing import quantize_language, recipes_named
+        from perflab.models.language import read_language
+        from perflab.runner.language.fixture import GenerationPlan
+
+        if set(checks.names(engine)) - {DEFAULT_ENGINE}:
+            raise PerflabError(f"With --prompts, `quantize` writes a model for {DEFAULT_ENGINE}. Leave out --engine.")
+        limit = _USUAL_FOR_TOKENS if tolerance is None else tolerance
+        terms, specs = Terms.checked(limit, True, metric or "top1", aggregate), recipes_named(checks.names(recipe))
+        default = variants_of(None, model, DEFAULT_ENGINE, threads=threads, options=options)
+        with open_context("quantize", timeout) as context:
+            language = read_language(model, prompts, new_tokens, tokenizer, context.progress)
+            generation = GenerationPlan(model, [replace(default[0], name="default")], language, budget, margin, terms)
+            return quantize_language(generation.checked(), specs, output, prompts, context)
     metric = "cosine" if metric is None and tolerance is None else metric
     terms = Terms.checked(_USUAL_TOLERANCE if tolerance is None else tolerance, True, metric, aggregate)
     default, load = variants_of(None, model, threads=threads, options=options), checked_load(concurrency)

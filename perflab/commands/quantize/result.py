@@ -1,7 +1,7 @@
 """The tables and findings of `quantize`."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,6 +10,7 @@ import pandas as pd
 from perflab.accuracy.comparison import Comparison
 from perflab.commands.quantize.search import FLOAT, NO_TIME, LayerSearch
 from perflab.commands.quantize.trials import Trial
+from perflab.commands.quantize.workbench import Plain
 from perflab.core import units
 from perflab.core.findings import Finding, advice, as_findings, caveats, notes
 from perflab.core.frames import TEXT
@@ -23,6 +24,7 @@ from perflab.runner.group import PreparedVariant
 from perflab.store.entries import finite
 from perflab.timing.measurements import Measurements
 from perflab.timing.outcome import against_the_clock
+from perflab.workers.worker import Worker
 from perflab.workloads.samples.mix import Samples
 
 _LAYERS = {"node": TEXT, "op": TEXT, "precision": TEXT, "error_alone": float, "saved_s": float}
@@ -67,14 +69,14 @@ def quantize_result(search: LayerSearch, verdict: Verdict, counts: Mapping[str, 
     plan, cache = fixture.plan, fixture.context.cache
     shown = verdict.trial or next(iter(search.ranking()), None) or search.nearest()
     layers, tried = _layers(search, shown), _tried(search, shown)
-    tables = {"layers": layers, "search": tried, "front": _front(tried), **(race.tables if race else {})}
+    tables = {"layers": layers, "search": tried, "front": front_of(tried), **(race.tables if race else {})}
     found = verdict.judged[-1][1] if verdict.judged else None
     if shown and found:
         tables |= accuracy_tables({shown.name: found})
     for name in ("accuracy", "mix", "samples"):
         if verdict.samples and "sample" in tables.get(name, ()):
             tables[name] = tables[name].assign(sample=tables[name]["sample"].map(verdict.samples.place))
-    tables["graph"] = _graph(search, shown, layers)
+    tables["graph"] = graph_of(bench.plain, bench.worker, shown.name if shown else FLOAT, layers)
     output, quantized = verdict.handed.get("output"), layers[layers["precision"] != FLOAT]
     winner = verdict.prepared.variant if output and verdict.prepared else plan.variants[0]
     scores, terms = found.scores if found else None, bench.reference.terms
@@ -126,7 +128,7 @@ def _layers(search: LayerSearch, trial: Trial | None) -> pd.DataFrame:
         precision = trial.recipe.precision if trial and not reason else FLOAT
         figures = alone.get(place), saved.get(place), search.float_s.get(place, math.nan), layer.weights
         rows.append((layer.name, layer.op, precision, *figures, reason, search.bench.plain.modules.get(layer.name, "")))
-    return pd.DataFrame(rows, columns=list(_LAYERS)).astype(_LAYERS)
+    return layers_table(rows)
 
 
 def _reason(trial: Trial | None, place: int, layer: Layer) -> str | None:
@@ -151,24 +153,31 @@ def _tried(search: LayerSearch, shown: Trial | None) -> pd.DataFrame:
     rows = []
     for trial in search.trials:
         recipe, ratio = trial.recipe, finite(search.bench.ratio(trial))
-        outcome = "holds" if trial.is_safe else "near the limit" if trial.holds else "over the limit"
-        outcome = outcome if math.isfinite(trial.error) or not trial.found else trial.found.mismatch
         count = len(trial.choice) if recipe.whole else len(search.bench.plain.layers)
-        rows.append((trial.name, recipe.precision, recipe.variant.engine.name, count, ratio, trial.error, outcome))
-    table = pd.DataFrame(rows, columns=list(_TRIED)).astype(_TRIED)
-    table["chosen"] = pd.array([each is shown for each in search.trials], dtype=bool)
+        rows.append(
+            (trial.name, recipe.precision, recipe.variant.engine.name, count, ratio, trial.error, trial.outcome)
+        )
+    return tried_table(rows, [each is shown for each in search.trials])
+
+
+def tried_table(rows: Sequence[tuple[object, ...]], chosen: Sequence[bool]) -> pd.DataFrame:
+    table = pd.DataFrame(rows, columns=list(_TRIED)).astype(_TRIED).assign(chosen=pd.array(chosen, dtype=bool))
     return table.sort_values("ratio", kind="stable", ignore_index=True)
 
 
-def _front(tried: pd.DataFrame) -> pd.DataFrame:
+def layers_table(rows: Sequence[tuple[object, ...]]) -> pd.DataFrame:
+    return pd.DataFrame(rows, columns=list(_LAYERS)).astype(_LAYERS)
+
+
+def front_of(tried: pd.DataFrame) -> pd.DataFrame:
     timed = tried[tried["ratio"].notna() & (tried["error"] < math.inf)]
     return timed[timed["error"] < timed["error"].cummin().shift(fill_value=math.inf)].reset_index(drop=True)
 
 
-def _graph(search: LayerSearch, trial: Trial | None, layers: pd.DataFrame) -> pd.DataFrame:
-    plain, by_name = search.bench.plain, layers.set_index("node")
-    graph = graph_table(
-        {trial.name if trial else FLOAT: search.bench.worker.call(rows_of_file, plain.file, plain.modules)}
+def graph_of(plain: Plain, worker: Worker, title: str, layers: pd.DataFrame) -> pd.DataFrame:
+    graph, by_name = (
+        graph_table({title: worker.call(rows_of_file, plain.file, plain.modules)}),
+        layers.set_index("node"),
     )
     own = graph["node"].where(~graph["op"].isin(["input", "output"]))
     return graph.assign(

@@ -54,15 +54,10 @@ class Recipe:
         return self.whole.file if self.whole else None
 
 
-@dataclass(eq=False)
-class Trial:
-    """A recipe on some layers. `found` is from the search's samples."""
+class Judged:
+    """A candidate, with what was `found` of it on the search's samples."""
 
-    recipe: Recipe
-    choice: Choice
-    file: Path
-    found: Comparison | None = None
-    name: str = ""
+    found: Comparison | None
 
     @property
     def error(self) -> float:
@@ -79,6 +74,23 @@ class Trial:
         if not (self.holds and self.found and self.found.scores):
             return self.holds
         return likely_worst(self.found.scores) <= self.found.scores.limit
+
+    @property
+    def outcome(self) -> str:
+        if self.found and not math.isfinite(self.error):
+            return self.found.mismatch
+        return "holds" if self.is_safe else "near the limit" if self.holds else "over the limit"
+
+
+@dataclass(eq=False)
+class Trial(Judged):
+    """A recipe on some layers."""
+
+    recipe: Recipe
+    choice: Choice
+    file: Path
+    found: Comparison | None = None
+    name: str = ""
 
 
 class Bench:

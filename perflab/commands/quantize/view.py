@@ -4,10 +4,11 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 
-from perflab.commands.shared.mix_view import other_findings, ratio_basis, ratio_title, reservations
+from perflab.commands.shared.generation_view import gain_in_words, generation_blocks, generation_columns, is_generation
+from perflab.commands.shared.mix_view import other_findings, ratio_title, reservations
 from perflab.commands.shared.node_names import with_modules
 from perflab.commands.shared.race_view import race_headlines
-from perflab.commands.shared.ratios import ratio_columns, row_in_words
+from perflab.commands.shared.ratios import ratio_columns
 from perflab.core import units
 from perflab.core.paths import without_home
 from perflab.core.result import Result
@@ -24,6 +25,8 @@ _TRIED = {"variant": "candidate", "ratio": "ratio", "error": "error", "outcome":
 def quantize_view(result: Result) -> Layout:
     meta, frame, tried = result.meta, result.frame, result.tables["search"]
     blocks: list[Block] = [_race_table(result)] if "summary" in result.tables else []
+    if is_generation(result) and blocks:
+        blocks += generation_blocks(result)
     if len(result.tables["front"]):
         blocks.append(Image("Speed against error", plot_of(result), note=_ROUGH))
     if meta["candidate"]:
@@ -45,8 +48,10 @@ def quantize_view(result: Result) -> Layout:
         columns = [Column.of("recipe", list(left), numeric=False), Column.of("why", list(left.values()), numeric=False)]
         blocks.append(Table(columns, "Recipes that were left out", folded=bool(len(tried))))
     parts = meta["parts"]
+    first = f"{parts['calibration']:,} samples to calibrate, {parts['search']:,}"
+    first = units.counted(parts["search"], "prompt") if is_generation(result) else first
     context = [
-        f"{parts['calibration']:,} samples to calibrate, {parts['search']:,} to search, {parts['verdict']:,} to judge",
+        f"{first} to search, {parts['verdict']:,} to judge",
         units.seconds(meta["wall_s"], 2),
     ]
     return Layout(
@@ -56,13 +61,17 @@ def quantize_view(result: Result) -> Layout:
 
 def _lead(result: Result) -> str:
     meta, race = result.meta, result.tables.get("summary")
-    name, limit = meta["candidate"], meta["options"]["tolerance"]
+    name, limit, noun = (
+        meta["candidate"],
+        meta["options"]["tolerance"],
+        "prompts" if is_generation(result) else "samples",
+    )
     if meta["output"] and race is not None:
         sizes = f"{units.size(meta['file_bytes'])}, from {units.size(meta['float_bytes'])}"
         return (
             f"Wrote {without_home(meta['output'])!r} ({sizes}): {name}. Raced afresh against the default, it "
-            f"{row_in_words(race.iloc[-1])}{ratio_basis(result)}. "
-            f"On unseen samples, {meta['accuracy']}. {meta['uncertainty']}"
+            f"{gain_in_words(result, race.iloc[-1])}. "
+            f"On unseen {noun}, {meta['accuracy']}. {meta['uncertainty']}"
         )
     if meta["ended"] == "interrupt":
         return "Interrupted, so there is no verdict and nothing was written."
@@ -73,7 +82,7 @@ def _lead(result: Result) -> str:
     if race is not None and (last := race.iloc[-1])["outputs"] == "match":
         return f"{said}: it holds the limit, but raced afresh its verdict is {last['verdict']}."
     if meta["accuracy"]:
-        return f"{said}: it held in the search, but on unseen samples {meta['accuracy']}."
+        return f"{said}: it held in the search, but on unseen {noun} {meta['accuracy']}."
     row = result.tables["search"].query("chosen").iloc[0]
     return (
         f"{said}: it takes about {row['ratio']:.2f} of the default's time, and {meta['metric']} is {row['error']:.2g}."
@@ -82,6 +91,8 @@ def _lead(result: Result) -> str:
 
 def _race_table(result: Result) -> Table:
     race = result.tables["summary"]
+    if is_generation(result):
+        return Table([Column.of("model", list(race["variant"]), numeric=False), *generation_columns(race)])
     errors = race["metric" if "metric" in race else "max_error"]
     return Table(
         [
@@ -101,6 +112,13 @@ def _left_table(result: Result) -> Table:
     )
     shares = (units.percent(round(meta[f"{each}_share"], 2)) for each in ("time", "weight"))
     title = "Quantised: {} of the float model's time, and {} of its weights".format(*shares)
+    if is_generation(result):
+        title = f"Quantised: {units.percent(round(meta['weight_share'], 2))} of the float model's weights"
+        own = frame.groupby(["precision", frame["reason"].fillna("")]).agg(
+            layers=("node", "size"), weights=("weights", "sum")
+        )
+        titles = {"precision": "precision", "layers": "layers", "weights": "weights", "reason": "because"}
+        return replace(frame_table(own.reset_index(), titles, len(own), title), folded=False)
     titles = {"reason": "left in float because", "layers": "layers", "time_s": "their time", "weights": "weights"}
     table = frame_table(
         left.reset_index(), titles, len(left), title, "Operators with no weights have the rest of the time."

@@ -109,6 +109,13 @@ def write_trial(plain: Path, whole: Path | None, chosen: Collection[int], target
     target.write_bytes(splicer_of(plain, whole or plain).splice(chosen, by_layer=True).SerializeToString())
 
 
+def write_mixture(plain: Path, whole: Path, other: Path, chosen: Collection[int], target: Path) -> None:
+    """Another `Whole`'s file, with the chosen layers from the `other`."""
+    from perflab.graph.quantizers.splicing import splicer_of
+
+    target.write_bytes(splicer_of(plain, whole).with_layers_of(splicer_of(plain, other), chosen).SerializeToString())
+
+
 def write_whole_file(plain: Plain, whole: Path | None, chosen: Collection[int], target: Path) -> None:
     """It stands alone, and keeps the source's metadata, the form of its outputs, and its way of storing weights."""
     import onnx

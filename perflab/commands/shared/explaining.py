@@ -9,7 +9,7 @@ from perflab.commands.syntax.definition import given_values, is_unset
 from perflab.core.findings import Finding, advice
 from perflab.core.result import Result
 
-_DATA = ("inputs", "shapes", "samples", "metric", "tolerance")
+_DATA = ("inputs", "shapes", "samples", "prompts", "tokenizer", "metric", "tolerance")
 _SETTINGS = ("on", "off", "threads", "level", "options", "python")
 
 

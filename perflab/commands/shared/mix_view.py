@@ -20,7 +20,8 @@ _MOST_DOTS = 1000
 
 def load_context(result: Result) -> list[str]:
     load = load_of(result.meta.get("options", {}))
-    context = [f"a mix of {load.mix:,} samples"] * bool(load.mix)
+    noun = "prompt" if result.meta.get("options", {}).get("prompts") else "sample"
+    context = [f"a mix of {units.counted(load.mix, noun)}"] * bool(load.mix)
     context += [f"{load.rate:g} requests a second"] if load.rate else []
     return context + [f"{load.concurrency} {'' if load.rate else 'requests '}at a time"] * (load.concurrency > 1)
 

@@ -25,6 +25,7 @@ def _metrics() -> Iterable[str]:
     return METRICS
 
 
+NEW_TOKENS = 32
 GRAPH_ANNEX = "perflab.commands.view.graph:graph_annex"
 Name = Annotated[str | None, Option("a name for the result", "NAME")]
 Budget = Annotated[float, Option("the most seconds of measuring, set-up not counted", "SECONDS", read=readers.seconds)]
@@ -38,7 +39,7 @@ Sync = Annotated[
 Model = Annotated[
     Any,
     Option(
-        "a path, hf://OWNER/REPO/FILE, p.models[0] of a profile, or a variable: a ModelProto, a session or a module",
+        "a path, hf://OWNER/REPO[/FILE], p.models[0] of a profile, or a variable: a ModelProto, a session or a module",
         "MODEL",
         form="word",
         flag="--model",
@@ -122,6 +123,23 @@ Aggregate = Annotated[
         "worst or mean, over the samples; if not given, worst for cosine and max_error",
         "HOW",
         choices=lambda: ("worst", "mean"),
+    ),
+]
+Prompts = Annotated[
+    Any,
+    Option(
+        "for a language model: a text, a list of texts or of token ids, or a file of them",
+        "PROMPTS",
+        read=readers.samples,
+    ),
+]
+NewTokens = Annotated[int, Option("the tokens to generate from each prompt", "N", read=readers.whole)]
+Tokenizer = Annotated[
+    Any,
+    Option(
+        "hf://OWNER/REPO, a folder, a tokenizer.json or a variable; the one beside the model if not given",
+        "TOKENIZER",
+        read=readers.variable_or_path,
     ),
 ]
 Concurrency = Annotated[int | None, Option("requests that are served at a time", "N", read=readers.whole)]

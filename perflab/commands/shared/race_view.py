@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from perflab.commands.shared.generation_view import by_phase
 from perflab.commands.shared.mix_view import load_context, ratio_basis
 from perflab.commands.shared.ratios import caveat_of, ratio_columns, row_in_words
 from perflab.core import units
@@ -64,18 +65,21 @@ def race_layout(
     batched = (frame["calls"] > frame["samples"]).any()
     note = "Quick code is timed in batches, so its percentiles are those of batch means." if batched else ""
     blocks: list[Block] = [Table(_filled(main)), Table(_filled(more), "More figures", note), *own]
-    for failure in result.tables["failures"].itertuples():
-        if failure.detail.strip():
-            blocks.append(Listing(f"How {failure.variant!r} failed", failure.detail.strip()))
+    blocks += failure_blocks(result)
     sentences = [_sentence(row, rows, result) for row in rows if row.verdict != "unclear"]
     if unclear := [repr(row.variant) for row in rows if row.verdict == "unclear"]:
         sentences.append(f"The data can't tell {' or '.join(unclear)} from {rows[0].variant!r}.")
     return Layout(race_context(result), " ".join(filter(None, [before, *sentences, after])), blocks)
 
 
+def failure_blocks(result: Result) -> list[Block]:
+    failures = result.tables["failures"].itertuples()
+    return [Listing(f"How {each.variant!r} failed", each.detail.strip()) for each in failures if each.detail.strip()]
+
+
 def race_headlines(result: Result) -> Iterator[Headline]:
     """A sweep has each variant at many points."""
-    frame = result.frame
+    frame = by_phase(result.frame)
     names = [each for each in result.meta.get("axes", ()) if each in frame] or ["variant"]
     for row in frame[:MOST_HEADLINES].to_dict("records") if {"variant", "median_s"} <= set(frame) else ():
         low, high = (finite(row.get(f"median_{end}_s")) for end in ("low", "high"))
@@ -136,7 +140,11 @@ def race_context(result: Result) -> list[str]:
         ]
         context += ["; ".join(shown) + (" (generated)" if inputs["generated"].all() else "")] if shown else []
         context += load_context(result)
+    return [*context, measured_for(result)]
+
+
+def measured_for(result: Result) -> str:
     if "wall_s" in result.meta:
-        return [*context, f"took {units.seconds(result.meta['wall_s'], 2)}"]
+        return f"took {units.seconds(result.meta['wall_s'], 2)}"
     early = ", stopped early" if result.meta["ended"] == "clear" else ""
-    return [*context, f"measured for {units.seconds(result.meta['measured_s'], 2)}{early}"]
+    return f"measured for {units.seconds(result.meta['measured_s'], 2)}{early}"

@@ -13,7 +13,7 @@ from perflab.render.view import Cell, Column, Tone
 TONES: dict[str, Tone] = {"faster": "good", "slower": "bad", "wrong": "bad", "failed": "bad", "unclear": "doubt"}
 _WIDEST = 100
 # The columns that set the points of a sweep apart.
-PLACES = ("model", "shape", "batch", "concurrency", "rate")
+PLACES = ("model", "shape", "prompt_length", "batch", "concurrency", "rate")
 
 
 def ratio_texts(ratio: float, low: float, high: float, verdict: str) -> tuple[str, str]:
@@ -76,7 +76,7 @@ def row_names(frame: pd.DataFrame) -> list[str]:
 
 
 def place_in_words(key: str, value: object) -> str:
-    return f"{key} {value:g}" if key in ("batch", "concurrency", "rate") else str(value)
+    return f"{key.replace('_', ' ')} {value:g}" if key in PLACES[2:] else str(value)
 
 
 def is_unchecked(row: Mapping[Any, Any]) -> bool:

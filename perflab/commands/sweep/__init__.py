@@ -26,6 +26,7 @@ class SweepMeta(Meta):
 @command(
     '%perflab sweep model.onnx --shape input_ids=1x32 --shape input_ids=1x128 --batch 1,4 --vs "--threads 1"',
     "%perflab sweep model.onnx --samples feeds --rate 50,100,150,200 --budget 10",
+    "%perflab sweep decoder.onnx --prompts prompts.txt --prompt-length 16,64,256 --batch 1,4",
     "%perflab sweep grid.toml --scheduler tcp://HOST:8786",
     kind=replace(
         RACE,
@@ -61,6 +62,14 @@ def sweep(
     variants: Annotated[Mapping[str, Mapping[str, Any]] | None, _VARIANTS] = None,
     inputs: shared.Inputs = None,
     samples: shared.Samples = None,
+    prompts: shared.Prompts = None,
+    prompt_length: Annotated[
+        int | Sequence[int] | None, Option("numbers of tokens that each prompt is brought to", "N[,N]", gather="list")
+    ] = None,
+    new_tokens: Annotated[
+        int | None, Option("the tokens to generate from each prompt; 32 if not given", "N", read=readers.whole)
+    ] = None,
+    tokenizer: shared.Tokenizer = None,
     metric: shared.Metric = None,
     aggregate: shared.Aggregate = None,
     concurrency: Annotated[
@@ -110,6 +119,7 @@ def sweep(
     given |= {"engine": engine, "on": on or None, "off": off or None, "threads": threads, "level": level}
     given |= {"options": options, "budget": budget, "tolerance": tolerance, "margin": margin, "timeout": timeout}
     given |= {"samples": samples, "metric": metric, "aggregate": aggregate, "concurrency": concurrency, "rate": rate}
+    given |= {"prompts": prompts, "prompt_length": prompt_length, "new_tokens": new_tokens, "tokenizer": tokenizer}
     grid |= Reader("the options").read(given | {"python": python, "check": None if check else False})
     with open_context("sweep", grid.get("timeout", 600.0)) as context:
         return sweep_grid(grid, executor, resume, context)

@@ -15,7 +15,8 @@ from perflab.widgets.charts import fill, picture
 from perflab.widgets.controls import markup, menu, offer, reveal, row, watched
 from perflab.widgets.panel import Panel
 
-_FIGURES = {"median_s": "median", "p95_s": "p95", "throughput_per_s": "calls/s", "items_per_s": "items/s"}
+_FIGURES = {"tokens_per_s": "tokens/s", "ttft_s": "first token"}
+_FIGURES |= {"median_s": "median", "p95_s": "p95", "throughput_per_s": "calls/s", "items_per_s": "items/s"}
 _FIGURES |= {"ratio": "ratio", "peak_rss_bytes": "peak memory", "load_s": "load"}
 _MOST_ROWS = 40
 

@@ -20,8 +20,11 @@ from perflab.core.progress import Watcher, watched_by
 from perflab.core.result import Result
 from perflab.engines.protocol import InputSpec
 from perflab.models.cache import ModelCache
+from perflab.models.language import Language
 from perflab.models.variants import Variant, resolve_variants, variants_of
-from perflab.runner.context import open_context
+from perflab.runner.context import Context, open_context
+from perflab.runner.language.fixture import GenerationPlan
+from perflab.runner.language.race import race_plan
 from perflab.runner.plan import RacePlan
 from perflab.runner.race import race_models
 from perflab.workloads.inputs.feed import Feed, make_feed, take_example
@@ -29,6 +32,8 @@ from perflab.workloads.inputs.feed import Feed, make_feed, take_example
 TABLES = ("summary", "samples", "failures", "inputs", "fingerprints", "accuracy")
 # Of a point's findings, these are passed on.
 KEPT_KINDS = ("overload", "crossover", "too few samples", "too few calls", "part of the mix", "converted input")
+# The result, why some variants were refused, the batch size, and the sizes that were assumed.
+_Raced = tuple[Result, dict[str, str], int, dict[str, int]]
 
 
 @dataclass(frozen=True)
@@ -61,18 +66,7 @@ def measure_point(point: Point, models: Mapping[Label, object], watch: Watcher) 
     turn = host_cache.alone_on_this_host(lambda: watch(0, "waiting for another sweep on this host"))
     with turn, watched_by(watch), open_context("sweep", point.timeout) as context:
         try:
-            model = models[point.model]
-            samples, is_mix = point.samples, bool(point.samples) and point.inputs is None and not point.shapes
-            if is_mix:
-                specs = functools.partial(context.cache.inputs, variants_of(None, model)[0])
-                point = replace(point, inputs=context.cache.staging.read_samples(model, samples, specs)[1])
-            inputs, shapes, batch, assumed = _at_batch(point, model, context.cache)
-            context.cache.staging.offer(model, inputs, shapes)
-            inputs = None if is_mix and not point.batch else inputs
-            variants, refused = _accepted(point, models, context.cache)
-            how = point.budget, point.margin, point.terms, None, samples, point.load
-            plan = RacePlan(model, variants, inputs, shapes, *how)
-            result = race_models(plan, context)
+            result, refused, batch, assumed = (_generate if point.prompts else _race)(point, models, context)
         except PerflabError as error:
             result = unmeasured(point, str(error))
         else:
@@ -88,6 +82,29 @@ def measure_point(point: Point, models: Mapping[Label, object], watch: Watcher) 
     versions = describe_versions() | context.pool.versions
     result.meta |= {"host": platform.node(), "machine": describe_machine(), "versions": versions}
     return result
+
+
+def _race(point: Point, models: Mapping[Label, object], context: Context) -> _Raced:
+    model = models[point.model]
+    samples, is_mix = point.samples, bool(point.samples) and point.inputs is None and not point.shapes
+    if is_mix:
+        specs = functools.partial(context.cache.inputs, variants_of(None, model)[0])
+        point = replace(point, inputs=context.cache.staging.read_samples(model, samples, specs)[1])
+    inputs, shapes, batch, assumed = _at_batch(point, model, context.cache)
+    context.cache.staging.offer(model, inputs, shapes)
+    inputs = None if is_mix and not point.batch else inputs
+    variants, refused = _accepted(point, models, context.cache)
+    plan = RacePlan(model, variants, inputs, shapes, point.budget, point.margin, point.terms, None, samples, point.load)
+    return race_models(plan, context), refused, batch, assumed
+
+
+def _generate(point: Point, models: Mapping[Label, object], context: Context) -> _Raced:
+    assert point.prompts is not None
+    variants, refused = _accepted(point, models, context.cache)
+    plan = GenerationPlan(
+        models[point.model], variants, Language(point.prompts), point.budget, point.margin, point.terms
+    )
+    return race_plan(plan, context), refused, point.prompts.batch, {}
 
 
 def unmeasured(point: Point, cause: str) -> Result:

@@ -8,9 +8,9 @@ from pathlib import Path
 import cloudpickle
 
 from perflab.core.errors import PerflabError, summarise
+from perflab.engines.pretrained import is_pretrained
 from perflab.engines.registry import find_engine, own_engine
 from perflab.models.files import digest_of, files_of
-from perflab.models.sources import locate
 from perflab.runner.context import Context
 
 _MODULE = "module.pickle"
@@ -46,11 +46,11 @@ def pack(model: object, context: Context) -> Payload:
             raise PerflabError(f"The model can't be sent to a worker: {summarise(error)}. Convert it first.") from None
         (file := Path(tempfile.mkdtemp(dir=context.folder), _MODULE)).write_bytes(data)
         return Payload(Label(hashlib.sha256(data).hexdigest(), _MODULE), model, {_MODULE: file}, len(data))
-    located = locate(model, "model", context.progress)
+    located = context.cache.staging.located(model)
     main = (own_engine(located) or find_engine()).stage(located, context.folder)
-    files = {f"main{main.suffix.lower()}": main}
+    files = {main.name if is_pretrained(main) else f"main{main.suffix.lower()}": main}
     # An ONNX model names its weights' files itself. Others find theirs by the suffix.
-    by_name = main.suffix.lower() == ".onnx" or own_engine(main) is None
+    by_name = main.suffix.lower() == ".onnx" or own_engine(main) is None or is_pretrained(main)
     for file in files_of(main)[1:]:
         files[file.relative_to(main.parent).as_posix() if by_name else f"main{file.suffix.lower()}"] = file
     return Payload(

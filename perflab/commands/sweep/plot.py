@@ -23,6 +23,7 @@ _CURVES = ("median_s", "p95_s")
 _DASHES = ("-", "--", ":", "-.")
 _MOST_LINES = 16
 _TITLES = {"median_s": "median time a call", "p95_s": "p95 time a call", "items_per_s": "items a second"}
+_TITLES |= {"ttft_s": "time to the first token", "tokens_per_s": "tokens a second"}
 _TITLES |= {"throughput_per_s": "calls a second", "peak_rss_bytes": "peak memory", "load_s": "load time"}
 
 
@@ -32,10 +33,12 @@ def sweep_plot(result: Result, part: str | None = None) -> Figure:
     load = next((each for each in ("rate", "concurrency") if each in axes), None)
     if load and part is None:
         return _curves(frame, load)
-    x = load or next((each for each in ("batch", "shape", "model") if each in axes), "variant")
+    x = load or next((each for each in ("prompt_length", "batch", "shape", "model") if each in axes), "variant")
     lines = "variant" if x != "variant" else None
     if part is not None:
         return scaling_figure(frame, x, part, lines)
+    if "ttft_s" in frame:
+        return _figure(frame, x, ["ttft_s", "tokens_per_s"], lines)
     return _figure(frame, x, ["median_s", "items_per_s" if x == "batch" or lines is None else "ratio"], lines)
 
 
@@ -121,7 +124,7 @@ def _draw(axes: Axes, frame: pd.DataFrame, x: str, y: str, splits: list[str]) ->
     step = -(-len(ticks) // 8)
     names = [f"{each:g}" if numeric else printable(each)[:40].replace("=", "=\n", 1) for each in ticks[::step]]
     axes.set_xticks(list(places.values())[::step], names, parse_math=False, fontsize=9)
-    axes.set_xlabel(x)
+    axes.set_xlabel(x.replace("_", " "))
 
 
 def _tick(name: str, value: float, place: object = None) -> str:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from perflab.accuracy.metrics.custom import CustomMetric
+from perflab.commands.shared.options import NEW_TOKENS
 from perflab.commands.sweep.payloads import Label, Payload, pack
 from perflab.core import limits
 from perflab.core.errors import PerflabError
@@ -22,16 +23,21 @@ from perflab.engines.registry import find_engine
 from perflab.graph.passes.catalogue import catalogue
 from perflab.graph.passes.digest import code_digest, pass_digest, value_digest
 from perflab.models.files import model_of
+from perflab.models.language import Language, read_language
 from perflab.models.sources import label, locate, short_label
 from perflab.models.staging import model_key
 from perflab.models.variants import KEYS, Variant, library_digests, resolve_variants
 from perflab.runner.checking.terms import Terms
 from perflab.runner.context import Context
+from perflab.runner.language.fixture import engine_for
 from perflab.runner.plan import checked_load, data_for
 from perflab.timing.load import Load
 from perflab.workloads.inputs.given import read_file
 from perflab.workloads.inputs.shapes import show_shape
+from perflab.workloads.prompts import Prompts, read_prompts
 from perflab.workloads.samples.sources import Given, replayable
+
+_OF_PROMPTS = ("prompt_length", "new_tokens", "tokenizer")
 
 
 @dataclass(frozen=True)
@@ -56,6 +62,8 @@ class Point:
     load: Load = field(default_factory=Load)
     samples: Spool[Given] | None = field(default=None, repr=False)
     samples_digest: str = ""
+    prompts: Prompts | None = None
+    prompt_length: int | None = None
 
     @property
     def shape(self) -> str:
@@ -88,9 +96,18 @@ def lay_out(spec: Mapping[str, Any], context: Context, here: bool) -> tuple[list
     ]
     # Every point of a curve is to have its ratio of the same figure.
     loads = [replace(each, goal="throughput") if "concurrency" in spec and not each.rate else each for each in loads]
-    _check_size(len(models), len(shapes), len(batches), len(loads), len(given or [None]))
+    lengths = spec.get("prompt_length", [None])
+    _refuse_mixed_data(spec)
+    _check_size(len(models), len(shapes) * len(lengths), len(batches), len(loads), len(given or [None]))
     terms = Terms.checked(spec.get("tolerance"), spec.get("check", True), spec.get("metric"), spec.get("aggregate"))
     common = {key: spec[key] for key in KEYS if key in spec}
+    languages: list[Language | None] = [None] * len(models)
+    if "prompts" in spec:
+        common["engine"] = engine_for(named[0], spec.get("engine"), spec.get("on"), given)
+        work = read_prompts(spec["prompts"]), spec.get("new_tokens", NEW_TOKENS), spec.get("tokenizer")
+        languages = [read_language(model, *work, context.progress, cut="prompt_length" in spec) for model in models]
+        for model, language in zip(models, languages, strict=True):
+            context.cache.staging.set_down(model, language.home if language else None)
     groups = [resolve_variants(common | {"model": model}, given) for model in named]
     guests = [variant for variant in groups[0] if variant.python]
     if guests and not here:
@@ -111,14 +128,41 @@ def lay_out(spec: Mapping[str, Any], context: Context, here: bool) -> tuple[list
     digests = tuple(pass_digest(catalogue()[name]) for name in names)
     digests += tuple(digest for group in groups for each in group for digest in library_digests(each.engine).values())
     points = []
-    for model, title, group in zip(models, _titles(models), groups, strict=True):
+    for model, title, group, language in zip(models, _titles(models), groups, languages, strict=True):
         variants = {each.name: each.describe() | {"model": payloads[model_key(each.model)].label} for each in group}
         own = payloads[model_key(model)].label
         points += [
-            Point(title, own, variants, shape, batch, *rest, digests + installed, load, *data)
-            for shape, batch, load in itertools.product(shapes, batches, loads)
+            Point(
+                title,
+                own,
+                variants,
+                shape,
+                batch,
+                *rest,
+                digests + installed,
+                load,
+                *data,
+                _prompts_at(language, length, batch),
+                length,
+            )
+            for shape, length, batch, load in itertools.product(shapes, lengths, batches, loads)
         ]
     return points, {payload.label: payload for payload in payloads.values()}
+
+
+def _refuse_mixed_data(spec: Mapping[str, Any]) -> None:
+    others = ("shapes", "inputs", "samples", "concurrency", "rate") if "prompts" in spec else _OF_PROMPTS
+    if unused := [key for key in others if key in spec]:
+        raise PerflabError(f"{unused[0]!r} has no effect with{'out' * ('prompts' not in spec)} prompts. Leave it out.")
+
+
+def _prompts_at(language: Language | None, length: int | None, batch: int | None) -> Prompts | None:
+    if language is None:
+        return None
+    limits.GENERATED.check((batch or 1) * ((length or 0) + language.prompts.new_tokens), "A point of the grid")
+    prompts = replace(language.prompts.at_length(length) if length else language.prompts, batch=batch or 1)
+    prompts.require_within(language.context, None)
+    return prompts
 
 
 def _check_size(models: int, shapes: int, batches: int, loads: int, variants: int) -> None:

@@ -22,7 +22,7 @@ from perflab.workloads.inputs.shapes import assumed_sizes
 
 _FIRST = {
     **dict.fromkeys((*PLACES, "variant", "host"), TEXT),
-    **dict.fromkeys(("batch", "concurrency", "rate"), "float64"),
+    **dict.fromkeys(PLACES[2:], "float64"),
     **dict.fromkeys(("median_s", "p95_s", "samples", "ratio", "ratio_low", "ratio_high"), "float64"),
     "verdict": TEXT,
     **dict.fromkeys(("max_error", "load_s", "peak_rss_bytes", "threads", "throughput_per_s", "items_per_s"), "float64"),
@@ -43,12 +43,17 @@ def sweep_result(
     transfers: Sequence[tuple[str, str, int]],
 ) -> Result:
     loads = [name for name in _LOADS if any(getattr(each.load, name) != getattr(Load(), name) for each in points)]
+    optional = [*loads, *["prompt_length"] * bool(points[0].prompt_length)]
     tables = {name: _joined(ended, name, loads) for name in TABLES}
     frame, first = tables["summary"], points[0]
-    kinds = {name: kind for name, kind in _FIRST.items() if name in loads or name not in _LOADS}
+    kinds = {name: kind for name, kind in _FIRST.items() if name in optional or name not in (*_LOADS, "prompt_length")}
     frame = frame.reindex(columns=[*kinds, *(name for name in frame if name not in kinds)]).astype(kinds)
     frame["items_per_s"] = frame["throughput_per_s"] * frame["batch"]
-    whole = [name for name in ("batch", "samples", "concurrency") if name in frame and frame[name].notna().all()]
+    whole = [
+        name
+        for name in ("prompt_length", "batch", "samples", "concurrency")
+        if name in frame and frame[name].notna().all()
+    ]
     tables["summary"] = frame = frame.astype(dict.fromkeys(whole, "int64"))
     tables = {name: table for name, table in tables.items() if len(table.columns)}
     measured = [result.meta for _, result in ended if "host" in result.meta]
@@ -56,7 +61,7 @@ def sweep_result(
     tables["hosts"] = pd.DataFrame(hosts, columns=None if hosts else ["host"]).drop_duplicates(ignore_index=True)
     kinds = {"host": TEXT, "digest": TEXT, "model_bytes": "int64"}
     tables["transfers"] = pd.DataFrame(transfers, columns=list(kinds)).astype(kinds)
-    meta = {
+    meta: dict[str, Any] = {
         "axes": [axis for axis in (*PLACES, "variant") if axis in frame and frame[axis].nunique() > 1],
         "points": len(points),
         "resumed": len(resumed),
@@ -65,6 +70,8 @@ def sweep_result(
         "options": {"budget": first.budget, "margin": first.margin, **_check_options(first, measured)},
         "versions": {name: version for meta in measured for name, version in meta["versions"].items()},
     }
+    if first.prompts:
+        meta["options"] |= {"prompts": len(first.prompts), "new_tokens": first.prompts.new_tokens}
     findings: list[str] = [*caveats("points", *_findings(frame, ended, len(points), resumed, lost))]
     titles = list(dict.fromkeys(point.title for point in points))
     return Result(
@@ -92,6 +99,7 @@ def _joined(ended: Sequence[tuple[Point, Result]], name: str, loads: list[str]) 
                 table["host"] = result.meta.get("host")
             table = table.drop(columns="model", errors="ignore").rename(columns={"shape": "sizes"})
             place = {"model": point.title, "shape": point.shape, "batch": result.meta["batch"] or float("nan")}
+            place |= {"prompt_length": point.prompt_length} if point.prompt_length else {}
             place |= {each: getattr(point.load, each) for each in loads}
             parts.append(table.assign(**place)[[*place, *table]])
     return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()

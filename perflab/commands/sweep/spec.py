@@ -18,6 +18,7 @@ from perflab.graph.passes.catalogue import pass_names
 from perflab.models.consent import names_code
 from perflab.timing.intervals import checked_margin
 from perflab.workloads.inputs.shapes import read_shape
+from perflab.workloads.prompts import names_a_file
 
 _SPELLINGS = {"model": "models", "shape": "shapes", "variant": "variants", "input": "inputs", "option": "options"}
 _SPELLINGS |= {"models": "model"} | dict.fromkeys(("batches", "batch_size", "batch_sizes"), "batch")
@@ -70,6 +71,10 @@ class Reader:
             "samples": lambda value: (
                 list(map(self._path, value)) if self.text and type(value) is list else self._path(value)
             ),
+            "prompts": lambda value: self._path(value) if isinstance(value, str) and names_a_file(value) else value,
+            "prompt_length": lambda value: list(checks.wholes("prompt length", _whole(value))),
+            "new_tokens": lambda value: checks.whole("number of new tokens", _whole(_number(value, int))),
+            "tokenizer": self._path,
             "metric": lambda value: value if callable(value) else _metric(value),
             "aggregate": str,
             "concurrency": lambda value: list(checks.wholes("concurrency", _whole(value))),
@@ -118,7 +123,7 @@ class Reader:
                 if value is not None:
                     read[key] = readers[key](value)
                 if (
-                    key in ("models", "shapes", "batch", "concurrency", "rate", "variants")
+                    key in ("models", "shapes", "prompt_length", "batch", "concurrency", "rate", "variants")
                     and value is not None
                     and not read[key]
                 ):

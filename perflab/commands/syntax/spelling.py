@@ -23,7 +23,7 @@ from perflab.core.snippet import Snippet
 from perflab.models.recorded import RecordedModel
 
 _BARE = re.compile(r"(?!--|-h$)[\w@%+=:,./~-]+(\[\d+\])?")
-_DATA = ("inputs", "samples")
+_DATA = ("inputs", "samples", "prompts")
 _BOUND_TO_AN_ENGINE = ("on", "off", "level", "options")
 _MOST_ITEMS = 200
 

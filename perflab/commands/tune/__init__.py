@@ -5,6 +5,7 @@ from typing import Annotated, Any, NotRequired
 
 from perflab.commands.shared import options as shared
 from perflab.commands.shared.defining import command
+from perflab.commands.shared.prompting import refuse_mixed_data
 from perflab.commands.shared.races import RACE, SIZE_PLOT, RaceMeta, Setup
 from perflab.commands.syntax import readers
 from perflab.commands.syntax.definition import Option, current_call, refuse_unused
@@ -35,7 +36,19 @@ _MODEL = Option(
     read=readers.variable_or_path,
     takes_cell=True,
 )
-_FOR_ONE_MODEL = ("inputs", "shapes", "samples", "goal", "concurrency", "on", "off", "level", "options", "python")
+_FOR_ONE_MODEL = (
+    "inputs",
+    "shapes",
+    "samples",
+    "prompts",
+    "goal",
+    "concurrency",
+    "on",
+    "off",
+    "level",
+    "options",
+    "python",
+)
 
 
 @command(
@@ -65,6 +78,9 @@ def tune(
     ] = None,
     max_memory: Annotated[float | str | None, Option("a cap on peak memory, such as 500MB", "BYTES")] = None,
     samples: shared.Samples = None,
+    prompts: shared.Prompts = None,
+    new_tokens: shared.NewTokens = shared.NEW_TOKENS,
+    tokenizer: shared.Tokenizer = None,
     metric: shared.Metric = None,
     aggregate: shared.Aggregate = None,
     output: Annotated[
@@ -93,7 +109,7 @@ def tune(
 
     It tries engines, threads, levels, passes, static shapes and, if the tolerance allows, quantisation. The best is
     then raced afresh against the default, and wins only if it is faster. The result has the model's file, and
-    plain code that runs it.
+    plain code that runs it. With --prompts, it tunes a language model's decoding, and a tolerance is on top1.
 
     Given code, it runs that many times. It tunes each model that the code calls, and races the whole with and without
     the winners. `with result.applied():` then swaps them in.
@@ -104,8 +120,11 @@ def tune(
     from perflab.models.variants import variants_of
     from perflab.runner.checking.terms import Terms
     from perflab.runner.context import open_context
+    from perflab.runner.language.fixture import GenerationPlan, engine_for
     from perflab.runner.plan import RacePlan, checked_plan
 
+    refuse_mixed_data(prompts)
+    metric = "top1" if prompts is not None and tolerance and metric is None else metric
     terms = for_tuning(Terms.checked(tolerance, check, metric, aggregate))
     names, counts = checks.names(engine), checks.wholes("number of threads", threads)
     aim, engines = Goal.checked(goal, concurrency, max_memory), list(map(find_engine, names))
@@ -117,7 +136,16 @@ def tune(
         plan = TunePlan(race, aim, engines, counts, static, output)
         return tune_application(model, plan, checks.positive("timeout", timeout))
     settings = on, off, next(iter(counts), None), level, options, python
-    default = variants_of(None, model, next(iter(names), None), *settings)[0]
+    first = next(iter(names), None)
+    default = variants_of(None, model, first if prompts is None else engine_for(model, first, on, None), *settings)[0]
+    if prompts is not None:
+        from perflab.commands.tune.language import LanguageTuning, tune_language
+        from perflab.models.language import read_language
+
+        with open_context("tune", timeout) as context:
+            language = read_language(model, prompts, new_tokens, tokenizer, context.progress)
+            generation = GenerationPlan(model, [default], language, budget, margin, terms).checked()
+            return tune_language(LanguageTuning(generation, aim, engines, counts, output, prompts), context)
     pinned = variants_of(None, model_of(model), default.engine.name, *settings)[0].settings
     race = checked_plan(RacePlan(model, [default], inputs, shapes, budget, margin, terms, sync, samples, aim.load))
     with open_context("tune", timeout) as context:

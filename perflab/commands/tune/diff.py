@@ -3,6 +3,7 @@
 import pandas as pd
 
 from perflab.commands.diff.times import calls_of, diff_times, goal_of, timed_rows
+from perflab.commands.shared.generation_view import by_phase
 from perflab.core.findings import advice
 from perflab.core.result import Result, extended
 from perflab.timing.intervals import FINAL_ALPHA
@@ -25,4 +26,4 @@ def diff_winners(a: Result, b: Result) -> Result:
 
 
 def winner_row(result: Result) -> pd.DataFrame:
-    return timed_rows(result)[:1]
+    return timed_rows(result)[: len(by_phase(result.frame[:1]))]

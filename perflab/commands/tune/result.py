@@ -1,7 +1,7 @@
 """What `tune` adds to the result of its last race: the winner, all that was tried, and the front."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from statistics import median
 
@@ -9,12 +9,15 @@ import numpy as np
 import pandas as pd
 
 from perflab.accuracy.scores import WORST
+from perflab.commands.tune.goals import Goal
 from perflab.commands.tune.search import Search
 from perflab.core import units
 from perflab.core.findings import advice
 from perflab.core.frames import TEXT
 from perflab.core.result import Result, extended
+from perflab.models.variants import Variant
 from perflab.runner.group import PreparedVariant
+from perflab.timing.screening import Screening
 from perflab.workloads.inputs.shapes import show_shapes
 
 _TRIED = {"variant": TEXT, "engine": TEXT, **dict.fromkeys(("ratio", "max_error", "metric", "peak_rss_bytes"), float)}
@@ -30,28 +33,32 @@ def with_search(race: Result, search: Search, finalists: dict[str, PreparedVaria
     verdicts = dict(zip(race.frame["variant"], race.frame["verdict"], strict=True))
     usable = [each for each in (default, best) if verdicts[each.variant.name] != "failed" and search.holds(each)]
     wins = best in usable and (verdicts[best.variant.name] == "faster" or default not in usable)
-    winner, frame, tried = best if wins else default, race.frame, _tried(search)
-    options = {"memory_bytes": search.moves.goal.memory_bytes}
+    winner, frame, moves = best if wins else default, race.frame, search.moves
+    options = {"memory_bytes": moves.goal.memory_bytes}
     metric = bool(reference and (reference.terms.metric or reference.terms.aggregate != WORST))
-    tried = tried if metric else tried.drop(columns="metric")
-    tables = {"summary": frame[::-1].reset_index(drop=True) if wins else frame, "search": tried}
-    tables["front"] = _front(tried, "metric" if metric else "max_error")
+    tables = {"summary": frame[::-1].reset_index(drop=True) if wins else frame}
+    tables |= tried_tables(search.screening, search.members, moves.goal, moves.is_lossy, metric)
     meta = {"best": winner.variant.describe(), "default": default.variant.name, "options": options}
-    findings = [*advice("search", *_findings(search, tried, winner, bool(usable))), *race.findings]
+    findings = [*advice("search", *_findings(search, tables["search"], winner, bool(usable))), *race.findings]
     return extended(replace(race, findings=findings), tables, meta), winner
 
 
-def _tried(search: Search) -> pd.DataFrame:
-    screening, rows = search.screening, []
-    scores = {name: score for name in search.members if math.isfinite(score := screening.score(name))}
+def tried_tables(
+    screening: Screening,
+    members: Mapping[str, PreparedVariant],
+    goal: Goal,
+    is_lossy: Callable[[Variant], bool],
+    has_metric: bool,
+) -> dict[str, pd.DataFrame]:
+    scores, rows = {name: score for name in members if math.isfinite(score := screening.score(name))}, []
     base = next(iter(scores.values()), math.nan)
-    for name, prepared in search.members.items():
+    for name, prepared in members.items():
         failure = screening.measurements.failures.get(name)
         faults = {
             "failed": failure,
             "out of time": name not in scores,
             "wrong": prepared.is_wrong,
-            "too large": not search.moves.goal.fits(prepared),
+            "too large": not goal.fits(prepared),
             "dropped": name in screening.dropped,
         }
         rows.append(
@@ -62,14 +69,15 @@ def _tried(search: Search) -> pd.DataFrame:
                 prepared.comparison.error if prepared.comparison else None,
                 prepared.comparison.metric if prepared.comparison else None,
                 median(prepared.peak_bytes) if prepared.peak_bytes else None,
-                search.moves.is_lossy(prepared.variant),
+                is_lossy(prepared.variant),
                 next((word for word, found in faults.items() if found), "measured"),
                 screening.runs_of(name),
                 failure.cause if failure else None,
             )
         )
     table = pd.DataFrame(rows, columns=list(_TRIED)).astype(_TRIED)
-    return table.sort_values("ratio", kind="stable", ignore_index=True)
+    tried = table.sort_values("ratio", kind="stable", ignore_index=True).drop(columns=["metric"] * (not has_metric))
+    return {"search": tried, "front": _front(tried, "metric" if has_metric else "max_error")}
 
 
 def _front(tried: pd.DataFrame, error: str) -> pd.DataFrame:

@@ -5,9 +5,16 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from perflab.commands.shared.mix_view import other_findings, ratio_basis, ratio_title, reservations, size_blocks
-from perflab.commands.shared.race_view import race_context
-from perflab.commands.shared.ratios import ratio_columns, ratio_texts, row_in_words, rows_in_words
+from perflab.commands.shared.generation_view import (
+    gain_in_words,
+    generation_blocks,
+    generation_columns,
+    generation_context,
+    is_generation,
+)
+from perflab.commands.shared.mix_view import other_findings, ratio_title, reservations, size_blocks
+from perflab.commands.shared.race_view import engines_of, measured_for, race_context
+from perflab.commands.shared.ratios import ratio_columns, ratio_texts, rows_in_words
 from perflab.commands.tune.application.view import application_plot, application_view
 from perflab.core import units
 from perflab.core.errors import PerflabError
@@ -37,8 +44,12 @@ def tune_view(result: Result) -> Layout:
         Column.of("peak memory", [units.size(row.peak_rss_bytes) for row in rows]),
     ]
     blocks: list[Block] = [Table(main)]
+    context = [f"goal: {options['goal']}", *race_context(result)]
+    if is_generation(result):
+        blocks = [Table([main[0], *generation_columns(frame)]), *generation_blocks(result)]
+        context = [*engines_of(result), *generation_context(result), measured_for(result)]
     if code := result.meta.get("code"):
-        blocks.append(Listing("The winner in plain code", code.strip(), folded=False))
+        blocks.append(Listing("The winner in plain code", code.strip(), folded=is_generation(result)))
     if len(front := result.tables["front"]) > 1:
         blocks.append(Table(_tried(front), "The front of speed against error", _ROUGH, folded=False))
     tried = result.tables["search"]
@@ -46,7 +57,7 @@ def tune_view(result: Result) -> Layout:
         blocks.append(Table(_tried(tried), f"All that was tried: {units.counted(len(tried), 'set-up')}", _ROUGH))
     blocks += size_blocks(result)
     return Layout(
-        [f"goal: {options['goal']}", *race_context(result)],
+        context,
         " ".join(filter(None, [_lead(result), reservations(result), rows_in_words(frame[:1])])),
         blocks,
         other_findings(result),
@@ -83,7 +94,7 @@ def _lead(result: Result) -> str:
         ratio = float(ratio_texts(first["ratio"], first["ratio_low"], first["ratio_high"], "faster")[0])
         said += f" Raced afresh, it has {units.significant(1 / ratio, 2)} times the default's throughput."
     elif first["verdict"] == "faster":
-        said += f" Raced afresh against the default, it {row_in_words(first)}{ratio_basis(result)}."
+        said += f" Raced afresh against the default, it {gain_in_words(result, first)}."
     return f"{said} Its model is {without_home(result.meta['output'])!r}." if result.meta.get("output") else said
 
 

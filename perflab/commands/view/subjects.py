@@ -18,7 +18,7 @@ from perflab.models.variants import variants_of
 from perflab.runner.context import Context, open_context
 from perflab.store.history import history
 
-_KINDS = ("ops", "layers", "quantize", "optimize", "run", "tune", "convert", "view")
+_KINDS = ("ops", "layers", "quantize", "optimize", "run", "generate", "tune", "convert", "view")
 _TIMEOUT_S = 600
 
 

@@ -7,9 +7,11 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from perflab.core.errors import PerflabError
+from perflab.core.files import read_json
+from perflab.engines.companions import GENAI_CONFIG
 from perflab.engines.onnx.editing import ONNX_EXPOSURE, ONNX_REWRITING
 from perflab.engines.onnx.tensors import watch_onnx
 from perflab.engines.onnxruntime.catalogue import CUSTOM_OPS, LEVELS, PASSES, RULE_RUNNERS, STATIC, is_ort_format
@@ -27,6 +29,9 @@ from perflab.engines.protocol import (
     Tunables,
 )
 from perflab.workers.home import at_home
+
+if TYPE_CHECKING:
+    from perflab.engines.decoding import DecoderSpec
 
 _SELDOM_PAY = (
     ("session.dynamic_block_base", 4),
@@ -57,6 +62,7 @@ class OnnxRuntime(Engine):
     formats = ("onnx", "ort")
     levels = LEVELS
     unoptimised = Settings(level="none")
+    folding_level = "basic"
     pass_groups = tuple(RULE_RUNNERS.values())
     library_options = (CUSTOM_OPS,)
     forkable = cacheable = True
@@ -64,6 +70,8 @@ class OnnxRuntime(Engine):
     def find(self, model: object) -> Found | None:
         if is_ort_format(model):
             return Found(model, "ort")
+        if isinstance(model, Path) and os.path.isfile(model / GENAI_CONFIG):
+            return Found(model / Path(_decoder_file(model / GENAI_CONFIG)).name, "onnx")
         is_file = isinstance(model, Path) and model.suffix.lower() in (".onnx", ".onnxtxt")
         is_proto = "onnx" in sys.modules and isinstance(model, sys.modules["onnx"].ModelProto)
         return Found(model, "onnx") if is_file or is_proto else None
@@ -81,6 +89,17 @@ class OnnxRuntime(Engine):
         from perflab.engines.onnxruntime.options import recipe
 
         return recipe(settings, path)
+
+    def generation_recipe(self, model: Path, settings: Settings, path: str, spec: "DecoderSpec") -> str:
+        from perflab.engines.loops import generation_code
+
+        outputs = list(self.load(model, settings).output_names)
+        return self.recipe(model, settings, path) + generation_code(spec, outputs, spec.in_place)
+
+    def decoder_spec(self, model: Path) -> "DecoderSpec":
+        with self._as_onnx(model) as file:
+            spec: DecoderSpec = at_home("perflab.engines.onnx.decoders:read_decoder", file)
+        return spec
 
     def pass_names(self) -> list[str]:
         return [name for name, known in PASSES.items() if known.switchable]
@@ -167,3 +186,11 @@ class OnnxRuntime(Engine):
         from perflab.engines.onnxruntime.ort_format import as_onnx
 
         return as_onnx(model, self.unoptimised)
+
+
+def _decoder_file(config: Path) -> str:
+    """In a folder that onnxruntime-genai's builder made."""
+    try:
+        return str(read_json(config)["model"]["decoder"]["filename"])
+    except (KeyError, TypeError):
+        raise PerflabError(f"{config.name!r} names no decoder. Name the model's own file.") from None

@@ -15,6 +15,8 @@ import onnxruntime as ort
 
 from perflab.core.errors import PerflabError, in_brief
 from perflab.core.paths import without_home
+from perflab.engines.decoding import Decoder, DecoderSpec
+from perflab.engines.onnxruntime.decoding import InPlaceDecoder
 from perflab.engines.onnxruntime.options import session_options
 from perflab.engines.onnxruntime.providers import (
     CPU,
@@ -92,6 +94,9 @@ class OrtSession(Session):
             self._bound = bound = _reported(BoundCall, self.session, self._values(inputs), self.device)
             return functools.partial(_reported, bound)
         return functools.partial(_reported, self._call(inputs)) if self._has_bfloat16 else super().bind(inputs)
+
+    def decoder(self, spec: DecoderSpec) -> Decoder | None:
+        return InPlaceDecoder(spec, self.session, self.device, _reported) if spec.in_place else None
 
     def share(self) -> Session:
         return self

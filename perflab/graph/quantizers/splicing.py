@@ -107,6 +107,23 @@ class Splicer:
         drop_unused_opsets(model)
         return model
 
+    def with_layers_of(self, other: "Splicer", chosen: Collection[int]) -> onnx.ModelProto:
+        """The wholly quantised graph, with these layers as another quantiser of the same model made them."""
+        ports = {name for name, at in other._ports() if at in chosen}
+        ours, theirs = self._quantized.graph, other._quantized.graph
+        made = {*other._others, *(each.name for each in theirs.initializer)} - self._floats.keys()
+        renamed = {name: f"{name}_other" for port in ports for name in other._behind(port) & made}
+        graph = onnx.GraphProto(node=[node for node in ours.node if ports.isdisjoint(node.output)])
+        for node in theirs.node:
+            if any(name in ports or name in renamed for name in node.output):
+                (own := graph.node.add()).CopyFrom(node)
+                own.input[:], own.output[:] = ([renamed.get(n, n) for n in side] for side in (node.input, node.output))
+        graph.initializer.extend(ours.initializer)
+        for tensor in (each for each in theirs.initializer if each.name in renamed):
+            graph.initializer.append(tensor)
+            graph.initializer[-1].name = renamed[tensor.name]
+        return onnx.ModelProto(graph=graph, opset_import=self._quantized.opset_import)
+
     def _ports(self) -> Iterator[tuple[str, int]]:
         """The values that both graphs make, in a layer."""
         for name, node in self._floats.items():

@@ -57,7 +57,12 @@ class SampledReference:
 
 
 def judge_samples(
-    answered: Iterable[Answered], terms: Terms, judged: list[str], title: Callable[[int], str], coarser: bool
+    answered: Iterable[Answered],
+    terms: Terms,
+    judged: list[str],
+    title: Callable[[int], str],
+    coarser: bool,
+    noun: str = "sample",
 ) -> Comparison:
     """`judged` are the outputs that the metric takes, if there is one."""
     metric, each, rows, answers, is_wrong = terms.metric, list[Comparison](), list[Score](), 0, False
@@ -86,14 +91,14 @@ def judge_samples(
         return whole
     limit = terms.metric_limit if metric else whole.limit
     words = metric.words if metric else "the max error"
-    scores = Scores(sorted(rows), words, terms.aggregate, limit, answers, whole.error <= EXACT_TOLERANCE)
+    scores = Scores(sorted(rows), words, terms.aggregate, limit, answers, whole.error <= EXACT_TOLERANCE, noun)
     whole = replace(whole, limit=limit, scores=scores, metric=scores.figure if not is_plain else math.nan)
     if math.isinf(whole.error):
         return whole
     is_over = whole.differs if is_plain else scores.figure > limit
     account = scores.clause(title(scores.worst), is_over)
     if is_plain and is_over:
-        return replace(whole, mismatch=f"{whole.mismatch} (the worst of {len(each):,} samples)")
+        return replace(whole, mismatch=f"{whole.mismatch} (the worst of {len(each):,} {noun}s)")
     return replace(whole, account=account, mismatch=account * is_over)
 
 

@@ -24,13 +24,15 @@ Run = Callable[[Mapping[str, Any]], Outputs]
 _MOST_REPLAYED_BYTES = 64_000_000
 
 
-class Source(Protocol):
-    def traits(self) -> Traits: ...
-
+class Runnable(Protocol):
     def running(
         self, perturb: Perturbation | None = None, as_usual: bool = False
     ) -> contextlib.AbstractContextManager[Run]:
         """A function that runs the model: with optimisation off, unless `as_usual`, and perturbed if that is asked."""
+
+
+class Source(Runnable, Protocol):
+    def traits(self) -> Traits: ...
 
     def untaken_branches(self, feeds: Sequence[Mapping[str, Any]]) -> list[str]: ...
 

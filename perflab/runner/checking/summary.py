@@ -32,7 +32,7 @@ def check_columns(comparisons: Sequence[Comparison]) -> dict[str, Any]:
 def _account(found: Comparison) -> str | None:
     if found.differs or not found.scores:
         return None
-    return found.account + ". Those are too few samples to support that limit" * bool(found.scores.doubt)
+    return found.account + f". Those are too few {found.scores.noun}s to support that limit" * bool(found.scores.doubt)
 
 
 def accuracy_tables(comparisons: Mapping[str, Comparison | None]) -> dict[str, pd.DataFrame]:

@@ -9,14 +9,14 @@ from perflab.accuracy.comparator import Outputs
 from perflab.accuracy.rounding import Perturbation
 from perflab.core.errors import PerflabError
 from perflab.core.spool import Spool
-from perflab.runner.checking.sources import Source
+from perflab.runner.checking.sources import Runnable
 
 
 @dataclass
 class Trials:
     """On the `count` inputs that `values` gives by their place. A trial loads the model again, so it is put off."""
 
-    source: Source
+    source: Runnable
     step: float
     values: Callable[[int], Mapping[str, Any]]
     count: int = 0

@@ -84,9 +84,7 @@ class Samples:
     @functools.cached_property
     def order(self) -> list[int]:
         """All of them, from one of median size on, so that any stretch has its fair share of each size."""
-        ranks = np.argsort(np.argsort((0.5 + _GOLDEN * np.arange(len(self))) % 1))
-        order: list[int] = np.argsort(self.sizes, kind="stable")[ranks].tolist()
-        return order
+        return spread_over(self.sizes)
 
     @functools.cached_property
     def few(self) -> list[int]:
@@ -147,3 +145,10 @@ class Samples:
 def users_own(samples: Samples | None, feeds: Iterable[Feed]) -> list[Mapping[str, Any]]:
     """The real data that a pass may calibrate on."""
     return samples.held if samples else [feed.values for feed in feeds if feed.values.keys() - set(feed.generated)]
+
+
+def spread_over(sizes: Any) -> list[int]:
+    """Their places, in the order of the golden ratio's multiples, which fall evenly however few are taken."""
+    ranks = np.argsort(np.argsort((0.5 + _GOLDEN * np.arange(len(sizes))) % 1))
+    order: list[int] = np.argsort(sizes, kind="stable")[ranks].tolist()
+    return order
