@@ -18,8 +18,8 @@ SIGNATURES = {
     "step": "samples=None",
     "schedule": "skip=0, wait=0, warmup=0, record=1, repeat=0",
     "summary": "result=None, view=None, *, sort=None, by_thread=False, unit='s', name=None",
-    "ops": "model, engine=None, inputs=None, shapes=None, runs=20, *, samples=None, variants=None, on=(), off=(), "
-    "threads=None, level=None, options=None, python=None, timeout=600.0, name=None",
+    "ops": "model, engine=None, inputs=None, shapes=None, runs=20, *, samples=None, prompts=None, tokenizer=None, "
+    "variants=None, on=(), off=(), threads=None, level=None, options=None, python=None, timeout=600.0, name=None",
     "profile": "fn, mode='sample', *, functions=(), name=None",
     "Profiler": "mode='sample', *, functions=(), name=None",
     "view": "part, result=None, *, name=None",
@@ -30,11 +30,14 @@ SIGNATURES = {
     "run": "model, variants=None, inputs=None, shapes=None, budget=5.0, tolerance=None, *, samples=None, metric=None, "
     "aggregate=None, concurrency=None, rate=None, goal=None, engine=None, on=(), off=(), threads=None, level=None, "
     "options=None, python=None, margin=0.02, check=True, sync=None, timeout=600.0, name=None",
+    "generate": "model, variants=None, prompts=None, new_tokens=32, budget=20.0, *, tokenizer=None, batch=1, "
+    "metric=None, tolerance=None, aggregate=None, engine=None, on=(), off=(), threads=None, level=None, options=None, "
+    "python=None, margin=0.02, check=True, timeout=600.0, name=None",
     "passes": "model, engine=None, *, on=(), off=(), level=None, options=None, python=None, inputs=None, shapes=None, "
     "timeout=600.0, name=None",
-    "convert": "model=None, to='onnx', inputs=None, output=None, *, shapes=None, samples=None, metric=None, "
-    "aggregate=None, dynamic=None, opset=None, input_names=(), output_names=(), sot=False, scratch=None, "
-    "profile=False, check=True, tolerance=None, timeout=600.0, name=None",
+    "convert": "model=None, to='onnx', inputs=None, output=None, *, shapes=None, samples=None, prompts=None, "
+    "tokenizer=None, metric=None, aggregate=None, dynamic=None, opset=None, input_names=(), output_names=(), "
+    "sot=False, scratch=None, profile=False, check=True, tolerance=None, timeout=600.0, name=None",
     "optimize": "model, on=(), off=(), only=None, output=None, inputs=None, shapes=None, verify=True, *, "
     "samples=None, metric=None, aggregate=None, tolerance=None, options=None, timeout=600.0, name=None",
     "size": "path, by='section', base=None, top=1000, *, groups=None, depth=2, debug=None, graph=None, why=None, "
@@ -46,19 +49,22 @@ SIGNATURES = {
     "engine=None, on=(), off=(), threads=None, level=None, options=None, python=None, check=True, timeout=600.0, "
     "name=None",
     "tune": "model, tolerance=None, budget=60.0, inputs=None, shapes=None, *, goal='latency', concurrency=None, "
-    "max_memory=None, samples=None, metric=None, aggregate=None, output=None, engine=None, threads=None, static=True, "
-    "on=(), off=(), level=None, options=None, python=None, margin=0.02, check=True, sync=None, timeout=600.0, "
-    "name=None",
-    "quantize": "model, samples=None, metric=None, tolerance=None, output=None, budget=120.0, *, aggregate=None, "
-    "recipe=None, engine=None, threads=None, concurrency=None, options=None, margin=0.02, timeout=600.0, name=None",
-    "layers": "a, b=None, inputs=None, shapes=None, tolerance=None, *, samples=None, metric=None, aggregate=None, "
-    "engine=None, on=(), off=(), threads=None, level=None, options=None, python=None, timeout=600.0, name=None",
+    "max_memory=None, samples=None, prompts=None, new_tokens=32, tokenizer=None, metric=None, aggregate=None, "
+    "output=None, engine=None, threads=None, static=True, on=(), off=(), level=None, options=None, python=None, "
+    "margin=0.02, check=True, sync=None, timeout=600.0, name=None",
+    "quantize": "model, samples=None, metric=None, tolerance=None, output=None, budget=120.0, *, prompts=None, "
+    "new_tokens=32, tokenizer=None, aggregate=None, recipe=None, engine=None, threads=None, concurrency=None, "
+    "options=None, margin=0.02, timeout=600.0, name=None",
+    "layers": "a, b=None, inputs=None, shapes=None, tolerance=None, *, samples=None, prompts=None, tokenizer=None, "
+    "metric=None, aggregate=None, engine=None, on=(), off=(), threads=None, level=None, options=None, python=None, "
+    "timeout=600.0, name=None",
     "sweep": "spec=None, executor=None, *, models=(), shapes=(), batch=None, variants=None, inputs=None, "
-    "samples=None, metric=None, aggregate=None, concurrency=None, rate=None, budget=None, tolerance=None, "
-    "engine=None, on=(), off=(), threads=None, level=None, options=None, python=None, margin=None, check=True, "
-    "resume=True, timeout=None, name=None",
-    "check": "result, baseline, threshold=0.05, *, baseline_model=None, inputs=None, samples=None, metric=None, "
-    "aggregate=None, tolerance=None, python=None, options=None, budget=5.0, check=True, timeout=600.0, name=None",
+    "samples=None, prompts=None, prompt_length=None, new_tokens=None, tokenizer=None, metric=None, aggregate=None, "
+    "concurrency=None, rate=None, budget=None, tolerance=None, engine=None, on=(), off=(), threads=None, level=None, "
+    "options=None, python=None, margin=None, check=True, resume=True, timeout=None, name=None",
+    "check": "result, baseline, threshold=0.05, *, baseline_model=None, inputs=None, samples=None, prompts=None, "
+    "tokenizer=None, metric=None, aggregate=None, tolerance=None, python=None, options=None, budget=5.0, check=True, "
+    "timeout=600.0, name=None",
     "cache": "*, clear=False, name=None",
     "doctor": "*, name=None",
     "graph_pass": "function=None, *, name=None, runs='middle'",
@@ -69,7 +75,7 @@ SIGNATURES = {
     "last": "*, name=None",
     "diff": "a, b, *, name=None",
     "delete": "results=None, *, name=None",
-    "export": "path, results=None, *, title=None, notes=None, name=None",
+    "export": "path, results=None, *, title=None, notes=None, texts=False, name=None",
     "example": "path='example.onnx', *, name='transformer'",
 }
 

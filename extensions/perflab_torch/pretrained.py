@@ -40,22 +40,25 @@ def class_name(config: Path) -> str:
     return name if name.isidentifier() and hasattr(import_transformers(), name) else "AutoModel"
 
 
+def cache_keyword(model: Any) -> str:
+    """transformers has two names for it."""
+    return "cache" if "cache" in inspect.signature(model.forward).parameters else "past_key_values"
+
+
 class Cached(torch.nn.Module):  # type: ignore[misc]
     """A causal language model, with its cache as a list of keys and values."""
 
     def __init__(self, model: Any) -> None:
         super().__init__()
-        self.model, self._cache = model, import_transformers().DynamicCache
+        self.model, self._cache, self._keyword = model, import_transformers().DynamicCache, cache_keyword(model)
         self._takes_positions = POSITIONS in inspect.signature(model.forward).parameters
 
     def forward(self, input_ids: Any, attention_mask: Any, position_ids: Any, past: list[Any]) -> dict[str, Any]:
         cache = self._cache()
         for layer, (keys, values) in enumerate(zip(past[::2], past[1::2], strict=True)):
             cache.update(keys, values, layer)
-        positions = {POSITIONS: position_ids} if self._takes_positions else {}
-        outputs = self.model(
-            input_ids, attention_mask=attention_mask, past_key_values=cache, use_cache=True, **positions
-        )
+        more = {self._keyword: cache} | ({POSITIONS: position_ids} if self._takes_positions else {})
+        outputs = self.model(input_ids, attention_mask=attention_mask, use_cache=True, **more)
         return {"logits": outputs.logits} | _tensors_of(cache, "present")
 
 
@@ -63,18 +66,18 @@ class NativeDecoder(Decoder):
     """As transformers itself generates. `call` is the model, or its compiled form."""
 
     def __init__(self, model: Any, call: Any) -> None:
-        self._call, self._device = call, model.device
+        self._call, self._device, self._keyword = call, model.device, cache_keyword(model)
         self._keeps = "logits_to_keep" in inspect.signature(model.forward).parameters
 
     def begin(self, batch: int, most: int) -> None:
         self._cache = None
 
     def feed(self, tokens: Any, kept: int = 1) -> Any:
-        more = {"logits_to_keep": kept} if self._keeps else {}
+        more = {self._keyword: self._cache} | ({"logits_to_keep": kept} if self._keeps else {})
         try:
             with torch.inference_mode():
                 given = torch.tensor(tokens, device=self._device)
-                outputs = self._call(given, past_key_values=self._cache, use_cache=True, **more)
+                outputs = self._call(given, use_cache=True, **more)
         except Exception as error:
             raise PerflabError(f"torch can't run the model: {in_brief(summarise(error))}") from error
         self._cache = outputs.past_key_values
@@ -152,7 +155,8 @@ def _causal_inputs(model: Any) -> list[InputSpec]:
 
 
 def _tokens(model: Any) -> InputSpec:
-    return InputSpec(TOKENS, "int64", (_BATCH, _SEQUENCE), limit=model.get_input_embeddings().num_embeddings)
+    vocabulary, context = model.get_input_embeddings().num_embeddings, pretrained.context_of(model.config.to_dict())
+    return InputSpec(TOKENS, "int64", (_BATCH, _SEQUENCE), limit=vocabulary, longest=context)
 
 
 def _inputs(model: Any, config: Path) -> list[InputSpec]:

@@ -8,12 +8,16 @@ import shutil
 import sys
 import tempfile
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from perflab.core.errors import PerflabError, in_brief, summarise
 from perflab.engines.companions import GENAI_CONFIG, companion
 
+if TYPE_CHECKING:
+    from perflab.engines.decoding import DecoderSpec
+
 State = dict[str, Any]
+_PLAINLY_WRONG = 0.01
 
 
 def start(state: State) -> None:
@@ -34,7 +38,8 @@ def build(state: State, config: Path, target: Path) -> str:
         sys.argv.append(f"filename={target.name}")
         try:
             runpy.run_module("onnxruntime_genai.models.builder", run_name="__main__")
-            _try_built(built := Path(folder, target.name))
+            if not _is_right(built := Path(folder, target.name), config):
+                return "made a model with other answers"
         except NotImplementedError:
             return "doesn't know this architecture"
         except Exception as error:
@@ -45,14 +50,29 @@ def build(state: State, config: Path, target: Path) -> str:
     return ""
 
 
-def _try_built(file: Path) -> None:
-    """Its attention takes only some sizes of head. It leaves that size open, which other formats can't work out."""
+def _is_right(file: Path, config: Path) -> bool:
+    """The builder tells a model's parts by their sizes, and can mistake one. This is a first look, not the check."""
     import numpy as np
+
+    from perflab.accuracy.comparator import Comparator
+    from perflab.accuracy.metrics.max_error import Limit
+    from perflab.engines.onnxruntime.session import OrtSession
+    from perflab.engines.protocol import Settings
+    from perflab_torch import pretrained
+
+    tokens, quick = np.arange(8)[None], Settings(level="none", options={"session.disable_prepacking": 1})
+    feed = _with_head_sizes(file).first_feed(tokens)
+    found, model = OrtSession(file, quick).run(feed)[0], pretrained.load(config)[0].model
+    (decoder := pretrained.NativeDecoder(model, model)).begin(1, tokens.size)
+    expected = Comparator({"logits": decoder.feed(tokens, tokens.size)}, Limit(_PLAINLY_WRONG))
+    return not expected.compare({"logits": found}).differs
+
+
+def _with_head_sizes(file: Path) -> "DecoderSpec":
+    """The builder leaves them open, and other formats can't work them out."""
     import onnx
 
     from perflab.engines.onnx.decoders import read_decoder
-    from perflab.engines.onnxruntime.session import OrtSession
-    from perflab.engines.protocol import Settings
 
     spec, model = read_decoder(file), onnx.load(file, "protobuf", load_external_data=False)
     shapes = {each.name: each.shape for each in spec.pasts}
@@ -61,8 +81,7 @@ def _try_built(file: Path) -> None:
             if size is not None:
                 dim.dim_value = size
     file.write_bytes(model.SerializeToString())
-    quick = Settings(level="none", options={"session.disable_prepacking": 1})
-    OrtSession(file, quick).run(spec.first_feed(np.zeros((1, 2), np.int64)))
+    return spec
 
 
 def load(state: State, config: Path) -> None:

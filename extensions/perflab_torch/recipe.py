@@ -12,7 +12,7 @@ _GENERATE = """
 def generate(tokens, new_tokens):  # from a list of token ids to the ids that follow
     fed, cache, made = torch.tensor([tokens], device=module.device), None, []
     for _ in range(new_tokens):
-        outputs = module(fed, past_key_values=cache, use_cache=True)
+        outputs = module(fed, {keyword}=cache, use_cache=True)
         fed, cache = outputs.logits[:, -1:].argmax(-1), outputs.past_key_values
         made.append(int(fed))
     return made
@@ -50,7 +50,8 @@ def recipe(model: Path, settings: Settings, path: str) -> str:
         target = "module.forward" if is_pretrained(model) else "module"
         lines.append(f"{target} = torch.compile({target}{more})")
     if is_pretrained(model) and is_causal(read_config(model)):
-        return "\n".join([*lines, _GENERATE])
+        keyword = pretrained.cache_keyword(getattr(pretrained.import_transformers(), pretrained.class_name(model)))
+        return "\n".join([*lines, _GENERATE.format(keyword=keyword)])
     lines += [
         "",
         "@torch.inference_mode()",

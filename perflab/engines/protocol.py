@@ -40,7 +40,7 @@ class InputSpec:
 
     `dtype` is a NumPy name, or a description if NumPy has no such type. A dimension of `shape` is a size,
     a name or None; `shape` is None where the rank is unknown. `limit` is the number of rows in the table
-    that the input indexes, if it is known to index one.
+    that the input indexes, if it is known to index one. `longest` is the most tokens that it takes, if that is known.
     """
 
     name: str
@@ -48,6 +48,7 @@ class InputSpec:
     shape: tuple[int | str | None, ...] | None
     optional: bool = False
     limit: int | None = None
+    longest: int | None = None
 
 
 @dataclass(frozen=True)

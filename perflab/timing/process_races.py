@@ -63,6 +63,8 @@ class ProcessRace:
     report: Callable[[float, str], None] = lambda done, doing: None
     clock: Callable[[], float] = time.perf_counter
     rng: random.Random = field(default_factory=random.Random)
+    # A row that is still open gets this many process runs, whatever the budget.
+    fewest: int = 0
 
     def run(self) -> None:
         measurements = self.measurements
@@ -80,7 +82,7 @@ class ProcessRace:
 
     @property
     def _fewest(self) -> int:
-        return _FEWEST_CHEAP_RUNS if self._loading_s < _CHEAP_S else FEWEST_RUNS
+        return max(self.fewest, _FEWEST_CHEAP_RUNS if self._loading_s < _CHEAP_S else FEWEST_RUNS)
 
     def _open_rows(self, runs: int, steady: Steady) -> list[str]:
         """Those that are to be in another process run, after `runs` of them."""

@@ -9,7 +9,7 @@ import numpy as np
 from perflab.core.errors import PerflabError
 from perflab.engines.decoding import Decoder, DecoderSpec
 from perflab.engines.server import WorkerServer
-from perflab.timing.turns import Sync, Timing, synchroniser
+from perflab.timing.turns import Sync, Timing, synchroniser, warm_again
 from perflab.workers.serving import resident
 from perflab.workloads.workload import Workload
 
@@ -33,10 +33,14 @@ class Generation(Workload):
         self._decoder, self._wait = server.decoder(self._spec), synchroniser(self._sync)
         # The longest leaves the engine with all the memory that it will need.
         longest = max((rows for _, rows in self._prompts), key=np.size)
-        return self._times(longest, min(_WARMING_STEPS, self._new_tokens))[0]
+        first_s, *_, self._step_s = self._times(longest, min(_WARMING_STEPS, self._new_tokens))
+        return first_s
 
     def turn(self, case: int, rewarm: bool) -> list[Timing]:
-        (number, rows), cpu = self._prompts[case], time.process_time()
+        number, rows = self._prompts[case]
+        # With one token, since a service would not have seen the prompt's shape.
+        warm_again(lambda: self._times(rows[:, :1], 1)[0], self._step_s)
+        cpu = time.process_time()
         first, *rest = self._times(rows, self._new_tokens)
         busy = (time.process_time() - cpu) / (first + sum(rest))
         return [

@@ -14,6 +14,7 @@ import pytest
 import perflab
 from perflab.core.progress import Progress, watched_by
 from perflab.models.hub import download
+from tests.support.decoders import configure, decoder, words
 
 
 class Hub(http.server.BaseHTTPRequestHandler):
@@ -62,6 +63,22 @@ def test_a_model_comes_with_its_external_weights(hub, transformer):
     assert (perflab.last().name, perflab.last().frame["verdict"][0]) == ("tiny", "baseline")
 
 
+def test_a_decoder_comes_with_the_tokenizer_above_its_folder(hub):
+    words().save(str(Path(decoder(name="served/onnx/decoder.onnx", tokenizer=False)).parents[1] / "tokenizer.json"))
+    done = program(hub, "generate", "hf://owner/tiny/onnx/decoder.onnx", "--prompts", "w1 w2", "--budget", "0.01")
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+@pytest.mark.parametrize(
+    ("config", "cause"),
+    [({"is_encoder_decoder": True}, "is an encoder-decoder"), ({}, "reads weights only as safetensors")],
+)
+def test_a_repository_that_cannot_be_run_is_refused_before_any_weights_are_fetched(hub, config, cause):
+    Path(configure("served", **config), "model.safetensors" if config else "pytorch_model.bin").write_bytes(b"weights")
+    assert cause in program(hub, "run", "hf://owner/tiny").stderr
+    assert [each.name for each in Path("cache").glob("**/snapshots/*/*")] == ["config.json"]
+
+
 def test_a_missing_file_is_named(hub):
     done = program(hub, "run", "hf://owner/tiny/absent.onnx")
     assert done.stderr == "perflab: Can't download 'absent.onnx' from 'owner/tiny': the repository has no such file.\n"
@@ -108,8 +125,9 @@ def test_the_two_bars_of_a_xet_download_make_one_share_that_never_falls(monkeypa
     [
         ("owner/tiny@refs/pr/3/onnx/m.onnx", "owner/tiny onnx/m.onnx model refs/pr/3"),
         ("spaces/owner/tiny@a%2Fb/m.onnx", "owner/tiny m.onnx space a/b"),
-        ("owner/tiny", "names no file"),
-        ("owner", "names no file"),
+        ("owner/tiny", "owner/tiny config.json model None"),
+        ("owner/tiny-1.5@refs/pr/3/", "owner/tiny-1.5 config.json model refs/pr/3"),
+        ("owner", "names no repository"),
     ],
 )
 def test_an_address_means_what_it_means_to_the_hub(monkeypatch, address, asked):

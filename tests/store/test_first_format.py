@@ -25,7 +25,7 @@ def stored():
 
 
 def test_the_store_and_the_export_hold_the_same_results_of_every_kind(stored, monkeypatch):
-    assert {result.kind for result in stored} == set(NAMES) - NO_RESULT - {"cache", "layers", "quantize"}
+    assert {result.kind for result in stored} == set(NAMES) - NO_RESULT - {"cache", "generate", "layers", "quantize"}
     monkeypatch.setenv("PERFLAB_HOME", "another")
     exported = perflab.load(FIRST_FORMAT / "results.json.gz")
     assert len(exported) == len(stored) == 26

@@ -10,6 +10,7 @@ from pathlib import Path
 import onnx
 
 import perflab
+from tests.support.decoders import PROMPTS, decoder
 from tests.support.layered import chain, rows
 from tests.support.models import model
 from tests.support.results import traced, work
@@ -57,6 +58,7 @@ def make():
     perflab.layers(file, on="fuse_reshapes")
     perflab.view("graph", file)
     perflab.quantize(chain(2, 32), rows(12, 32), budget=1, recipe="quantize_int8")
+    perflab.generate(decoder(), prompts=PROMPTS, new_tokens=4, budget=1e-4)
     perflab.sweep(file, batch=[1, 2], budget=1e-4)
     perflab.size(file, "dtype")
     perflab.doctor()

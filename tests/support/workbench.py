@@ -4,6 +4,7 @@ import contextlib
 import os
 from unittest import mock
 
+from tests.support.decoders import decoder
 from tests.support.kernel import Kernel, announced
 
 CENSUS = """
@@ -72,6 +73,7 @@ LINES = {
     "convert model.onnx --to openvino": 4,
     "doctor": 5,
     'run model.onnx --budget 0.5 --vs "--off ReshapeFusion"': 5,
+    'generate lm/model.onnx --prompts "w1 w2" --budget 0.5 --vs "--on quantize_int4"': 5,
     "ops model.onnx": 2,
     "passes model.onnx": 3,
     "optimize model.onnx": 4,
@@ -104,6 +106,7 @@ def workbench(folder, material=True):
         kernel.run(CENSUS)
         kernel.attempt("# --- a\nsum(range(99))\n# --- b\nsum(range(999))")
         if material:
+            decoder(name=folder / "lm/model.onnx")
             kernel.run(MATERIAL)
         yield kernel
 

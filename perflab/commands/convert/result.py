@@ -77,7 +77,7 @@ def _dominant(frame: pd.DataFrame, lines: pd.DataFrame | None, probe: Probe) -> 
         text += f" Its costliest line, with {part} of it, is {line['file']}:{line['line']} in {line['function']}"
         text += f": `{line['code']}`." if line["code"] else "."
     elif top["stage"] in probe.stages_apart:
-        text += " It is the converter's native code, in a worker process."
+        text += " It is the converter's own code, in a worker process."
     elif "lines" not in probe.tables:
         text += " --profile traces it to a line."
     tips = {OTHER: _OTHER_ADVICE} | {stage: tip for each in converters() for stage, tip in each.advice.items()}

@@ -128,6 +128,9 @@ def lay_out(spec: Mapping[str, Any], context: Context, here: bool) -> tuple[list
     digests = tuple(pass_digest(catalogue()[name]) for name in names)
     digests += tuple(digest for group in groups for each in group for digest in library_digests(each.engine).values())
     points = []
+    languages = [
+        own and _with_context(own, group[0], context, here) for own, group in zip(languages, groups, strict=True)
+    ]
     for model, title, group, language in zip(models, _titles(models), groups, languages, strict=True):
         variants = {each.name: each.describe() | {"model": payloads[model_key(each.model)].label} for each in group}
         own = payloads[model_key(model)].label
@@ -154,6 +157,15 @@ def _refuse_mixed_data(spec: Mapping[str, Any]) -> None:
     others = ("shapes", "inputs", "samples", "concurrency", "rate") if "prompts" in spec else _OF_PROMPTS
     if unused := [key for key in others if key in spec]:
         raise PerflabError(f"{unused[0]!r} has no effect with{'out' * ('prompts' not in spec)} prompts. Leave it out.")
+
+
+def _with_context(language: Language, variant: Variant, context: Context, here: bool) -> Language:
+    """With no configuration beside it, the model's file may show how many tokens it takes."""
+    if language.context or not here:
+        return language
+    found = context.cache.decoder_spec(variant, context.cache.source(variant)).context
+    context.pool.shut_down()
+    return replace(language, context=found)
 
 
 def _prompts_at(language: Language | None, length: int | None, batch: int | None) -> Prompts | None:

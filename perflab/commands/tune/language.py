@@ -12,8 +12,9 @@ from perflab.commands.quantize.language.search import RECIPES, TokenSearch
 from perflab.commands.shared.handing_over import hand_over, output_for
 from perflab.commands.tune.goals import Goal, allows_loss
 from perflab.commands.tune.result import tried_tables
+from perflab.core import units
 from perflab.core.errors import PerflabError
-from perflab.core.findings import advice, as_findings
+from perflab.core.findings import advice, as_findings, notes
 from perflab.core.machine import usable_cores
 from perflab.core.result import Result, drop_partial, extended
 from perflab.engines.protocol import Engine, Settings
@@ -27,7 +28,7 @@ from perflab.runner.plan import RacePlan
 from perflab.timing.measurements import Measurements
 from perflab.timing.screening import Screening
 
-_SHARE_FOR_THE_REFERENCE, _SHARE_FOR_QUANTISING, _SHARE_FOR_THE_RACE = 0.2, 0.6, 0.25
+_SHARE_FOR_THE_REFERENCE, _SHARE_FOR_QUANTISING, _SHARE_FOR_THE_RACE = 0.15, 0.5, 0.35
 _TIMED_TOKENS, _TIMED_S, _AT_A_TIME = 12, 0.3, 3
 # A setting must look this much faster to be worth its words.
 _WORTH_IT = 0.97
@@ -117,7 +118,7 @@ def tune_language(tuning: LanguageTuning, context: Context) -> Result:
         if not (exhausted := not batch):
             search.challenge(batch)
     try:
-        result, winner = _confirmed(search, _SHARE_FOR_THE_RACE * plan.budget / 3)
+        result, winner = _confirmed(search, _SHARE_FOR_THE_RACE * plan.budget / 6)
     except KeyboardInterrupt as interrupt:
         drop_partial(interrupt)
         raise
@@ -139,7 +140,9 @@ def tune_language(tuning: LanguageTuning, context: Context) -> Result:
             setup["model"] = meta["output"] if search.members[name] is winner else "not written"
     meta |= {"best": winner.variant.describe(), "default": default.name, "wall_s": time.monotonic() - began}
     meta["options"] = {"budget": plan.budget, "memory_bytes": tuning.goal.memory_bytes}
-    return extended(result, {}, meta, advice("search", *said, *search.notes))
+    late = f"It took {units.seconds(meta['wall_s'], 2)}, past the budget: a verdict needs fresh workers."
+    overrun = notes("overrun", late) * (meta["wall_s"] > 1.1 * plan.budget)
+    return extended(result, {}, meta, [*advice("search", *said, *search.notes), *overrun])
 
 
 def _engines(tuning: LanguageTuning) -> list[Engine]:
@@ -159,7 +162,10 @@ def _quantized(search: _Search, base: Variant, numbers: Sequence[int], seconds: 
     except PerflabError as error:
         search.notes.append(f"Nothing was quantised. {error}")
         return []
-    return [found.written(each).variant for each in found.ranking()]
+    # The second is in case the first fails on the prompts that the search never saw.
+    ranking = found.ranking()
+    finalists = dict.fromkeys([*ranking[:1], *[each for each in ranking if not each.chosen][:1]])
+    return [found.written(each).variant for each in finalists]
 
 
 def _changes(leader: PreparedVariant, threads: Sequence[int]) -> Iterator[Settings]:
@@ -192,7 +198,9 @@ def _confirmed(search: _Search, seconds: float) -> tuple[Result, PreparedVariant
     finalists = {
         each.variant.name: replace(fixture.enter(each.variant), comparison=each.comparison) for each in (default, best)
     }
-    race = race_generation(fixture, list(finalists.values()), fixture.prompts.part(search.numbers), seconds, "tune")
+    race = race_generation(
+        fixture, list(finalists.values()), fixture.prompts.part(search.numbers), seconds, "tune", decides=True
+    )
     rows = race.frame
     whole_s = rows["ttft_s"] + (fixture.prompts.new_tokens - 1) / rows["tokens_per_s"]
     is_faster = rows["verdict"].iloc[-1] == "faster" and whole_s.iloc[-1] < whole_s.iloc[0]

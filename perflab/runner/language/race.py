@@ -36,6 +36,7 @@ _OF_THE_PROMPT = {"median_s": "ttft_s", "median_low_s": "ttft_low_s", "median_hi
 _OF_THE_PROMPT |= {name: f"ttft_{name}" for name in ("ratio", "ratio_low", "ratio_high", "verdict")}
 _TEXTS = {"prompt": "int64", "variant": TEXT, "prompt_text": TEXT, "text": TEXT, "tokens": TEXT}
 _TEXTS |= {"same_tokens": "int64", "same_characters": "int64"}
+_DECIDING_RUNS = 7
 # Far more than any processor's caches hold. Weights under the second size may stay in them.
 _READ_BYTES, _CACHED_BYTES = 2**29, 2**25
 
@@ -46,9 +47,17 @@ def race_plan(plan: GenerationPlan, context: Context) -> Result:
 
 
 def race_generation(
-    fixture: LanguageFixture, members: Sequence[PreparedVariant], prompts: Prompts, budget: float, kind: str
+    fixture: LanguageFixture,
+    members: Sequence[PreparedVariant],
+    prompts: Prompts,
+    budget: float,
+    kind: str,
+    decides: bool = False,
 ) -> Result:
-    """The `members` have been entered. An interrupt carries what was measured until then."""
+    """The `members` have been entered. One that `decides` what is written would sooner run late than end unclear.
+
+    An interrupt carries what was measured until then.
+    """
     context, plan, by_name = fixture.context, fixture.plan, {each.variant.name: each for each in members}
     measurements = Measurements(list(by_name), by_process=True)
     digests = context.cache.digests([fixture.original, *plan.variants])
@@ -68,7 +77,9 @@ def race_generation(
         )
 
     with outcome.watch(result, context.progress):
-        ProcessRace(measurements, group, budget, plan.margin, context.progress.show).run()
+        ProcessRace(
+            measurements, group, budget, plan.margin, context.progress.show, fewest=_DECIDING_RUNS * decides
+        ).run()
         for threads in {_threads(fixture, by_name[name]) for name in measurements.running} - {0}:
             context.progress.show(1, "measuring the memory's bandwidth")
             with context.pool.spawn() as worker:

@@ -44,7 +44,7 @@ class Quality(NamedTuple):
 
 @dataclass(frozen=True)
 class Decoding:
-    """A source of forced logits, each time in a worker of its own."""
+    """A source of logits, each time in a worker of its own. With no tokens to force, it generates."""
 
     context: Context
     engine: Engine
@@ -61,10 +61,12 @@ class Decoding:
                 worker.ask(WorkerServer.load_perturbed, self.file, perturb)
             else:
                 worker.ask(WorkerServer.load, self.file, settings)
-            way = at_once if perturb else stepwise
-            yield lambda values: {
-                LOGITS: worker.call(way, self.spec, values["rows"], int(values["count"]), values["forced"].tolist())
-            }
+
+            def run(values: Mapping[str, Any]) -> dict[str, Any]:
+                way, forced = at_once if len(values["forced"]) else stepwise, values["forced"].tolist()
+                return {LOGITS: worker.call(way, self.spec, values["rows"], int(values["count"]), forced)}
+
+            yield run
 
 
 class TokenReference:
@@ -80,15 +82,25 @@ class TokenReference:
         self._logits = Spool[Any]()
         self._trials = Trials(source, PRECISIONS[self.precision].step, self._values)
 
-    def take(self, numbers: Iterable[int], more: Callable[[int], bool] = lambda done: True) -> list[int]:
-        """Run it on these prompts, for as long as `more` says, and give those that it came to."""
+    def take(
+        self,
+        numbers: Iterable[int],
+        more: Callable[[int], bool] = lambda done: True,
+        draft: Callable[[int], list[int]] = lambda number: [],
+    ) -> list[int]:
+        """Run it on these prompts, for as long as `more` says, and give those that it came to.
+
+        A quicker engine may `draft` the tokens. One call shows whether they are all the reference's own.
+        """
         progress, taken, numbers = self.source.context.progress, list[int](), list(numbers)
         with self.source.running() as run:
             for number in numbers:
                 if taken and not more(len(taken)):
                     break
                 progress.show(0, f"running the reference on prompt {len(taken) + 1} of {len(numbers)}")
-                logits = run(self._feed(number, []))[LOGITS]
+                logits = run(self._feed(number, drafted := draft(number)))[LOGITS]
+                if drafted and logits.argmax(-1).tolist() != drafted:
+                    logits = run(self._feed(number, []))[LOGITS]
                 if np.isnan(logits).any():
                     raise PerflabError(f"The model gives NaN on {title_of(number)}, so there is no reference.")
                 self.tokens[number] = logits.argmax(-1).tolist()

@@ -103,6 +103,9 @@ def complete_shapes(
             return shapes[twin.name][axis.place]
         name = variable if isinstance(variable, str) else ""
         assumed[variable] = 0 if layout.is_past(variable) else _usual_size(name, axis, layout)
+        # Half leaves room for a past, and for a check at another size.
+        most = min((each.longest // 2 for each in layout.specs.values() if each.longest), default=0)
+        assumed[variable] = min(assumed[variable], most or assumed[variable])
         return assumed[variable]
 
     asked = [axis for axis, dim in layout.dims.items() if isinstance(dim, str) and dim in sizes]

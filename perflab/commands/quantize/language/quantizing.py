@@ -10,13 +10,15 @@ from perflab.commands.shared.handing_over import hand_over, output_for
 from perflab.core import units
 from perflab.core.errors import PerflabError
 from perflab.core.result import Result, carry, drop_partial
+from perflab.engines.server import WorkerServer
 from perflab.graph.quantizers.protocol import Quantizer
 from perflab.runner.context import Context
 from perflab.runner.language.fixture import GenerationPlan, LanguageFixture
 from perflab.runner.language.race import race_generation
 from perflab.runner.plan import RacePlan
+from perflab.workloads.generation import greedy
 
-_SHARE_FOR_THE_REFERENCE, _SHARE_FOR_THE_VERDICT = 0.25, 0.2
+_SHARE_FOR_THE_REFERENCE, _SHARE_FOR_THE_VERDICT = 0.17, 0.35
 _FEWEST_PROMPTS, _MOST_VERDICTS = 8, 3
 _LEAST_FOR_THE_SEARCH_S, _LEAST_FOR_THE_RACE_S = 5.0, 1.0
 
@@ -33,7 +35,16 @@ def take_parts(fixture: LanguageFixture, seconds: float) -> tuple[list[int], lis
     prompts, reference, end = fixture.prompts, fixture.reference, time.monotonic() + seconds
     assert reference is not None
     distinct = list({prompts.tokens[number]: number for number in prompts.order}.values())
-    taken = reference.take(distinct, lambda done: done < _FEWEST_PROMPTS or time.monotonic() < end)
+    default, pool = fixture.ready(fixture.plan.variants[0]), fixture.context.pool
+    drafts = default.variant.engine.name != fixture.original.engine.name
+    if drafts:
+        pool.runner_of(default.variant).ask(WorkerServer.load, default.file, default.variant.settings)
+
+    def draft(number: int) -> list[int]:
+        work = fixture.spec(default), prompts.rows(number), prompts.new_tokens
+        return pool.runner_of(default.variant).call(greedy, *work) if drafts else []
+
+    taken = reference.take(distinct, lambda done: done < _FEWEST_PROMPTS or time.monotonic() < end, draft)
     return taken[::2], taken[1::2]
 
 
@@ -70,11 +81,11 @@ def quantize_language(
             verdict.judged.append((mixture, prepared))
             if not prepared.is_wrong:
                 # Its budget is for measuring, and loading takes up to as long again.
-                seconds = max(_LEAST_FOR_THE_RACE_S, min(left_s(), _SHARE_FOR_THE_VERDICT * plan.budget) / 3)
+                seconds = max(_LEAST_FOR_THE_RACE_S, min(left_s(), _SHARE_FOR_THE_VERDICT * plan.budget) / 6)
                 default = fixture.enter(plan.variants[0])
                 default.comparison = verdict.default = fixture.check(default, unseen[:2])
                 verdict.race = race_generation(
-                    fixture, [default, prepared], fixture.prompts.part(unseen), seconds, "quantize"
+                    fixture, [default, prepared], fixture.prompts.part(unseen), seconds, "quantize", decides=True
                 )
                 break
     except KeyboardInterrupt as interrupt:

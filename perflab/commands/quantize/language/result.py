@@ -20,7 +20,7 @@ from perflab.runner.group import PreparedVariant
 from perflab.store.entries import finite
 
 # Of the race's findings, these are about its own brief timing, or about a temporary file.
-_OF_NO_USE = ("part of the mix", "converted", "overrun", "effect")
+_OF_NO_USE = ("part of the mix", "converted", "overrun", "effect", "unclear")
 
 
 @dataclass
