@@ -23,6 +23,7 @@ CLAIMS = {
     "08": [r"Without LayerNormFusionL1, .* takes? over", r"ReshapeFusion is to blame", r"raced side by side"],
     "11": [r"swapped in, the code is [\d.]+ times as fast", r"Its values match"],
     "12": [r"wrong", r"%perflab layers", r"Wrote 'small\.onnx'", r"too much error for the time"],
+    "13": [r"steps through the cache", r"is over the accuracy limit", r"A step of decoding", r"Wrote 'small/model"],
 }
 MEASURED_FIGURE = re.compile(
     r"\d ?(x|times|%) (as )?(fast|slow|less time|more time)|(takes?|took) (about )?[\d.]+ ?(s|ms|µs|us|ns)\b"

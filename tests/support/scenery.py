@@ -11,6 +11,7 @@ import numpy as np
 import perflab
 from perflab.commands.sweep import sweeping
 from perflab.core import checks
+from tests.support.decoders import decoder
 
 WITH_FRAMEWORKS = ("README", "conversion", "engines", "operators", "size", "sweeps", "timeline")
 _PROJECT = """cmake_minimum_required(VERSION 3.16)
@@ -63,6 +64,8 @@ def set_up(page, variables):
     if page == "applications":
         session = __import__("onnxruntime").InferenceSession("model.onnx")
         variables |= {"pipeline": lambda request: session.run(None, request), "requests": [feed]}
+    if page == "language":
+        decoder(name="decoder.onnx")
     if page == "passes":
         variables["onnx_ir"] = __import__("onnx_ir")
     if page == "size":
