@@ -31,7 +31,7 @@ _VARIANTS = {
     _INT4: {"engine": "onnxruntime", "on": ["quantize_int4"]},
 }
 # onnxruntime's threads spin for about 60 ms after a call.
-_PAUSE_S = 0.15
+_PAUSE_S, _PAIRS = 0.15, 4
 
 
 def measure(scale: float) -> Iterator[Figure]:
@@ -49,7 +49,7 @@ def measure(scale: float) -> Iterator[Figure]:
             yield from _of_the_race(title, result.frame.set_index("variant"), name == _SMOL)
             if name == _SMOL:
                 file = perflab.convert(f"hf://{name}", output="smol/model.onnx").meta["output"]
-                yield _against_genai(Path(file), prompts[0], trials(30, scale))
+                yield _against_genai(Path(file), prompts[0], trials(10, scale))
                 yield from _quantized(file, model, tokenizer, scale)
 
 
@@ -85,7 +85,15 @@ def _of_the_race(title: str, rows: Any, has_targets: bool) -> Iterator[Figure]:
         yield Figure(f"{title}: {measure}", f"{value:.2f}{more}", *target)
 
 
-def _against_genai(file: Path, prompt: list[int], pairs: int) -> Figure:
+def _against_genai(file: Path, prompt: list[int], loads: int) -> Figure:
+    """Each load has its own luck with the memory, so the interval is over loads."""
+    logs = [_log_ratio(file, prompt) for _ in range(loads)]
+    reach = stats.t.ppf(0.975, loads - 1) * stdev(logs) / math.sqrt(loads)
+    ratio, title = Ratio(*(math.exp(fmean(logs) + each) for each in (0, -reach, reach))), "onnxruntime-genai's loop"
+    return Figure(f"SmolLM2: tokens a second over {title}", str(ratio), "at least 0.95", ratio.value >= 0.95)
+
+
+def _log_ratio(file: Path, prompt: list[int]) -> float:
     import onnxruntime_genai as genai
 
     (server := WorkerServer()).start(find_engine())
@@ -107,13 +115,9 @@ def _against_genai(file: Path, prompt: list[int], pairs: int) -> Figure:
         return time.perf_counter() - began
 
     logs, sides = [], [(1, theirs), (-1, lambda: sum(ours.turn(0, True)[1].times))]
-    for pair in range(pairs + 1):
+    for pair in range(_PAIRS + 1):
         logs.append(sum(time.sleep(_PAUSE_S) or sign * math.log(run()) for sign, run in sides[:: (-1) ** pair]))
-    reach = stats.t.ppf(0.975, pairs - 1) * stdev(logs[1:]) / math.sqrt(pairs)
-    ratio = Ratio(*(math.exp(fmean(logs[1:]) + each) for each in (0, -reach, reach)))
-    return Figure(
-        "SmolLM2: tokens a second over onnxruntime-genai's loop", str(ratio), "at least 0.95", ratio.value >= 0.95
-    )
+    return fmean(logs[1:])
 
 
 def _quantized(file: str, model: Any, tokenizer: Any, scale: float) -> Iterator[Figure]:

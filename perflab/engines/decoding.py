@@ -55,10 +55,18 @@ class DecoderSpec:
     def feed(self, tokens: Any, earlier: int, kept: int = 1) -> dict[str, Any]:
         """All inputs but the cache, for `tokens` that follow so many."""
         batch, total = len(tokens), earlier + tokens.shape[1]
-        places = np.arange(earlier, total)
-        values = {TOKENS: tokens, MASK: np.ones((batch, total)), POSITIONS: np.tile(places, (batch, 1))}
-        values |= {_HAS_PAST: [earlier > 0], _PLACES: places, **dict.fromkeys(_KEPT, kept)}
-        return {name: np.array(values[name], dtype) for name, dtype in self.inputs.items()}
+        # This is between two tokens, so only what the model takes is made.
+        makers: dict[str, Callable[[], Any]] = {
+            TOKENS: lambda: tokens,
+            MASK: lambda: np.ones((batch, total), np.int64),
+            POSITIONS: lambda: [range(earlier, total)] * batch,
+            _PLACES: lambda: range(earlier, total),
+            _HAS_PAST: lambda: [earlier > 0],
+        }
+        return {
+            name: np.asarray(kept if name in _KEPT else makers[name](), dtype, "C")
+            for name, dtype in self.inputs.items()
+        }
 
     def first_feed(self, tokens: Any) -> dict[str, Any]:
         return self.feed(tokens, 0) | self.empty_cache(len(tokens))
