@@ -35,7 +35,6 @@ def _pretrained_to_onnx(job: Job) -> None:
     """The builder's opset is fixed, so to ask for one is to ask for torch's exporter."""
     if not all(map(importlib.util.find_spec, ("torch", "transformers"))):
         raise missing_extra("A transformers model", "transformers")
-    pretrained.require_loadable(job.model)
     with job.stage(IMPORT):
         job.apart(steps.start)
     if pretrained.is_causal(pretrained.read_config(job.model)) and job.wishes.opset is None:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from perflab.core.errors import PerflabError
-from perflab.engines.pretrained import PRETRAINED, find_config, is_pretrained
+from perflab.engines.pretrained import PRETRAINED, find_config, is_pretrained, require_loadable
 from perflab.engines.protocol import Engine, ExecutedGraph, Found, InputSpec, Keep, Session, Settings, Traits, Tunables
 from perflab_torch import options
 
@@ -49,6 +49,8 @@ class Torch(Engine):
                 f"torch takes a module, a .pt2 file or a transformers model, not {given}. perflab opens no pickle."
             )
         if isinstance(model, Path):
+            if is_pretrained(model):
+                require_loadable(model)
             return model
         sys.modules["torch"].export.save(model, file := folder / f"{id(model)}.pt2")
         return file

@@ -86,7 +86,6 @@ class NativeDecoder(Decoder):
 
 def load(config: Path) -> tuple[Any, list[InputSpec]]:
     """In float32, and with none of the repository's own code."""
-    pretrained.require_loadable(config)
     described, loader = pretrained.read_config(config), getattr(import_transformers(), class_name(config))
     if loader.__name__ == "AutoModel" and "auto_map" in described:
         raise PerflabError("The model needs its repository's own code, which perflab never runs. Pass it as a module.")

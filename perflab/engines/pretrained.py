@@ -12,7 +12,6 @@ from typing import Any
 from perflab.core import units
 from perflab.core.errors import PerflabError
 from perflab.core.files import read_json
-from perflab.core.machine import MEMORY_HEADROOM, free_memory
 
 PRETRAINED = "transformers"
 CONFIG, PREPROCESSOR = "config.json", "preprocessor_config.json"
@@ -75,6 +74,9 @@ def require_supported(config: Config) -> None:
 
 def require_room(config: Config, stored_bytes: int) -> None:
     """Weights are widened to float32 as they load."""
+    # A worker in another environment imports this module, and may have no psutil.
+    from perflab.core.machine import MEMORY_HEADROOM, free_memory
+
     needed = stored_bytes * (2 if str(config.get("dtype") or config.get("torch_dtype")).endswith("16") else 1)
     if MEMORY_HEADROOM * needed > (free := free_memory()):
         raise PerflabError(

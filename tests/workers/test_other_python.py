@@ -15,6 +15,7 @@ import perflab
 from perflab.workers import portable
 from tests.support import environments
 from tests.support.environments import OLD
+from tests.support.decoders import PROMPTS, decoder
 from tests.support.models import RELU, normal, saved, weighted
 
 HERE = metadata.version("onnxruntime")
@@ -166,3 +167,10 @@ def test_check_starts_an_interpreter_only_if_the_user_names_it(old_environment):
     assert Path("started").exists()
     with pytest.raises(perflab.PerflabError, match="names no path for --option static"):
         perflab.check(model, "baseline.json", options={"static": True})
+
+
+@pytest.mark.system
+def test_a_language_model_generates_there(old_environment):
+    variants = {"here": {}, "there": {"python": old_environment}}
+    result = perflab.generate(decoder(), variants, PROMPTS, new_tokens=4, budget=0.01)
+    assert result.frame[["engine_version", "outputs"]].values.tolist() == [[HERE, "match"], [OLD, "match"]]

@@ -10,7 +10,6 @@ from perflab.core import checks, units
 from perflab.core.errors import PerflabError
 from perflab.core.machine import MEMORY_HEADROOM, free_memory
 from perflab.core.spool import Spool
-from perflab.engines import pretrained
 from perflab.engines.decoding import TOKENS, DecoderSpec
 from perflab.engines.protocol import Settings
 from perflab.engines.registry import DEFAULT_ENGINE, own_engine
@@ -85,8 +84,6 @@ class LanguageFixture:
                     f"perflab can't generate with a {short_label(variant.model)}. It takes a transformers model, "
                     "its name or its folder, or the file of a decoder."
                 )
-            if pretrained.is_pretrained(located := cache.staging.located(variant.model)):
-                pretrained.require_loadable(located)  # type: ignore[arg-type]
         needed = [original] * bool(plan.terms) + plan.variants
         for variant in needed:
             self._require_usable(self.enter(variant))
