@@ -46,3 +46,7 @@ def caveats(kind: str, *texts: str) -> list[Finding]:
 
 def faults(kind: str, *texts: str) -> list[Finding]:
     return as_findings(texts, kind, Weight.FAULT)
+
+
+def is_warning(text: str) -> bool:
+    return isinstance(text, Finding) and text.weight >= Weight.CAVEAT

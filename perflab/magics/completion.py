@@ -13,14 +13,21 @@ from perflab.core.errors import PerflabError
 from perflab.magics.dispatch import OUT
 
 _MAGIC = re.compile(r"\s*(?:[\w.]+\s*=\s*)?%{1,2}perflab\s(.*)")
+_MOST_RESULTS = 200
 _OPEN_QUOTE = re.compile(r"""((?:[^"']|"[^"]*"|'[^']*')*)["']([^"']*)""")
+
+
+class _Possible(str):
+    """One of the words for a place that takes code, a variable or a path too."""
 
 
 def matcher_result(line: str) -> dict[str, Any]:
     if (found := _matches(line)) is None:
         return {"completions": []}
     completions = [completer.SimpleCompletion(text, type="param") for text in found[1]]
-    return {"completions": completions, "suppress": True, "matched_fragment": found[0]}
+    # Beside a word that only may stand there, IPython offers its files.
+    is_closed = not any(isinstance(text, _Possible) for text in found[1])
+    return {"completions": completions, "suppress": is_closed, "matched_fragment": found[0]}
 
 
 def word_completions(line: str, word: str) -> list[str]:
@@ -48,6 +55,8 @@ def _offer(line: str) -> tuple[str, Iterable[str]] | None:
     quoted = _OPEN_QUOTE.fullmatch(line)
     done, typed = _split(quoted[1] if quoted else line)
     if not done:
+        return typed, [*NAMES, "help"]
+    if done[0] == "help":
         return typed, NAMES
     command = find_command(done[0])
     options, done = (*command.options, OUT), done[1:]
@@ -63,7 +72,7 @@ def _offer_among(
     options: tuple[Option, ...], done: list[str], typed: str, nested: bool
 ) -> tuple[str, Iterable[str]] | None:
     flags = {option.flag: option for option in options if option.flag}
-    pending = None
+    pending, placed = None, [option for option in options if option.form in ("word", "words", "code")]
     for word in done:
         if pending:
             pending = None
@@ -71,6 +80,8 @@ def _offer_among(
             pending = flags[word] if flags[word].form != "switch" else None
         elif any(option.form == "code" for option in options) and (word == "--" or not word.startswith("--")):
             return None
+        elif not word.startswith("--") and placed and placed[0].form == "word":
+            del placed[0]
     if not pending and typed.partition("=")[0] in flags and "=" in typed:
         pending, typed = flags[typed.partition("=")[0]], typed.partition("=")[2]
     if pending:
@@ -78,7 +89,19 @@ def _offer_among(
         return (typed.rpartition(",")[2], choices) if choices else None
     if typed.startswith("-") or (nested and not typed):
         return typed, [*flags] if nested else [*flags, "--help"]
-    return None
+    # A word that starts none of ours may be code, a variable or a path.
+    words = [each for each in _words_for(placed[0]) if each.startswith(typed)] if placed and not nested else []
+    return (typed, words) if words and (typed or placed[0].choices()) else None
+
+
+def _words_for(option: Option) -> list[str]:
+    words = ["cell"] * (option.form == "code" or option.takes_cell)
+    if option.metavar.split()[:1] in (["RESULT"], ["BASELINE"], ["BEFORE"], ["AFTER"]):
+        from perflab.store.entries import Query
+        from perflab.store.history import history
+
+        words += [each.name for each in history.newest(Query(), _MOST_RESULTS) if not re.search(r"[\s'\"]", each.name)]
+    return [*option.choices(), *map(_Possible, words)]
 
 
 def _split(line: str) -> tuple[list[str], str]:

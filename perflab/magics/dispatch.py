@@ -28,10 +28,12 @@ _NO_WORK = re.compile(r"\s*(([\w, ]+=\s*)?%(perflab|(re)?load_ext)\b.*|import pe
 
 async def dispatch(shell: Any, line: str, cell: str | None, local_ns: dict[str, Any] | None) -> Any:
     """A line magic returns what its command returns. A cell magic displays it, and returns nothing."""
-    if line.partition("#")[0].strip() in ("", "--help", "-h", "help"):
+    first, *topics = line.partition("#")[0].split() or ["help"]
+    if first in ("--help", "-h", "help"):
         if cell is not None:
             raise PerflabError("%%perflab needs a command, as in: %%perflab profile")
-        return print(overview(in_shell=False))
+        pages = [command_help(find_command(name), in_shell=False, extra=[OUT]) for name in topics]
+        return print("\n\n".join(pages) or overview(in_shell=False))
     at_top_level = local_ns is None or local_ns is shell.user_ns
     variables = shell.user_ns if at_top_level else shell.user_ns | local_ns
     line, earlier = _without_earlier_cell(line, variables)

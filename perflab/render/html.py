@@ -14,6 +14,7 @@ from importlib import resources
 import jinja2
 from markupsafe import Markup
 
+from perflab.core.findings import is_warning
 from perflab.render.view import Box, Flame, Image, View, split_code
 
 # Red, green, blue and opacity. Being translucent, a fill suits light and dark pages alike.
@@ -40,7 +41,7 @@ def templates() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    environment.tests |= {"a": lambda block, kind: type(block).__name__ == kind}
+    environment.tests |= {"a": lambda block, kind: type(block).__name__ == kind, "warning": is_warning}
     environment.filters |= {"layers": _layers, "address": _address, "prose": _prose}
     environment.filters |= {"colour": lambda box: _css(box_colour(box)), "fill": lambda tone: _css(TONE_FILLS[tone])}
     return environment

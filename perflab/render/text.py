@@ -5,6 +5,7 @@ import textwrap
 import unicodedata
 
 from perflab.core import units
+from perflab.core.findings import is_warning
 from perflab.render.view import Flame, Image, Listing, Still, Table, View, still
 
 _WIDTH = 110
@@ -14,7 +15,7 @@ _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 def view_as_text(view: View) -> str:
     blocks = [_block(still(block)) for block in view.blocks]
-    findings = "\n".join(_wrap(finding, "* ") for finding in view.findings)
+    findings = "\n".join(_wrap(finding, "! " if is_warning(finding) else "* ") for finding in view.findings)
     head = f"{printable(view.title)}\n{printable(view.context)}"
     return "\n\n".join(filter(None, [head, _wrap(view.lead), *blocks[:1], findings, *blocks[1:]]))
 

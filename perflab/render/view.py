@@ -137,7 +137,7 @@ class Layout(NamedTuple):
 
 @dataclass(frozen=True)
 class View:
-    """`lead` is the conclusion. The first of `blocks` is the main table; findings stand under it."""
+    """`lead` is the conclusion. The first of `blocks` is the main table. Findings follow it, the weightiest first."""
 
     title: str
     context: str

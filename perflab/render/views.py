@@ -1,5 +1,6 @@
 """A result's view: the layout that its kind gives it, and the parts that all kinds have."""
 
+from perflab.core.findings import as_findings
 from perflab.core.kinds import kind_named
 from perflab.core.result import Result, cut_short
 from perflab.render.frame_tables import frame_table
@@ -19,7 +20,10 @@ def view_of(result: Result) -> View:
         f"{result.kind}: {result.name}",
         " · ".join(context),
         lead,
-        [*notes, *(result.findings if findings is None else findings)],
+        [
+            *notes,
+            *sorted(as_findings(result.findings if findings is None else findings), key=lambda each: -each.weight),
+        ],
         blocks,
     )
 

@@ -15,6 +15,7 @@ from perflab.core.errors import PerflabError
 
 _NO_ARGUMENTS = msgspec.Raw(b"{}")
 _EVENTS_KEY = re.compile(r'"traceEvents"\s*:\s*\[')
+_ESCAPE = re.compile(r'\\(?:["\\/bfnrt]|u[0-9a-fA-F]{4}|(.))')
 _GAP = re.compile(r"[\s,]*")
 
 
@@ -99,6 +100,9 @@ def read_and_remove(path: Path) -> list[Event]:
 def _salvage(document: Document) -> Parsed:
     """Event by event, which also lets through stray commas, NaN, control characters and numbers in quotes."""
     text = document.text
+    # torch on Windows wrote paths as they are. In such a file the \n of torch\nn is no line break either.
+    if any(each[1] for each in _ESCAPE.finditer(text)):
+        text = re.sub(r'(\\[\\"])|\\', lambda found: found[1] or r"\\", text)
     opening = re.match(r"\s*\[", text) or _EVENTS_KEY.search(text)
     if opening is None:
         raise PerflabError(f"In {document.name!r}, traceEvents is not a list of events.")

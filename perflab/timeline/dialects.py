@@ -1,7 +1,7 @@
 """What each profiler means by its names and categories, in perflab's terms."""
 
 import re
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 from perflab.timeline.chrome_json import Event
@@ -25,6 +25,12 @@ _TORCH = {
     "gpu_memcpy": "copy",
     "gpu_memset": "copy",
     "Trace": "window",
+    # As older releases have them. The oldest gave no category.
+    "Runtime": "runtime",
+    "Kernel": "kernel",
+    "Memcpy": "copy",
+    "Memset": "copy",
+    "": "operator",
 }
 _TORCH_PHASES = {
     "enumerate(DataLoader)#": "data",
@@ -69,13 +75,15 @@ class Meaning(NamedTuple):
 Dialect = Callable[[Event], Meaning]
 
 
-def dialect_of(categories: Collection[str], names: Iterable[str]) -> Dialect:
+def dialect_of(categories: Collection[str], names: Collection[str]) -> Dialect:
     if any(
         each in categories for each in ("cpu_op", "user_annotation", "cuda_runtime", "gpu_memcpy", "python_function")
     ):
         return torch
     if _PADDLE.keys() & categories and any(_PADDLE_DURATION.search(name) for name in names):
         return paddle
+    if {*categories} <= _TORCH.keys() and any(name.startswith("aten::") for name in names):
+        return torch
     if {"Session", "Node"} & {*categories} and {*categories} <= {"Session", "Node", "Kernel", "Api"}:
         return onnxruntime
     return viztracer if {"fee", "FEE"} & {*categories} else plain

@@ -9,6 +9,7 @@ import pytest
 import perflab
 from perflab import PerflabError, Result
 from perflab.cli import main
+from tests.support.models import saved
 
 MACHINE = {"system": "Linux", "architecture": "x86_64", "processor": "A", "cores": 2, "memory_bytes": 8e9}
 
@@ -150,3 +151,22 @@ def test_what_cannot_be_checked_is_an_error():
     ]:
         with pytest.raises(PerflabError, match=message):
             perflab.check(new, old, threshold)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [({"shapes": {"x": (9, 4)}}, "the shapes (2x4 → 9x4)"), ({"threads": 1}, "the setting 'threads' (default → 1)")],
+)
+def test_other_shapes_or_settings_give_no_gain(change, cause):
+    file = saved("m (float[N,4] x) => (float[N,4] y) { y = Relu(x) }")
+    before, after = (perflab.run(file, **{"shapes": {"x": (2, 4)}, "budget": 0.01} | each) for each in ({}, change))
+    result = perflab.diff(before, after)
+    assert (result.frame["verdict"].tolist(), result.frame["ratio"].count()) == (["not comparable"], 0)
+    assert f"No gain or loss is given, since these differ in {cause}." in " ".join(repr(result).split())
+    assert perflab.diff(before, before).frame["ratio"].tolist() == [1]
+
+
+def test_another_machine_gives_no_gain():
+    result = perflab.diff(race({"f": 1}), race({"f": 0.1}, machine=MACHINE | {"cores": 8}))
+    assert result.meta["unlike"] == ["the machine (cores 2 → 8)"]
+    assert "as fast" not in repr(result)

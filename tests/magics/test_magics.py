@@ -10,16 +10,21 @@ from perflab.commands import NAMES
 from tests.support.kernel import PATIENCE_S, Kernel
 
 
-def test_alone_it_lists_the_commands_with_an_example_each(kernel):
+def test_alone_it_lists_the_commands_on_one_screen(kernel):
     listing = kernel.run("%perflab").printed
     assert all(f"%perflab {name}" in listing for name in NAMES)
-    assert "--shape NAME=SIZES" in kernel.run("%perflab run --help").printed
+    assert len(listing.splitlines()) <= len(NAMES) + 4
+    assert "--shape NAME=SIZES" in kernel.run("%perflab run --help").printed == kernel.run("%perflab help run").printed
 
 
 @pytest.mark.parametrize(
     ("line", "endings"),
     [
         ("%perflab pr", ["ofile"]),
+        ("%perflab help qu", ["antize"]),
+        ("%perflab view gr", ["aph"]),
+        ("%perflab profile --mode calls ce", ["ll"]),
+        ("%perflab tune ce", ["ll"]),
         ("r = %perflab ru", ["n", "ns"]),
         ("%%perflab profile --mo", ["de"]),
         ("%%perflab profile --mode ", ["calls", "lines", "memory", "native", "sample"]),
@@ -34,6 +39,12 @@ def test_alone_it_lists_the_commands_with_an_example_each(kernel):
 )
 def test_completion(kernel, line, endings):
     assert sorted(kernel.complete(line)) == [line + ending for ending in endings]
+
+
+def test_the_names_of_results_complete(kernel):
+    kernel.run("%perflab time --budget 0.01 --name earlier_one pass")
+    for line in ("%perflab diff earli", "%perflab view graph earli", "%perflab export a.html b earli"):
+        assert f"{line}er_one" in kernel.complete(line)
 
 
 def test_paths_complete_too(kernel):

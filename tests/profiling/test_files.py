@@ -164,7 +164,10 @@ def test_several_files_merge(ending):
     ("content", "message"),
     [
         (b"", "is empty"),
-        (b"Some notes from 2024", "is in none of the formats that `load` opens: .*pstats, speedscope, folded stacks"),
+        (
+            b"Some notes from 2024",
+            "is in none of the formats that `load` opens: .*pstats, speedscope, pprof, folded stacks",
+        ),
         (b'{"cells": []}', "is in none of the formats"),
         (b"name;size\na;1\n", "is in none of the formats"),
         (random.Random(0).randbytes(500), "is in none of the formats"),
@@ -245,3 +248,22 @@ def test_no_export_shows_the_home_folder(tmp_path, monkeypatch, ending):
     data = gzip.decompress(data) if ending == "pprof" else data
     assert re.search(rb"job\.py", data)
     assert b"ada_lovelace" not in data
+
+
+def test_torchs_stacks_are_in_microseconds():
+    stacks = [
+        "train.py(9):_<module>;nn.Module:_Linear_0;<built-in_function_linear> 300000",
+        "lib/a.py(3):_my_step 100000",
+    ]
+    Path("stacks.txt").write_text("\r\n".join(stacks), "utf-8")
+    frame = perflab.load("stacks.txt").frame.set_index("function")
+    assert frame["self_s"].sum() == pytest.approx(0.4)
+    assert frame.loc["my_step", ["file", "line", "self_s"]].tolist() == ["lib/a.py", 3, pytest.approx(0.1)]
+
+
+@pytest.mark.parametrize(("mode", "figure"), [("calls", "self_s"), ("memory", "self_bytes")])
+def test_pprof_is_read_back(mode, figure):
+    kept = []
+    made = perflab.profile(lambda: kept.extend(sorted(str(n) for n in range(20_000))), mode)
+    ours, back = (each.frame.groupby("function")[figure].sum() for each in (made, perflab.load(made.export("a.pb.gz"))))
+    assert back[back > 0].to_dict() == pytest.approx(ours[ours > 0].to_dict(), abs=1e-6)

@@ -264,3 +264,22 @@ def test_a_trace_as_perfettos_sdk_writes_it(compressed):
     assert column(events, "duration_s", scale=1e6) == {"work 1": 20, "work 2": 40}
     assert column(events, "start_s", scale=1e6) == {"work 1": 0, "work 2": 1005}
     assert column(events, "tid") == {"work 1": 1, "work 2": 2}
+
+
+def test_torchs_bare_backslashes_on_windows_are_kept():
+    names = [r"lib\model.py(7): forward", r"torch\nn\functional.py(1): relu", r"C:\users\t.py(2): say \"hi\""]
+    events = [
+        f'{{"ph": "X", "cat": "python_function", "name": "{each}", "ts": {n}, "dur": 1}}'
+        for n, each in enumerate(names)
+    ]
+    Path("windows.json").write_text(f'{{"traceEvents": [{",".join(events)}]}}', "utf-8")
+    result = perflab.load("windows.json")
+    assert list(result.tables["events"]["name"]) == [each.replace(r"\"", '"') for each in names]
+
+
+@pytest.mark.parametrize("operator", ["Operator", ""])
+def test_an_older_torchs_categories_mean_what_todays_do(operator):
+    kinds = {"aten::mm": operator, "cudaLaunchKernel": "Runtime", "sgemm": "Kernel", "Memcpy HtoD": "Memcpy"}
+    events = [event(name, 10 * n, 5) | {"cat": kind} for n, (name, kind) in enumerate(kinds.items())]
+    Path("old.json").write_text(json.dumps(events), "utf-8")
+    assert list(perflab.load("old.json").tables["events"]["category"]) == ["operator", "runtime", "kernel", "copy"]

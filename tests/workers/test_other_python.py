@@ -14,8 +14,8 @@ import pytest
 import perflab
 from perflab.workers import portable
 from tests.support import environments
-from tests.support.environments import OLD
 from tests.support.decoders import PROMPTS, decoder
+from tests.support.environments import OLD
 from tests.support.models import RELU, normal, saved, weighted
 
 HERE = metadata.version("onnxruntime")

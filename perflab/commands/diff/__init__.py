@@ -14,6 +14,7 @@ class DiffMeta(Meta):
     a: dict[str, str]
     b: dict[str, str]
     partial: NotRequired[str]
+    unlike: NotRequired[list[str]]
 
 
 @command(
@@ -29,6 +30,7 @@ def diff(
 ) -> Result:
     """Show what changed between two results of one kind."""
     from perflab.commands.diff.circumstances import warnings_on
+    from perflab.commands.diff.likeness import unlikenesses, without_gains
     from perflab.commands.diff.tables import diff_tables
     from perflab.store.trust import relying_on
 
@@ -40,8 +42,11 @@ def diff(
     kind = kind_named(a.kind)
     with relying_on(a, b):
         found = (kind.load(kind.diff.make) or diff_tables)(a, b)
+        unlike = unlikenesses(a, b) if kind.diff.make else []
+        found = without_gains(found) if unlike else found
         findings = [*caveats("circumstances", *warnings_on(a, b)), *found.findings]
     sides: dict[str, object] = {"of": a.kind, "a": {"id": a.id, "name": a.name}, "b": {"id": b.id, "name": b.name}}
+    sides |= {"unlike": unlike} if unlike else {}
     if partial := [f"{each.name!r} {ending}" for each in (a, b) if (ending := cut_short(each))]:
         sides["partial"] = " and ".join(partial)
     return Result(

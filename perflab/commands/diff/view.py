@@ -23,6 +23,10 @@ MOST_ROWS, _MOST_NAMED = 60, 3
 def diff_view(result: Result) -> Layout:
     kind, otherwise = kind_named(result.meta["of"]), tables_diff_view if "changes" in result.tables else plain_layout
     layout: Layout = (kind.load(kind.diff.view) or otherwise)(result)
+    if unlike := result.meta.get("unlike"):
+        faults = changes_in_words(result.frame) if "ratio" in result.frame else []
+        lead = f"No gain or loss is given, since these differ in {' and '.join(unlike)}."
+        layout = layout._replace(lead=" ".join([lead, *faults, "To compare them, race both at once."]))
     if partial := result.meta.get("partial"):
         return layout._replace(lead=f"{partial}, so these are not two whole runs. {layout.lead}".strip())
     return layout

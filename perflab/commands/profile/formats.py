@@ -42,5 +42,5 @@ WRITERS = {
 }
 READERS = [
     Reader(title, module.recognises, as_profile(module.read))
-    for title, module in {"pstats": pstats, "speedscope": speedscope, "folded stacks": folded}.items()
+    for title, module in {"pstats": pstats, "speedscope": speedscope, "pprof": pprof, "folded stacks": folded}.items()
 ]

@@ -11,11 +11,11 @@ _WIDTH = 100
 
 def overview(in_shell: bool) -> str:
     lines = ["perflab: profile code, race models, keep the evidence.", ""]
-    width = max(map(len, NAMES)) + 2
+    width = max(map(len, NAMES)) + len(_door(in_shell)) + 3
     for command in map(find_command, NAMES):
-        example = textwrap.indent(_examples(command, in_shell)[0], " " * (width + 2))
-        lines += [command.name.ljust(width) + command.description.splitlines()[0], example]
-    return "\n".join([*lines, "", f"{_door(in_shell)} COMMAND --help gives a command's options."])
+        summary = textwrap.shorten(command.description.splitlines()[0], _WIDTH + 10 - width, placeholder=" …")
+        lines.append(f"{_door(in_shell)} {command.name}".ljust(width) + summary)
+    return "\n".join([*lines, "", f"{_door(in_shell)} help COMMAND gives a command's options, with examples."])
 
 
 def command_help(command: Command, in_shell: bool, extra: Iterable[Option] = ()) -> str:

@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from perflab.accuracy.comparison import DIFFER
 from perflab.commands.shared.generation_view import by_phase
 from perflab.commands.shared.mix_view import load_context, ratio_basis
 from perflab.commands.shared.ratios import caveat_of, ratio_columns, row_in_words
@@ -106,6 +107,8 @@ def _time(row: Any, value: float) -> str:
 
 def _sentence(row: Any, rows: list[Any], result: Result) -> str:
     name, baseline = repr(row.variant), repr(rows[0].variant)
+    if row.verdict == "faster" and getattr(row, "outputs", "") == DIFFER:
+        return f"{name} takes less time, but gives another value, so that is no speed-up."
     if row.verdict in ("faster", "slower"):
         words, caveat = row_in_words(row._asdict()), caveat_of(row._asdict())
         but = f", but {caveat}" if caveat else ""

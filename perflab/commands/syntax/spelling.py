@@ -10,7 +10,7 @@ import shlex
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from types import CodeType
+from types import CodeType, ModuleType
 from typing import Any
 
 from perflab.commands.syntax import readers
@@ -115,6 +115,8 @@ class _Speller:
             return os.fsdecode(value)
         if isinstance(value, int | float):
             return str(value).removesuffix(".0")
+        if isinstance(value, ModuleType):
+            return value.__name__.partition(".")[0]
         if isinstance(value, Result) and (word := _word_for(option, value)):
             return word
         if isinstance(value, RecordedModel):

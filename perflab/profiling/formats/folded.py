@@ -14,6 +14,9 @@ from perflab.profiling.tally import Tally
 _LINE = re.compile(r"([^\x00-\x08]*\S)?[ \t]+(\d+(?:\.\d+)?)\s*")
 # The format has no place for a unit, so ours stands in the thread's frame.
 _OUR_THREAD = re.compile(r"(.*) \[(microseconds|bytes)\]")
+# torch's export_stacks writes microseconds, and an underscore for each space.
+_TORCH_FRAME = re.compile(r"^(\S+)\((\d+)\):_(\S+)$")
+_TORCHS = re.compile(r"(?m)(?:^|;)(?:[^\s;]+\(\d+\):_|<built-in_|nn\.Module:_)\S* \d+\s*$")
 _SAMPLE_S = 0.01
 DISTORTION = "Folded stacks hold counts, not times. The times here take a sample as 10 ms, which is py-spy's default."
 
@@ -41,8 +44,12 @@ def read(documents: list[Document]) -> tuple[Recording, str]:
     sites: dict[str, Site] = {}
     ours, theirs = Forest(lines_run=False), Forest(lines_run=True)
     for document in documents:
+        is_torchs = bool(_TORCHS.search(document.head))
         for frames, count in folded_stacks(document.text, document.name):
-            if head := _OUR_THREAD.fullmatch(frames[0]):
+            if is_torchs:
+                kind, node = "microseconds", ours.root(document.name, document.name)
+                frames = [_TORCH_FRAME.sub(r"\3 (\1:\2)", frame) for frame in frames]
+            elif head := _OUR_THREAD.fullmatch(frames[0]):
                 kind, node, frames = head[2], ours.root((document.name, head[1]), head[1]), frames[1:]
             else:
                 at = next((at for at, frame in enumerate(frames[:8]) if spy_thread(frame)), -1)

@@ -1,16 +1,24 @@
 """pprof's gzipped protocol buffer."""
 
+import contextlib
 import functools
 import gzip
 from typing import Any
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+from google.protobuf.message import DecodeError
 
+from perflab.core.document import Document
+from perflab.core.errors import PerflabError
 from perflab.core.paths import whole_text
 from perflab.core.result import Result
+from perflab.profiling.formats.frames import Forest, grouped, site_of
 from perflab.profiling.profile import Frame, Profile, whole_stacks
+from perflab.profiling.record import Site
+from perflab.profiling.recorder import Recording
+from perflab.profiling.tally import Tally
 
-# Of profile.proto in github.com/google/pprof, the fields that are written, by number. The names are ours.
+# Of profile.proto in github.com/google/pprof, the fields that are used, by number. The names are ours.
 _SCHEMA = {
     "ValueType": {"type": 1, "unit": 2},
     "Label": {"key": 1, "text": 2},
@@ -20,6 +28,8 @@ _SCHEMA = {
     "Function": {"id": 1, "name": 2, "filename": 4, "start_line": 5},
     "Profile": {"kind": 1, "sample": 2, "location": 4, "function": 5, "strings": 6, "time_ns": 9, "duration_ns": 10},
 }
+_UNITS = {"nanoseconds": ("s", 1e-9), "microseconds": ("s", 1e-6), "milliseconds": ("s", 1e-3)}
+_UNITS |= {"seconds": ("s", 1.0), "bytes": ("bytes", 1.0)}
 _MESSAGES = {name.lower(): name for name in ("Label", "Sample", "Location", "Function")}
 _MESSAGES |= {"kind": "ValueType", "lines": "Line"}
 
@@ -45,6 +55,54 @@ def write(result: Result) -> bytes:
         made.function.add(id=number, name=text(frame.function), filename=text(frame.file), start_line=frame.line)
     made.strings.extend(map(whole_text, strings))
     return gzip.compress(made.SerializeToString(), mtime=0)
+
+
+def recognises(document: Document) -> bool:
+    """Its table of strings starts with an empty one."""
+    return b"\x32\x00" in document.data and _parsed(document) is not None
+
+
+def _parsed(document: Document) -> Any:
+    with contextlib.suppress(DecodeError):
+        found = _profile_class().FromString(document.data)
+        return found if found.kind and found.strings[:1] == [""] else None
+    return None
+
+
+def read(documents: list[Document]) -> tuple[Recording, str]:
+    forest, tally, units = Forest(lines_run=True), Tally(), set[str]()
+    for document in documents:
+        try:
+            units.add(_add(_parsed(document), document.name, forest))
+        except (IndexError, KeyError):
+            raise PerflabError(f"{document.name!r} is damaged: it refers to something that it doesn't hold.") from None
+    if len(units) > 1:
+        raise PerflabError("These profiles hold both bytes and times, which can't be merged.")
+    forest.add_to(tally)
+    return Recording(tally, units.pop()), "The file doesn't say in which mode it was recorded, or what that distorts."
+
+
+def _add(found: Any, name: str, forest: Forest) -> str:
+    """Of its kinds of value, the last that is a time or a size. It gives the unit."""
+    text, functions = found.strings, {each.id: each for each in found.function}
+    known = [(place, *_UNITS[text[each.unit]]) for place, each in enumerate(found.kind) if text[each.unit] in _UNITS]
+    if not known:
+        raise PerflabError(f"{name!r} holds only counts of {text[found.kind[-1].type]!r}, and no times or sizes.")
+
+    def site(line: Any) -> Site:
+        function = functions[line.function_id]
+        return site_of(text[function.name], text[function.filename], function.start_line or line.line)
+
+    # A location has several lines where calls were inlined. The innermost comes first, there as in a sample.
+    sites = {each.id: list(map(site, each.lines)) or [Site("<unknown native code>")] for each in found.location}
+    place, unit, scale = known[-1]
+    for sample in (each for each in found.sample if each.value[place] > 0):
+        thread = next((text[each.text] for each in sample.label if text[each.key] == "thread"), name)
+        node, stack = forest.root((name, thread), thread), [each for at in sample.location_id for each in sites[at]]
+        for each in grouped(reversed(stack)) or [Site("<unattributed>")]:
+            node = node.child(each)
+        node.own += sample.value[place] * scale
+    return unit
 
 
 @functools.cache
