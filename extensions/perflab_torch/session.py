@@ -110,8 +110,10 @@ class TorchSession(Session):
         return RepeatedCall(self.module, lambda: modules.arguments(self.example, inputs, self.device))
 
     def decoder(self, spec: DecoderSpec) -> Decoder | None:
-        if (model := self._causal) is None or self.program is not None:
+        if (model := self._causal) is None:
             return None
+        if self.program is not None:
+            raise PerflabError("An exported program can't start from an empty cache. Take --level eager or compile.")
         is_compiled = self._settings.level == COMPILE
         call = (
             torch.compile(model, **{"dynamic": True} | options.compile_arguments(self._settings))

@@ -1,11 +1,11 @@
 """The files that lie beside a language model: its tokenizer, and its configuration."""
 
 import filecmp
-import shutil
 from pathlib import Path
 
+from perflab.core.errors import PerflabError
 from perflab.core.files import read_json
-from perflab.engines.pretrained import CONFIG
+from perflab.engines.pretrained import CONFIG, is_config
 
 TOKENIZER, GENAI_CONFIG = "tokenizer.json", "genai_config.json"
 NEEDED = (TOKENIZER, CONFIG)
@@ -22,7 +22,9 @@ def companion(model: Path, name: str) -> Path:
 
 def find_companion(model: Path, name: str) -> Path | None:
     above = [model.absolute().parents[1] / name] if model.absolute().parent.name in EXPORT_FOLDERS else []
-    return next(filter(Path.is_file, [companion(model, name), model.with_name(name), *above]), None)
+    # Any program may have a file called config.json.
+    is_one = is_config if name == CONFIG else Path.is_file
+    return next(filter(is_one, [companion(model, name), model.with_name(name), *above]), None)
 
 
 def own_companions(model: Path) -> list[Path]:
@@ -30,14 +32,20 @@ def own_companions(model: Path) -> list[Path]:
     return [each for name in NEEDED if (each := companion(model, name)).name != name and each.is_file()]
 
 
-def copy_companions(source: Path, target: Path) -> None:
-    """For a model that was made from `source`."""
+def companions_for(source: Path, target: Path) -> dict[Path, Path]:
+    """For a model that is made from `source`: the place of each, and the file to copy there."""
     names = [*NEEDED, *FOR_GENAI * (companion(target, GENAI_CONFIG).name == GENAI_CONFIG)]
     if (genai := find_companion(source, GENAI_CONFIG)) and FOR_GENAI[0] in names:
-        names += [GENAI_CONFIG] * (read_json(genai).get("model", {}).get("decoder", {}).get("filename") == target.name)
-    for name in names:
-        if found := find_companion(source, name):
-            shutil.copyfile(found, companion(target, name))
+        names += [GENAI_CONFIG] * (decoder_file(genai) == target.name)
+    return {companion(target, name): found for name in names if (found := find_companion(source, name))}
+
+
+def decoder_file(config: Path) -> str:
+    """In a folder that onnxruntime-genai's builder made."""
+    try:
+        return Path(read_json(config)["model"]["decoder"]["filename"]).name
+    except (KeyError, TypeError):
+        raise PerflabError(f"{config.name!r} names no decoder. Name the model's own file.") from None
 
 
 def is_there_already(file: Path, place: Path) -> bool:

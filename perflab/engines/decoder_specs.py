@@ -13,6 +13,8 @@ def spec_of(inputs: Sequence[InputSpec]) -> DecoderSpec:
     by_name = {each.name: each for each in inputs if not each.optional}
     if encoder := [name for name in by_name if "encoder" in name]:
         raise PerflabError(f"The model takes {encoder[0]!r}, so it is half of an encoder-decoder. {_WANTED}")
+    if "token_type_ids" in by_name:
+        raise PerflabError(f"The model takes 'token_type_ids', as an encoder does, so `run` is for it. {_WANTED}")
     pasts = [each for name, each in by_name.items() if PAST.match(name) and len(each.shape or ()) > 2]
     others = {name: each.dtype for name, each in by_name.items() if each not in pasts}
     if TOKENS not in others or others.keys() - KNOWN:

@@ -14,8 +14,8 @@ _VALUES = dict(
 _LOOP = """
 import numpy as np
 
-def generate(tokens, new_tokens):  # from a list of token ids to the ids that follow
-    tokens, earlier = list(tokens), 0
+def generate(tokens, new_tokens):  # from ids, as tokenizer(text)["input_ids"] gives them, to those that follow
+    tokens, start, earlier = list(tokens), len(tokens), 0
 {start}
     for _ in range(new_tokens):
         fed, total = tokens[earlier:], len(tokens)
@@ -23,7 +23,7 @@ def generate(tokens, new_tokens):  # from a list of token ids to the ids that fo
 {step}
         tokens.append(int(logits.reshape(-1, logits.shape[-1])[-1].argmax()))
         earlier = {earlier}
-    return tokens[-new_tokens:]
+    return tokens[start:]
 """
 _COPIED = (
     """    pasts = {pasts}

@@ -4,6 +4,7 @@ Nothing here imports transformers, so a model that can't be run is refused at on
 """
 
 import contextlib
+import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -30,11 +31,16 @@ def find_config(path: Path) -> Path | None:
     scheme, _, rest = path.as_posix().partition("/")
     if scheme.lower() == "hf:":
         return path if REPOSITORY.fullmatch(rest.removesuffix(f"/{CONFIG}")) else None
+    file = path / CONFIG if os.path.isdir(path) else path
+    return file if file.name == CONFIG and is_config(file) else None
+
+
+def is_config(file: Path) -> bool:
     with contextlib.suppress(OSError, ValueError):
-        if (file := path / CONFIG if path.is_dir() else path).name == CONFIG and file.is_file():
+        if file.is_file():
             with file.open("rb") as stream:
-                return file if b'"model_type"' in stream.read(10**6).replace(b"\0", b"") else None
-    return None
+                return b'"model_type"' in stream.read(10**6).replace(b"\0", b"")
+    return False
 
 
 def is_pretrained(model: object) -> bool:
@@ -65,7 +71,7 @@ def require_supported(config: Config) -> None:
     kind = architecture_of(config) or config.get("model_type")
     if config.get("is_encoder_decoder"):
         raise PerflabError(
-            f"{kind} is an encoder-decoder, which perflab doesn't take by name, and can't generate with. "
+            f"{kind} is an encoder-decoder, which perflab takes neither by name nor for `generate`. "
             "Load it yourself, and pass its encoder or its decoder as a module, with --inputs."
         )
     if config.get("quantization_config"):

@@ -5,6 +5,7 @@ import itertools
 import operator
 import os
 import re
+import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,9 +15,18 @@ from perflab.core import checks, limits
 from perflab.core.document import Document
 from perflab.core.errors import PerflabError, in_brief, missing_extra
 from perflab.core.files import as_path
+from perflab.core.overwriting import allow_writing
 from perflab.core.progress import Progress
 from perflab.engines import pretrained
-from perflab.engines.companions import GENAI_CONFIG, TOKENIZER, companion, copy_companions, find_companion
+from perflab.engines.companions import (
+    GENAI_CONFIG,
+    TOKENIZER,
+    companion,
+    companions_for,
+    find_companion,
+    is_there_already,
+    own_companions,
+)
 from perflab.models.files import model_of
 from perflab.models.hub import download_companions
 from perflab.models.sources import HUB, label, locate, on_hub, short_label
@@ -39,10 +49,18 @@ class Language:
     is_named: bool = False
     context: int | None = None
 
+    def allow_beside(self, output: object) -> None:
+        """Refuse at once an output whose folder has another model's tokenizer or configuration."""
+        if self.home and output is not None:
+            target = as_path(output, "output")
+            places = companions_for(self.home, target).items()
+            changed = [place for place, file in places if not is_there_already(file, place)]
+            allow_writing(changed, own_companions(target), advice=f": {target.name!r} needs a file of that name")
+
     def write_beside(self, model: Path) -> None:
         """So that a model that was made from this one needs no --tokenizer."""
-        if self.home:
-            copy_companions(self.home, model)
+        for place, file in companions_for(self.home, model).items() if self.home else ():
+            shutil.copyfile(file, place)
         if self.tokenizer is not None and self.is_named:
             self.tokenizer.save(str(companion(model, TOKENIZER)))
 

@@ -36,6 +36,8 @@ def locate(source: object, role: str, progress: Progress) -> object:
         with contextlib.suppress(OSError, ValueError):
             neighbours = os.listdir(path.parent)
         hint = suggest(path.name, neighbours, otherwise="Check the name and the working folder.")
+        if role == "model" and not path.parent.exists() and re.fullmatch(r"\w[\w-]*/[\w-]+(\.\d[\w-]*)*", str(source)):
+            hint = f"For a model on the hub, write {HUB}{source}."
         raise PerflabError(f"There is no {role} file {label(source)!r}. {hint}")
     # Not resolved: external weights lie beside a link, not beside what it points to.
     return path.absolute()

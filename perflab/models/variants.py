@@ -11,8 +11,9 @@ from perflab.core import checks, limits
 from perflab.core.environment import version_key
 from perflab.core.errors import PerflabError, suggest
 from perflab.core.paths import without_home
+from perflab.engines.pretrained import PRETRAINED
 from perflab.engines.protocol import Engine, InputSpec, Settings, Shapes
-from perflab.engines.registry import find_engine, lent_to_guests, own_engine
+from perflab.engines.registry import DEFAULT_ENGINE, find_engine, identify, lent_to_guests, own_engine
 from perflab.graph.passes.catalogue import PassSpec, catalogue, pass_names, split_by_owner
 from perflab.models.files import file_digest, model_of
 from perflab.models.recorded import recorded
@@ -213,3 +214,9 @@ def library_digests(engine: Engine) -> dict[str, str]:
             if (file := Path(path).expanduser()).is_file():
                 digests[label(file)] = file_digest(file)
     return digests
+
+
+def engine_for_graphs(model: object) -> str | None:
+    """A transformers model has a graph once it is exported. Any other is left to its own engine."""
+    is_by_name = any(found.format == PRETRAINED for _, found in identify(model_of(model))[:1])
+    return DEFAULT_ENGINE if is_by_name else None

@@ -16,6 +16,7 @@ from perflab.workloads.workload import Workload
 PROMPT, DECODING = "prompt", "decoding"
 # An engine may compile anew for a first step, and again once it sees the cache grow.
 _WARMING_STEPS = 4
+_HOPELESS = -30
 
 
 class Generation(Workload):
@@ -67,9 +68,9 @@ def _steps(decoder: Decoder, rows: Any, count: int, forced: Sequence[int] = ()) 
 
 
 def stepwise(spec: DecoderSpec, rows: Any, count: int, forced: Sequence[int] = ()) -> Any:
-    """On the loaded model: the last row's logits for each new token."""
+    """On the loaded model: the last row's logits for each new token, less their median."""
     steps = _steps(resident(WorkerServer).decoder(spec), rows, count, forced)
-    return np.array([logits[-1].astype(np.float32) for logits in steps])
+    return _centred(np.array([logits[-1].astype(np.float32) for logits in steps]))
 
 
 def greedy(spec: DecoderSpec, rows: Any, count: int) -> list[int]:
@@ -81,7 +82,15 @@ def at_once(spec: DecoderSpec, rows: Any, count: int, forced: Sequence[int]) -> 
     tokens = np.array([[*rows[-1], *forced[: count - 1]]])
     (decoder := resident(WorkerServer).decoder(spec)).begin(1, tokens.size)
     logits = decoder.feed(tokens, count)[0]
-    return logits.astype(np.float32) if len(logits) == count else stepwise(spec, rows, count, forced)
+    return _centred(logits.astype(np.float32)) if len(logits) == count else stepwise(spec, rows, count, forced)
+
+
+def _centred(logits: Any) -> Any:
+    """An error is relative to the largest value, and neither what all logits share nor a hopeless one sways a choice.
+
+    Either can be 1,000, and would hide a real error.
+    """
+    return (logits - np.nan_to_num(np.median(logits, -1, keepdims=True), posinf=0, neginf=0)).clip(_HOPELESS)
 
 
 def require_causal(spec: DecoderSpec) -> None:

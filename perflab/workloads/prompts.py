@@ -19,7 +19,6 @@ from perflab.workloads.samples.tables import TABLE_SUFFIXES, Rows, read_table
 
 Tokens = tuple[int, ...]
 _KEYS = ("prompt", "prompts", "text")
-_SUFFIXES = (".txt", ".json", ".jsonl", *TABLE_SUFFIXES)
 
 
 @dataclass(frozen=True)
@@ -104,7 +103,8 @@ def _each(given: Any) -> Iterable[object]:
 
 
 def names_a_file(text: str) -> bool:
-    is_name = text.lower().endswith(_SUFFIXES) and not re.search(r"\s", text)
+    """One word with a suffix is taken for a file, so that a misspelt name is not raced as a prompt."""
+    is_name = bool(re.fullmatch(r"\S+\.[A-Za-z]\w{0,7}", text))
     return is_name or (bool(text) and can_be_path(text) and os.path.isfile(os.path.expanduser(text)))
 
 

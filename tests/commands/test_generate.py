@@ -192,3 +192,27 @@ def test_what_cannot_generate_is_refused_with_the_cause(case):
     model, arguments, cause = REFUSALS[case]
     with pytest.raises(PerflabError, match=cause):
         perflab.generate(model(), **{"prompts": PROMPTS} | QUICK | arguments)
+
+
+def test_what_all_logits_share_hides_no_error():
+    def shifted(name, change):
+        model = onnx.load(decoder(name=name, change=change))
+        model.graph.node[-1].output[0] = "plain"
+        model.graph.node.append(onnx.helper.make_node("Add", ["plain", "shared"], ["logits"]))
+        model.graph.initializer.append(onnx.numpy_helper.from_array(np.array(5000, "float32"), "shared"))
+        onnx.save(model, name)
+        return name
+
+    other = shifted("other.onnx", lambda weights: weights.update(head=weights["head"] * np.float32(1.02)))
+    variants = {"same": {}, "other": {"model": other}}
+    frame = perflab.generate(shifted("model.onnx", lambda weights: None), variants, PROMPTS, **QUICK).frame
+    assert frame["outputs"].tolist() == ["match", "differ"]
+    assert "of its top tokens agree" in frame["reason"][1]
+
+
+def test_texts_are_shown_where_a_variant_lacks_some():
+    variants = {"right": {}, "other": {"model": decoder(name="other.onnx", change=blurred, tokenizer=False)}}
+    result = perflab.generate(decoder(), variants, PROMPTS, **QUICK)
+    texts = result.tables["texts"]
+    result.tables["texts"] = texts.drop(texts.query("variant == 'other'").nlargest(1, "same_tokens").index)
+    assert repr(result).count("\u25b8 w") >= 1

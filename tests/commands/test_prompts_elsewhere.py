@@ -144,6 +144,7 @@ def test_tune_quantises_when_a_tolerance_allows_it(wide):
         (perflab.quantize, {"prompts": ["w1", "w1"]}, "It got 1 different prompt"),
         (perflab.quantize, {"prompts": PROMPTS, "recipe": "quantize_int8_static"}, "is not for prompts"),
         (perflab.quantize, {"prompts": PROMPTS, "samples": [np.ones(2)]}, "--samples has no effect with --prompts"),
+        (perflab.quantize, {"prompts": PROMPTS, "output": "small.xml"}, "End --output in .onnx"),
         (perflab.tune, {"new_tokens": 5}, "--new-tokens has no effect without --prompts"),
         (perflab.sweep, {"prompt_length": 5}, "'prompt_length' has no effect without prompts"),
     ],
@@ -151,3 +152,15 @@ def test_tune_quantises_when_a_tolerance_allows_it(wide):
 def test_what_would_be_ignored_is_refused(command, arguments, cause):
     with pytest.raises(PerflabError, match=cause):
         command(decoder(), **arguments)
+
+
+def test_files_that_are_not_the_models_are_neither_copied_nor_replaced():
+    source, options = decoder(), {"prompts": PROMPTS, "new_tokens": 4, "budget": 0.1, "engine": "onnxruntime"}
+    Path("lm/config.json").write_text('["a password"]', "utf-8")
+    for _ in range(2):
+        perflab.tune(source, output="out/model.onnx", **options)
+    assert sorted(each.name for each in Path("out").iterdir()) == ["model.onnx", "tokenizer.json"]
+    Path("out/tokenizer.json").write_text("another", "utf-8")
+    with pytest.raises(PerflabError, match=r"tokenizer.json' is in the way: 'model.onnx' needs a file of that name"):
+        perflab.quantize(source, output="out/model.onnx", **options)
+    assert Path("out/tokenizer.json").read_text("utf-8") == "another"

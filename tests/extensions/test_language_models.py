@@ -133,6 +133,12 @@ def test_an_encoder_needs_nothing_but_its_name():
     np.testing.assert_allclose(session.run(None, feed)[0], expected.detach(), atol=1e-4)
 
 
+def test_commands_on_graphs_export_a_model_by_name():
+    source = folder(transformers.BertModel(transformers.BertConfig(**SIZES | {"num_hidden_layers": 1})))
+    assert perflab.optimize(source).meta["output"] == "tiny-1.5.optimized.onnx"
+    assert "LayerNormalization" in set(perflab.view("graph", source).frame["op"])
+
+
 def test_an_image_model_is_run_at_its_preprocessors_size():
     config = transformers.ResNetConfig(embedding_size=4, hidden_sizes=[4], depths=[1])
     transformers.ResNetForImageClassification(config).save_pretrained("net")

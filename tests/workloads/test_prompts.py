@@ -49,7 +49,7 @@ def test_texts_tables_and_token_ids_are_taken_as_they_are():
         ([[]], "is empty"),
         ([[{"role": "user", "content": "Hi"}]], "apply_chat_template"),
         ([{"question": "Hi"}], "has no 'prompt' or 'text'. It has: 'question'"),
-        ("gone.txt", "Can't read 'gone.txt'"),
+        ("gone.text", "Can't read 'gone.text'"),
         ("latin.txt", "not Unicode text"),
         ("cut.jsonl", "Line 2 of 'cut.jsonl'"),
         (["a"] * 10_001, "over the limit"),

@@ -219,7 +219,8 @@ def _faults(frame: pd.DataFrame, check: bool) -> Iterator[str]:
     yield from list(
         dict.fromkeys(f"{row.variant!r} failed: {row.error}" for row in frame.dropna(subset="error").itertuples())
     )[:_MOST_REASONS]
-    wrong = frame[frame["verdict"] == "wrong"].dropna(subset="reason").drop_duplicates(["variant", "passed"])
+    wrong = frame[frame["verdict"] == "wrong"].dropna(subset="reason")
+    wrong = wrong.assign(variant=without_phase(wrong["variant"])[0]).drop_duplicates(["variant", "passed"])
     for row in wrong[:_MOST_REASONS].itertuples():
         yield f"{row.variant!r} is wrong{', as it was in the baseline' * row.passed}: {row.reason}."
     if check and not wrong["passed"].all():

@@ -85,6 +85,7 @@ def convert_model(plan: ConvertPlan, context: Context) -> Result:
         samples = samples.renamed(dict(zip(names, chain.example.arrays, strict=True)))
     check: ConversionCheck | DecoderCheck = ConversionCheck(context, chain, plan.terms, samples)
     if language:
+        language.allow_beside(plan.output)
         check = DecoderCheck(context, plan.model, language, plan.terms)
     attempt = _Attempt(plan, context, chain, check, _output(plan, chain, found.model))
     try:
@@ -150,6 +151,8 @@ class _Attempt:
         tables |= check.tables
         unused = ", ".join(map(repr, self.chain.example.left_out if self.chain.example else ()))
         left_out = notes("unused input", f"The model doesn't take {unused}, so that was left out.") * bool(unused)
+        beside = ", ".join(each.name for each in self.files if each.suffix == ".json") * isinstance(check, DecoderCheck)
+        left_out += notes("written", f"Written beside the model: {beside}.") * bool(beside)
         return extended(timed, tables, meta, [*caveats("bounds", *check.findings), *left_out])
 
     def _widen(self) -> None:

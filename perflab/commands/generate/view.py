@@ -49,7 +49,7 @@ def _sentence(row: Mapping[Any, Any], base: Mapping[Any, Any]) -> str:
         return ""
     if row is base or base["verdict"] == "failed":
         rate = units.rate(row["tokens_per_s"], 2)
-        return f"{name} takes {units.seconds(row['ttft_s'], 2)} to its first token, and then makes {rate} a second."
+        return f"{name} takes {units.seconds(row['ttft_s'], 2)} to its first token, then makes {rate} tokens a second."
     return f"{name} {in_words(row)}."
 
 

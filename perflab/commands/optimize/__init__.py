@@ -82,13 +82,15 @@ def optimize(
     from perflab.commands.optimize.optimizing import OptimizePlan, optimize_model
     from perflab.graph.passes.catalogue import choose_pipeline, pass_names
     from perflab.models.files import model_of
-    from perflab.models.variants import resolve_variants
+    from perflab.models.variants import engine_for_graphs, resolve_variants
     from perflab.runner.checking.terms import Terms
     from perflab.runner.context import open_context
     from perflab.runner.plan import data_for
 
     inputs, samples = data_for(model, inputs, shapes, samples, verify)
-    (variant,) = resolve_variants({"model": model_of(model), "options": options}, None)
+    (variant,) = resolve_variants(
+        {"model": model_of(model), "engine": engine_for_graphs(model), "options": options}, None
+    )
     if others := variant.settings.options.keys() - variant.engine.libraries.keys():
         taken = ", ".join(variant.engine.library_options) or "none"
         raise PerflabError(f"`optimize` has no use for the option {min(others)!r}. Of the engine's, it takes {taken}.")

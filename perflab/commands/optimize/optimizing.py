@@ -12,12 +12,13 @@ from perflab.commands.shared.explaining import offer_layers
 from perflab.core.errors import PerflabError
 from perflab.core.findings import caveats, notes
 from perflab.core.result import Result
+from perflab.engines.pretrained import is_pretrained
 from perflab.engines.protocol import InputSpec
 from perflab.graph.passes.catalogue import PassSpec
 from perflab.models.drafts import Output
 from perflab.models.files import written_meta
 from perflab.models.rewriting import PASSES, Rewriter, own_passes, rewriting_of
-from perflab.models.sources import label, locate, short_label
+from perflab.models.sources import label, locate, short_label, stem_of
 from perflab.models.variants import Variant
 from perflab.runner.checking.terms import Terms
 from perflab.runner.context import Context
@@ -54,7 +55,7 @@ def optimize_model(plan: OptimizePlan, context: Context) -> Result:
     plan = replace(plan, specs=[spec for spec in plan.specs if spec.name in usable])
     # The engine may be working from a copy.
     given = locate(plan.model.model, "model", context.progress)
-    stem = (given if isinstance(given, Path) else source).stem
+    stem = stem_of(plan.model.model) if is_pretrained(given) else (given if isinstance(given, Path) else source).stem
     output = Output(plan.output, stem, f".optimized{suffix}", given, [plan.inputs, *files_among(plan.samples)])
     terms, lossy = plan.terms, [spec for spec in plan.specs if spec.tolerance]
     if terms and terms.tolerance is None and not terms.metric and lossy:

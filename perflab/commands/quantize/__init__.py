@@ -102,7 +102,7 @@ def quantize(
     With --prompts, it gives each layer of a language model weights of 4 or 8 bits, and the metric is top1.
     """
     from perflab.commands.quantize.quantizing import QuantizePlan, quantize_model
-    from perflab.models.variants import variants_of
+    from perflab.models.variants import engine_for_graphs, variants_of
     from perflab.runner.checking.terms import Terms
     from perflab.runner.context import open_context
     from perflab.runner.plan import RacePlan, checked_load, checked_plan
@@ -124,7 +124,10 @@ def quantize(
             return quantize_language(generation.checked(), specs, output, prompts, context)
     metric = "cosine" if metric is None and tolerance is None else metric
     terms = Terms.checked(_USUAL_TOLERANCE if tolerance is None else tolerance, True, metric, aggregate)
-    default, load = variants_of(None, model, threads=threads, options=options), checked_load(concurrency)
+    default, load = (
+        variants_of(None, model, engine_for_graphs(model), threads=threads, options=options),
+        checked_load(concurrency),
+    )
     race = checked_plan(RacePlan(model, default, None, None, budget, margin, terms, samples=samples, load=load))
     plan = QuantizePlan(race, list(map(find_engine, checks.names(engine))), list(checks.names(recipe)), output)
     with open_context("quantize", timeout) as context:

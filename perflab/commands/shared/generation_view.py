@@ -73,7 +73,7 @@ def _judged(frame: pd.DataFrame, phase: str) -> list[Column]:
     if all(cell.text == "baseline" for cell in verdicts):
         return []
     texts = [a.text + f" ({b.text})" * bool(b.text) for a, b in zip(ratios, intervals, strict=True)]
-    return [Column.of("time ratio", texts), Column(phase, verdicts, numeric=False)]
+    return [Column.of(f"{phase} ratio", texts), Column("verdict", verdicts, numeric=False)]
 
 
 def share(value: float, places: int = 0) -> str:
@@ -88,7 +88,9 @@ def in_words(row: Mapping[Any, Any]) -> str:
         decoding = f"makes {units.significant(1 / ratio, 2 + (0.9 < ratio < 1.1))} times the tokens a second"
     else:
         decoding = "decodes as fast" if row["verdict"] == "same" else "can't be told apart in decoding"
-    first = {"same": "takes as long", "unclear": "is unclear"}.get(prompt["verdict"]) or row_in_words(prompt)
+    if prompt["verdict"] == "unclear":
+        return f"{decoding}; for its first token the data can't tell"
+    first = "takes as long" if prompt["verdict"] == "same" else row_in_words(prompt)
     opposed = {row["verdict"], prompt["verdict"]} == {"faster", "slower"}
     return f"{decoding}, {'but' if opposed else 'and'} its first token {first}"
 
@@ -126,8 +128,8 @@ def _texts(table: pd.DataFrame | None) -> list[Block]:
     columns = [Column.of("prompt", list(map(_flat, prompts)), numeric=False)]
     columns.append(Column.of(reference["variant"].iloc[0], list(map(_flat, reference["text"])), numeric=False))
     for name in parted[: _MOST_SIDE_BY_SIDE - 1]:
-        own = shown[shown["variant"] == name].drop_duplicates("prompt", keep="last")
-        columns.append(Column(name, [_marked(row) for row in own.itertuples()], numeric=False))
+        own = {row.prompt: _marked(row) for row in shown[shown["variant"] == name].itertuples()}
+        columns.append(Column(name, [own.get(number, Cell("")) for number in reference["prompt"]], numeric=False))
     same = [repr(name) for name in table["variant"].unique()[1:] if name not in parted]
     note = f"{_MARK} marks the first token that differs. " * bool(parted)
     note += f"These made the reference's own texts: {', '.join(same)}." * bool(same)

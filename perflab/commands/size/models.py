@@ -3,6 +3,8 @@
 import functools
 import math
 import os
+import shutil
+import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -20,9 +22,10 @@ from perflab.core.errors import PerflabError
 from perflab.core.paths import module_path
 from perflab.core.progress import Progress
 from perflab.core.result import Result
+from perflab.engines.pretrained import is_pretrained
 from perflab.graph.files import as_file, read_outline
-from perflab.models.files import model_of
-from perflab.models.sources import locate
+from perflab.models.files import files_of, model_of
+from perflab.models.sources import locate, stem_of
 
 if TYPE_CHECKING:
     import onnx
@@ -38,7 +41,15 @@ def on_disk(given: object, scratch: Path, progress: Progress) -> object:
         raise PerflabError(f"{given.name!r} is a result, and `size` takes files. Compare two results with `diff`.")
     if type(given := model_of(given)).__name__ == "ModelProto":
         return as_file(given, scratch)
-    return locate(given, "model", progress) if isinstance(given, str) and "://" in given else given
+    if not (isinstance(given, str) and "://" in given):
+        return given
+    if not is_pretrained(found := Path(str(locate(given, "model", progress)))):
+        return found
+    # The hub's cache has links, and may have other files of the repository.
+    (folder := Path(tempfile.mkdtemp(dir=scratch), stem_of(given))).mkdir()
+    for file in files_of(found):
+        shutil.copyfile(file, folder / file.name)
+    return folder
 
 
 def find_model(path: Path, alone: bool) -> Model | None:

@@ -74,7 +74,7 @@ def _lead(frame: pd.DataFrame) -> str:
     if "ttft_s" not in frame:
         return f"{lead}, a call takes {_span(times, units.seconds)}."
     first, rates = _span(frame["ttft_s"], units.seconds), _span(frame["tokens_per_s"], units.rate)
-    return f"{lead}, the first token takes {first}, and then it makes {rates} a second."
+    return f"{lead}, the first token takes {first}, and then it makes {rates} tokens a second."
 
 
 def _span(values: pd.Series, show: Callable[[float, int], str]) -> str:

@@ -7,9 +7,9 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from perflab.commands.quantize.language.quantizing import require_two, take_parts
+from perflab.commands.quantize.language.quantizing import allow_output, require_two, take_parts
 from perflab.commands.quantize.language.search import RECIPES, TokenSearch
-from perflab.commands.shared.handing_over import hand_over, output_for
+from perflab.commands.shared.handing_over import hand_over
 from perflab.commands.tune.goals import Goal, allows_loss
 from perflab.commands.tune.result import tried_tables
 from perflab.core import units
@@ -92,7 +92,7 @@ def tune_language(tuning: LanguageTuning, context: Context) -> Result:
     files, is_lossy = RacePlan(plan.model, [], tuning.prompts, None), allows_loss(plan.terms)
     if is_lossy:
         require_two(plan)
-    output_for(files, tuning.output, ".onnx", context.progress).check()
+    allow_output(files, plan, tuning.output, context)
 
     def left_s() -> float:
         return (1 - _SHARE_FOR_THE_RACE) * plan.budget - (time.monotonic() - began)

@@ -8,13 +8,14 @@ import pandas as pd
 from perflab.commands.profile.queries import chosen_profile
 from perflab.core.errors import PerflabError
 from perflab.core.result import Result
+from perflab.engines.pretrained import find_config
 from perflab.engines.registry import DEFAULT_ENGINE, identify
 from perflab.graph.rows import NodeRow, rows_of_file
 from perflab.graph.table import graph_table
 from perflab.models.files import model_of
 from perflab.models.recorded import inputs_for, recorded
 from perflab.models.sources import label, short_label
-from perflab.models.variants import variants_of
+from perflab.models.variants import engine_for_graphs, variants_of
 from perflab.runner.context import Context, open_context
 from perflab.store.history import history
 
@@ -36,7 +37,7 @@ def subject_of(given: object, name: str | None) -> object:
         return chosen_profile(given, name)
     if isinstance(given, str | os.PathLike) and not str(given).startswith("hf://"):
         path = Path(os.path.expanduser(given))
-        is_model = path.suffix.lower() != ".json" and os.path.isfile(path) and identify(path)
+        is_model = find_config(path) or (path.suffix.lower() != ".json" and os.path.isfile(path) and identify(path))
         return given if is_model else chosen_profile(given, None)
     return given
 
@@ -76,7 +77,7 @@ def _from_files(result: Result) -> pd.DataFrame:
 
 def _rows(model: object, context: Context) -> list[NodeRow]:
     """A model that is no ONNX file is converted or, if it can't be, drawn as its engine executes it."""
-    variant, staging = variants_of(None, model)[0], context.cache.staging
+    variant, staging = variants_of(None, model, engine_for_graphs(model))[0], context.cache.staging
     if staging.lives(variant.model):
         if not recorded(model):
             raise PerflabError(

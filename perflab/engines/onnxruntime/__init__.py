@@ -10,8 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from perflab.core.errors import PerflabError
-from perflab.core.files import read_json
-from perflab.engines.companions import GENAI_CONFIG
+from perflab.engines.companions import GENAI_CONFIG, decoder_file
 from perflab.engines.onnx.editing import ONNX_EXPOSURE, ONNX_REWRITING
 from perflab.engines.onnx.tensors import watch_onnx
 from perflab.engines.onnxruntime.catalogue import CUSTOM_OPS, LEVELS, PASSES, RULE_RUNNERS, STATIC, is_ort_format
@@ -71,7 +70,7 @@ class OnnxRuntime(Engine):
         if is_ort_format(model):
             return Found(model, "ort")
         if isinstance(model, Path) and os.path.isfile(model / GENAI_CONFIG):
-            return Found(model / Path(_decoder_file(model / GENAI_CONFIG)).name, "onnx")
+            return Found(model / decoder_file(model / GENAI_CONFIG), "onnx")
         is_file = isinstance(model, Path) and model.suffix.lower() in (".onnx", ".onnxtxt")
         is_proto = "onnx" in sys.modules and isinstance(model, sys.modules["onnx"].ModelProto)
         return Found(model, "onnx") if is_file or is_proto else None
@@ -186,11 +185,3 @@ class OnnxRuntime(Engine):
         from perflab.engines.onnxruntime.ort_format import as_onnx
 
         return as_onnx(model, self.unoptimised)
-
-
-def _decoder_file(config: Path) -> str:
-    """In a folder that onnxruntime-genai's builder made."""
-    try:
-        return str(read_json(config)["model"]["decoder"]["filename"])
-    except (KeyError, TypeError):
-        raise PerflabError(f"{config.name!r} names no decoder. Name the model's own file.") from None

@@ -161,8 +161,11 @@ class LanguageFixture:
 
     def _judge(self, prepared: PreparedVariant, answers: Answers) -> Comparison:
         assert self.reference is not None
-        self.qualities[prepared.variant.name] = self.reference.quality(answers.sampled)
-        return self.reference.judge(answers.sampled, prepared.is_coarser)
+        quality = self.qualities[prepared.variant.name] = self.reference.quality(answers.sampled)
+        found = self.reference.judge(answers.sampled, prepared.is_coarser)
+        if found.differs and not self.reference.terms.metric and not math.isnan(quality.agreement):
+            return replace(found, mismatch=f"{found.mismatch}, and {quality.agreement:.1%} of its top tokens agree")
+        return found
 
     def _require_usable(self, prepared: PreparedVariant) -> None:
         cache, prompts, variant = self.context.cache, self.prompts, prepared.variant

@@ -9,7 +9,7 @@ import pandas as pd
 
 from perflab.accuracy.fingerprints import fingerprints_table
 from perflab.core.errors import PerflabError
-from perflab.core.findings import Finding, caveats, faults
+from perflab.core.findings import Finding, caveats, faults, notes
 from perflab.core.frames import TEXT
 from perflab.core.machine import free_memory, usable_cores
 from perflab.core.result import Result, extended
@@ -161,6 +161,9 @@ def _check_findings(fixture: LanguageFixture, members: Sequence[PreparedVariant]
         if (found := each.comparison) and found.differs:
             remedy = "raise --tolerance" if fixture.reference.terms.metric else "say so: --metric top1 --tolerance 0.1"
             advice = f" If such a loss is acceptable, {remedy}." * math.isfinite(found.error)
+            advice += " `quantize` finds the layers that can bear fewer bits." * bool(
+                each.variant.passes and each.is_coarser
+            )
             yield from faults("wrong", f"{each.variant.name!r} is wrong: {found.mismatch}.{advice}")
         elif found:
             yield from own_findings(found, None, repr(each.variant.name))
@@ -171,7 +174,7 @@ def _conditions(
 ) -> Iterator[Finding]:
     timed = min(raced.tables["samples"].groupby("variant")["sample"].nunique(), default=len(prompts))
     if timed < len(prompts):
-        yield from caveats(
+        yield from notes(
             "part of the mix",
             f"Each variant was timed on {timed:,} or more of the {len(prompts):,} prompts, spread over their lengths.",
         )

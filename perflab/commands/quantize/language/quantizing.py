@@ -10,6 +10,7 @@ from perflab.commands.shared.handing_over import hand_over, output_for
 from perflab.core import units
 from perflab.core.errors import PerflabError
 from perflab.core.result import Result, carry, drop_partial
+from perflab.engines.registry import DEFAULT_ENGINE, own_engine
 from perflab.engines.server import WorkerServer
 from perflab.graph.quantizers.protocol import Quantizer
 from perflab.runner.context import Context
@@ -56,13 +57,20 @@ def require_two(plan: GenerationPlan) -> None:
         )
 
 
+def allow_output(files: RacePlan, plan: GenerationPlan, output: object, context: Context) -> None:
+    output_for(files, output, ".onnx", context.progress).check()
+    plan.language.allow_beside(output)
+    if output is not None and (owner := own_engine(output)) and owner.name != DEFAULT_ENGINE:
+        raise PerflabError("With --prompts, the model is written as ONNX. End --output in .onnx.")
+
+
 def quantize_language(
     plan: GenerationPlan, specs: Sequence[Quantizer], output: object, given: object, context: Context
 ) -> Result:
     """The plan's one variant is the default, and its budget is wall time. `given` are the prompts as they came."""
     began, files = time.monotonic(), RacePlan(plan.model, [], given, None)
     require_two(plan)
-    output_for(files, output, ".onnx", context.progress, "quantized").check()
+    allow_output(files, plan, output, context)
 
     def left_s() -> float:
         return plan.budget - (time.monotonic() - began)
@@ -82,10 +90,13 @@ def quantize_language(
             if not prepared.is_wrong:
                 # Its budget is for measuring, and loading takes up to as long again.
                 seconds = max(_LEAST_FOR_THE_RACE_S, min(left_s(), _SHARE_FOR_THE_VERDICT * plan.budget) / 6)
-                default = fixture.enter(plan.variants[0])
-                default.comparison = verdict.default = fixture.check(default, unseen[:2])
                 verdict.race = race_generation(
-                    fixture, [default, prepared], fixture.prompts.part(unseen), seconds, "quantize", decides=True
+                    fixture,
+                    [fixture.enter(plan.variants[0]), prepared],
+                    fixture.prompts.part(unseen),
+                    seconds,
+                    "quantize",
+                    decides=True,
                 )
                 break
     except KeyboardInterrupt as interrupt:

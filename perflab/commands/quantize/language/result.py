@@ -7,7 +7,6 @@ from typing import Any
 
 import pandas as pd
 
-from perflab.accuracy.comparison import Comparison
 from perflab.commands.quantize.language.search import Mixture, TokenSearch
 from perflab.commands.quantize.result import front_of, graph_of, layers_table, tried_table
 from perflab.commands.quantize.search import FLOAT
@@ -15,7 +14,7 @@ from perflab.core import units
 from perflab.core.findings import Finding, advice, as_findings, caveats, notes
 from perflab.core.result import Result
 from perflab.models.sources import label, short_label
-from perflab.runner.checking.summary import accuracy_tables, own_findings
+from perflab.runner.checking.summary import accuracy_tables
 from perflab.runner.group import PreparedVariant
 from perflab.store.entries import finite
 
@@ -29,7 +28,6 @@ class Verdict:
 
     unseen: list[int]
     judged: list[tuple[Mixture, PreparedVariant]] = field(default_factory=list)
-    default: Comparison | None = None
     race: Result | None = None
     handed: dict[str, Any] = field(default_factory=dict)
     interrupted: bool = False
@@ -141,10 +139,8 @@ def _findings(search: TokenSearch, verdict: Verdict, wall_s: float) -> Iterator[
             "search",
             "There was no time for each layer alone, so like layers share an error. A larger --budget may gain more.",
         )
-    # The default is checked on only a few prompts, which is no doubt about the winner.
-    idle = own_findings(verdict.default or Comparison(), None, repr(search.default.variant.name))
     raced = as_findings(verdict.race.findings if verdict.race else ())
-    yield from (each for each in raced if each.kind not in _OF_NO_USE and each not in idle)
+    yield from (each for each in raced if each.kind not in _OF_NO_USE)
     if wall_s > 1.1 * plan.budget:
         yield from notes(
             "overrun", f"It took {units.seconds(wall_s, 2)}, past the budget: a verdict needs each recipe."
