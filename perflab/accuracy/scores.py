@@ -118,4 +118,5 @@ class Scores:
             times = math.log(_DOUBT) / math.log1p(-self.limit) / self.answers
         else:
             times = ((high - self.figure) / room) ** 2
-        return f"{text}. It takes about {float(units.significant(times * len(self.by_sample), 2)):,.0f}"
+        count = len(self.by_sample)
+        return f"{text}. It takes about {max(count + 1, float(units.significant(times * count, 2))):,.0f}"

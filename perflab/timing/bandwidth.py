@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-_READINGS = 25
+_READINGS = 8
 
 
 def read_rate(threads: int, size: int, clock: Callable[[], float] = time.perf_counter) -> float:

@@ -82,7 +82,7 @@ def test_quality_is_measured_with_the_references_tokens_forced():
     expected, found = greedy_by_numpy(PROMPTS[first["prompt"]], 6), ids(first["text"])
     assert found[: first["same_tokens"]] == expected[: first["same_tokens"]]
     assert found[first["same_tokens"]] != expected[first["same_tokens"]]
-    assert f"\u25b8 w{found[first['same_tokens']]}" in result._repr_html_()
+    assert f"\u25ba w{found[first['same_tokens']]}" in result._repr_html_()
 
     for tolerance, outputs in ((1.01 - agreement, "match"), (0.99 - agreement, "differ")):
         judged = perflab.generate(decoder(), variants, PROMPTS, metric="top1", tolerance=tolerance, **QUICK)
@@ -215,4 +215,4 @@ def test_texts_are_shown_where_a_variant_lacks_some():
     result = perflab.generate(decoder(), variants, PROMPTS, **QUICK)
     texts = result.tables["texts"]
     result.tables["texts"] = texts.drop(texts.query("variant == 'other'").nlargest(1, "same_tokens").index)
-    assert repr(result).count("\u25b8 w") >= 1
+    assert repr(result).count("\u25ba w") >= 1

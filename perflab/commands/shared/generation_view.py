@@ -13,7 +13,7 @@ from perflab.core.result import Result
 from perflab.render.view import Block, Cell, Column, Table
 
 PHASES = (": each token", ": first token")
-_MARK = "\u25b8"
+_MARK = "\u25ba"
 _MOST_SHOWN, _LONGEST_PROMPT, _LONGEST_TEXT = 6, 80, 400
 _MOST_SIDE_BY_SIDE = 4
 
@@ -54,16 +54,12 @@ def generation_context(result: Result) -> list[str]:
 
 def generation_columns(frame: pd.DataFrame) -> list[Column]:
     """All but the name."""
-    fastest = frame["tokens_per_s"].max()
-    rates = [Cell(units.rate(each, 3), bar=each / fastest if each > 0 else 0) for each in frame["tokens_per_s"]]
     columns = [
         Column.of("first token", [units.seconds(each, 2) for each in frame["ttft_s"]]),
         *_judged(of_the_prompt(frame), "prompt"),
-        Column("tokens/s", rates),
+        Column.of("tokens/s", [units.rate(each, 3) for each in frame["tokens_per_s"]]),
         *_judged(frame, "decoding"),
         Column.of("same top-1", [share(each, 1) for each in frame["top1_agreement"]]),
-        Column.of("KL", ["" if math.isnan(each) else f"{each:.2g}" for each in frame["kl"]]),
-        Column.of("peak memory", list(map(units.size, frame["peak_rss_bytes"]))),
     ]
     return [each for each in columns if any(cell.text for cell in each.cells)]
 
@@ -103,11 +99,13 @@ def gain_in_words(result: Result, row: Mapping[Any, Any]) -> str:
 def generation_blocks(result: Result) -> list[Block]:
     frame = result.tables["summary"]
     figures = {
-        "median between tokens": [units.seconds(each, 2) for each in frame["median_s"]],
-        "p95 between tokens": [units.seconds(each, 2) for each in frame["p95_s"]],
+        "KL": ["" if math.isnan(each) else f"{each:.2g}" for each in frame["kl"]],
+        "between tokens": [units.seconds(each, 2) for each in frame["median_s"]],
+        "p95": [units.seconds(each, 2) for each in frame["p95_s"]],
         "read a token": list(map(units.size, frame["token_bytes"])),
-        "memory's bandwidth": [f"{units.size(each)}/s" * (each > 0) for each in frame["memory_bytes_per_s"]],
-        "of that limit": list(map(share, frame["bandwidth_share"])),
+        "bandwidth": [f"{units.size(each)}/s" * (each > 0) for each in frame["memory_bytes_per_s"]],
+        "of it used": list(map(share, frame["bandwidth_share"])),
+        "peak memory": list(map(units.size, frame["peak_rss_bytes"])),
         "threads": ["" if math.isnan(each) else f"{each:.0f}" for each in frame["threads"]],
         "load": [units.seconds(each, 2) for each in frame["load_s"]],
     }

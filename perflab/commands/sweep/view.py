@@ -26,6 +26,7 @@ def sweep_view(result: Result) -> Layout:
     }
     columns = frame_table(shown, places, _MOST_ROWS).columns
     columns += generation_columns(shown) if "ttft_s" in frame else _figures(result, shown)
+    columns.append(Column.of("peak memory", list(map(units.size, shown["peak_rss_bytes"]))))
     more = f"{len(frame) - _MOST_ROWS:,} more rows are in the frame." if len(frame) > _MOST_ROWS else ""
     blocks: list[Block] = [Table([each for each in columns if any(cell.text for cell in each.cells)], note=more)]
     if set(PLACES[1:]) & set(axes) and frame["median_s"].notna().any():
@@ -52,7 +53,6 @@ def _figures(result: Result, shown: pd.DataFrame) -> list[Column]:
         Column.of("items/s", [units.rate(each, 2) for each in shown["items_per_s"]]),
         *metric_column(result, shown),
         Column.of("max error", ["" if math.isnan(each) else f"{each:.2g}" for each in shown["max_error"]]),
-        Column.of("peak memory", list(map(units.size, shown["peak_rss_bytes"]))),
     ]
 
 

@@ -1,8 +1,10 @@
 """Variants of a language model raced on prompts, and the result."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from dataclasses import replace
+from statistics import median
 from typing import Any
 
 import pandas as pd
@@ -25,7 +27,7 @@ from perflab.runner.results import variants_result
 from perflab.timing.bandwidth import read_rate
 from perflab.timing.measurements import Failure, Measurements
 from perflab.timing.outcome import Outcome
-from perflab.timing.process_races import ProcessRace
+from perflab.timing.process_races import ProcessRace, Sampler
 from perflab.timing.tables import race_tables
 from perflab.workloads.generation import PROMPT
 from perflab.workloads.prompts import Prompts
@@ -69,7 +71,14 @@ def race_generation(
             measurements.failures[name] = Failure(str(error))
     context.pool.shut_down()
     group, outcome = fixture.group(by_name, measurements, prompts), Outcome(measurements, budget, plan.margin)
-    rates: dict[int, float] = {}
+    rates = defaultdict[int, list[float]](list)
+
+    def process_run(names: list[str]) -> Generator[dict[str, Sampler], None, None]:
+        """A shared machine's bandwidth wanders, so it is read after each."""
+        yield from group(names)
+        for threads in {_threads(fixture, by_name[name]) for name in measurements.running} - {0}:
+            size = min(_READ_BYTES, free_memory() // 4)
+            rates[threads].append(context.pool.spare("the memory's bandwidth").call(read_rate, threads, size))
 
     def result() -> Result:
         return extended(
@@ -77,13 +86,8 @@ def race_generation(
         )
 
     with outcome.watch(result, context.progress):
-        ProcessRace(
-            measurements, group, budget, plan.margin, context.progress.show, fewest=_DECIDING_RUNS * decides
-        ).run()
-        for threads in {_threads(fixture, by_name[name]) for name in measurements.running} - {0}:
-            context.progress.show(1, "measuring the memory's bandwidth")
-            with context.pool.spawn() as worker:
-                rates[threads] = worker.call(read_rate, threads, min(_READ_BYTES, free_memory() // 4))
+        fewest = _DECIDING_RUNS * decides
+        ProcessRace(measurements, process_run, budget, plan.margin, context.progress.show, fewest=fewest).run()
     return result()
 
 
@@ -102,7 +106,7 @@ def _result(
     outcome: Outcome,
     group: WorkerGroup,
     effects: Sequence[Effect],
-    rates: Mapping[int, float],
+    rates: Mapping[int, Sequence[float]],
 ) -> Result:
     measurements, reference, members = outcome.measurements, fixture.reference, list(group.members.values())
     raced = variants_result(kind, fixture.plan.model, outcome, group, fixture.context, effects)
@@ -116,7 +120,9 @@ def _result(
         top1_agreement=[each.agreement for each in qualities],
         kl=[each.kl for each in qualities],
         token_bytes=[_token_bytes(fixture, prompts, each) if each else math.nan for each in ran],
-        memory_bytes_per_s=[rates.get(_threads(fixture, each), math.nan) if each else math.nan for each in ran],
+        memory_bytes_per_s=[
+            median(rates.get(_threads(fixture, each)) or [math.nan]) if each else math.nan for each in ran
+        ],
     )
     frame["bandwidth_share"] = frame["token_bytes"] * frame["throughput_per_s"] / frame["memory_bytes_per_s"]
     given = [("prompts", f"{prompts.span} tokens"), ("new tokens", f"{prompts.batch}x{prompts.new_tokens}")]

@@ -69,8 +69,10 @@ class Mixture(Judged):
     def name(self) -> str:
         if not self.chosen:
             return self.base.precision
-        rest = f", the rest {self.base.precision}" * bool(self.base.taken)
-        return f"{self.lower.precision} in {len(self.chosen)} of {units.counted(len(self.lower.taken), 'layer')}{rest}"
+        coarse, fine = (each.precision.removesuffix(" weights") for each in (self.lower, self.base))
+        return (
+            f"{units.counted(len(self.chosen), 'layer')} in {coarse}, {len(self.lower.taken - self.chosen)} in {fine}"
+        )
 
 
 @dataclass
