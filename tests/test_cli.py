@@ -16,7 +16,7 @@ def program(*arguments):
 
 def test_alone_it_lists_the_commands():
     listing = program().stdout
-    assert all(f"perflab {name}" in listing and f"\n{name}  " in listing for name in NAMES)
+    assert all(f"\nperflab {name}  " in listing for name in NAMES)
     assert program("--version").stdout.strip() == f"perflab {perflab.__version__}"
 
 

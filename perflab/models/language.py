@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import json
 import operator
 import os
 import re
@@ -9,7 +10,7 @@ import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from perflab.core import checks, limits
 from perflab.core.document import Document
@@ -36,6 +37,13 @@ from perflab.workloads.prompts import Prompts, read_prompts
 _NAME_ONE = "Name one with --tokenizer: hf://OWNER/REPO, a folder, a tokenizer.json or a variable."
 
 
+class Words(NamedTuple):
+    """A tokenizer: as its file has it, and ready to encode and decode."""
+
+    saved: str
+    codec: Any
+
+
 @dataclass(frozen=True)
 class Language:
     """`home` is the file that the model's companions lie beside.
@@ -44,7 +52,7 @@ class Language:
     """
 
     prompts: Prompts
-    tokenizer: Any = None
+    tokenizer: Words | None = None
     home: Path | None = None
     is_named: bool = False
     context: int | None = None
@@ -62,12 +70,12 @@ class Language:
         for place, file in companions_for(self.home, model).items() if self.home else ():
             shutil.copyfile(file, place)
         if self.tokenizer is not None and self.is_named:
-            self.tokenizer.save(str(companion(model, TOKENIZER)))
+            companion(model, TOKENIZER).write_text(self.tokenizer.saved, "utf-8")
 
     def text(self, tokens: Sequence[int]) -> str:
         if self.tokenizer is None:
             return "".join(f" {each}" for each in tokens)
-        return str(self.tokenizer.decode(list(tokens), skip_special_tokens=False))
+        return str(self.tokenizer.codec.decode(list(tokens), skip_special_tokens=False))
 
     def continuation(self, number: int, tokens: Sequence[int]) -> str:
         """Some tokenizers drop the space that a text starts with."""
@@ -101,7 +109,7 @@ def read_language(
         raise PerflabError(f"{kind} is no causal language model, so it can't generate. `run` times it.")
     needs_one = any(isinstance(each, str) for each in listed)
     found = _tokenizer(tokenizer, progress) if tokenizer is not None else _own_tokenizer(model, home, needs_one)
-    encoded = [tuple(found.encode(each).ids) if isinstance(each, str) else each for each in listed]
+    encoded = [tuple(found.codec.encode(each).ids) if isinstance(each, str) else each for each in listed]
     prompts = Prompts(dict(enumerate(read_prompts(encoded))), count, rows)  # type: ignore[arg-type]
     genai = _config(home, GENAI_CONFIG).get("model", {})
     context = pretrained.context_of(config) or (genai.get("context_length") if isinstance(genai, dict) else None)
@@ -169,9 +177,8 @@ def _parsed(text: str, title: str) -> Any:
     except ImportError:
         raise missing_extra("A prompt in words", "transformers") from None
     try:
-        tokenizer = Tokenizer.from_str(text)
+        found = Tokenizer.from_str(json.dumps(json.loads(text) | {"padding": None, "truncation": None}))
+        # From version 1 on, it must be compiled.
+        return Words(text, found.compile() if hasattr(found, "compile") else found)
     except Exception as error:
         raise PerflabError(f"{title} is no tokenizer: {in_brief(str(error))}") from None
-    tokenizer.no_padding()
-    tokenizer.no_truncation()
-    return tokenizer

@@ -12,7 +12,6 @@ from perflab.core.paths import without_home
 from perflab.core.result import Result
 
 Scrub = Callable[[str], str]
-_TYPED_PROMPT = re.compile(r"""(--prompts[ =]+|\bprompts=|'prompts': )(?:"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')""")
 # A host may be called by a plain word, which elsewhere may mean something else.
 _FREE_TEXT = ("host", "error", "detail", "log")
 
@@ -29,14 +28,7 @@ def for_sending(results: list[Result], texts: bool = False) -> list[Result]:
 
 
 def _without_texts(result: Result) -> Result:
-    """A prompt that was typed is in the command's line, and in any line that a finding offers."""
-
-    def scrub(text: str) -> str:
-        return _TYPED_PROMPT.sub(r"\1PROMPTS", text)
-
-    tables = {name: table for name, table in result.tables.items() if name != "texts"}
-    findings = [scrub(each) if isinstance(each, str) else each for each in result.findings]
-    return dataclasses.replace(result, tables=tables, meta=_nested(result.meta, scrub), findings=findings)
+    return dataclasses.replace(result, tables={name: table for name, table in result.tables.items() if name != "texts"})
 
 
 def _hosts_in(table: pd.DataFrame) -> Iterable[str]:

@@ -14,6 +14,7 @@ from perflab.core import limits, units
 from perflab.core.document import Document
 from perflab.core.errors import PerflabError
 from perflab.core.files import as_path, can_be_path, read_json
+from perflab.core.paths import whole_text
 from perflab.workloads.samples.mix import spread_over
 from perflab.workloads.samples.tables import TABLE_SUFFIXES, Rows, read_table
 
@@ -142,7 +143,7 @@ def _checked(prompt: Any, title: str) -> str | Tokens:
     if prompt is None or prompt != prompt or (isinstance(prompt, str) and not prompt.strip()) or prompt in ([], ()):
         raise PerflabError(f"{title} is empty. A model needs at least one token to go on from.")
     if isinstance(prompt, str):
-        return prompt
+        return whole_text(prompt)
     if isinstance(prompt, list | tuple) and all(isinstance(each, int | np.integer) and each >= 0 for each in prompt):
         return tuple(map(int, prompt))
     raise PerflabError(

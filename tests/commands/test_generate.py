@@ -132,8 +132,15 @@ def test_prompts_and_texts_stay_out_of_reports_unless_asked_for(ending):
     assert len(re.findall(r"\bw\d+ w\d+", exported(texts=True))) > 3
 
 
+@pytest.mark.parametrize("prompt", ["\u79d8\u5bc6\u306e\u8a08\u753b", "w1 'secret' \"w2\"\nw3"])
+def test_a_typed_prompt_is_not_in_the_command(prompt):
+    result = perflab.generate(decoder(), prompts=prompt, **QUICK)
+    assert "--prompts PROMPTS --new-tokens 6" in result.meta["command"]
+
+
 def test_a_tokenizer_is_found_beside_the_model_above_its_folder_or_by_name():
-    (own := words()).enable_padding(length=20)
+    cut = {"direction": "Right", "max_length": 1, "strategy": "LongestFirst", "stride": 0}
+    own = type(words()).from_str(json.dumps(json.loads(words().to_str()) | {"truncation": cut}))
     own.save(str(Path(decoder(name="hub/onnx/decoder.onnx", tokenizer=False)).parents[1] / "tokenizer.json"))
     lone, expected = decoder(name="lone.onnx", tokenizer=False), [greedy_by_numpy(PROMPTS[0], 6)]
     Path("built").mkdir()
@@ -141,7 +148,7 @@ def test_a_tokenizer_is_found_beside_the_model_above_its_folder_or_by_name():
     decoder(name="built/m.onnx")
     for model, tokenizer in (("hub/onnx/decoder.onnx", None), ("built", None), (lone, "hub"), (lone, own)):
         assert made(perflab.generate(model, prompts=PROMPTS[:1], tokenizer=tokenizer, **QUICK), "baseline") == expected
-    assert own.padding["length"] == 20
+    assert json.loads(own.to_str())["truncation"]["max_length"] == 1
     assert made(perflab.generate(lone, prompts=[ids(PROMPTS[0])], **QUICK), "baseline") == expected
 
 

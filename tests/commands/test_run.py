@@ -141,7 +141,7 @@ def test_invalid_generated_inputs_ask_for_real_ones():
         ({"model": "."}, "is a folder"),
         ({"model": __file__}, "not an ONNX model"),
         ({"model": 3}, "not int"),
-        ({"model": "hf://owner/repo"}, "names no file"),
+        ({"model": "hf://owner"}, "names no repository"),
         ({"model": model("g (float[1] x) => (float[1] y) { y = Nothing(x) }")}, "can't load the model.*Nothing"),
         ({"inputs": "absent.npz"}, "no inputs file"),
         ({"inputs": {"z": [[1, 2, 3, 4]]}}, "no input 'z'"),

@@ -84,4 +84,6 @@ def test_the_caveat_stands_beside_the_verdict_and_other_values_come_first():
     result.frame.loc[1, ["verdict", "ratio", "ratio_low", "ratio_high"]] = "faster", 0.5, 0.49, 0.51
     lead = " ".join(str(result).split("\n\n")[1].split())
     assert lead.startswith("The values differ")
-    assert lead.endswith("as fast as 'copy', but 'in place' changes xs.")
+    assert lead.endswith("'in place' takes less time, but gives another value, so that is no speed-up.")
+    result.frame["outputs"] = "match"
+    assert "as fast as 'copy', but 'in place' changes xs." in " ".join(str(result).split())

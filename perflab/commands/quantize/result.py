@@ -59,8 +59,12 @@ class Verdict:
 
     @property
     def passed(self) -> bool:
-        last = self.race.frame.iloc[-1] if self.race else None
-        return last is not None and (last["verdict"], last["outputs"]) == ("faster", "match")
+        return is_won(self.race)
+
+
+def is_won(race: Result | None) -> bool:
+    """By its last row, which must be both faster and right."""
+    return race is not None and tuple(race.frame[["verdict", "outputs"]].iloc[-1]) == ("faster", "match")
 
 
 def quantize_result(search: LayerSearch, verdict: Verdict, counts: Mapping[str, int], wall_s: float) -> Result:

@@ -111,7 +111,7 @@ class _Speller:
 
     def text(self, option: Option, value: Any) -> str:
         value = getattr(value, "perflab_pass", value) if callable(value) else value
-        if isinstance(value, str | os.PathLike):
+        if isinstance(value, str | os.PathLike) and not _is_data(value, option.name):
             return os.fsdecode(value)
         if isinstance(value, int | float):
             return str(value).removesuffix(".0")
@@ -163,9 +163,18 @@ def _with_plain_baseline(given: dict[str, Any], key: str) -> dict[str, Any]:
 
 def _is_shown(value: Any, role: str) -> bool:
     """The user's data stays out of results. A sweep's dict may hold some."""
-    if role in _DATA and not isinstance(value, str):
+    if _is_data(value, role):
         return False
     return is_literal(value) and (not isinstance(value, dict) or all(_is_shown(value[key], str(key)) for key in value))
+
+
+def _is_data(value: Any, role: str) -> bool:
+    """As against the name of a file that holds some."""
+    if role == "prompts" and isinstance(value, str):
+        from perflab.workloads.prompts import names_a_file
+
+        return not names_a_file(value)
+    return role in _DATA and not isinstance(value, str | os.PathLike)
 
 
 def _word_for(option: Option, result: Result) -> str | None:

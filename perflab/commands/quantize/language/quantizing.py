@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from perflab.commands.quantize.language.result import Verdict, quantize_result
 from perflab.commands.quantize.language.search import RECIPES, TokenSearch
+from perflab.commands.quantize.result import is_won
 from perflab.commands.shared.handing_over import hand_over, output_for
 from perflab.core import units
 from perflab.core.errors import PerflabError
@@ -104,6 +105,6 @@ def quantize_language(
         if search.trials:
             carry(interrupt, quantize_result(search, replace(verdict, interrupted=True), time.monotonic() - began))
         raise
-    if verdict.passed:
+    if is_won(verdict.race):
         verdict.handed = hand_over(verdict.judged[-1][1], files, output, context, "quantized", plan.language)
     return quantize_result(search, verdict, time.monotonic() - began)

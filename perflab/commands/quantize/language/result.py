@@ -32,11 +32,6 @@ class Verdict:
     handed: dict[str, Any] = field(default_factory=dict)
     interrupted: bool = False
 
-    @property
-    def passed(self) -> bool:
-        last = self.race.frame.iloc[-1] if self.race else None
-        return last is not None and (last["verdict"], last["outputs"]) == ("faster", "match")
-
 
 def quantize_result(search: TokenSearch, verdict: Verdict, wall_s: float) -> Result:
     fixture, race, reference = search.fixture, verdict.race, search.fixture.reference
