@@ -14,7 +14,9 @@ import perflab
 from perflab import PerflabError
 from perflab.engines.onnx.decoders import read_decoder
 from perflab.runner.language import race
+from perflab.store.entries import headlines_of
 from tests.support import decoders
+from tests.support.clicking import text_of
 from tests.support.decoders import PROMPTS, configure, decoder, greedy_by_numpy, ids, logits_by_numpy, made, words
 from tests.support.models import RELU, normal, saved, weighted
 
@@ -223,3 +225,12 @@ def test_texts_are_shown_where_a_variant_lacks_some():
     texts = result.tables["texts"]
     result.tables["texts"] = texts.drop(texts.query("variant == 'other'").nlargest(1, "same_tokens").index)
     assert repr(result).count("\u25ba w") >= 1
+
+
+def test_the_dashboard_and_the_history_show_both_phases():
+    result = perflab.generate(decoder(), prompts=PROMPTS, **QUICK)
+    assert all(words in text_of(perflab.dashboard(result)) for words in ("first token", "tokens/s", "The texts"))
+    assert [(each.label, each.value) for each in headlines_of(result)] == [
+        ("baseline: each token", result.frame["median_s"][0]),
+        ("baseline: first token", result.frame["ttft_s"][0]),
+    ]
