@@ -21,8 +21,9 @@ def generate_plot(result: Result) -> Figure:
         (rate, frame["tokens_per_s"], frame["verdict"]),
     ):
         colours = [TONE_COLOURS[TONES[each]] if each in TONES else BLUE for each in verdicts]
-        axes.bar_label(axes.barh(places, values.fillna(0), 0.6, color=colours), list(verdicts), padding=4)
-        axes.margins(x=0.2)
+        axes.barh(places, values.fillna(0), 0.6, color=colours)
+        for place, verdict in enumerate(verdicts):
+            axes.text(1.02, place, verdict, transform=axes.get_yaxis_transform(), va="center")
         tidy(axes)
     if (limits := frame["tokens_per_s"] / frame["bandwidth_share"]).notna().any():
         rate.scatter(limits, places, marker="|", s=300, color="0.3", label="the memory's limit")
