@@ -100,10 +100,10 @@ def test_quantize_keeps_8_bits_where_4_would_harm_and_writes_a_model_that_genera
         assert layers["error_alone"].idxmax() == layers.index[4]
         assert layers["precision"].iloc[4] == "int8 weights"
         assert "int4 weights" in set(layers["precision"])
-    assert set(result.tables["accuracy"]["sample"]) < set(range(12))
     assert result.meta["parts"] == {"given": 12, "calibration": 0, "search": 6, "verdict": 6}
     assert Path("small.tokenizer.json").exists() == (result.meta["output"] is not None)
     if result.meta["output"]:
+        assert result.tables["accuracy"]["sample"].nunique() == 6
         bits = [each.i for node in onnx.load("small.onnx").graph.node for each in node.attribute if each.name == "bits"]
         assert sorted(bits) == sorted(layers["precision"].str[3].astype(int))
         exec(result.meta["code"], plain := {})
