@@ -32,6 +32,11 @@ class Comparison:
     scores: Scores | None = field(default=None, compare=False, repr=False)
     account: str = ""
 
+    @classmethod
+    def of_failure(cls, error: object, limit: float = math.nan) -> "Comparison":
+        """A model that raised `error` has no answer, and so holds no limit."""
+        return cls(math.inf, limit, f"it fails: {str(error).rstrip('.')}")
+
     @property
     def status(self) -> str:
         return DIFFER if self.mismatch else NOT_CHECKED if self.gaps or math.isnan(self.error) else MATCH

@@ -143,7 +143,7 @@ class Fixture:
                 worker.ask(WorkerServer.load, prepared.file, variant.settings)
                 answers = prepared.answers(reference, worker)
         except PerflabError as error:
-            return Comparison(math.inf, reference.limit.tolerance, f"it fails: {str(error).rstrip('.')}")
+            return Comparison.of_failure(error, reference.limit.tolerance)
         return self.judge(prepared, answers)
 
     def fingerprints(self) -> pd.DataFrame:

@@ -128,7 +128,7 @@ class Bench:
                 sampled = itertools.chain(answers.sampled, self._answers(trial, rest, loaded=True).sampled)
                 trial.found = self.reference.judge(answers._replace(sampled=sampled), True, True)
         except PerflabError as error:
-            trial.found = Comparison(math.inf, math.nan, f"it fails: {str(error).rstrip('.')}")
+            trial.found = Comparison.of_failure(error)
 
     def guide(self, trial: Trial, metric: Metric | None, count: int) -> float:
         """The mean error on the first few samples, by this metric or else by the check's own."""

@@ -112,7 +112,7 @@ class Reference:
             return Comparison(notes=(f"it can't be run {case.label}, as the original can",))
         if case.resized and fixed_shapes and not case.optional:
             return Comparison(gaps=(f"it can't be run {case.label}",))
-        failure = Comparison(math.inf, self.limit.tolerance, f"it fails: {str(outputs).rstrip('.')}")
+        failure = Comparison.of_failure(outputs, self.limit.tolerance)
         return Comparison() if case.optional and not case.resized else failure.on(case.label)
 
     def ask(self, run: Run, first: Mapping[str, Any], spared: bool = False, only: Sequence[int] = ()) -> Answers:

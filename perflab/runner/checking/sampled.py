@@ -104,5 +104,5 @@ def judge_samples(
 
 def _compare(comparator: Comparator, outputs: Outputs | PerflabError, coarser: bool) -> Comparison:
     if isinstance(outputs, PerflabError):
-        return Comparison(math.inf, comparator.limit.tolerance, f"it fails: {str(outputs).rstrip('.')}")
+        return Comparison.of_failure(outputs, comparator.limit.tolerance)
     return comparator.compare(outputs, coarser)

@@ -142,7 +142,7 @@ class LanguageFixture:
                 worker.ask(WorkerServer.load, prepared.file, variant.settings)
                 answers = self._ask(prepared, worker, numbers)
         except PerflabError as error:
-            return Comparison(math.inf, math.nan, f"it fails: {str(error).rstrip('.')}")
+            return Comparison.of_failure(error)
         return self._judge(prepared, answers)
 
     def _ask(self, prepared: PreparedVariant, worker: Worker, numbers: Sequence[int]) -> Answers:

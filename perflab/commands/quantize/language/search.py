@@ -187,7 +187,7 @@ class TokenSearch:
             )
             mixture.found = reference.judge(answers, True)
         except PerflabError as error:
-            mixture.found = Comparison(math.inf, math.nan, f"it fails: {str(error).rstrip('.')}")
+            mixture.found = Comparison.of_failure(error)
         self.trials.append(mixture)
         return mixture
 
