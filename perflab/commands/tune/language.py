@@ -25,11 +25,9 @@ from perflab.runner.group import PreparedVariant
 from perflab.runner.language.fixture import GenerationPlan, LanguageFixture
 from perflab.runner.language.race import race_generation
 from perflab.runner.plan import RacePlan
-from perflab.timing.measurements import Measurements
-from perflab.timing.screening import Screening
 
 _SHARE_FOR_THE_REFERENCE, _SHARE_FOR_QUANTISING, _SHARE_FOR_THE_RACE = 0.15, 0.5, 0.35
-_TIMED_TOKENS, _TIMED_S, _AT_A_TIME = 12, 0.3, 3
+_TIMED_S, _AT_A_TIME = 0.3, 3
 # A setting must look this much faster to be worth its words.
 _WORTH_IT = 0.97
 
@@ -57,10 +55,7 @@ class _Search:
     notes: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        measurements, prompts = Measurements([], by_process=True), self.fixture.prompts
-        brief = replace(prompts.part(self.numbers[:1]), new_tokens=min(prompts.new_tokens, _TIMED_TOKENS))
-        group = self.fixture.group(self.members, measurements, brief, judges=False)
-        self.screening = Screening(measurements, group, lambda name: True)
+        self.screening = self.fixture.screening(self.members, self.numbers[0])
         self.leader = self.default = self.fixture.ready(self.fixture.plan.variants[0])
         self.members[self.default.variant.name] = self.default
 

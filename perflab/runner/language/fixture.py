@@ -27,6 +27,7 @@ from perflab.runner.language.reference import Decoding, Quality, TokenReference
 from perflab.timing.intervals import checked_margin
 from perflab.timing.load import Load
 from perflab.timing.measurements import Measurements
+from perflab.timing.screening import Screening
 from perflab.timing.turns import Sync
 from perflab.workers.worker import Worker
 from perflab.workloads.generation import DECODING, Generation, greedy, require_causal, stepwise
@@ -34,6 +35,7 @@ from perflab.workloads.inputs.feed import Feed
 from perflab.workloads.prompts import Prompts
 
 _MOST_CALIBRATING, _MOST_TEXTS = 16, 12
+_SCREENED_TOKENS = 12
 
 
 @dataclass(frozen=True)
@@ -132,6 +134,13 @@ class LanguageFixture:
 
         asks = ask if self.reference and judges else None
         return WorkerGroup(members, measurements, self.context.pool.fresh, workload, asks, self._judge, None, 1)
+
+    def screening(self, members: dict[str, PreparedVariant], number: int, drops: bool = True) -> Screening:
+        """For rough times, on a few tokens after the prompt `number`. The `members` may grow, and are not judged."""
+        measurements, prompts = Measurements([], by_process=True), self.prompts
+        brief = replace(prompts.part([number]), new_tokens=min(prompts.new_tokens, _SCREENED_TOKENS))
+        group = self.group(members, measurements, brief, judges=False)
+        return Screening(measurements, group, lambda name: True, drops=drops)
 
     def check(self, prepared: PreparedVariant, numbers: Sequence[int]) -> Comparison:
         """Outside a race, in a worker of its own."""

@@ -26,15 +26,13 @@ from perflab.graph.quantizers.protocol import Quantizer
 from perflab.graph.quantizers.weights import QUANTIZE_INT4, QUANTIZE_INT8_WEIGHTS
 from perflab.runner.group import PreparedVariant
 from perflab.runner.language.fixture import LanguageFixture
-from perflab.timing.measurements import Measurements
-from perflab.timing.screening import Screening
 from perflab.workers.worker import Worker
 from perflab.workloads.generation import Divergences, at_once
 
 # From the finest to the coarsest.
 RECIPES = (QUANTIZE_INT8_WEIGHTS, QUANTIZE_INT4)
 _GUIDING_PROMPTS, _SHARE_FOR_LAYERS = 4, 0.5
-_TIMED_TOKENS, _TIMED_S = 12, 0.3
+_TIMED_S = 0.3
 
 
 @dataclass(frozen=True)
@@ -99,10 +97,7 @@ class TokenSearch:
         """Each recipe is tried on the whole model, even past the time."""
         self._end, self._made = time.monotonic() + seconds, 0
         self._members = {"": replace(self.default, variant=replace(self.default.variant, name=""))}
-        measurements, prompts = Measurements([], by_process=True), self.fixture.prompts
-        brief = replace(prompts.part(self.numbers[:1]), new_tokens=min(prompts.new_tokens, _TIMED_TOKENS))
-        group = self.fixture.group(self._members, measurements, brief, judges=False)
-        self._screening = Screening(measurements, group, lambda name: True, drops=False)
+        self._screening = self.fixture.screening(self._members, self.numbers[0], drops=False)
         rungs = [Rung(FLOAT), *self._rungs()]
         self.wholes = [self._judge(self._mixture(rung, rung, Choice())) for rung in rungs[1:]]
         self._time(self.wholes)
