@@ -118,4 +118,5 @@ class Panel(w.VBox):  # type: ignore[misc]
 
 @functools.cache
 def _style_sheet() -> str:
-    return (resources.files("perflab.widgets") / "templates" / "bench.css").read_text("utf-8")
+    files = sorted((resources.files("perflab.widgets") / "templates").iterdir(), key=lambda each: each.name)
+    return "\n".join(each.read_text("utf-8") for each in files if each.name.endswith(".css"))
