@@ -1,6 +1,5 @@
 """The models that benchmarks run."""
 
-import re
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +13,8 @@ MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 
 
 def sentences() -> list[str]:
-    """The first 55 of the page on timing."""
-    page = (Path(__file__).parents[1] / "docs" / "timing.md").read_text("utf-8")
-    prose = " ".join(re.sub(r"(?ms)^```.*?^```|^[|#].*?$", "", page).split())
-    return re.split(r"(?<=[.?]) ", prose)[:55]
+    """55 sentences of technical prose. They are fixed, so that figures stay comparable."""
+    return Path(__file__).with_name("sentences.txt").read_text("utf-8").splitlines()
 
 
 def minilm() -> Path:
