@@ -51,6 +51,8 @@ class Kind:
     report_parts: str = ""
     # To the blocks that an HTML report and the dashboard have beyond its view.
     annex: str = ""
+    # To its `Recommendation` for a report's first page, or None.
+    recommends: str = ""
     # To the numbers that stand for it in the history. `sums` gives more: by label, the column to add up.
     headlines: str = ""
     sums: Mapping[str, str] = field(default_factory=dict)

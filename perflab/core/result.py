@@ -83,9 +83,11 @@ class Result:
 
 
 def cut_short(result: Result) -> str:
-    """What ended the user's code early, as in "The code was interrupted", or nothing."""
-    raised = result.meta.get("raised")
-    return "" if not raised else "was interrupted" if raised == "KeyboardInterrupt" else f"raised {raised}"
+    """What ended the work early, as in "It was interrupted", or nothing."""
+    meta = result.meta
+    if meta.get("raised") == "KeyboardInterrupt" or meta.get("ended") == "interrupt":
+        return "was interrupted"
+    return f"raised {meta['raised']}" if meta.get("raised") else "failed" if meta.get("failed_stage") else ""
 
 
 def carry(error: BaseException, partial: Result) -> None:

@@ -102,7 +102,7 @@ class RecordedModel:
                 f"The application computes it in {self.precision}, whose usual limit on the error holds here.",
             )
         if states := calls.description.states:
-            said += caveats("recorded", f"The application ran it otherwise than here: {', '.join(states)}.")
+            said += caveats("other state", f"The application ran it otherwise than here: {', '.join(states)}.")
         return said
 
     def __repr__(self) -> str:
@@ -205,6 +205,12 @@ def live_profile(key: str) -> Result | None:
     return max(
         (each for each in list(_by_result) if key in (each.id, each.name)), key=lambda each: each.created, default=None
     )
+
+
+def live_models() -> list[RecordedModel]:
+    """Those of every profile that still has them, the latest profile's first."""
+    profiles = sorted(_by_result.items(), key=lambda each: each[0].created, reverse=True)
+    return [model for _, models in profiles for model in models]
 
 
 def recorded(given: object) -> RecordedModel | None:

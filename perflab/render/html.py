@@ -15,7 +15,7 @@ import jinja2
 from markupsafe import Markup
 
 from perflab.core.findings import is_warning
-from perflab.render.view import Box, Flame, Image, View, split_code
+from perflab.render.view import OPEN_FINDINGS, Box, Flame, Image, View, more_findings, split_code
 
 # Red, green, blue and opacity. Being translucent, a fill suits light and dark pages alike.
 Fill = tuple[int, int, int, float]
@@ -42,7 +42,9 @@ def templates() -> jinja2.Environment:
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.tests |= {"a": lambda block, kind: type(block).__name__ == kind, "warning": is_warning}
-    environment.filters |= {"layers": _layers, "address": _address, "prose": _prose}
+    environment.filters |= {"layers": _layers, "address": _address, "prose": _prose, "headline": _headline}
+    environment.filters["more_findings"] = more_findings
+    environment.globals["open_findings"] = OPEN_FINDINGS
     environment.filters |= {"colour": lambda box: _css(box_colour(box)), "fill": lambda tone: _css(TONE_FILLS[tone])}
     return environment
 
@@ -83,6 +85,12 @@ def _prose(text: str) -> Markup:
     parts = split_code(text)
     code = Markup('<code style="font-size:0.95em;padding:0;background:none;color:inherit">{}</code>')
     return Markup().join(code.format(part) if place % 2 else part for place, part in enumerate(parts))
+
+
+def _headline(view: View) -> Markup:
+    mark = Markup('<span class="perflab-doubt" style="background-color:rgba(230,180,0,0.25)">{}</span>')
+    parts = map(_prose, view.lead_parts)
+    return Markup().join(mark.format(part) if place % 2 else part for place, part in enumerate(parts))
 
 
 def page(name: str, data: object) -> str:

@@ -2,11 +2,17 @@
 
 import functools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from perflab.core import units
+from perflab.core.findings import is_warning
+
 Tone = Literal["good", "bad", "doubt", "plain"]
+# Further findings are folded away, where the format can.
+OPEN_FINDINGS = 3
+WARNING = "Warning"
 
 
 @dataclass(frozen=True)
@@ -127,20 +133,40 @@ def split_code(text: str) -> list[str]:
 
 
 class Layout(NamedTuple):
-    """The part of a view that depends on the result's kind. With `findings`, only those are listed."""
+    """The part of a view that depends on the result's kind. With `findings`, only those are listed.
+
+    `doubts` are sentences that the lead must not be read without, beyond those that its findings give.
+    """
 
     context: list[str]
     lead: str
     blocks: list[Block]
     findings: list[str] | None = None
+    doubts: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
 class View:
-    """`lead` is the conclusion. The first of `blocks` is the main table. Findings follow it, the weightiest first."""
+    """`lead` is the conclusion. The first of `blocks` is the main table. Findings follow it, the weightiest first.
+
+    `doubts` are the sentences of the lead that qualify it. A format that can marks them.
+    """
 
     title: str
     context: str
     lead: str
     findings: list[str]
     blocks: list[Block]
+    doubts: tuple[str, ...] = ()
+
+    @property
+    def lead_parts(self) -> list[str]:
+        """The lead as plain text and doubts, in turns."""
+        return re.split(f"({'|'.join(map(re.escape, self.doubts))})", self.lead) if self.doubts else [self.lead]
+
+
+def more_findings(view: View) -> str:
+    """The title over those that are folded."""
+    more = view.findings[OPEN_FINDINGS:]
+    warnings = sum(map(is_warning, more))
+    return f"{len(more)} more to note" + f", with {units.counted(warnings, 'warning')}" * bool(warnings)

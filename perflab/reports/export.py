@@ -33,9 +33,10 @@ _MOST_NAMED = 3
 
 @dataclass(frozen=True)
 class Report:
-    """A format that holds any results, under a title."""
+    """A format that holds any results, under a title. One that is for `data` holds every attempt."""
 
     write: Callable[[Outline], str | bytes]
+    data: bool = False
 
 
 @dataclass(frozen=True)
@@ -74,10 +75,10 @@ _REPORTS: dict[str, Report | Illustrated] = {
     ".markdown": Illustrated(markdown_report),
     ".pdf": Report(_pdf),
     ".tex": Report(_latex),
-    ".xlsx": Report(workbook),
-    ".csv": Report(lambda outline: csv_table(outline.results)),
-    ".parquet": Report(lambda outline: parquet_table(outline.results)),
-    ".json": Report(lambda outline: json_format.write(outline.results, outline.title, outline.notes)),
+    ".xlsx": Report(workbook, data=True),
+    ".csv": Report(lambda outline: csv_table(outline.results), data=True),
+    ".parquet": Report(lambda outline: parquet_table(outline.results), data=True),
+    ".json": Report(lambda outline: json_format.write(outline.results, outline.title, outline.notes), data=True),
 }
 
 
@@ -98,7 +99,10 @@ def export(
     tell: Callable[[Path, list[Result]], object] = announce,
     texts: bool = False,
 ) -> Path:
-    """Unless the user `named` the results, a format that holds one takes the latest that suits it."""
+    """Unless the user `named` the results, a document shows each experiment's latest attempt.
+
+    A format that holds one result then takes the latest that suits it.
+    """
     target = as_path(path, "file to write")
     name = target.name.lower()
     ending = _ending(target)
@@ -118,7 +122,8 @@ def export(
         results = for_sending(
             [_choose(results, form.kind, ending, named)] if isinstance(form, Single) else results, texts
         )
-    outline = Outline(results, _text(title, "title").strip() or "perflab report", _text(notes, "notes"))
+    collapse = not named and not (isinstance(form, Report) and form.data)
+    outline = Outline(results, _text(title, "title").strip() or "perflab report", _text(notes, "notes"), collapse)
     content: str | bytes
     stem = whole_text(target.name[: name.rindex(ending)])
     with relying_on(*results):
@@ -132,7 +137,7 @@ def export(
     packed = data.startswith(b"\x1f\x8b") or not name.endswith(".gz")
     files = {target.with_name(each): picture for each, picture in pictures.items()}
     _write_all(files | {target: data if packed else gzip.compress(data, compresslevel=6, mtime=0)})
-    tell(target, results)
+    tell(target, outline.results)
     return target
 
 

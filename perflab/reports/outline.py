@@ -1,17 +1,25 @@
-"""What a report says, in order, before any format has a say: conclusions, notes, results, and how to repeat them."""
+"""What a report says, in order, before any format has a say.
+
+First what to do, each conclusion and the notes. Then the results, and how to repeat them.
+"""
 
 import functools
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from perflab.core import units
 from perflab.core.errors import PerflabError
 from perflab.core.kinds import kind_named
+from perflab.core.repeats import introduction
 from perflab.core.result import Result
-from perflab.render.view import Flame, Image, View, still
+from perflab.render.view import Flame, Image, Listing, View, still
 from perflab.render.views import annex_of, view_of
+from perflab.reports.attempts import Attempts, collapsed
+from perflab.reports.recommendation import Recommendation, recommendations
 
-CONCLUSION, NOTES, REPEAT = "Conclusion", "Notes", "To repeat this"
+RECOMMENDATION, CONCLUSION, NOTES, REPEAT = "Recommendation", "Conclusion", "Notes", "To repeat this"
+_MOST_ILLUSTRATED = 3
 
 
 @dataclass(frozen=True)
@@ -38,16 +46,37 @@ class Setup:
 
 @dataclass(frozen=True)
 class Outline:
-    """Parts are worked out when a format asks for them."""
+    """Parts are worked out when a format asks for them. With `collapse`, it shows an experiment's latest attempt."""
 
-    results: list[Result]
+    given: list[Result]
     title: str
     notes: str = ""
+    collapse: bool = False
+
+    @functools.cached_property
+    def results(self) -> list[Result]:
+        return [each.latest for each in self._attempts]
 
     @property
     def byline(self) -> str:
-        first, last = (f"{pick(result.created for result in self.results):%Y-%m-%d}" for pick in (min, max))
-        return f"{units.counted(len(self.results), 'result')} · {first}" + f" to {last}" * (first != last)
+        first, last = (f"{pick(result.created for result in self.given):%Y-%m-%d}" for pick in (min, max))
+        left = len(self.given) - len(self.results)
+        count = units.counted(len(self.results), "result")
+        count += f", and {units.counted(left, 'earlier attempt')} in brief" * bool(left)
+        return f"{count} · {first}" + f" to {last}" * (first != last)
+
+    @functools.cached_property
+    def recommendations(self) -> list[Recommendation]:
+        return recommendations(self.results, self._views)
+
+    @property
+    def chart(self) -> Image | None:
+        """Of the first recommendation."""
+        if not (self.recommendations and (first := self.recommendations[0]).bars):
+            return None
+        from perflab.reports.gain_chart import gain_chart
+
+        return Image("", lambda: gain_chart(first))
 
     @property
     def paragraphs(self) -> list[list[str]]:
@@ -56,13 +85,24 @@ class Outline:
         return [each.strip().split("\n") for each in text.split("\n\n") if each.strip()]
 
     @functools.cached_property
-    def conclusions(self) -> list[tuple[str, str]]:
-        """Each result's title, and what it comes to."""
-        return [(view.title, _conclusion(result, view)) for result, view in zip(self.results, self._views, strict=True)]
+    def conclusions(self) -> list[View]:
+        """Each result's view, with a lead that says what it comes to."""
+        return [
+            replace(view, lead=_conclusion(each, view)) for each, view in zip(self.results, self._views, strict=True)
+        ]
 
     @functools.cached_property
     def sections(self) -> list[View]:
         return [_illustrated(result, view) for result, view in zip(self.results, self.tables, strict=True)]
+
+    @functools.cached_property
+    def printed(self) -> list[View]:
+        """The sections for paper. Of many results, only those behind a recommendation get a plot added."""
+        if len(self.results) <= _MOST_ILLUSTRATED:
+            return self.sections
+        places = {each.place for each in self.recommendations}
+        pairs = enumerate(zip(self.results, self.tables, strict=True))
+        return [_illustrated(result, view) if place in places else view for place, (result, view) in pairs]
 
     @property
     def pages(self) -> list[View]:
@@ -95,7 +135,21 @@ class Outline:
 
     @functools.cached_property
     def _views(self) -> list[View]:
-        return [view_of(result) for result in self.results]
+        return [_with_earlier(view_of(latest), earlier) for latest, earlier in self._attempts]
+
+    @functools.cached_property
+    def _attempts(self) -> list[Attempts]:
+        return collapsed(self.given) if self.collapse else [Attempts(each) for each in self.given]
+
+
+def _with_earlier(view: View, earlier: Sequence[Result]) -> View:
+    """Their conclusions stay, so that a lucky last try can't pass for the only one."""
+    if not earlier:
+        return view
+    lines = (f"{each.created:%Y-%m-%d %H:%M} UTC, id {each.id}: {_conclusion(each, view_of(each))}" for each in earlier)
+    listing = Listing(units.counted(len(earlier), "earlier attempt"), "\n".join(lines))
+    context = f"the latest of {len(earlier) + 1} attempts · {view.context}"
+    return replace(view, context=context, blocks=[*view.blocks, listing])
 
 
 def _conclusion(result: Result, view: View) -> str:
@@ -140,4 +194,6 @@ def _recipe(result: Result) -> Recipe:
     origin = f"{verb} {result.created:%Y-%m-%d at %H:%M} UTC, id {result.id}."
     if "model" in meta and str(meta["model"]) not in meta.get("command", ""):
         origin += f" Model: {meta['model']}."
+    if meta.get("command"):
+        origin += f" {introduction(meta)}"
     return Recipe(f"{result.kind}: {result.name}", origin, meta.get("command", ""))

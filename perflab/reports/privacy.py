@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from perflab.core.findings import Finding, as_findings
 from perflab.core.paths import without_home
 from perflab.core.result import Result
 
@@ -51,9 +52,9 @@ def _copy(result: Result, anywhere: Scrub, in_free_text: Scrub) -> Result:
             if scrubbed is not None:
                 tables[name] = tables[name].copy(deep=False)
                 tables[name][column] = scrubbed
-    findings = [in_free_text(each) if isinstance(each, str) else each for each in result.findings]
+    findings = [Finding(in_free_text(each), each.kind, each.weight) for each in as_findings(result.findings)]
     name, meta = _nested(result.name, anywhere), _nested(result.meta, anywhere)
-    return dataclasses.replace(result, name=name, tables=tables, meta=meta, findings=findings)
+    return dataclasses.replace(result, name=name, tables=tables, meta=meta, findings=list(findings))
 
 
 def _column(values: pd.Series, scrub: Scrub) -> pd.Series | None:

@@ -8,6 +8,7 @@ from typing import Any
 
 from perflab.accuracy.comparison import DIFFER, MATCH, NOT_CHECKED
 from perflab.accuracy.values import compare_values
+from perflab.core.findings import caveats
 from perflab.timing.benchmarks import NO_VALUE
 from perflab.timing.shared_state import Reach
 
@@ -73,24 +74,24 @@ class Caveats:
 
     def found(self, first_s: Mapping[str, float], median_s: Mapping[str, float], awaited: bool) -> list[Caveat]:
         """`median_s` has the variants that were timed."""
-        caveats, base = [], next(iter(median_s), "")
+        found, base = [], next(iter(median_s), "")
         for name, median in median_s.items():
             watched, first = self._watched[name], first_s[name]
             rival = max(median_s.values()) if name == base else median_s[base]
             factor = first / median if first - median > _LEAST_EXTRA_S and median > 0 else 1
             if caveat := self._changed_data(name, factor >= _SLOW_FIRST_WITH_A_CHANGE):
-                caveats.append(caveat)
+                found.append(caveat)
             elif watched.cache_hit:
-                caveats.append(_cached(name, f"is answered from the cache of {watched.cache_hit}()"))
+                found.append(_cached(name, f"is answered from the cache of {watched.cache_hit}()"))
             elif factor >= _SLOW_FIRST and median < rival < 2 * first:
-                caveats.append(_slow_first(name, factor))
+                found.append(_slow_first(name, factor))
             elif (
                 median * _CACHED_SPEED_UP < rival
                 and not (awaited or watched.fills_a_buffer)
                 and _repeats_an_object(watched.once)
             ):
-                caveats.append(_cached(name, "returns the same object every time, as from a cache"))
-        return caveats
+                found.append(_cached(name, "returns the same object every time, as from a cache"))
+        return found
 
     def _changed_data(self, name: str, slow_first: bool) -> Caveat | None:
         own = self._watched[name]
@@ -146,8 +147,9 @@ class Values:
 
     def add(self, name: str, value: object, is_last: bool = False) -> None:
         if isinstance(value, Iterator | Awaitable):
-            self.findings.append(
-                f"{name!r} returns an iterator or awaitable, whose work is not timed unless the code consumes it."
+            self.findings += caveats(
+                "lazy value",
+                f"{name!r} returns an iterator or awaitable, whose work is not timed unless the code consumes it.",
             )
         self.statuses[name] = NOT_CHECKED
         if value is not NO_VALUE and self._first is None:

@@ -12,33 +12,21 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from markdown_it import MarkdownIt
 
 import perflab
 from perflab import PerflabWarning, Result
 from perflab.render.views import view_of
 from perflab.reports.formats import workbook
-from perflab.reports.formats.markdown import escape
+from perflab.reports.formats.markdown import escape, prose
 from perflab.reports.outline import Outline
+from tests.support.documents import MARKDOWN, READERS
 from tests.support.results import NAMES, of_every_kind, pdf_text, with_details
 
-MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 TITLE, NOTES = "<b>Title</b> & co", "1. *First* note\n\n=second"
 
 
-def visible(page):
-    return html.unescape(re.sub(r"(?s)<head>.*?</head>|<[^>]*>", "", page))
-
-
-READERS = {
-    ".html": lambda path: visible(path.read_text("utf-8")),
-    ".md": lambda path: visible(MARKDOWN.render(path.read_text("utf-8"))),
-    ".pdf": pdf_text,
-}
-
-
 @pytest.mark.filterwarnings("ignore:No installed font")
-@pytest.mark.parametrize("ending", READERS)
+@pytest.mark.parametrize("ending", [".html", ".md", ".pdf"])
 def test_a_report_has_conclusions_then_results_then_how_to_repeat_them(ending):
     results = [of_every_kind()[kind] for kind in ("compare", "profile", "run")]
     text = "".join(READERS[ending](perflab.export(f"r{ending}", results, title=TITLE, notes=NOTES)).split())
@@ -57,13 +45,18 @@ def test_markdown_has_its_pictures_beside_it_and_no_markup_from_names():
     page = MARKDOWN.render(perflab.export("out/my (1) é.md", results).read_text("utf-8"))
     pictures = [Path("out", unquote(link)) for link in re.findall(r'<img src="([^"]*)', page)]
     assert sorted(pictures) == sorted(Path("out").glob("*.png"))
-    assert [picture.read_bytes()[:4] for picture in pictures] == [b"\x89PNG"] * 2
+    assert [picture.read_bytes()[:4] for picture in pictures] == [b"\x89PNG"] * 3
     assert all(f"<td>{html.escape(name)}</td>" in page for name in NAMES)
 
 
 @given(st.lists(st.sampled_from("\\`*_[]()<>|~&$#!-+=1. a推"), min_size=1).map("".join).filter(str.strip))
 def test_any_text_stays_text_in_markdown(text):
     assert MARKDOWN.render(escape(text)) == f"<p>{html.escape(text.strip())}</p>\n"
+
+
+@given(st.lists(st.sampled_from([*"\\`*_[]<>|&#-1. a", "`a`", "`<b>`"]), min_size=1).map("".join).filter(str.strip))
+def test_a_sentence_with_code_in_it_has_no_other_markup(text):
+    assert set(re.findall(r"</?(\w+)", MARKDOWN.render(prose(text)))) <= {"p", "code"}
 
 
 def test_a_workbook_has_a_sheet_for_each_table_with_numbers_as_numbers():

@@ -31,7 +31,7 @@ def ablate_view(result: Result) -> Layout:
         about = [Column.of(name, list(frame[name]), numeric=False) for name in ("pass", "owner", "description")]
         blocks.append(Table(about, "What the passes do"))
     variants = result.tables["variants"]
-    return Layout(race_context(result), f"{_lead(frame, variants)} {rows_in_words(variants)}".strip(), blocks)
+    return Layout(race_context(result), f"{_lead(frame, variants)} {rows_in_words(variants, result)}".strip(), blocks)
 
 
 def ablate_plot(result: Result) -> "Figure":

@@ -38,7 +38,12 @@ class CheckMeta(Meta):
 @command(
     "%perflab check model.onnx baseline.json",
     "%perflab check after before --threshold 10%",
-    kind=Kind(CheckMeta, ".view:check_view", "perflab.commands.diff.view:times_diff_plot"),
+    kind=Kind(
+        CheckMeta,
+        ".view:check_view",
+        "perflab.commands.diff.view:times_diff_plot",
+        recommends=".view:check_recommendation",
+    ),
 )
 def check(
     result: Annotated[
@@ -47,7 +52,7 @@ def check(
             "a result, its name or its export; or a model or a library, to be measured as the baseline was",
             "RESULT",
             "word",
-            read=readers.variable_or_word,
+            read=readers.result_or_subject,
         ),
     ],
     baseline: Annotated[ResultOrFile, a_result("a result, its name or its export", "BASELINE")],

@@ -29,7 +29,7 @@ _COLUMNS = dict.fromkeys(_TIMES, float) | {"verdict": TEXT, "max_error": float, 
 _COLUMNS |= {"error": TEXT, "outputs": TEXT, "reason": TEXT, "compared": bool, "regressed": bool, "unchanged": bool}
 # A row that was wrong in the baseline too may be this many times as far off, unless that could hide anything.
 _LEEWAY, _HIDES_ALL = 2, 0.5
-_MEASURES = {"metric": float, "accuracy": TEXT}
+_MEASURES = {"error_limit": float, "metric": float, "accuracy": TEXT}
 _TAIL = dict.fromkeys(("p95_ratio", "p95_ratio_low", "p95_ratio_high"), float)
 _MOST_REASONS = 4
 _RENEW = (
@@ -173,7 +173,9 @@ def check_times(
     if compared.empty:
         findings += faults("no row", "No row could be compared with the baseline's, so the check fails.")
     if left_out := (~frame["compared"] & frame["passed"]).sum():
-        findings.append(f"{units.counted(left_out, 'row')} went unchecked: new, gone, or failed before too.")
+        findings += caveats(
+            "undecided", f"{units.counted(left_out, 'row')} went unchecked: new, gone, or failed before too."
+        )
     if (compared["outputs"] == NOT_CHECKED).any() and not check and "max_error" in baseline.frame:
         findings += caveats("not checked", "Outputs were not compared with the baseline's.")
     if same := compared["unchanged"].sum():
@@ -184,15 +186,19 @@ def check_times(
     if not compared["paired"].all():
         limit = units.percent(max(threshold, DRIFT))
         findings += dict.fromkeys(notes)
-        findings.append(
-            "Times from different hardware can't show a regression, so only wrong outputs and failures count."
-            if other_hardware(baseline, result) and baseline.kind != "sweep"
-            else f"Stored times were compared, which are not paired. Only a whole interval beyond {limit} fails."
-        )
+        if other_hardware(baseline, result) and baseline.kind != "sweep":
+            findings += caveats(
+                "undecided",
+                "Times from different hardware can't show a regression, so only wrong outputs and failures count.",
+            )
+        else:
+            findings.append(
+                f"Stored times were compared, which are not paired. Only a whole interval beyond {limit} fails."
+            )
         findings += warnings_on(baseline, result)
     if (compared["passed"] & ~compared["unchanged"] & (compared["ratio_high"].fillna(math.inf) > 1 + threshold)).any():
-        findings += advice(
-            "unclear", "A regression is not shown, but neither is it ruled out. A larger --budget narrows the doubt."
+        findings += caveats(
+            "undecided", "A regression is not shown, but neither is it ruled out. A larger --budget narrows the doubt."
         )
     if ((frame["verdict"] == "wrong") & ~frame["passed"]).any() and "max_error" in baseline.frame:
         findings += advice("layers", _offer(result, baseline))

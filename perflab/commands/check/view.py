@@ -1,14 +1,18 @@
 """The view of a `check` result."""
 
+from dataclasses import replace
+
 import pandas as pd
 
 from perflab.commands.diff.view import MOST_ROWS, changes_in_words, margin_in_words, times_table
 from perflab.commands.shared.mix_view import load_context
-from perflab.commands.shared.ratios import is_unchecked, rows_in_words
+from perflab.commands.shared.ratios import is_unchecked, row_names, rows_in_words
+from perflab.commands.shared.recommending import bars_of
 from perflab.core import units
 from perflab.core.result import Result
 from perflab.render.frame_tables import frame_table
 from perflab.render.view import Block, Cell, Column, Layout, Table
+from perflab.reports.recommendation import Recommendation, Stance
 from perflab.timing.load import load_of
 
 
@@ -27,7 +31,7 @@ def check_view(result: Result) -> Layout:
         blocks: list[Block] = [Table([*frame_table(frame, titles, 1).columns, mark])]
         return Layout([], lead, blocks + [frame_table(moved, parts, 15, "What changed")] * bool(len(moved)))
     said = (
-        [f"No regression of more than {margin_in_words(result)} is shown.", rows_in_words(frame)]
+        [f"No regression of more than {margin_in_words(result)} is shown.", _accuracy(result)]
         if passed
         else _causes(frame)
     )
@@ -42,6 +46,18 @@ def check_view(result: Result) -> Layout:
     return Layout(context, " ".join([f"{word}.", *said]).strip(), [Table([*table.columns, mark], note=table.note)])
 
 
+def _accuracy(result: Result) -> str:
+    frame = result.frame
+    rows = zip(row_names(frame), frame.to_dict("records"), strict=True)
+    words = {"wrong": "gives wrong outputs", "failed": "fails to run"}
+    broken = [
+        f"{name!r} {words[row['verdict']]}, as in the baseline."
+        for name, row in rows
+        if row["verdict"] in words and row["passed"]
+    ]
+    return " ".join(filter(None, [*broken[:3], rows_in_words(frame, result)]))
+
+
 def _causes(frame: pd.DataFrame) -> list[str]:
     failing = frame[~frame["passed"]]
     unproven = any(map(is_unchecked, failing.to_dict("records")))
@@ -54,3 +70,27 @@ def _causes(frame: pd.DataFrame) -> list[str]:
     if not said and "p95_ratio" in frame and failing["regressed"].any():
         said = ["Its p95 has grown."]
     return said + ["The outputs could not be compared with the baseline's."] * unproven or ["No row could be compared."]
+
+
+def check_recommendation(result: Result) -> Recommendation:
+    frame, meta = result.frame, result.meta
+    subject, _, baseline = result.name.rpartition(" against ")
+    subject, baseline = subject or result.name, meta["baseline"]["name"]
+    stance, word = (Stance.KEEP, "passed") if meta["passed"] else (Stance.STOP, "failed")
+    said = check_view(result).lead.partition(". ")[2]
+    action = (
+        f"{subject} {word} its check against the baseline{f' {baseline!r}' * (baseline != subject)}."
+        + " Don't ship it." * (stance == Stance.STOP)
+    )
+    found = Recommendation(stance, result.name, action, said, "", setup=result.name)
+    if meta["of"] == "size":
+        return found
+    accuracy = _accuracy(result)
+    wrong = frame.loc[(frame["verdict"] == "wrong") & ~frame["passed"], "reason"].dropna() if "reason" in frame else []
+    return replace(
+        found,
+        gain=said.removesuffix(accuracy).strip(),
+        accuracy=next((f"Outputs differ: {reason}." for reason in wrong), accuracy),
+        bars=bars_of(frame.to_dict("records"), row_names(frame)),
+        axis="speed over the baseline",
+    )

@@ -8,6 +8,7 @@ from perflab.commands.profile import Profiler
 from perflab.commands.shared import options as shared
 from perflab.commands.shared.defining import childs_result, command, keep
 from perflab.commands.shared.prompting import refuse_mixed_data
+from perflab.commands.shared.races import WRITTEN
 from perflab.commands.syntax import readers
 from perflab.commands.syntax.definition import Option, refuse_unused
 from perflab.core import checks
@@ -105,6 +106,7 @@ class ConvertMeta(Meta):
         ".view:convert_view",
         ".plot:waterfall",
         sums={"conversion": "seconds"},
+        recommends=WRITTEN,
         diff=Diff(keys=("stage",), figures=("seconds",)),
     ),
 )

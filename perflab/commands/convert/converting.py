@@ -143,6 +143,7 @@ class _Attempt:
             **(written_meta(self.files) if self.files else {}),
             **check_meta(check.outcome),
             "failed_stage": error and (self.probe.log.failed or OTHER),
+            **({"ended": "interrupt"} if error and not isinstance(error, Exception) else {}),
             "versions": self.context.pool.versions | timed.meta["versions"],
         }
         trace = traceback.format_exception(error) if isinstance(error, Exception) else []

@@ -46,8 +46,9 @@ def _lead(result: Result) -> str:
         took += f", or {units.seconds(meta['wall_s'] - meta['import_s'], 2)} without imports"
     if meta["failed_stage"]:
         return f"It stopped after {took}."
-    lead = f"It took {took}." + (f" Wrote {meta['output']}." if meta["output"] else "")
-    return f"{lead} {meta_in_words(meta, len(result.tables.get('checks', ())))}".strip()
+    cached = ", reusing what the framework had cached" * (meta["start"] == "cached")
+    lead = f"It took {took}{cached}." + (f" Wrote {meta['output']}." if meta["output"] else "")
+    return f"{lead} {meta_in_words(result)}".strip()
 
 
 def _waterfall(result: Result) -> bytes:

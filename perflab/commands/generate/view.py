@@ -30,7 +30,7 @@ def generate_view(result: Result) -> Layout:
     blocks = [Table([*names, *generation_columns(frame)]), *generation_blocks(result)]
     blocks += [*changes_block(result.tables["changes"]), *failure_blocks(result)]
     said = [_sentence(row, base) for row in (base, *others)]
-    lead = " ".join(filter(None, [*said, rows_in_words(frame), _limit(result)]))
+    lead = " ".join(filter(None, [*said, rows_in_words(frame, result), _limit(result)]))
     return Layout([*engines_of(result), *generation_context(result), measured_for(result)], lead, blocks)
 
 

@@ -14,7 +14,7 @@ import pandas as pd
 
 from perflab.commands.ops.tables import operator_tables, timed_graph
 from perflab.core.errors import PerflabError
-from perflab.core.findings import faults
+from perflab.core.findings import caveats, faults
 from perflab.core.machine import MEMORY_HEADROOM, free_memory
 from perflab.core.progress import Progress
 from perflab.core.result import Result
@@ -123,7 +123,7 @@ def _findings(subjects: list[Subject], tables: dict[str, pd.DataFrame], together
     if not together:
         yield "To spare memory, each was measured on its own, with and without the profiler, so drift weighs more."
     if len(subjects) > 1:
-        yield "Outputs were not checked, and these times have no interval. `run` gives both."
+        yield from caveats("undecided", "Outputs were not checked, and these times have no interval. `run` gives both.")
     yield from feed_findings([each.feed for each in subjects])
 
 

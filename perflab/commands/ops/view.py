@@ -65,6 +65,7 @@ def ops_view(result: Result) -> Layout:
         [engines, units.counted(good[0].runs, "run") + f" over {samples:,} samples" * (samples > 1)],
         " ".join([*sentences, _overhead(good)]),
         blocks,
+        doubts=[f"{name!r} failed." for name in variants.loc[variants["runs"] == 0, "variant"].unique()],
     )
 
 

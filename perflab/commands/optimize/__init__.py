@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from perflab.commands.shared import options as shared
 from perflab.commands.shared.defining import command
 from perflab.commands.shared.options import engine_options
+from perflab.commands.shared.races import WRITTEN
 from perflab.commands.syntax import readers
 from perflab.commands.syntax.definition import Option
 from perflab.core.errors import PerflabError
@@ -39,6 +40,7 @@ class OptimizeMeta(Meta):
         ".plot:graph_plot",
         ".plot:report_parts",
         sums={"time in passes": "seconds"},
+        recommends=WRITTEN,
         diff=Diff(keys=("pass",), figures=("rewrites", "enabled", "seconds")),
     ),
 )

@@ -107,7 +107,8 @@ def optimize_model(plan: OptimizePlan, context: Context) -> Result:
         )
         names = " and ".join(spec.name for spec in lossy)
         findings += caveats(
-            "lossy", f"{names} is lossy, and the error was allowed to reach {reference.limit.tolerance:g}.{caveat}"
+            "generated" if caveat else "lossy",
+            f"{names} is lossy, and the error was allowed to reach {reference.limit.tolerance:g}.{caveat}",
         )
     findings += left_in_float(plan.specs, report, "")
     findings += pipeline_findings(report, feed.assumed if feed else {})

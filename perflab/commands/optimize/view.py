@@ -18,11 +18,12 @@ def optimize_view(result: Result) -> Layout:
         f"Wrote {result.meta['output']}: {operators['before'].sum():,} → {operators['after'].sum():,} nodes, "
         f"{views['before'].sum():,} → {views['after'].sum():,} of them views."
     )
-    lead = f"{lead} {meta_in_words(result.meta, len(checks))}".strip()
+    lead = f"{lead} {meta_in_words(result)}".strip()
     if "memory" in result.tables:
         peak, unshared = (units.size(result.meta[key]) for key in ("peak_bytes", "peak_unshared_bytes"))
         floor = " or more" if result.tables["buffers"]["bytes"].isna().any() else ""
         lead += f" Activations peak at {peak}{floor} with views in place, and {unshared}{floor} without."
+    lead += " Its speed was not measured, and fewer nodes are often no faster: `run` races it against the original."
     ran = frame[frame["enabled"]]
     most = max([1, *ran["rewrites"]])
     passes = [

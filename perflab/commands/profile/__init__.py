@@ -139,6 +139,7 @@ class ProfileMeta(Meta):
         ".plot:no_parts",
         sums={"total time": "self_s", "peak memory": "self_bytes"},
         diff=Diff(".diff:diff_profiles", ".view:profile_diff_view", ".plot:profile_diff_plot"),
+        recommends=".answer:profile_recommendation",
         writers=".formats:WRITERS",
         readers=".formats:READERS",
         explorer=".explorer:ProfileExplorer",

@@ -16,6 +16,7 @@ from perflab.profiling.profile import Profile, is_own, label, lines_of, place
 from perflab.profiling.summary import children_cpu_s
 from perflab.render.frame_tables import frame_table, share_cell
 from perflab.render.view import Cell, Column, Table
+from perflab.reports.recommendation import Recommendation, Stance
 
 _MOST_CELL_LINES, _MOST_FUNCTION_LINES, _MOST_FUNCTIONS, _MOST_MODELS = 9, 5, 4, 6
 _LONGEST_QUOTE, _LONGEST_LINE = 60, 100
@@ -162,3 +163,12 @@ def models_table(result: Result) -> list[Table]:
     note += f"For the time by operator: `%perflab ops {word}`" if word else GONE
     titles = {name: name for name in ("model", "engine", "settings", "calls")} | {"total_s": "time", "share": "share"}
     return [frame_table(result.tables["models"], titles | {"shapes": "shapes"}, _MOST_MODELS, note=note)]
+
+
+def profile_recommendation(result: Result) -> Recommendation | None:
+    top = next(iter(result.tables.get("models", pd.DataFrame()).to_dict("records")), None)
+    if top is None or not _NOTABLE_MODELS <= top["share"] <= 1:
+        return None
+    action = f"Work on the model {top['model']} first: it takes {units.percent(top['share'])} of the time."
+    gain = "None was measured yet. `tune` and `quantize` look for a faster set-up, and check its answers."
+    return Recommendation(Stance.LOOK, top["model"], action, gain, "")

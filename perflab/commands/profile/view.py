@@ -23,6 +23,10 @@ _MOST_SOURCES, _MOST_LINES = 4, 30
 _TONES: dict[str, Tone] = dict.fromkeys(("faster", "smaller", "gone"), "good")
 _TONES |= dict.fromkeys(("slower", "larger", "new"), "bad")
 _TONES["unclear"] = "doubt"
+_SLOWED = {
+    "calls": ["Counting calls makes small functions look dearer than they are."],
+    "lines": ["Timing lines makes cheap ones look dearer than they are."],
+}
 _LONGEST_LINE = 110
 _LEAST_SHARE = 0.01
 
@@ -60,7 +64,7 @@ def profile_view(result: Result) -> Layout:
     blocks.append(packages(profile, _MOST_ROWS, "By package"))
     if len(profile.tables["threads"]) > 1:
         blocks.append(_threads(profile))
-    return Layout(context_of(result), lead, [*blocks, about], findings)
+    return Layout(context_of(result), lead, [*blocks, about], findings, _SLOWED.get(mode, ()))
 
 
 def _is_standing(finding: str, result: Result) -> bool:

@@ -53,6 +53,8 @@ def _recipes() -> Iterable[str]:
         ".view:quantize_view",
         ".plot:front_plot",
         annex=shared.GRAPH_ANNEX,
+        experiment=True,
+        recommends=".view:quantize_recommendation",
         headlines=".view:quantize_headlines",
         diff=Diff(keys=("node",), figures=("error_alone", "saved_s", "precision")),
     ),

@@ -5,16 +5,19 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from perflab.commands.shared.generation_view import gain_in_words, generation_blocks, generation_columns, is_generation
-from perflab.commands.shared.mix_view import other_findings, ratio_title, reservations
+from perflab.commands.shared.mix_view import ratio_title
 from perflab.commands.shared.node_names import with_modules
 from perflab.commands.shared.race_view import race_headlines
 from perflab.commands.shared.ratios import ratio_columns
+from perflab.commands.shared.recommending import search_recommendation
 from perflab.core import units
+from perflab.core.findings import as_findings
 from perflab.core.paths import without_home
 from perflab.core.result import Result
 from perflab.render.drawing import plot_of
 from perflab.render.frame_tables import frame_table
 from perflab.render.view import Block, Column, Image, Layout, Listing, Table
+from perflab.reports.recommendation import Recommendation, Stance
 from perflab.store.entries import Headline
 
 _MOST_LAYERS = 20
@@ -54,9 +57,7 @@ def quantize_view(result: Result) -> Layout:
         f"{first} to search, {parts['verdict']:,} to judge",
         units.seconds(meta["wall_s"], 2),
     ]
-    return Layout(
-        context, " ".join(filter(None, [_lead(result), reservations(result)])), blocks, other_findings(result)
-    )
+    return Layout(context, _lead(result), blocks)
 
 
 def _lead(result: Result) -> str:
@@ -71,10 +72,10 @@ def _lead(result: Result) -> str:
         return (
             f"Wrote {without_home(meta['output'])!r} ({sizes}): {name}. Raced afresh against the default, it "
             f"{gain_in_words(result, race.iloc[-1])}. "
-            f"On unseen {noun}, {meta['accuracy']}. {meta['uncertainty']}"
+            f"{unseen_accuracy(result)}"
         )
     if meta["ended"] == "interrupt":
-        return "Interrupted, so there is no verdict and nothing was written."
+        return "There is no verdict, and nothing was written."
     if name is None:
         return "No recipe could be measured, so nothing was written."
     said = f"Nothing both holds the limit of {limit:g} and is proven faster, so nothing was written. "
@@ -87,6 +88,14 @@ def _lead(result: Result) -> str:
     return (
         f"{said}: it takes about {row['ratio']:.2f} of the default's time, and {meta['metric']} is {row['error']:.2g}."
     )
+
+
+def unseen_accuracy(result: Result) -> str:
+    meta, noun = result.meta, "prompts" if is_generation(result) else "samples"
+    said = f"On unseen {noun}, {meta['accuracy']}. {meta['uncertainty'] or ''}".strip()
+    if any(each.kind == "too few samples" for each in as_findings(result.findings)):
+        return f"{said} Those are too few {noun} to support that limit."
+    return said
 
 
 def _race_table(result: Result) -> Table:
@@ -129,3 +138,12 @@ def _left_table(result: Result) -> Table:
 def quantize_headlines(result: Result) -> Iterator[Headline]:
     if (race := result.tables.get("summary")) is not None:
         yield from race_headlines(replace(result, tables={"summary": race}))
+
+
+def quantize_recommendation(result: Result) -> Recommendation:
+    found = search_recommendation(result, unseen_accuracy(result) if result.meta["output"] else "")
+    if result.meta["output"]:
+        sizes = f"{units.size(result.meta['float_bytes'])} to {units.size(result.meta['file_bytes'])}"
+        return replace(found, gain=f"{found.gain} The file goes from {sizes}.")
+    action = f"Keep {found.subject} as it is." if found.stance != Stance.LOOK else found.action
+    return replace(found, stance=min(found.stance, Stance.KEEP), action=action, gain=_lead(result), accuracy="")

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from perflab.commands.shared.mix_view import other_findings, ratio_title, reservations, size_blocks, size_plot
+from perflab.commands.shared.mix_view import ratio_title, size_blocks, size_plot
 from perflab.commands.shared.race_view import changes_block, column, metric_column, race_columns, race_layout
 from perflab.commands.shared.ratios import rows_in_words
 from perflab.core import units
@@ -47,9 +47,8 @@ def run_view(result: Result) -> Layout:
         column(rows, "load", lambda row: units.seconds(row.load_s, 2)),
         column(rows, "workers", lambda row: str(row.workers)),
     ]
-    after = f"{reservations(result)} {rows_in_words(frame)}".strip()
     own = [*size_blocks(result), *changes_block(result.tables["changes"])]
-    return race_layout(result, main, more, "", after, own)._replace(findings=other_findings(result))
+    return race_layout(result, main, more, "", rows_in_words(frame, result), own)
 
 
 def run_plot(result: Result) -> "Figure":

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 from perflab.commands.shared.ratios import ratio_columns
 from perflab.core import units
 from perflab.core.errors import PerflabError
-from perflab.core.findings import as_findings
 from perflab.core.result import Result
 from perflab.render.drawing import plot_of
 from perflab.render.view import Block, Column, Image, Table
@@ -14,7 +13,6 @@ from perflab.timing.load import load_of
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_IN_THE_LEAD = ("crossover", "overload")
 _MOST_DOTS = 1000
 
 
@@ -37,15 +35,6 @@ def ratio_basis(result: Result) -> str:
     if load.goal == "p95":
         return " at p95"
     return " over the mix" if load.mix else " under that load" if load.statistic else ""
-
-
-def reservations(result: Result) -> str:
-    """The findings that a ratio or a time must not be read without."""
-    return " ".join(each for each in as_findings(result.findings) if each.kind in _IN_THE_LEAD)
-
-
-def other_findings(result: Result) -> list[str]:
-    return [each for each in as_findings(result.findings) if each.kind not in _IN_THE_LEAD]
 
 
 def size_blocks(result: Result) -> list[Block]:

@@ -6,6 +6,7 @@ from perflab.core.kinds import Diff, Kind, Meta
 
 _SHARED = "perflab.commands.shared"
 SIZE_PLOT = f"{_SHARED}.mix_view:size_plot"
+WRITTEN = f"{_SHARED}.recommending:written_recommendation"
 
 
 class RaceMeta(Meta):
@@ -36,6 +37,7 @@ RACE = Kind(
     RaceMeta,
     plot=f"{_SHARED}.ratio_plot:race_plot",
     headlines=f"{_SHARED}.race_view:race_headlines",
+    recommends=f"{_SHARED}.recommending:race_recommendation",
     diff=Diff(
         "perflab.commands.diff.times:diff_times",
         "perflab.commands.diff.view:times_diff_view",

@@ -8,10 +8,15 @@ import pandas as pd
 
 from perflab.accuracy.comparison import DIFFER, MATCH, NOT_CHECKED
 from perflab.core import units
+from perflab.core.findings import as_findings
+from perflab.core.result import Result
 from perflab.render.view import Cell, Column, Tone
 
 TONES: dict[str, Tone] = {"faster": "good", "slower": "bad", "wrong": "bad", "failed": "bad", "unclear": "doubt"}
 _WIDEST = 100
+# Rounding is much the same on any input. A larger error is not.
+_ROUNDING = 1e-4
+_MADE_UP = "That is on generated inputs, and real data may do worse."
 # The columns that set the points of a sweep apart.
 PLACES = ("model", "shape", "prompt_length", "batch", "concurrency", "rate")
 
@@ -35,17 +40,23 @@ def ratio_texts(ratio: float, low: float, high: float, verdict: str) -> tuple[st
     return text, " to ".join(f"{end / 10**places:.{places}f}" for end in ends)
 
 
+def gain_texts(row: Mapping[Any, Any]) -> tuple[str, str]:
+    """How many times as fast a row is, and the interval of that."""
+    gain, low, high = (1 / row[key] if row[key] else math.inf for key in ("ratio", "ratio_high", "ratio_low"))
+    return ratio_texts(gain, low, high, row.get("verdict", "faster"))
+
+
 def ratio_columns(frame: pd.DataFrame, title: str = "ratio", tones: dict[str, Tone] = TONES) -> list[Column]:
     rows = frame.to_dict("records")
     texts = [ratio_texts(row["ratio"], row["ratio_low"], row["ratio_high"], row["verdict"]) for row in rows]
     return [
         Column.of(title, [ratio for ratio, _ in texts]),
         Column.of("95% interval", [interval for _, interval in texts]),
-        Column("verdict", [_verdict(row, tones) for row in rows], numeric=False),
+        Column("verdict", [verdict_cell(row, tones) for row in rows], numeric=False),
     ]
 
 
-def _verdict(row: Mapping[Any, Any], tones: dict[str, Tone]) -> Cell:
+def verdict_cell(row: Mapping[Any, Any], tones: dict[str, Tone] = TONES) -> Cell:
     if is_unchecked(row):
         return Cell(f"{row['verdict']}, {NOT_CHECKED}", "doubt")
     if row.get("outputs") == DIFFER and "max_error" not in row and row["verdict"] != "failed":
@@ -85,7 +96,8 @@ def is_unchecked(row: Mapping[Any, Any]) -> bool:
     return ran and "max_error" in row and row.get("outputs") == NOT_CHECKED
 
 
-def rows_in_words(frame: pd.DataFrame) -> str:
+def rows_in_words(frame: pd.DataFrame, result: Result) -> str:
+    """The output check of these rows of the result."""
     if "outputs" not in frame or "max_error" not in frame:
         return ""
     rows = [row for row in frame.to_dict("records") if row["verdict"] not in ("failed", "gone")]
@@ -102,21 +114,32 @@ def rows_in_words(frame: pd.DataFrame) -> str:
             said.append(f"{subject} match: {account}.")
         else:
             said.append(_match(subject, worst[figure], worst.get("error_limit"), figure.replace("_", " ")))
+        is_rounding = all(row["max_error"] <= _ROUNDING for row in right)
+        said += [_MADE_UP] * (is_generated(result) and not is_rounding)
     return " ".join(said)
 
 
-def meta_in_words(meta: Mapping[str, Any], cases: int) -> str:
+def is_generated(result: Result) -> bool:
+    """Whether its outputs were checked on made-up inputs alone."""
+    if result.meta.get("options", {}).get("samples") or (inputs := result.tables.get("inputs")) is None:
+        return any(each.kind == "generated" for each in as_findings(result.findings))
+    return "generated" in inputs and len(inputs) > 0 and bool(inputs["generated"].all())
+
+
+def meta_in_words(result: Result) -> str:
     """For a command that checks one model."""
+    meta = result.meta
     if meta.get("outputs") == NOT_CHECKED:
         return "Outputs are not checked."
+    made_up = f" {_MADE_UP}" * is_generated(result)
     if meta.get("accuracy"):
-        return f"Outputs match: {meta['accuracy']}."
+        return f"Outputs match: {meta['accuracy']}.{made_up}"
     if meta.get("max_error") is None:
         return ""
-    limit = meta.get("error_limit") or meta["options"]["tolerance"]
-    return _match(f"On {units.counted(cases, 'input')}, outputs", meta["max_error"], limit, "max error")
+    limit, cases = meta.get("error_limit") or meta["options"]["tolerance"], len(result.tables.get("checks", ()))
+    return _match(f"On {units.counted(cases, 'input')}, outputs", meta["max_error"], limit, "max error") + made_up
 
 
 def _match(subject: str, error: float, limit: float | None, figure: str) -> str:
-    within = "" if limit is None or math.isnan(limit) else f", within the limit of {limit:.2g}"
+    within = "" if limit is None or not error <= limit else f", within the limit of {limit:.2g}"
     return f"{subject} match: {figure} {error:.2g}{within}."

@@ -34,6 +34,7 @@ class SweepMeta(Meta):
         view=".view:sweep_view",
         plot=".plot:sweep_plot",
         plot_part=".plot:sweep_plot",
+        recommends=".view:sweep_recommendation",
         explorer=".explorer:SweepExplorer",
     ),
 )

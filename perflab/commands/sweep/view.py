@@ -5,15 +5,17 @@ from collections.abc import Callable
 
 import pandas as pd
 
+from perflab.accuracy.comparison import MATCH
 from perflab.commands.shared.generation_view import generation_columns
-from perflab.commands.shared.mix_view import other_findings, reservations
 from perflab.commands.shared.race_view import engines_of, metric_column
-from perflab.commands.shared.ratios import PLACES, ratio_columns, rows_in_words
+from perflab.commands.shared.ratios import PLACES, gain_texts, is_generated, ratio_columns, row_names, rows_in_words
+from perflab.commands.shared.recommending import bars_of
 from perflab.core import units
-from perflab.core.result import Result
+from perflab.core.result import Result, cut_short
 from perflab.render.drawing import plot_of
 from perflab.render.frame_tables import frame_table
 from perflab.render.view import Block, Column, Image, Layout, Table
+from perflab.reports.recommendation import Recommendation, Stance
 
 _MOST_ROWS = 60
 
@@ -37,8 +39,8 @@ def sweep_view(result: Result) -> Layout:
             )
         )
     context = engines_of(result) if result.meta.get("versions") else []
-    lead = " ".join(filter(None, [_lead(frame), reservations(result), rows_in_words(frame)]))
-    return Layout([*context, units.counted(len(result.tables["hosts"]), "host")], lead, blocks, other_findings(result))
+    lead = f"{_lead(frame)} {rows_in_words(frame, result)}".strip()
+    return Layout([*context, units.counted(len(result.tables["hosts"]), "host")], lead, blocks)
 
 
 def _figures(result: Result, shown: pd.DataFrame) -> list[Column]:
@@ -64,18 +66,56 @@ def _lead(frame: pd.DataFrame) -> str:
         counts = rows["verdict"].value_counts()
         where = ", ".join(f"{verdict} at {count}" for verdict, count in counts.items())
         said.append(f"{name!r} is {where if len(counts) > 1 else counts.index[0] + ' at each' * (len(rows) > 1)}")
+    verdicts = frame.loc[frame["variant"] == base, "verdict"]
+    broken = "".join(
+        f" {base!r} {words} at {units.counted(count, 'point')}."
+        for verdict, words in (("wrong", "gives wrong outputs"), ("failed", "failed"))
+        if (count := (verdicts == verdict).sum())
+    )
     if said:
         phase = ", in decoding" * ("ttft_s" in frame)
-        return f"Against {base!r} at {units.counted(points, 'point')}{phase}, {'; '.join(said)}."
+        return f"Against {base!r} at {units.counted(points, 'point')}{phase}, {'; '.join(said)}.{broken}"
     times = frame["median_s"].dropna()
     if times.empty:
         return f"None of the {units.counted(points, 'point')} could be measured."
     lead = f"Over {units.counted(len(times), 'point')}"
     if "ttft_s" not in frame:
-        return f"{lead}, a call takes {_span(times, units.seconds)}."
+        return f"{lead}, a call takes {_span(times, units.seconds)}.{broken}"
     first, rates = _span(frame["ttft_s"], units.seconds), _span(frame["tokens_per_s"], units.rate)
-    return f"{lead}, the first token takes {first}, and then it makes {rates} tokens a second."
+    return f"{lead}, the first token takes {first}, and then it makes {rates} tokens a second.{broken}"
 
 
 def _span(values: pd.Series, show: Callable[[float, int], str]) -> str:
     return " to ".join(dict.fromkeys(show(each, 2) for each in (values.min(), values.max())))
+
+
+def sweep_recommendation(result: Result) -> Recommendation | None:
+    """Only a variant that is faster and right at every point is recommended."""
+    frame = result.frame
+    base = frame["variant"].iloc[0]
+    rivals = [rows for name, rows in frame.groupby("variant", sort=False) if name != base]
+    if not rivals:
+        return None
+    proven = [rows for rows in rivals if ((rows["verdict"] == "faster") & (rows["outputs"] == MATCH)).all()]
+    real = not is_generated(result)
+    if not proven or cut_short(result):
+        action = f"For {result.name}, no variant is proven faster than {base!r} at every point."
+        stance = Stance.LOOK if cut_short(result) else Stance.KEEP
+        return Recommendation(
+            stance, result.name, action, _lead(frame), rows_in_words(frame, result), on_real_data=real
+        )
+    best = min(proven, key=lambda rows: rows["ratio"].max())
+    rows = best.to_dict("records")
+    gains = dict.fromkeys(gain_texts(pick(rows, key=lambda row: row["ratio"]))[0] for pick in (max, min))
+    return Recommendation(
+        Stance.CHANGE,
+        result.name,
+        f"Run {result.name} as {rows[0]['variant']!r}.",
+        f"{' to '.join(gains)} times as fast as {base!r}{' in decoding' * ('ttft_s' in frame)}, "
+        f"over {units.counted(len(rows), 'point')}.",
+        rows_in_words(best, result),
+        bars_of(rows, row_names(best), "ttft_s" in frame),
+        f"speed over {base!r}",
+        1 / best["ratio"].max(),
+        real,
+    )

@@ -62,6 +62,7 @@ _FOR_ONE_MODEL = (
         view=".view:tune_view",
         plot=".view:tune_plot",
         plot_part=SIZE_PLOT,
+        recommends=".view:tune_recommendation",
         diff=replace(RACE.diff, make=".diff:diff_winners", timed_rows=".diff:winner_row"),
     ),
 )

@@ -12,7 +12,7 @@ from perflab.accuracy.scores import WORST
 from perflab.commands.tune.goals import Goal
 from perflab.commands.tune.search import Search
 from perflab.core import units
-from perflab.core.findings import advice
+from perflab.core.findings import advice, caveats, faults
 from perflab.core.frames import TEXT
 from perflab.core.result import Result, extended
 from perflab.models.variants import Variant
@@ -92,7 +92,10 @@ def _findings(search: Search, tried: pd.DataFrame, winner: PreparedVariant, usab
     cap = moves.goal.memory_bytes
     if not usable:
         limit = f" within {units.size(cap)}" if cap else ""
-        yield f"Nothing that was tried runs right{limit}, so the answer is the default, which doesn't either."
+        yield from faults(
+            "no winner",
+            f"Nothing that was tried runs right{limit}, so the answer is the default, which doesn't either.",
+        )
     elif cap and not moves.goal.fits(search.members.get(moves.default.name, winner)):
         yield f"The default needs more than {units.size(cap)}, so the winner is the fastest that doesn't."
     sampled = bool(fixture.samples)
@@ -104,7 +107,10 @@ def _findings(search: Search, tried: pd.DataFrame, winner: PreparedVariant, usab
     elif moves.is_lossy(winner.variant) and not sampled:
         yield "The winner is lossy, and its error is that on one input. Pass more with --samples."
     if moves.is_static(winner.variant):
-        yield f"The winner takes only these shapes: {show_shapes(fixture.feed.values)}. --no-static rules that out."
+        shapes = show_shapes(fixture.feed.values)
+        yield from caveats(
+            "static shapes", f"The winner takes only these shapes: {shapes}. --no-static rules that out."
+        )
     for row in tried[(tried["outcome"] == "wrong") & tried["lossy"]][:1].to_dict("records"):
         if row["ratio"] < 0.9 * tried.loc[tried["outcome"].isin(["measured", "dropped"]), "ratio"].min():
             error = row.get("metric", row["max_error"])

@@ -1,6 +1,7 @@
 """The view of a `tune` result, and its front of speed against error."""
 
 import math
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import pandas as pd
@@ -12,15 +13,17 @@ from perflab.commands.shared.generation_view import (
     generation_context,
     is_generation,
 )
-from perflab.commands.shared.mix_view import other_findings, ratio_title, reservations, size_blocks
+from perflab.commands.shared.mix_view import ratio_title, size_blocks
 from perflab.commands.shared.race_view import engines_of, measured_for, race_context
 from perflab.commands.shared.ratios import ratio_columns, ratio_texts, rows_in_words
-from perflab.commands.tune.application.view import application_plot, application_view
+from perflab.commands.shared.recommending import search_recommendation
+from perflab.commands.tune.application.view import application_plot, application_recommendation, application_view
 from perflab.core import units
 from perflab.core.errors import PerflabError
 from perflab.core.paths import without_home
 from perflab.core.result import Result
 from perflab.render.view import Block, Column, Layout, Listing, Table
+from perflab.reports.recommendation import Recommendation, Stance
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -56,12 +59,7 @@ def tune_view(result: Result) -> Layout:
     if len(tried):
         blocks.append(Table(_tried(tried), f"All that was tried: {units.counted(len(tried), 'set-up')}", _ROUGH))
     blocks += size_blocks(result)
-    return Layout(
-        context,
-        " ".join(filter(None, [_lead(result), reservations(result), rows_in_words(frame[:1])])),
-        blocks,
-        other_findings(result),
-    )
+    return Layout(context, f"{_lead(result)} {rows_in_words(frame[:1], result)}".strip(), blocks)
 
 
 def _errors(frame: pd.DataFrame) -> list[Column]:
@@ -96,6 +94,18 @@ def _lead(result: Result) -> str:
     elif first["verdict"] == "faster":
         said += f" Raced afresh against the default, it {gain_in_words(result, first)}."
     return f"{said} Its model is {without_home(result.meta['output'])!r}." if result.meta.get("output") else said
+
+
+def tune_recommendation(result: Result) -> Recommendation:
+    if "application" in result.meta:
+        return application_recommendation(result)
+    found, winner = search_recommendation(result), result.frame["variant"].iloc[0]
+    if found.stance == Stance.CHANGE or winner == result.meta["default"]:
+        return found
+    # The default is wrong, fails or needs too much memory, so the winner need not be faster.
+    action = f"Run {found.subject} as {winner!r}, since the default doesn't meet the limits."
+    accuracy = rows_in_words(result.frame[:1], result)
+    return replace(found, stance=Stance.CHANGE, action=action, accuracy=accuracy, setup="")
 
 
 def tune_plot(result: Result) -> "Figure":

@@ -5,11 +5,12 @@ import unicodedata
 from collections.abc import Iterator
 from importlib import resources
 
+from perflab.core.findings import is_warning
 from perflab.render import fonts
 from perflab.render.text import printable
-from perflab.render.view import Column, Table, View, still
+from perflab.render.view import WARNING, Column, Table, View, still
 from perflab.reports.formats.pages import fit_widths
-from perflab.reports.outline import CONCLUSION, NOTES, REPEAT, Outline
+from perflab.reports.outline import CONCLUSION, NOTES, RECOMMENDATION, REPEAT, Outline
 
 _SPELLINGS = {each: "\\" + each for each in "#$%&_{}"} | {each: f"{{{each}}}" for each in "[]*`"}
 _SPELLINGS |= {
@@ -84,9 +85,14 @@ def _character(character: str) -> str:
 
 
 def _parts(outline: Outline) -> Iterator[str]:
-    yield from (rf"\section*{{{escape(outline.title)}}}", escape(outline.byline), _heading(CONCLUSION))
-    for title, sentence in outline.conclusions:
-        yield (rf"\textbf{{{escape(title)}}}: " if outline.results[1:] else "") + escape(sentence)
+    yield from (rf"\section*{{{escape(outline.title)}}}", escape(outline.byline))
+    yield _heading(RECOMMENDATION) * bool(outline.recommendations)
+    for each in outline.recommendations:
+        yield rf"\textbf{{{escape(each.action)}}}"
+        yield from (rf"\textbf{{{label}}}: {escape(text)}" for label, text in each.facts)
+    yield _heading(CONCLUSION)
+    for view in outline.conclusions:
+        yield (rf"\textbf{{{escape(view.title)}}}: " if outline.results[1:] else "") + escape(view.lead)
     if outline.paragraphs:
         yield _heading(NOTES)
         yield from ("\\newline\n".join(map(escape, lines)) for lines in outline.paragraphs)
@@ -107,7 +113,9 @@ def _section(view: View) -> Iterator[str]:
     for table in tables[:1]:
         yield from _table(table)
     if view.findings:
-        yield "\n".join([r"\begin{itemize}", *(rf"\item {escape(each)}" for each in view.findings), r"\end{itemize}"])
+        mark = rf"\textbf{{{WARNING}}}: "
+        items = (rf"\item {mark * is_warning(each)}{escape(each)}" for each in view.findings)
+        yield "\n".join([r"\begin{itemize}", *items, r"\end{itemize}"])
     for table in tables[1:]:
         yield from _table(table)
 

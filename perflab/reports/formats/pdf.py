@@ -14,12 +14,28 @@ from reportlab.lib.styles import ParagraphStyle
 from reportlab.lib.utils import ImageReader
 
 from perflab.core.errors import PerflabWarning
+from perflab.core.findings import is_warning
 from perflab.render import fonts
 from perflab.render.html import TONE_FILLS
-from perflab.render.view import Cell, Column, Flame, Image, Listing, Still, Table, View, split_code, still
+from perflab.render.view import (
+    OPEN_FINDINGS,
+    WARNING,
+    Cell,
+    Column,
+    Flame,
+    Image,
+    Listing,
+    Still,
+    Table,
+    Tone,
+    View,
+    split_code,
+    still,
+)
 from perflab.reports.formats.pages import as_picture, fit_widths
 from perflab.reports.formats.pdf_fonts import BOLD, MONO, REGULAR, Lettering
-from perflab.reports.outline import CONCLUSION, NOTES, REPEAT, Outline
+from perflab.reports.outline import CONCLUSION, NOTES, RECOMMENDATION, REPEAT, Outline
+from perflab.reports.recommendation import Recommendation, Stance
 
 _MARGIN = 46
 # A frame keeps 6 points of its own on each side.
@@ -42,10 +58,15 @@ _STYLES = {
     "context": _style(REGULAR, 7.5, textColor=_GREY, spaceAfter=4, keepWithNext=True),
     "text": _style(REGULAR, 9, spaceAfter=4),
     "finding": _style(REGULAR, 9, leftIndent=11, spaceBefore=2),
+    "action": _style(BOLD, 11.5, spaceAfter=4),
     "faint": _style(REGULAR, 7.5, textColor=_GREY, spaceBefore=2, spaceAfter=2),
     "code": _style(MONO, 7.5, leftIndent=8),
 }
-_STYLES["note"] = _STYLES["faint"]
+_STYLES |= {"minor": _style(REGULAR, 7.5, leftIndent=11, spaceBefore=1, textColor=_GREY)}
+_MARK = "#FAEDBF"
+_TONES: dict[Stance, Tone] = {Stance.CHANGE: "good", Stance.STOP: "bad"}
+# In points. Beside other results, a plot is for a glance.
+_TALLEST_OF_SEVERAL = 130
 
 
 def pdf_report(outline: Outline) -> bytes:
@@ -70,58 +91,91 @@ def pdf_report(outline: Outline) -> bytes:
 class _Story:
     lettering: Lettering
 
-    def say(self, text: str, style: str = "text") -> list[Any]:
-        bullet = "•" if style == "finding" else None
-        parts = map(self.lettering.markup, split_code(text) if style in ("finding", "note") else [text])
-        markup = "".join(f'<font name="{MONO}">{part}</font>' if n % 2 else part for n, part in enumerate(parts))
-        return [platypus.Paragraph(markup, _STYLES[style], bullet)] if text else []
+    def prose(self, text: str) -> str:
+        parts = map(self.lettering.markup, split_code(text))
+        return "".join(f'<font name="{MONO}">{part}</font>' if n % 2 else part for n, part in enumerate(parts))
 
-    def labelled(self, label: str, text: str) -> Any:
-        markup = self.lettering.markup
-        return platypus.Paragraph(f'<font name="{BOLD}">{markup(label)}</font>: {markup(text)}', _STYLES["text"])
+    def say(self, text: str, style: str = "text") -> list[Any]:
+        markup = self.lettering.markup if style in ("title", "heading", "label", "code") else self.prose
+        return [platypus.Paragraph(markup(text), _STYLES[style])] if text else []
+
+    def labelled(self, label: str, markup: str, style: str = "text", bullet: str | None = None) -> Any:
+        start = f'<font name="{BOLD}">{self.lettering.markup(label)}</font>: ' * bool(label)
+        return platypus.Paragraph(start + markup, _STYLES[style], bullet)
+
+    def headline(self, view: View) -> str:
+        parts = map(self.prose, view.lead_parts)
+        return "".join(f'<font backColor="{_MARK}">{part}</font>' if n % 2 else part for n, part in enumerate(parts))
 
     def whole(self, outline: Outline) -> Iterator[Any]:
-        yield from (
-            self.say(outline.title, "title") + self.say(outline.byline, "faint") + self.say(CONCLUSION, "heading")
-        )
-        for title, sentence in outline.conclusions:
-            yield from [self.labelled(title, sentence)] if outline.results[1:] else self.say(sentence)
+        several = bool(outline.results[1:])
+        yield from self.say(outline.title, "title") + self.say(outline.byline, "faint")
+        yield from self.say(RECOMMENDATION * bool(outline.recommendations), "heading")
+        for place, each in enumerate(outline.recommendations):
+            yield self.boxed(each)
+            yield from self.block(chart) if not place and (chart := outline.chart) else ()
+        yield from self.say(CONCLUSION, "heading")
+        yield from (self.labelled(view.title * several, self.headline(view)) for view in outline.conclusions)
         yield from self.say(NOTES * bool(outline.paragraphs), "heading")
         for lines in outline.paragraphs:
             yield platypus.Paragraph("<br/>".join(map(self.lettering.markup, lines)), _STYLES["text"])
-        for view in outline.sections:
-            yield from self.section(view)
+        for view in outline.printed:
+            yield from self.section(view, several)
         yield from self.say(REPEAT, "heading")
         for setup in outline.setups:
-            yield from (self.labelled(*fact) for fact in setup.facts)
+            yield from (self.labelled(label, self.lettering.markup(text)) for label, text in setup.facts)
             for recipe in setup.recipes:
-                yield from (
-                    self.say(recipe.title, "label") + self.say(recipe.origin, "faint") + self.code(recipe.command)
-                )
+                yield self.labelled(recipe.title, self.prose(recipe.origin), "faint")
+                yield from self.code(recipe.command)
             yield platypus.Spacer(0, 8)
 
-    def section(self, view: View) -> Iterator[Any]:
-        yield platypus.CondPageBreak(170)
-        yield from self.say(view.title, "heading") + self.say(view.context, "context") + self.say(view.lead)
-        blocks = [self.block(still(block)) for block in view.blocks]
-        findings = [self.say(finding, "finding") for finding in view.findings]
-        for part in [*blocks[:1], *findings, *blocks[1:]]:
-            yield from part
+    def boxed(self, recommendation: Recommendation) -> Any:
+        red, green, blue = (each / 255 for each in TONE_FILLS[_TONES.get(recommendation.stance, "plain")][:3])
+        facts = [self.labelled(label, self.prose(text)) for label, text in recommendation.facts]
+        rules = [
+            ("FONTNAME", (0, 0), (0, 0), REGULAR),
+            ("BACKGROUND", (0, 0), (0, 0), Color(red, green, blue, 0.1)),
+            ("LINEBEFORE", (0, 0), (0, 0), 3, Color(red, green, blue)),
+            *((f"{side}PADDING", (0, 0), (0, 0), 8) for side in ("LEFT", "RIGHT", "TOP", "BOTTOM")),
+        ]
+        cell = [*self.say(recommendation.action, "action"), *facts]
+        return platypus.Table([[cell]], [_WIDTH], style=rules, spaceBefore=5, splitInRow=40)
 
-    def block(self, block: Still) -> list[Any]:
+    def section(self, view: View, brief: bool) -> Iterator[Any]:
+        """Paper can't fold, so a `brief` one names what a notebook folds away. Its lead has been read already."""
+        yield platypus.CondPageBreak(110)
+        yield from self.say(view.title, "heading") + self.say(view.context, "context")
+        stills = list(map(still, view.blocks))
+        folded = [each for each in stills[1:] if brief and each.title and getattr(each, "folded", False)]
+        tallest = _TALLEST_OF_SEVERAL if brief else _HEIGHT
+        blocks = [self.block(each, tallest) for each in stills if not any(each is other for other in folded)]
+        listed = [each for n, each in enumerate(view.findings) if not brief or n < OPEN_FINDINGS or is_warning(each)]
+        findings = [self.finding(each, place < OPEN_FINDINGS) for place, each in enumerate(listed)]
+        for part in [*blocks[:1], findings, *blocks[1:]]:
+            yield from part
+        more = len(view.findings) - len(listed)
+        left = "; ".join([*[f"{more} more to note"] * bool(more), *(each.title for each in folded)])
+        yield from self.say(f"In the HTML report, or a PDF of this result alone: {left}." * bool(left), "faint")
+
+    def finding(self, text: str, is_open: bool) -> Any:
+        if is_warning(text):
+            return self.labelled(WARNING, f'<font backColor="{_MARK}">{self.prose(text)}</font>', "finding", "•")
+        return self.labelled("", self.prose(text), "finding" if is_open else "minor", "•")
+
+    def block(self, block: Still, tallest: float = _HEIGHT) -> list[Any]:
         title = self.say(block.title, "label")
         if isinstance(block, Listing):
             return title + self.code(block.text)
         if isinstance(block, Image | Flame):
             data, note = as_picture(block)
-            return title + ([_picture(data)] if data else []) + self.say(note, "faint")
+            return title + ([_picture(data, tallest)] if data else []) + self.say(note, "faint")
         if not block.rows:
             return []
         # A label that is kept with a long table would take all of it to the next page.
         if title and len(block.rows) > 15:
             title[0].keepWithNext = False
             title.insert(0, platypus.CondPageBreak(100))
-        return [*title, pdf_table(block, self.lettering, _WIDTH), *self.say(block.note, "note")]
+        return [*title, pdf_table(block, self.lettering, _WIDTH), *self.say(block.note, "faint")]
 
     def code(self, text: str) -> list[Any]:
         lines = (line.expandtabs(4) for line in text.splitlines())
@@ -129,9 +183,10 @@ class _Story:
         return [each for line in indented for each in self.say(line or "\N{NO-BREAK SPACE}", "code")]
 
 
-def _picture(data: bytes) -> Any:
+def _picture(data: bytes, tallest: float) -> Any:
+    """It shrinks towards `tallest` only while its labels stay readable."""
     width, height = ImageReader(io.BytesIO(data)).getSize()
-    scale = min(_WIDTH / width, _HEIGHT / height)
+    scale = min(_WIDTH / width, _HEIGHT / height, max(tallest / height, 0.75 * _WIDTH / width))
     picture = platypus.Image(io.BytesIO(data), width * scale, height * scale, hAlign="LEFT")
     picture.spaceBefore = 6
     return picture
@@ -144,10 +199,12 @@ def _number_page(canvas: Any, document: Any) -> None:
 
 
 def _texts(outline: Outline) -> Iterator[str]:
-    yield from (outline.title, outline.notes, *(sentence for _, sentence in outline.conclusions))
+    yield from (outline.title, outline.notes, *(view.lead for view in outline.conclusions))
+    for each in outline.recommendations:
+        yield from (each.action, *(text for _, text in each.facts))
     for setup in outline.setups:
         yield from (setup.machine, setup.versions, *(each.origin + each.command for each in setup.recipes))
-    for view in outline.sections:
+    for view in outline.printed:
         yield from (view.title, view.context, *view.findings)
         for block in map(still, view.blocks):
             yield block.title + (block.text if isinstance(block, Listing) else block.note)

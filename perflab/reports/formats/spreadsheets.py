@@ -5,7 +5,7 @@ import warnings
 import pandas as pd
 
 from perflab.core.frames import to_parquet
-from perflab.core.result import Result
+from perflab.core.result import Result, cut_short
 
 _STARTS_A_FORMULA = ("=", "+", "-", "@", "\t", "\r")
 
@@ -29,7 +29,7 @@ def parquet_table(results: list[Result]) -> bytes:
 def _stacked(results: list[Result]) -> pd.DataFrame:
     """One result's main table; or those of several, with columns that say whose each row is."""
     if len(results) == 1:
-        return results[0].frame
+        return _marked(results[0])
     frames = []
     for result in results:
         whose = {"result_id": result.id, "result_name": result.name, "result_kind": result.kind}
@@ -39,10 +39,17 @@ def _stacked(results: list[Result]) -> pd.DataFrame:
             for name, kind in result.frame.dtypes.items()
             if kind in ("int64", "bool")
         }
-        frames.append(result.frame.astype(gappy).assign(**whose)[list(dict.fromkeys([*whose, *result.frame]))])
+        frame = _marked(result)
+        frames.append(frame.astype(gappy).assign(**whose)[list(dict.fromkeys([*whose, *frame]))])
     # pandas 2 warns that it doesn't count an empty column's type, which does no harm here.
     with warnings.catch_warnings(action="ignore", category=FutureWarning):
         return pd.concat(frames, ignore_index=True)
+
+
+def _marked(result: Result) -> pd.DataFrame:
+    """A table has no headline, so the rows of a result that was cut short say so themselves."""
+    ending = cut_short(result).removeprefix("was ")
+    return result.frame.assign(result_ended=ending) if ending else result.frame
 
 
 def _as_text(value: object) -> object:

@@ -9,8 +9,10 @@ import numpy as np
 import pandas as pd
 
 from perflab.core.errors import missing_extra
+from perflab.core.findings import is_warning
 from perflab.core.paths import clipped, whole_text
-from perflab.reports.outline import CONCLUSION, NOTES, REPEAT, Outline
+from perflab.render.view import WARNING
+from perflab.reports.outline import CONCLUSION, NOTES, RECOMMENDATION, REPEAT, Outline
 
 # Excel's limits. A sheet's first row holds the columns' names.
 MOST_ROWS = 1_048_575
@@ -85,12 +87,16 @@ def _write(sheet: Any, row: int, column: int, value: Any, style: Any = None) -> 
 
 
 def _summarise(book: Any, sheet: Any, outline: Outline, index: list[tuple[str, str]]) -> None:
-    findings = [(view.title, each) for view in outline.tables for each in view.findings]
+    findings = [
+        (view.title, f"{WARNING}: " * is_warning(each) + each) for view in outline.tables for each in view.findings
+    ]
     repeat = []
     for setup in outline.setups:
         repeat += [*setup.facts, *((each.title, f"{each.origin}\n{each.command}".strip()) for each in setup.recipes)]
     notes = [("", "\n".join(lines)) for lines in outline.paragraphs]
-    parts = {CONCLUSION: outline.conclusions, NOTES: notes, "Findings": findings, "Sheets": index, REPEAT: repeat}
+    advice = [pair for each in outline.recommendations for pair in [(each.subject, each.action), *each.facts]]
+    parts = {RECOMMENDATION: advice, CONCLUSION: [(view.title, view.lead) for view in outline.conclusions]}
+    parts |= {NOTES: notes, "Findings": findings, "Sheets": index, REPEAT: repeat}
     wrapped, heading = book.add_format({"text_wrap": True, "valign": "top"}), book.add_format({"bold": True})
     _write(sheet, 0, 0, outline.title, book.add_format({"bold": True, "font_size": 15}))
     _write(sheet, 1, 0, outline.byline)

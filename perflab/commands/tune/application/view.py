@@ -4,13 +4,15 @@ import math
 from typing import TYPE_CHECKING, Any
 
 from perflab.accuracy.comparison import MATCH
-from perflab.commands.shared.ratios import ratio_columns, ratio_texts
+from perflab.commands.shared.ratios import gain_texts, ratio_columns
+from perflab.commands.shared.recommending import bars_of
 from perflab.commands.tune.application.models import NOTHING_FASTER, TOO_SMALL
 from perflab.core import units
 from perflab.core.findings import as_findings
-from perflab.core.result import Result
+from perflab.core.result import Result, cut_short
 from perflab.render.frame_tables import frame_table
 from perflab.render.view import Block, Column, Layout, Listing, Table
+from perflab.reports.recommendation import Recommendation, Stance
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -46,7 +48,9 @@ def application_view(result: Result) -> Layout:
 def _verdict(result: Result) -> str:
     first, last, models = result.frame.iloc[0], result.frame.iloc[-1], result.tables["models"]
     alone = models[models["best"].notna() & ~models["swapped"] & (models["ratio"] < 1)]
-    apart = [f"Alone, `{row.model}` is {_gain(row)} as {row.best!r}; see its code." for row in alone.itertuples()]
+    apart = [
+        f"Alone, `{row['model']}` is {_gain(row)} as {row['best']!r}; see its code." for row in alone.to_dict("records")
+    ]
     if first["variant"] == result.meta["default"]:
         why = "nothing was found to swap in" if len(result.frame) == 1 else f"tuned, it was {last['verdict']}"
         why = "its race was interrupted" if result.meta["ended"] == "interrupt" else why
@@ -59,12 +63,33 @@ def _verdict(result: Result) -> str:
     return " ".join([said, _values(result), "`with result.applied():` swaps them in.", *apart])
 
 
+def application_recommendation(result: Result) -> Recommendation:
+    """Each model's own outputs were checked, even where the code's values could not be."""
+    rows, models = result.frame.to_dict("records"), result.tables["models"]
+    if rows[0]["variant"] == result.meta["default"]:
+        stance = Stance.LOOK if cut_short(result) else Stance.KEEP
+        return Recommendation(stance, result.name, _verdict(result), f"None is proven. {_bound(result)}", "")
+    swapped = models[models["swapped"]].to_dict("records")
+    changes = " and ".join(f"{row['model']} as {row['best']!r}" for row in swapped)
+    medians = " to ".join(units.seconds(row["median_s"], 2) for row in rows[::-1])
+    return Recommendation(
+        Stance.CHANGE,
+        result.name,
+        f"In the application, run {changes}.",
+        f"The whole code is {_gain(rows[0])}. The median time goes from {medians}.",
+        _values(result),
+        bars_of(rows[::-1], [row["variant"] for row in rows[::-1]]),
+        "speed over the code as it is",
+        1 / rows[0]["ratio"],
+    )
+
+
 def _nothing_faster(result: Result) -> bool:
     return set(result.tables["models"]["outcome"]) <= {NOTHING_FASTER, TOO_SMALL}
 
 
 def _gain(row: Any) -> str:
-    gain, interval = ratio_texts(1 / row.ratio, 1 / row.ratio_high, 1 / row.ratio_low, "faster")
+    gain, interval = gain_texts(row)
     return f"{gain} times as fast" + f" ({interval})" * bool(interval)
 
 

@@ -1,0 +1,84 @@
+"""What a report's reader should do. Each kind says what its own result suggests, and here the weightiest are picked."""
+
+import enum
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from perflab.core.kinds import kind_named
+from perflab.core.result import Result
+from perflab.render.view import Tone, View
+
+# More would not fit on the first page.
+_MOST = 3
+
+
+class Stance(enum.IntEnum):
+    """The higher comes first."""
+
+    LOOK = 0
+    KEEP = 1
+    CHANGE = 2
+    STOP = 3
+
+
+class Bar(NamedTuple):
+    """A set-up's speed over the baseline's, with the ends of its interval."""
+
+    name: str
+    speed: float
+    low: float
+    high: float
+    label: str
+    tone: Tone
+
+
+@dataclass(frozen=True)
+class Recommendation:
+    """`setup` tells apart what it would change to, and `refuted` has those that its result found wrong or slower."""
+
+    stance: Stance
+    subject: str
+    action: str
+    gain: str
+    accuracy: str
+    bars: Sequence[Bar] = ()
+    axis: str = ""
+    speed: float = 1
+    on_real_data: bool = True
+    of_a_model: bool = True
+    setup: str = ""
+    refuted: frozenset[str] = frozenset()
+    # Filled in by `recommendations`. `place` is that of its result in the report.
+    doubts: Sequence[str] = ()
+    place: int = field(default=0, compare=False)
+
+    @property
+    def facts(self) -> list[tuple[str, str]]:
+        facts = {"Gain": self.gain, "Accuracy": self.accuracy, "Caveats": " ".join(self.doubts)}
+        return [(label, text) for label, text in facts.items() if text]
+
+
+def recommendations(results: Sequence[Result], views: Sequence[View]) -> list[Recommendation]:
+    """One for each model or piece of code. What only says where to look gives way to any that decides."""
+    every = []
+    for place in sorted(range(len(results)), key=lambda place: results[place].created):
+        kind = kind_named(results[place].kind)
+        if kind.recommends and (found := kind.load(kind.recommends)(results[place])):
+            every.append(replace(found, doubts=[*found.doubts, *views[place].doubts], place=place))
+    standing = [each for age, each in enumerate(every) if not _is_overtaken(each, every[:age], every[age + 1 :])]
+    ranked = sorted(standing, key=lambda each: (each.stance, each.of_a_model, each.on_real_data, each.speed))[::-1]
+    best: dict[str, Recommendation] = {}
+    for each in ranked:
+        best.setdefault(each.subject, each)
+    deciding = [each for each in best.values() if each.stance > Stance.LOOK]
+    return deciding[:_MOST] or list(best.values())[:1]
+
+
+def _is_overtaken(own: Recommendation, earlier: list[Recommendation], later: list[Recommendation]) -> bool:
+    """A later result has the last word on a set-up, unless it is on made-up inputs and this one is on real data."""
+    stronger = [each for each in later if each.on_real_data >= own.on_real_data]
+    if own.stance == Stance.STOP:
+        return any(each.setup == own.setup for each in stronger)
+    stronger += [each for each in earlier if each.on_real_data > own.on_real_data]
+    return any(own.setup in each.refuted for each in stronger)
