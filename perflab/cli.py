@@ -1,16 +1,11 @@
 """The `perflab` program."""
 
-import ast
-import contextlib
-import importlib.util
 import io
 import os
 import shlex
 import sys
-import types
 import warnings
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from perflab.commands import find_command
@@ -18,14 +13,12 @@ from perflab.commands.shared.defining import showing_partial_results
 from perflab.commands.shared.help import command_help, overview
 from perflab.commands.syntax.definition import Command, in_program
 from perflab.commands.syntax.parsing import Word, parse
-from perflab.commands.syntax.scripts import module_snippet
+from perflab.commands.syntax.scripts import is_script, program_snippet
 from perflab.core.awaiting import drive
 from perflab.core.errors import PerflabError, PerflabWarning
-from perflab.core.files import absolute
 from perflab.core.neighbours import libraries
 from perflab.core.result import Result
 from perflab.core.settings import own_settings
-from perflab.core.snippet import Snippet, headline
 from perflab.core.version import VERSION
 
 
@@ -73,7 +66,7 @@ def _run(arguments: list[str]) -> object:
         code = [invocation.code.text, *(word.text for word in words)]
         if not invocation.literal:
             _check_late_options(command, code)
-        invocation.values[command.code.name] = _snippet(code)
+        invocation.values[command.code.name] = program_snippet(code)
         libraries.disown()
     token = in_program.set(not command.code)
     try:
@@ -90,35 +83,9 @@ def _check_late_options(command: Command, code: list[str]) -> None:
     if flag is None:
         return
     advice = f"Options come before the code: perflab {command.name} {flag} ... CODE"
-    if code[0] != "-m" and not _is_script(code[0]):
+    if code[0] != "-m" and not is_script(code[0]):
         raise PerflabError(advice)
     print(f"perflab: {flag} is passed to the script, and perflab does not use it. {advice}", file=sys.stderr)
-
-
-def _is_script(word: str) -> bool:
-    return os.path.isfile(word) or word.lower().endswith(".py")
-
-
-def _snippet(words: list[str]) -> Snippet:
-    """A script or a module with its arguments, set up as `python` would, or else a statement."""
-    module = sys.modules["__main__"] = types.ModuleType("__main__")
-    if words[0] == "-m":
-        return module_snippet(words[1:], module)
-    if not _is_script(words[0]):
-        source = " ".join(words)
-        sys.path.insert(0, "")
-        return Snippet(source, "<command line>", vars(module), headline(source))
-    path = absolute(Path(words[0]))
-    try:
-        source = importlib.util.decode_source(path.read_bytes())
-    except (OSError, SyntaxError, UnicodeDecodeError) as error:
-        raise PerflabError(f"Can't read the script {words[0]!r}: {getattr(error, 'strerror', error)}.") from None
-    module.__file__ = str(path)
-    with contextlib.suppress(SyntaxError, ValueError):
-        module.__doc__ = ast.get_docstring(ast.parse(source), clean=False)
-    sys.argv[:] = words
-    sys.path.insert(0, str(path.parent))
-    return Snippet(source, str(path), vars(module), path.name)
 
 
 def _show(outcome: Any) -> None:

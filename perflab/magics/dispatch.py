@@ -1,7 +1,10 @@
 """Reading a magic's line, and carrying it out."""
 
 import ast
+import contextlib
+import os
 import re
+import shlex
 import sys
 import traceback
 from dataclasses import dataclass
@@ -14,7 +17,9 @@ from perflab.commands.shared.defining import calling, showing_partial_results
 from perflab.commands.shared.help import command_help, overview
 from perflab.commands.syntax.definition import Call, Command, Option, Variables
 from perflab.commands.syntax.parsing import Invocation, parse, split_words
+from perflab.commands.syntax.scripts import as_main
 from perflab.core.errors import PerflabError
+from perflab.core.files import can_be_path
 from perflab.core.notebook import name_snippet
 from perflab.core.settings import users_settings
 from perflab.core.snippet import Snippet, assigned_names, headline
@@ -28,6 +33,13 @@ _NO_WORK = re.compile(r"\s*(([\w, ]+=\s*)?%(perflab|(re)?load_ext)\b.*|import pe
 
 async def dispatch(shell: Any, line: str, cell: str | None, local_ns: dict[str, Any] | None) -> Any:
     """A line magic returns what its command returns. A cell magic displays it, and returns nothing."""
+    with contextlib.ExitStack() as stack:
+        return await _dispatch(shell, line, cell, local_ns, stack)
+
+
+async def _dispatch(
+    shell: Any, line: str, cell: str | None, local_ns: dict[str, Any] | None, stack: contextlib.ExitStack
+) -> Any:
     first, *topics = line.partition("#")[0].split() or ["help"]
     if first in ("--help", "-h", "help"):
         if cell is not None:
@@ -41,7 +53,9 @@ async def dispatch(shell: Any, line: str, cell: str | None, local_ns: dict[str, 
     command, values = request.command, request.invocation.values
     if request.invocation.help:
         return print(command_help(command, in_shell=False, extra=[OUT]))
-    if command.code:
+    if command.code and cell is None and (words := _script(request.invocation, variables)):
+        values[command.code.name] = stack.enter_context(as_main(words))
+    elif command.code:
         code = find_code(shell, request, cell)
         if command.recorder and code.earlier:
             variables = shell.user_ns
@@ -72,7 +86,7 @@ async def dispatch(shell: Any, line: str, cell: str | None, local_ns: dict[str, 
 
     with showing_partial_results(present):
         if cell is not None and command.recorder and not command.code:
-            with calling(Call(command, values, f"%%perflab {line}\n{cell}".rstrip())):
+            with calling(Call(command, values, cell)):
                 outcome = _record(shell, command.recorder(**{"name": headline(cell), **values}), cell)
         else:
             outcome = await command.function(**values)
@@ -80,6 +94,19 @@ async def dispatch(shell: Any, line: str, cell: str | None, local_ns: dict[str, 
         return present(outcome)
     bind(outcome)
     return outcome
+
+
+def _script(invocation: Invocation, variables: Variables) -> list[str] | None:
+    """The words, if the code is written as for the program: a script or -m MODULE, and its arguments."""
+    try:
+        words = [os.path.expanduser(each) for each in shlex.split(invocation.code.rest if invocation.code else "")]
+    except ValueError:
+        return None
+    if words[:1] == ["-m"]:
+        return words if re.fullmatch(r"[^\W\d][\w.]*", "".join(words[1:2])) and "m" not in variables else None
+    if not words or words[0].isidentifier() or words[0].partition(".")[0] in variables or not can_be_path(words[0]):
+        return None
+    return words if os.path.isfile(words[0]) or re.fullmatch(r"[\w/.-]+\.py", words[0]) else None
 
 
 def _without_earlier_cell(line: str, variables: Variables) -> tuple[str, re.Match[str] | None]:

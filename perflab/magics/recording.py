@@ -34,7 +34,7 @@ def record_this_cell(shell: Any, line: str, text: str) -> None:
         if is_recording:
             is_recording = False
             patches.close()
-            with calling(Call(request.command, {}, f"%%perflab {line}\n{text}".rstrip())):
+            with calling(Call(request.command, request.invocation.values, text)):
                 recorder.__exit__(error and type(error), error, None)
 
     def show_traceback(*arguments: Any, **keywords: Any) -> Any:

@@ -17,7 +17,7 @@ from perflab.core.findings import Weight, as_findings
 from perflab.core.interrupts import InterruptGuard, defers_interrupts
 from perflab.core.kinds import Kind
 from perflab.core.pandas_options import usual_pandas_options
-from perflab.core.paths import whole_text, without_home
+from perflab.core.paths import whole_text
 from perflab.core.result import Result, carried_by
 from perflab.core.settings import own_settings
 
@@ -27,7 +27,7 @@ T = TypeVar("T")
 
 @defers_interrupts
 def keep(result: Result, name: str | None) -> Result:
-    from perflab.commands.syntax.spelling import spell
+    from perflab.commands.syntax.repeating import repeat
     from perflab.core.environment import describe_machine, describe_versions
     from perflab.core.frames import with_text_columns
     from perflab.store.history import history
@@ -42,8 +42,9 @@ def keep(result: Result, name: str | None) -> Result:
     if (call := current_call.get()) and call.command.name == result.kind:
         # The arguments are the user's objects, and may raise when looked at. That must not cost the result.
         with contextlib.suppress(Exception):
-            line = without_home(call.typed) if call.typed else spell(call.command, call.values)
-            result.meta["command"] = whole_text(line)
+            found = repeat(call.command, call.values, call.typed)
+            result.meta["command"] = whole_text(found.cell)
+            result.meta["needs"] = {name: whole_text(what) for name, what in found.needs.items()}
     with usual_pandas_options():
         history.add(result)
     return result

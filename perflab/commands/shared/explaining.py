@@ -15,15 +15,15 @@ _SETTINGS = ("on", "off", "threads", "level", "options", "python")
 
 def offer_layers(setup: Mapping[str, Any], **arguments: object) -> str:
     """A sentence. `arguments` are those of `layers` that are not the running command's own."""
-    from perflab.commands.syntax.spelling import spell
+    from perflab.commands.syntax.repeating import offer
 
     values = given_values()
     given = {"a": values.get("model"), **{name: values.get(name) for name in _DATA}, **arguments}
     given |= {name: setup.get(name) for name in ("engine", *_SETTINGS)}
     # The arguments are the user's objects, and may raise when looked at. That must not cost the result.
     with contextlib.suppress(Exception):
-        line = spell(find_command("layers"), {name: each for name, each in given.items() if not is_unset(each)})
-        return f"To see the layer at which it goes wrong: `{line}`"
+        arguments = {name: each for name, each in given.items() if not is_unset(each)}
+        return f"To see the layer at which it goes wrong{offer(find_command('layers'), arguments)}"
     return "`layers` shows where it goes wrong."
 
 

@@ -22,6 +22,7 @@ class Option:
     `word` (by position), `words` (all the remaining ones), `code` (the rest of the line, or the cell).
     `alias` is a second flag for the same thing.
     `read` turns a word into the value, and may look it up among a notebook's variables.
+    `write` turns a value that is no text or number back into its word, or gives None.
     The values of a repeated option are gathered into a list or a dict, as `gather` says.
     `inner` names the parameters that the option's value holds, written as a command line of their own.
     A `word` that `takes_cell` may be code instead: a cell, or a function that takes no arguments.
@@ -33,6 +34,7 @@ class Option:
     flag: str = ""
     alias: str = ""
     read: Callable[[str, Variables], Any] = lambda word, variables: word
+    write: Callable[[Any], str | None] | None = None
     gather: Literal["list", "dict"] | None = None
     choices: Callable[[], Iterable[str]] = tuple
     inner: tuple[str, ...] = ()
@@ -76,10 +78,10 @@ class Command:
 
 @dataclass(frozen=True)
 class Call:
-    """A command with its arguments by name. `typed` is the magic, where that has more to say than they do."""
+    """A command with its arguments by name. `typed` is the cell, where IPython itself runs that."""
 
     command: Command
-    values: Mapping[str, Any]
+    values: dict[str, Any]
     typed: str | None = None
     pid: int = field(default_factory=os.getpid)
 
@@ -137,3 +139,9 @@ def refuse_unused(when: str, *names: str) -> None:
 def given_values() -> Mapping[str, Any]:
     """The arguments that the running command was given."""
     return call.values if (call := current_call.get()) else {}
+
+
+def record_as(**values: Any) -> None:
+    """Say what the running command's arguments came to, where a fresh kernel would take them for something else."""
+    if call := current_call.get():
+        call.values.update(values)

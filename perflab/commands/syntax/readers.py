@@ -71,6 +71,11 @@ def result_or_name(word: str, variables: Variables) -> Any:
     return value if all(isinstance(item, Result) for item in items) else word
 
 
+def result_or_subject(word: str, variables: Variables) -> Any:
+    """For a place that takes a result, or anything that can be measured."""
+    return variable_or_word(word, variables)
+
+
 def result_or_model(word: str, variables: Variables) -> Any:
     """As `result_or_name`, or else what the word stands for if that is a model."""
     from perflab.engines.registry import identify

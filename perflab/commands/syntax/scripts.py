@@ -1,16 +1,19 @@
-"""A module as a snippet, set up as `python -m` would."""
+"""A script or a module as a snippet, set up as `python` would."""
 
 import ast
 import contextlib
 import importlib.machinery
 import importlib.util
+import os
 import sys
+from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from types import ModuleType
 
 from perflab.core.errors import PerflabError
-from perflab.core.files import working_folder
-from perflab.core.snippet import Snippet
+from perflab.core.files import absolute, working_folder
+from perflab.core.snippet import Snippet, headline
 
 
 @dataclass(frozen=True)
@@ -21,7 +24,43 @@ class _Module(Snippet):
         return [*(ast.parse(f"__import__({package!r})").body if package else []), *super().parse()]
 
 
-def module_snippet(words: list[str], main: ModuleType) -> Snippet:
+def is_script(word: str) -> bool:
+    return os.path.isfile(word) or word.lower().endswith(".py")
+
+
+def program_snippet(words: list[str]) -> Snippet:
+    """A script or a module with its arguments, set up as `python` would, or else a statement."""
+    module = sys.modules["__main__"] = ModuleType("__main__")
+    if words[0] == "-m":
+        return _module_snippet(words[1:], module)
+    if not is_script(words[0]):
+        source = " ".join(words)
+        sys.path.insert(0, "")
+        return Snippet(source, "<command line>", vars(module), headline(source))
+    path = absolute(Path(words[0]))
+    try:
+        source = importlib.util.decode_source(path.read_bytes())
+    except (OSError, SyntaxError, UnicodeDecodeError) as error:
+        raise PerflabError(f"Can't read the script {words[0]!r}: {getattr(error, 'strerror', error)}.") from None
+    module.__file__ = str(path)
+    with contextlib.suppress(SyntaxError, ValueError):
+        module.__doc__ = ast.get_docstring(ast.parse(source), clean=False)
+    sys.argv[:] = words
+    sys.path.insert(0, str(path.parent))
+    return Snippet(source, str(path), vars(module), path.name)
+
+
+@contextlib.contextmanager
+def as_main(words: list[str]) -> Iterator[Snippet]:
+    """A script or a module in a process that goes on afterwards, with its own `__main__`, arguments and path."""
+    main, arguments, path = sys.modules["__main__"], list(sys.argv), list(sys.path)
+    try:
+        yield program_snippet(words)
+    finally:
+        sys.modules["__main__"], sys.argv[:], sys.path[:] = main, arguments, path
+
+
+def _module_snippet(words: list[str], main: ModuleType) -> Snippet:
     """`words` has the module's name and its arguments. `main` is the new `__main__`."""
     if not words:
         raise PerflabError("-m needs a module's name.")

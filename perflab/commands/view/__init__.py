@@ -3,7 +3,7 @@ from typing import Annotated, Any
 from perflab.commands.profile.queries import PARTS, chosen_profile
 from perflab.commands.shared.defining import command
 from perflab.commands.syntax import readers
-from perflab.commands.syntax.definition import Option
+from perflab.commands.syntax.definition import Option, record_as
 from perflab.core.errors import PerflabError, suggest
 from perflab.core.kinds import Diff, Kind
 from perflab.core.result import Result
@@ -41,6 +41,7 @@ def view(
     if part not in PARTS:
         raise PerflabError(f"No view {part!r:.60}. {suggest(str(part), PARTS)}")
     chosen = subject_of(result, name) if part == "graph" else chosen_profile(result, name)
+    record_as(result=chosen, name=None)
     if part == "graph" and not (isinstance(chosen, Result) and chosen.kind == "profile"):
         return graph_result(chosen)
     assert isinstance(chosen, Result)
