@@ -1,6 +1,7 @@
 """Racing code in this process: short turns, in rounds, in random order."""
 
 import asyncio
+import contextlib
 import itertools
 import random
 import time
@@ -17,6 +18,7 @@ from perflab.timing.benchmarks import Benchmark, Loop, repeats
 from perflab.timing.caveats import Caveat, Caveats, Values
 from perflab.timing.intervals import Looks
 from perflab.timing.measurements import Failure, Measurements, Turn
+from perflab.timing.output import RepeatedOutput
 from perflab.timing.turns import Sync, synchroniser
 
 # Long enough that the timer is under 0.1% of a sample; short enough that most samples are never interrupted.
@@ -61,11 +63,15 @@ class CodeRace:
 
     def __post_init__(self) -> None:
         self.measurements = Measurements(list(self.benchmarks), by_process=False)
-        self.values, self._caveats = Values(), Caveats()
+        self.values, self._caveats, self.output = Values(), Caveats(), RepeatedOutput()
         self._runners: dict[str, _Runner] = {}
         self._wait = synchroniser(self.sync)
 
     async def run(self) -> None:
+        with contextlib.closing(self.output):
+            await self._run()
+
+    async def _run(self) -> None:
         for name, benchmark in self.benchmarks.items():
             self.report(0, f"first call of {name}")
             try:
@@ -75,22 +81,27 @@ class CodeRace:
         self.values.release()
         if not self.measurements.running:
             return
-        overhead = min(self._time(lambda items: None, 1) for _ in range(5))
+        with self.output.left_out():
+            overhead = min(self._time(lambda items: None, 1) for _ in range(5))
         self._sample_s = min(max(_SAMPLE_S, overhead * _SAMPLE_PER_OVERHEAD), _LONGEST_SAMPLE_S)
         await self._size_batches()
         await self._play()
 
     def caveats(self, median_s: dict[str, float]) -> list[Caveat]:
         awaited = any(runner.awaited for runner in self._runners.values())
-        return self._caveats.found(self.measurements.first_s, median_s, awaited) if len(self.benchmarks) > 1 else []
+        if len(self.benchmarks) == 1:
+            return []
+        # Looking for a cache calls the code again.
+        with contextlib.closing(self.output), self.output.left_out():
+            return self._caveats.found(self.measurements.first_s, median_s, awaited)
 
     async def _watched_first_call(self, name: str, benchmark: Benchmark) -> object:
         with users_settings():
             once = benchmark.prepare()
         if len(self.benchmarks) == 1:
-            with users_settings():
+            with self.output.shown(), users_settings():
                 return await self._first_call(name, benchmark, once)
-        with self._caveats.first_call(name, once), users_settings():
+        with self._caveats.first_call(name, once), self.output.shown(), users_settings():
             value = await self._first_call(name, benchmark, once)
         self._caveats.returned(name, value)
         return value
@@ -162,8 +173,8 @@ class CodeRace:
         runner = self._runners[name]
         try:
             loop = next(runner.loops)
-            self._wait()
-            with self._caveats.later_calls(name), users_settings():
+            with self._caveats.later_calls(name), self.output.left_out(), users_settings():
+                self._wait()
                 cpu = self.cpu_clock()
                 if runner.awaited:
                     _, elapsed = await settle(self._time_awaitable(loop(repeats(runner.batch))))

@@ -30,9 +30,11 @@ def answers(session):
 
 
 @pytest.mark.system
-def test_the_winner_is_raced_in_the_code_and_swapped_in_and_out(session):
+def test_the_winner_is_raced_in_the_code_and_swapped_in_and_out(session, capsys):
     expected, untouched, clock = answers(session), vars(NATIVE)["run"], itertools.count()
-    result = perflab.tune(lambda: (answers(session), next(clock)), **OPTIONS)
+    result = perflab.tune(lambda: (answers(session), next(clock), print("ran"))[:2], **OPTIONS)
+    assert capsys.readouterr().out == "ran\n"
+    assert f"gave {result.meta['application']['runs'] - 1:,} lines more" in " ".join(result.findings)
     assert result.frame[["variant", "verdict", "outputs"]].iloc[0].tolist() == ["tuned", "faster", "match"]
     assert result.tables["models"][["model", "calls", "swapped"]].iloc[0].tolist() == ["wasteful.onnx", 2, True]
     assert result.meta["application"]["runs"] == next(clock)

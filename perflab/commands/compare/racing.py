@@ -49,6 +49,7 @@ async def race_code(
         findings = [
             *caveats("other values", *race.values.findings),
             *caveats("other work", *doubts),
+            *race.output.findings,
             *raced.findings,
             *too_many_threads("The code", threads, usable_cores(), remedy),
             *notes("loop", _LOOP) * bool((frame["median_s"] < _LOOP_MATTERS_S).any()),

@@ -1,11 +1,10 @@
 """The user's code, run again and again, and the verdict on what it gives."""
 
-import contextlib
 import copy
 import math
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,14 +14,13 @@ from perflab.accuracy.metrics.custom import CustomMetric
 from perflab.accuracy.metrics.protocol import TensorMetric
 from perflab.accuracy.rounding import EXACT_TOLERANCE
 from perflab.commands.tune.goals import allows_loss
-from perflab.conversion.quiet import quietly
 from perflab.core.awaiting import drive
 from perflab.core.errors import PerflabError, summarise
-from perflab.core.notebook import in_kernel
 from perflab.core.settings import users_settings
 from perflab.core.snippet import Snippet, assigned_names
 from perflab.profiling.launch import prepare
 from perflab.runner.checking.terms import Terms
+from perflab.timing.output import RepeatedOutput
 from perflab.timing.turns import Sync, synchroniser
 
 _UNSET = object()
@@ -36,12 +34,13 @@ class Code:
         self._variables = code.variables if isinstance(code, Snippet) else {}
         self._names = sorted(assigned_names(code.source)[0]) if isinstance(code, Snippet) else []
         self._before = self._after = self._assigned()
+        self.output = RepeatedOutput()
 
     def run(self) -> tuple[float, dict[str, Any]]:
         """Its seconds, and what it gave by title: its value or, for a cell that has none, what it assigned."""
         self._restore(self._before)
         wait, self.runs = synchroniser(self._sync), self.runs + 1
-        with self._output(), users_settings():
+        with self.output.shown() if self.runs == 1 else self.output.left_out(), users_settings():
             began = time.perf_counter()
             try:
                 value: object = drive(self._run(None))  # type: ignore[arg-type]
@@ -55,6 +54,7 @@ class Code:
 
     def close(self) -> None:
         self._restore(self._after)
+        self.output.close()
 
     def _assigned(self) -> dict[str, Any]:
         return {name: self._variables.get(name, _UNSET) for name in self._names}
@@ -62,18 +62,6 @@ class Code:
     def _restore(self, values: dict[str, Any]) -> None:
         for name, value in values.items():
             self._variables.pop(name, None) if value is _UNSET else self._variables.update({name: value})
-
-    @contextlib.contextmanager
-    def _output(self) -> Iterator[None]:
-        """Only that of the first run is shown."""
-        with contextlib.ExitStack() as stack:
-            if self.runs > 1:
-                stack.enter_context(quietly())
-            if self.runs > 1 and in_kernel():
-                from IPython.utils.capture import capture_output
-
-                stack.enter_context(capture_output(stdout=False, stderr=False))
-            yield
 
 
 @dataclass

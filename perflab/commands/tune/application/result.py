@@ -67,7 +67,7 @@ def application_result(
         "options": {"check": bool(terms), "tolerance": terms and terms.tolerance},
     }
     meta["options"]["metric"] = terms and terms.metric and terms.metric.name
-    findings = [*problems, *_findings(swaps, values), *raced.findings]
+    findings = [*problems, *_findings(swaps, values), *swaps.code.output.findings, *raced.findings]
     findings = against_the_clock(findings, outcome.measurements, wall_s, outcome.budget)
     return extended(replace(raced, findings=list(findings)), tables, meta)
 
