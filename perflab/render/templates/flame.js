@@ -106,6 +106,6 @@ $("internals").onchange = () => {
 $("search").oninput = search;
 $("reset").onclick = () => zoom(root);
 $("graph").onmouseleave = rest;
-onkeydown = (event) => event.key === "Escape" && zoom(root);
+onkeydown = (event) => { if (event.key === "Escape") zoom(root); };
 rest();
 draw();

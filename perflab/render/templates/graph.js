@@ -255,7 +255,7 @@ $("search").oninput = () => {
   const text = (rows, row) => ["node", "op", "module", "outputs", "precision", "change"].map((name) => rows[name]?.[row] || "").join(" ").toLowerCase();
   find((rows, row) => words.every((word) => text(rows, row).includes(word)), words.length);
 };
-$("search").onkeydown = (event) => event.key === "Enter" && next(event.shiftKey ? -1 : 1);
+$("search").onkeydown = (event) => { if (event.key === "Enter") next(event.shiftKey ? -1 : 1); };
 $("next-change").onclick = () => {
   if ($("search").value || !hits.length) ($("search").value = ""), find((rows, row) => rows.change[row], true);
   next();

@@ -81,7 +81,7 @@ function lay(parent, box, depth, tiles) {
     } else tile.style.padding = 0;
     if (target === node && !depth) tile.tabIndex = 0;
     tile.onclick = () => zoom(target);
-    tile.onkeydown = (event) => event.key === "Enter" && zoom(target);
+    tile.onkeydown = (event) => { if (event.key === "Enter") zoom(target); };
     tile.onmouseenter = tile.onfocus = () => ($("status").textContent = [...lineage(node.parent).slice(1).map((each) => each.label), tile.title].join(" › "));
     if (open) lay(node, [x + INSET, y + TITLE, width - 2 * INSET, height - TITLE - INSET], depth + 1, tiles);
   }
@@ -117,6 +117,6 @@ $("area").hidden = !root.sizes[1];
 $("area").onchange = () => (nodes.forEach((node) => delete node.area), (focus = root), search());
 $("search").oninput = search;
 $("map").onmouseleave = rest;
-onkeydown = (event) => event.key === "Escape" && zoom(focus.parent || root);
+onkeydown = (event) => { if (event.key === "Escape") zoom(focus.parent || root); };
 new ResizeObserver(() => zoom(focus)).observe($("map"));
 rest();
