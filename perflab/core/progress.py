@@ -21,18 +21,23 @@ _LAYOUT = "{desc} {percentage:3.0f}%|{bar:20}| {elapsed}"
 
 # Takes the share that is done, and what is going on.
 Watcher = Callable[[float, str], None]
-_watcher: ContextVar[Watcher | None] = ContextVar("watcher", default=None)
+# Takes the standings of a race.
+Follower = Callable[[Any], None]
+_watchers: ContextVar[tuple[Watcher | None, Follower | None]] = ContextVar("watchers", default=(None, None))
 _foreground: set["Progress"] = set()
 
 
 @contextlib.contextmanager
-def watched_by(watcher: Watcher) -> Iterator[None]:
-    """Work that this thread starts draws nothing, and calls `watcher` at every tick. It may raise, to end the work."""
-    token = _watcher.set(watcher)
+def watched_by(watcher: Watcher, follower: Follower | None = None) -> Iterator[None]:
+    """Work that this thread starts draws nothing, and calls `watcher` at every tick. It may raise, to end the work.
+
+    The `follower` is called whenever a notebook would have had its table drawn.
+    """
+    token = _watchers.set((watcher, follower))
     try:
         yield
     finally:
-        _watcher.reset(token)
+        _watchers.reset(token)
 
 
 def work_in_foreground() -> bool:
@@ -51,12 +56,12 @@ class Progress:
         self._drawn = False
         self._done, self._doing = 0.0, "starting"
         self._handle: Any = None
-        self._watcher = _watcher.get()
+        self._watcher, self._follower = _watchers.get()
         self._standings: Callable[[], Any] | None = None
 
     def follow(self, standings: Callable[[], Any]) -> None:
         """In a notebook, show these from now on. Only `show` draws them, since `tick` may come during a turn."""
-        if in_kernel() and not self._watcher:
+        if self._follower or (in_kernel() and not self._watcher):
             self._standings = standings
             self._draw_table()
             self._due = self._clock()
@@ -93,6 +98,8 @@ class Progress:
 
     def _draw_table(self) -> None:
         assert self._standings is not None
+        if self._follower:
+            return self._follower(self._standings())
         self._drawn = True
         status = f"{self._clock() - self._started:.0f} s so far · {min(self._done, 1):.0%} of the budget used"
         self._display(catalogue().interim(f"perflab {self._title}", status, self._standings()))

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterable
+from importlib import resources
 from typing import Any
 
 import ipywidgets as w
@@ -14,6 +15,13 @@ from perflab.render.html import templates
 def _macros() -> Any:
     own = templates().overlay(loader=jinja2.PackageLoader("perflab.widgets"), cache_size=10)
     return own.get_template("parts.html").module
+
+
+@functools.cache
+def asset(ending: str) -> str:
+    """The text of every file in `templates` whose name ends so, in the order of their names."""
+    files = sorted((resources.files("perflab.widgets") / "templates").iterdir(), key=lambda each: each.name)
+    return "\n".join(each.read_text("utf-8") for each in files if each.name.endswith(ending))
 
 
 def markup(macro: str, *arguments: object) -> str:

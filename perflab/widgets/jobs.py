@@ -5,15 +5,18 @@ On Linux a worker process dies with the thread that started it, so a job's threa
 
 import threading
 import time
-from collections.abc import Callable
+import uuid
+import weakref
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
 import ipywidgets as w
 
-from perflab.core.progress import Watcher, watched_by, work_in_foreground
+from perflab.core.progress import watched_by, work_in_foreground
+from perflab.core.result import Result, carried_by
 from perflab.widgets.controls import button, reveal, row, say, words
-from perflab.widgets.rows import Act
+from perflab.widgets.kernel import Interrupts
 
 # Each report costs the browser time, on the machine that is being measured.
 _REPORT_EVERY_S = 0.5
@@ -22,6 +25,8 @@ _POLL_S = 0.1
 _QUIET_S = 1.0
 # Two jobs at once would disturb each other's timings.
 _MACHINE = threading.Lock()
+_INTERRUPTS = Interrupts()
+_bars: "weakref.WeakValueDictionary[str, JobBar]" = weakref.WeakValueDictionary()
 
 
 class _GiveWay(KeyboardInterrupt):
@@ -29,45 +34,49 @@ class _GiveWay(KeyboardInterrupt):
 
 
 class Job:
-    """`finish` is called on the job's thread, once its workers have ended. Cancelled, it has no `value` or `error`.
+    """Its `listeners` are called on its thread as it gets on, and once it has `ended` with all its workers.
 
     It starts when no cell is measuring. A `polite` one also stops whenever a cell begins to, and starts again later.
+    If it is cancelled or the kernel is interrupted, it has no `value` or `error`, but may have a `partial` result.
     """
 
-    def __init__(
-        self, work: Callable[[], Any], report: Watcher, finish: Callable[["Job"], object], polite: bool
-    ) -> None:
+    def __init__(self, title: str, work: Callable[[], Any], polite: bool = False) -> None:
+        self.title, self.done, self.doing = title, 0.0, "starting"
+        self.standings: Sequence[Any] = ()
         self.value: Any = None
+        self.partial: Result | None = None
         self.error: Exception | None = None
-        self._work, self._report, self._finish = work, report, finish
-        self._cancelled = threading.Event()
-        self._polite = polite
+        self.cancelled = self.ended = False
+        self.listeners: list[Callable[[], object]] = []
+        self._work, self._polite = work, polite
         self._due = 0.0
-        self._thread = threading.Thread(target=self._run, name="perflab dashboard", daemon=True)
 
     def start(self) -> None:
-        self._thread.start()
+        _INTERRUPTS.add(self.cancel)
+        threading.Thread(target=self._run, name="perflab dashboard", daemon=True).start()
 
     def cancel(self) -> None:
-        self._cancelled.set()
+        """It takes no lock, since a signal's handler calls it."""
+        self.cancelled = True
 
     def _run(self) -> None:
         try:
             while not self._attempt():
                 self._wait_for_quiet()
-        except KeyboardInterrupt:
-            pass
-        except Exception as error:
-            self.error = error
+        except (KeyboardInterrupt, Exception) as error:
+            self.partial, self.error = carried_by(error), error if isinstance(error, Exception) else None
         finally:
-            self._finish(self)
+            self.ended = True
+            _INTERRUPTS.remove(self.cancel)
+            self._report()
+            self.listeners.clear()
 
     def _attempt(self) -> bool:
         if work_in_foreground() or not _MACHINE.acquire(blocking=False):
             return False
         try:
             self._watch(0, "starting")
-            with watched_by(self._watch_work):
+            with watched_by(self._watch_work, self._take_standings):
                 self.value = self._work()
         except _GiveWay:
             return False
@@ -89,53 +98,78 @@ class Job:
 
     def _watch(self, done: float, doing: str) -> None:
         """Cancelling is an interrupt, from which every command knows how to clear up."""
-        if self._cancelled.is_set():
+        if self.cancelled:
             raise KeyboardInterrupt
         if time.monotonic() >= self._due:
             self._due = time.monotonic() + _REPORT_EVERY_S
-            self._report(done, doing)
+            self.done, self.doing = done, doing
+            self._report()
+
+    def _take_standings(self, standings: Sequence[Any]) -> None:
+        self.standings = standings
+
+    def _report(self) -> None:
+        for listener in list(self.listeners):
+            listener()
 
 
 class JobBar:
-    """A job touches the view only inside `guard`."""
+    """It shows one `job`, which other bars may show too, and touches the view only inside `guard`.
 
-    def __init__(self, act: Act, guard: Callable[[], AbstractContextManager[None]]) -> None:
-        self._guard = guard
-        self._job: Job | None = None
+    `changed` is called whenever it has been drawn.
+    """
+
+    def __init__(self, guard: Callable[[], AbstractContextManager[None]], changed: Callable[[], object]) -> None:
+        self._guard, self._changed = guard, changed
+        self.job: Job | None = None
+        self._then: Callable[[Job], object] = lambda job: None
         self._bar, self._doing = w.FloatProgress(max=1), words(classes="faint")
-        self.cancel = button("Cancel", act(self.stop))
+        _bars[key := uuid.uuid4().hex] = self
+        # link.js reads the key from the class.
+        self.cancel = button("Cancel", self.stop, f"stops-{key}")
         self.progress = row(self._bar, self._doing)
-        self._show("")
+        self._draw()
 
-    def start(self, title: str, work: Callable[[], Any], then: Callable[[Job], object], polite: bool = False) -> None:
-        """A job that is running is cancelled, and its `then` is never called."""
-
-        def report(done: float, doing: str) -> None:
-            with self._guard():
-                if self._job is job and not self.cancel.disabled:
-                    self._bar.value = done
-                    say(self._doing, f"{title}: {doing}")
-
-        def finish(ended: Job) -> None:
-            with self._guard():
-                if self._job is ended:
-                    self._job = None
-                    self._show("")
-                    then(ended)
-
-        if self._job:
-            self._job.cancel()
-        job = self._job = Job(work, report, finish, polite)
-        self._show(title)
+    def start(self, job: Job, then: Callable[[Job], object]) -> None:
+        self.follow(job, then)
         job.start()
 
-    def stop(self) -> None:
-        if self._job:
-            self._job.cancel()
-            self.cancel.disabled = True
-            say(self._doing, "Cancelling…")
+    def follow(self, job: Job, then: Callable[[Job], object]) -> None:
+        """`then` is called once the job has ended, unless the bar has left it."""
+        self.leave()
+        self.job, self._then = job, then
+        job.listeners.append(self._update)
+        self._update()
 
-    def _show(self, doing: str) -> None:
-        self.cancel.disabled, self._bar.value = self._job is None, 0
-        say(self._doing, doing)
-        reveal(self.progress, self._job)
+    def leave(self) -> None:
+        """A job that no bar shows is cancelled, since no button would be left for that."""
+        job, self.job = self.job, None
+        if job:
+            job.listeners = [each for each in job.listeners if each != self._update]
+            if not job.listeners:
+                job.cancel()
+
+    def stop(self) -> None:
+        if job := self.job:
+            job.cancel()
+            self._update()
+
+    def _update(self) -> None:
+        with self._guard():
+            if ended := self.job if self.job and self.job.ended else None:
+                self.job = None
+            self._draw()
+            self._changed()
+            if ended:
+                self._then(ended)
+
+    def _draw(self) -> None:
+        job = self.job
+        self.cancel.disabled, self._bar.value = not job or job.cancelled, job.done if job else 0
+        say(self._doing, "" if not job else "Cancelling…" if job.cancelled else f"{job.title}: {job.doing}")
+        reveal(self.progress, job)
+
+
+def stop_bar(key: object) -> None:
+    if bar := _bars.get(str(key)):
+        bar.stop()

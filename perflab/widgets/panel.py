@@ -2,12 +2,10 @@
 
 import contextlib
 import dataclasses
-import functools
 import threading
 import traceback
 import uuid
 from collections.abc import Callable, Iterator
-from importlib import resources
 from typing import Any
 
 import ipywidgets as w
@@ -21,7 +19,8 @@ from perflab.core.settings import own_settings
 from perflab.render.html import view_as_html
 from perflab.render.text import view_as_text
 from perflab.render.view import View, still
-from perflab.widgets.controls import markup, styled
+from perflab.widgets.controls import asset, dismantle, markup, styled
+from perflab.widgets.kernel import is_for_jupyterlab
 
 _WIDGET = "application/vnd.jupyter.widget-view+json"
 # Clicks may come on the kernel's main thread or on a subshell's, and jobs report on their own.
@@ -38,9 +37,15 @@ class Panel(w.VBox):  # type: ignore[misc]
         self._sheet = styled(w.HTML(), "hidden")
         self._key = uuid.uuid4().hex
         self._displayed = False
+        self._link: Any = None
         self._busy = False
         self._twin: list[tuple[View, str]] = []
         self._twin_changed: Callable[[], object] = lambda: None
+
+    def close(self) -> None:
+        if link := getattr(self, "_link", None):
+            dismantle(link)
+        super().close()
 
     def _lay_out(self, *children: Any) -> None:
         self.children = (self._sheet, *children)
@@ -72,31 +77,39 @@ class Panel(w.VBox):  # type: ignore[misc]
     def _complain(self, error: Exception) -> None:
         known = isinstance(error, PerflabError)
         detail = getattr(error, "log", "") if known else "".join(traceback.format_exception(error))
-        self._notice.value = markup("notice", summarise(error), "bad", detail.strip())
+        self._notice.value = markup("notice", self._reworded(summarise(error)), "bad", detail.strip())
         if not self._twin:
             self._keep(View(type(self).__name__, "", summarise(error), [], []))
+
+    def _reworded(self, message: str) -> str:
+        """An error's message in this view's own terms."""
+        return message
 
     def _tell(self, text: str) -> None:
         self._notice.value = markup("notice", text, "plain", "")
 
-    def _keep(self, *views: View) -> None:
-        """Make these the twin."""
+    def _keep(self, *views: View, above: str = "") -> None:
+        """Make these the twin. `above` is HTML that goes before the first."""
         stills = [dataclasses.replace(view, blocks=[still(block) for block in view.blocks]) for view in views]
-        self._set_twin([(view, view_as_html(view)) for view in stills])
+        self._set_twin([(view, above * (view is stills[0]) + view_as_html(view)) for view in stills])
 
     def _set_twin(self, twin: list[tuple[View, str]]) -> None:
         if [html for _, html in twin] != [html for _, html in self._twin]:
             self._twin = twin
             self._twin_changed()
             if self._displayed:
-                update_display(self._static(), raw=True, display_id=self._key)
+                update_display(shown := self._static(asset("keys.js")), raw=True, display_id=self._key)
+                if self._link:
+                    self._link.twin = shown
 
-    def _static(self) -> dict[str, str]:
-        return {"text/plain": repr(self), "text/html": markup("saved", self._key, [html for _, html in self._twin])}
+    def _static(self, script: str = "") -> dict[str, str]:
+        """A widget's HTML runs no script, so the twin brings that. Wherever scripts are stripped, widgets are too."""
+        html = markup("saved", self._key, [html for _, html in self._twin], script)
+        return {"text/plain": repr(self), "text/html": html}
 
     def _wear_style(self) -> None:
         """For a view that is not inside another."""
-        self._sheet.value = markup("style", _style_sheet(), self._key)
+        styled(self, f"view-{self._key}")._sheet.value = markup("style", asset(".css"), self._key)
 
     def __repr__(self) -> str:
         return "\n\n".join(view_as_text(view) for view, _ in self._twin)
@@ -112,11 +125,10 @@ class Panel(w.VBox):  # type: ignore[misc]
             # JupyterLab draws a widget that has no state as an error, whatever else its output holds.
             widget = {"version_major": 2, "version_minor": 0, "model_id": self.model_id}
             display({_WIDGET: widget, "text/plain": ""}, raw=True)
-            display(self._static(), raw=True, display_id=self._key)
+            display(shown := self._static(asset("keys.js")), raw=True, display_id=self._key)
             self._displayed = True
+            # Other front ends would fetch anywidget's code from a CDN.
+            if is_for_jupyterlab() and not self._link:
+                from perflab.widgets.link import Link
 
-
-@functools.cache
-def _style_sheet() -> str:
-    files = sorted((resources.files("perflab.widgets") / "templates").iterdir(), key=lambda each: each.name)
-    return "\n".join(each.read_text("utf-8") for each in files if each.name.endswith(".css"))
+                self._link = Link(self._key, shown)

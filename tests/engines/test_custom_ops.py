@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import perflab
-from perflab.commands.dashboard.drafts import form_of
+from perflab.commands.dashboard.reopening import form_of
 from perflab.graph.passes import catalogue
 from tests.support.models import normal, weighted
 

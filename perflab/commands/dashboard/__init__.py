@@ -20,7 +20,7 @@ def dashboard(
 ) -> Any:
     """Open the lab bench: experiment, search the history, explore and export by clicking.
 
-    With a result, it opens that result's view alone: the experiment for a `run`, or else an explorer.
+    With a result, it opens that result's view alone: the form for an experiment, or else an explorer.
     What it gives has the view's data in `frame`. Outside a notebook it prints as text.
     """
     from perflab.commands.dashboard.opening import open_view

@@ -1,40 +1,63 @@
-"""The Experiment view: set up a race by clicking, run it, and read the result."""
+"""The Experiment view: set up a race, a quantisation or a generation by clicking, run it, and read the result."""
 
+import pkgutil
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import ipywidgets as w
 import pandas as pd
 
-from perflab.commands.dashboard.drafts import Draft, form_of, read_fields, repeats, run_arguments
-from perflab.commands.dashboard.model_picker import ModelPicker, survey
+from perflab.commands.dashboard.drafts import Draft, arguments_of, line_of, options_of, read_fields
+from perflab.commands.dashboard.fields import Fields
+from perflab.commands.dashboard.graph import graph_opener
+from perflab.commands.dashboard.outcome import final_chart, live_chart, outcome_view
+from perflab.commands.dashboard.reopening import form_of, repeats, task_of
+from perflab.commands.dashboard.survey import survey
 from perflab.commands.dashboard.variant_grid import VariantGrid
-from perflab.commands.run import run
-from perflab.commands.syntax.definition import definition_of
-from perflab.commands.syntax.spelling import spell
+from perflab.commands.dashboard.wording import in_form_terms, view_in_form_terms
+from perflab.commands.syntax.definition import Command
 from perflab.core.errors import PerflabError, summarise
 from perflab.core.notebook import in_kernel
-from perflab.core.result import Result, carried_by
+from perflab.core.repeats import introduction
+from perflab.core.result import Result
 from perflab.engines.registry import find_engine, own_engine
 from perflab.models.files import model_of
 from perflab.render.html import view_as_html
-from perflab.render.view import Cell, Column, Table, View
-from perflab.render.views import view_of
+from perflab.render.view import Listing, View
 from perflab.store.history import history
-from perflab.widgets.controls import button, markup, row, styled, text_box, watched
+from perflab.widgets.controls import button, dismantle, markup, reveal, row, styled
 from perflab.widgets.jobs import Job, JobBar
 from perflab.widgets.panel import Panel
 
-# The model, the shapes and the inputs as they were typed; the engine; the level.
-_Key = tuple[str, str, str, str, str]
-_REPEATS = "This line repeats the experiment:"
-_CHANGED = "The form differs from what gave the result below. This line runs it as it is now:"
-_MOST_OPERATORS = 8
+# The model, the shapes, the inputs and the samples as they were typed; the engine; the level.
+_Key = tuple[str, ...]
+_SURVEYED = ("model", "shapes", "inputs", "samples")
+_REPEATS = "This line repeats the experiment"
+_CHANGED = "The form differs from what gave the result above. This line runs it as it is now"
+_ANOTHER = "A run from another dashboard is in progress. It can be cancelled here, and its result goes to the history."
+
+
+@dataclass(frozen=True)
+class _Run:
+    """A job, with the form as it was when Run was clicked."""
+
+    job: Job
+    task: Command
+    typed: dict[str, str]
+    drafts: list[Draft]
+    given: dict[str, object]
+    surveys: dict[_Key, Job]
+    line: str
+    margin: float
+
+
+# A kernel has one run at a time. It outlives its view's cell, so whatever view is opened meanwhile takes it up.
+_in_progress: list[_Run] = []
 
 
 class Experiment(Panel):
-    """`result` is the latest race, and `line` the magic for what the form holds now."""
+    """`result` is the latest one, and `line` the magic for what the form holds now."""
 
     def __init__(self, result: Result | None = None, model: object = None) -> None:
         super().__init__()
@@ -43,27 +66,29 @@ class Experiment(Panel):
         self._made: Callable[[Result], object] = lambda result: None
         self._surveying: _Key | None = None
         self._surveys: dict[_Key, Job] = {}
-        fields, drafts = form_of(result) if result else ({}, [Draft(), Draft()])
-        self._picker = ModelPicker(fields, model, self._act, self._edited, self._look_again)
-        self._grid = VariantGrid(drafts, self._act, self._edited)
-        self._budget = text_box("Budget", "5s", fields.get("budget", "5s"), classes="narrow")
-        self._name = text_box("Save as", "the model's name", fields.get("name", ""), "roomy")
-        for field in (self._budget, self._name):
-            watched(field, self._act(self._edited))
-        self._run = button("Run", self._act(self._race), "main")
-        self._jobs = JobBar(self._act, self._reporting)
-        self._line, self._outcome = w.HTML(), styled(w.HTML(), "verdicts")
-        controls = row(self._run, self._jobs.cancel, self._budget, self._name, self._jobs.progress)
-        self._lay_out(self._picker.widget, self._grid.widget, controls, self._notice, self._line, self._outcome)
+        self._running: _Run | None = None
+        self._fields = Fields(self._act, self._edited, self._look_again)
+        self._grid = VariantGrid(self._act, self._edited)
+        self._grid.load([Draft(), Draft()])
+        self._line, self._live, self._verdict, self._outcome = w.HTML(), w.HTML(), w.HTML(), styled(w.VBox(), "outcome")
+        self._run = button("Run", self._act(self._start), "main")
+        self._jobs = JobBar(self._reporting, self._draw_live)
+        budget, name = self._fields.controls["budget"], self._fields.controls["name"]
+        controls = row(self._run, self._jobs.cancel, budget, name, self._jobs.progress)
+        self._lay_out(
+            self._fields.widget, controls, self._notice, self._live, self._outcome, self._grid.widget, self._line
+        )
         with self._reporting():
-            self._picker.look()
-            if result and "variants" in result.meta:
-                self._show(result)
-            # Where nobody can click, nobody needs the passes.
-            self._edited(list_passes=in_kernel())
-            if self.result:
-                self._ran = self.line if repeats(self.result, self._arguments()) else "another line"
-                self._edited(list_passes=False)
+            self._fields.look()
+            word = None if model is None else self._fields.word_for(model)
+            if run := _unfinished_run():
+                self._take_up(run, is_own=result is None and word in (None, run.typed["model"]))
+            if result:
+                self._load(result, word)
+            else:
+                self._fields.controls["model"].value = word or self._fields.controls["model"].value
+                # Where nobody can click, nobody needs the passes.
+                self._edited(list_passes=in_kernel())
 
     @property
     def frame(self) -> pd.DataFrame:
@@ -75,62 +100,87 @@ class Experiment(Panel):
         return self._grid.passes.reset_index(drop=True)
 
     def close(self) -> None:
-        """A race would go on with no button left to cancel it."""
         if jobs := getattr(self, "_jobs", None):
-            jobs.stop()
+            jobs.leave()
         super().close()
 
+    def _reopen(self, result: Result) -> None:
+        """Put a stored result in the form. A run in progress goes on."""
+        self._notice.value = ""
+        with self._reporting():
+            self._load(result)
+
+    def _load(self, result: Result, model: str | None = None) -> None:
+        typed, drafts = form_of(result)
+        self._fields.load(task := task_of(result), typed | ({"model": model} if model else {}))
+        self._grid.load(drafts)
+        self._show(result if task.name == result.kind else None)
+        self._ran = "another line" * bool(self.result)
+        self._edited(list_passes=in_kernel())
+        if self.result and not model and repeats(result, self._arguments()):
+            self._ran = self.line
+            self._edited(list_passes=False)
+
+    def _reworded(self, message: str) -> str:
+        return in_form_terms(message, self._fields.task)
+
     def _arguments(self) -> dict[str, Any]:
-        fields = self._picker.fields | {"budget": self._budget.value, "name": self._name.value}
-        return run_arguments(fields, [column.draft for column in self._grid.columns], self._picker.variables)
+        fields, drafts = self._fields, [column.draft for column in self._grid.columns]
+        return arguments_of(fields.task, fields.typed, drafts, fields.variables)
 
     def _edited(self, list_passes: bool = True) -> None:
         self.line = self._line.value = ""
+        fields = self._fields
         try:
+            fields.draw()
+            self._grid.has_variants = "variants" in options_of(fields.task)
             self._match_surveys(list_passes)
-            if self._picker.model.value.strip():
-                self.line = spell(definition_of(run), self._arguments(), self._picker.variables)
-                self._line.value = markup("line", _CHANGED if self._ran not in ("", self.line) else _REPEATS, self.line)
+            if fields.typed["model"].strip():
+                self.line, needed = line_of(fields.task, fields.typed, self._arguments(), fields.variables)
+                caption = _CHANGED if self._ran not in ("", self.line) else _REPEATS
+                where = f", in a kernel that has {' and '.join(needed)}" * bool(needed)
+                self._line.value = markup("line", f"{caption}{where}:", self.line)
         finally:
             self._grid.draw()
-            if not self._outcome.value:
-                lead = "Nothing has been run yet." + f" The form holds: {self.line}" * bool(self.line)
+            if not self.result:
+                lead = "There is no result yet." + f" The form holds: {self.line}" * bool(self.line)
                 self._keep(View("Experiment", "", lead, [], []))
 
     def _look_again(self) -> None:
         self._surveys.clear()
         self._surveying = None
-        self._picker.look()
+        self._fields.look()
         self._edited()
 
     def _match_surveys(self, start: bool) -> None:
         """Give each column its passes, and start to read the first that are missing."""
-        typed = self._picker.fields
-        values = read_fields(typed, self._picker.variables)
+        typed = {name: text for name, text in self._fields.typed.items() if name in _SURVEYED}
+        values = read_fields(self._fields.task, typed, self._fields.variables)
         own = own_engine(model_of(values["model"])) if "model" in values else None
+        # Samples bear on the passes only of a model that doesn't say what it takes.
+        typed["samples"] = typed.get("samples", "") * callable(values.get("model"))
         base = self._grid.columns[0]
-        engine = base.settle(own or find_engine())
+        engine = base.settle(own or find_engine(), tries_all=not self._grid.has_variants)
         missing, faults = [], []
         for column in self._grid.columns:
             name = (engine if column is base else column.settle(engine)).name
             level = column.level.value or (base.level.value if name == engine.name else "")
-            key = (typed["model"], typed["shapes"], typed["inputs"], name, level)
-            if job := self._surveys.get(key):
-                column.survey = job.value
-                faults += [summarise(job.error)] if job.error else []
-            elif "model" not in values:
+            key = (*(typed.get(each, "") for each in _SURVEYED), name, level)
+            if "model" not in values or not self._grid.has_variants:
                 column.survey = None
+            elif job := self._surveys.get(key):
+                column.survey = job.value
+                faults += [self._reworded(summarise(job.error))] if job.error else []
             else:
                 missing.append(key)
                 if not any(other[0] == key[0] for other in self._surveys):
                     column.survey = None
-        self._picker.describe(base.survey, next(iter(faults), ""))
-        if start and missing and not self._run.disabled and self._surveying not in missing:
+        self._fields.describe(base.survey, next(iter(faults), ""))
+        if start and missing and not self._running and self._surveying not in missing:
             self._surveying = key = missing[0]
-            values |= {"engine": key[3], "level": key[4] or None}
-            self._jobs.start(
-                "Listing the passes", lambda: survey(values), lambda job: self._surveyed(key, job), polite=True
-            )
+            values |= {"engine": key[-2], "level": key[-1] or None}
+            job = Job("Listing the passes", lambda: survey(values), polite=True)
+            self._jobs.start(job, lambda job: self._surveyed(key, job))
 
     def _surveyed(self, key: _Key, job: Job) -> None:
         self._surveying = None
@@ -140,73 +190,82 @@ class Experiment(Panel):
         else:
             self._tell("Cancelled. Look again lists the passes.")
 
-    def _race(self) -> None:
-        if self._run.disabled:
+    def _start(self) -> None:
+        if self._running:
             return
-        arguments, line = self._arguments(), self.line
-        partial: list[Result] = []
+        if other := _unfinished_run():
+            return self._take_up(other, is_own=False)
+        fields, task, arguments = self._fields, self._fields.task, self._arguments()
+        function = pkgutil.resolve_name(f"{task.function.__module__}:{task.name}")
+        job = Job("Running", lambda: function(**arguments))
+        drafts, margin = [each.draft for each in self._grid.columns], options_of(task)["margin"].default
+        line, _ = line_of(task, fields.typed, arguments, fields.variables)
+        run = _Run(job, task, fields.typed, drafts, fields.given, self._surveys, line, arguments.get("margin", margin))
+        _in_progress[:] = [run]
+        self._follow(run, is_own=True)
+        job.start()
 
-        def work() -> Result:
-            try:
-                return run(**arguments)
-            except BaseException as error:
-                partial.extend(filter(None, [carried_by(error)]))
-                raise
+    def _take_up(self, run: _Run, is_own: bool) -> None:
+        """A view gets the form and the result of a run that `is_own`, as when its cell was run again."""
+        if is_own:
+            self._fields.load(run.task, run.typed)
+            self._fields.given |= run.given
+            self._grid.load(run.drafts)
+            self._surveys = dict(run.surveys)
+        else:
+            self._tell(_ANOTHER)
+        self._follow(run, is_own)
 
-        self._run.disabled, self._surveying = True, None
-        self._jobs.start("Running", work, lambda job: self._raced(job, line, partial))
+    def _follow(self, run: _Run, is_own: bool) -> None:
+        self._running, self._run.disabled, self._surveying = run, True, None
+        # The live chart takes the place of the last result.
+        reveal(self._outcome, not is_own)
+        self._jobs.follow(run.job, lambda job: self._ended(run, is_own))
 
-    def _raced(self, job: Job, line: str, partial: list[Result]) -> None:
-        self._run.disabled = False
-        if job.error:
+    def _draw_live(self) -> None:
+        run = self._running
+        self._live.value = live_chart(run.job.standings, run.margin) if run and not run.job.ended else ""
+
+    def _ended(self, run: _Run, is_own: bool) -> None:
+        _unfinished_run()
+        job, result = run.job, run.job.value or run.job.partial
+        self._running, self._run.disabled, self._notice.value = None, False, ""
+        reveal(self._outcome, True)
+        if not is_own:
+            self._tell("The other dashboard's run has ended." + " Its result is in the history." * bool(result))
+        elif job.error:
             self._complain(job.error)
         elif not job.value:
-            self._tell("Cancelled." + " The result has what was measured until then." * bool(partial))
-        if result := job.value or next(iter(partial), None):
-            self._ran = line
-            self._show(result)
+            self._tell("Cancelled." + " The result has what was measured until then." * bool(result))
+        if result:
+            if is_own:
+                self._ran = run.line
+                self._show(result)
             self._made(result)
+            # It may have written a model.
+            self._fields.look()
             if trouble := history.why_unsaved(result.id):
                 self._complain(PerflabError(trouble))
-        self._edited(list_passes=job.value is not None)
+        self._edited(list_passes=job.value is not None or not is_own)
 
-    def _show(self, result: Result) -> None:
-        view = side_by_side(result)
-        self.result, self._outcome.value = result, view_as_html(view)
-        repeat = [f"To repeat it: {result.meta['command']}"] if "command" in result.meta else []
-        self._keep(replace(view, findings=[*view.findings, *repeat]))
-
-
-def side_by_side(result: Result) -> View:
-    view = view_of(result)
-    main, *rest = view.blocks
-    assert isinstance(main, Table)
-    figures = [column for column in main.columns[1:] if any(cell.text for cell in column.cells)]
-    operators, note = _operators(result)
-    figures += operators
-    columns = [
-        Column(str(name), [replace(figure.cells[place], bar=None) for figure in figures])
-        for place, name in enumerate(result.frame["variant"])
-    ]
-    table = Table([Column.of("", [figure.title for figure in figures], numeric=False), *columns], note=note)
-    return replace(view, blocks=[table, *rest])
+    def _show(self, result: Result | None) -> None:
+        for each in self._outcome.children[1:]:
+            dismantle(each)
+        self.result, self._outcome.children = result, []
+        if not result:
+            return
+        view, chart = outcome_view(result), final_chart(result)
+        self._verdict.value = chart + view_as_html(view_in_form_terms(view, task_of(result)))
+        graph = [each for each in graph_opener(result, self) if each is not self._notice]
+        self._outcome.children = [self._verdict, *graph]
+        reveal(self._outcome, True)
+        # The twin has no form, so its advice keeps the flags.
+        command = result.meta.get("command")
+        repeat = [Listing(introduction(result.meta).replace("`", ""), command, folded=False)] if command else []
+        self._keep(replace(view, blocks=[*view.blocks, *repeat]), above=chart)
 
 
-def _operators(result: Result) -> tuple[list[Column], str]:
-    """The counts that differ from the baseline's. Another engine's operators are of other kinds, so it has none."""
-    frame, changes = result.frame, result.tables["changes"]
-    base = frame["variant"].iloc[0]
-    changes = changes[changes["against"] == base]
-    # Each variant's largest changes come first, so that one with many leaves room for the others'.
-    changes = changes.iloc[changes.groupby("variant").cumcount().argsort(kind="stable")]
-    engines = {name: variant["engine"] for name, variant in result.meta["variants"].items()}
-    alike = [row.verdict != "failed" and engines[row.variant] == engines[base] for row in frame.itertuples()]
-    columns = []
-    for op, rows in changes.groupby("op", sort=False):
-        before, after = rows["before"].iloc[0], dict(zip(rows["variant"], rows["after"], strict=True))
-        texts = [
-            f"{after[name]} ({after[name] - before:+})" if name in after else str(before) for name in frame["variant"]
-        ]
-        columns.append(Column(f"{op} nodes", [Cell(text * shown) for text, shown in zip(texts, alike, strict=True)]))
-    more = len(columns) - _MOST_OPERATORS
-    return columns[:_MOST_OPERATORS], f"The changes in the executed graph, below, have {more} more." if more > 0 else ""
+def _unfinished_run() -> _Run | None:
+    """One that has ended is let go of, with the user's objects that it holds."""
+    _in_progress[:] = [each for each in _in_progress if not each.job.ended]
+    return next(iter(_in_progress), None)

@@ -45,7 +45,9 @@ def _panel(result: Result | None, view: str | None, model: object) -> Panel:
     match view:
         case "experiment":
             if result and not kind_named(result.kind).experiment:
-                raise PerflabError(f"An experiment opens from a result of run or passes, not of {result.kind}.")
+                raise PerflabError(
+                    f"An experiment opens from a result of run, passes, quantize or generate, not of {result.kind}."
+                )
             return Experiment(result, model)
         case "history":
             return History(result)
@@ -68,6 +70,7 @@ class Bench(Panel):
         self._tabs.observe(lambda _: self._freshen(self._views[self._tabs.selected_index or 0]), "selected_index")
         self.experiment._made = lambda result: self._freshen(self.history)
         self.history._opened, self.history._exported = self._open, self._export_picks
+        self.history._reopened = self._reopen
         for view in self._views:
             view._twin_changed = self._gather_twins
         self._lay_out(self._tabs)
@@ -89,6 +92,10 @@ class Bench(Panel):
         with self.explore._reporting():
             self.explore._open(result)
         self._tabs.selected_index = self._views.index(self.explore)
+
+    def _reopen(self, result: Result) -> None:
+        self.experiment._reopen(result)
+        self._tabs.selected_index = self._views.index(self.experiment)
 
     def _export_picks(self) -> None:
         self._tabs.selected_index = self._views.index(self.export)

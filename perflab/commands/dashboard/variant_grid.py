@@ -7,16 +7,28 @@ from typing import Any
 import ipywidgets as w
 import pandas as pd
 
-from perflab.commands.dashboard.drafts import Draft
-from perflab.commands.dashboard.model_picker import Survey
+from perflab.commands.dashboard.drafts import OTHER_OPTIONS, SETTINGS, Draft
+from perflab.commands.dashboard.survey import Survey
 from perflab.core import units
 from perflab.engines.protocol import Engine
 from perflab.engines.registry import engine_names, find_engine
-from perflab.widgets.controls import button, markup, menu, offer, reveal, row, say, styled, text_box, watched, words
+from perflab.widgets.controls import (
+    button,
+    mark,
+    markup,
+    menu,
+    offer,
+    reveal,
+    row,
+    say,
+    styled,
+    text_box,
+    watched,
+    words,
+)
 from perflab.widgets.rows import Act
 
 _MOST_COLUMNS = 12
-SETTINGS = ("Engine", "Level", "Threads", "Other options")
 _DEFAULT = "default"
 
 
@@ -39,7 +51,7 @@ class VariantColumn:
         self.engine = menu(f"Engine of {self.title}", [(self._unset, ""), *self._engines], "bare")
         self.level = menu(f"Level of {self.title}", [(draft.level, draft.level)], "bare")
         self.threads = text_box(f"Threads of {self.title}", self._unset, draft.threads, "bare")
-        hint = "--option KEY=VALUE" if number else "--tolerance 0.01"
+        hint = "--option KEY=VALUE" if number else "--concurrency 4"
         self.more = text_box(f"Other options of {self.title}", hint, draft.more, "bare")
         self.engine.value = draft.engine
         self.settings = (self.engine, self.level, self.threads, self.more)
@@ -47,19 +59,27 @@ class VariantColumn:
             watched(control, act(changed))
         close = button("✕", act(lambda: remove(self)), tooltip=f"Remove {self.title}")
         self.head = row(self.name, close, classes="named") if number else words("Baseline", "head")
+        self._title, self._unnamed = words(classes="head"), self.title.capitalize() if number else "Baseline"
 
     @property
     def draft(self) -> Draft:
         texts = (self.name.value, self.engine.value, self.level.value or "", self.threads.value)
         return Draft(*texts, tuple(self._on), tuple(self._off), self.more.value, self._engine_name)
 
-    def settle(self, otherwise: Engine) -> Engine:
+    @property
+    def over_passes(self) -> Any:
+        say(self._title, self.name.value.strip() or self._unnamed)
+        return self._title
+
+    def settle(self, otherwise: Engine, tries_all: bool = False) -> Engine:
         """Its engine, which is `otherwise` if it names none. Toggles and levels don't outlast a change of engine."""
         engine = find_engine(self.engine.value) if self.engine.value else otherwise
         if self._engine_name not in ("", engine.name):
             self._on, self._off, self.survey = [], [], None
         self._engine_name = engine.name
-        if self._unset == _DEFAULT:
+        if self._unset == _DEFAULT and tries_all:
+            offer(self.engine, [("any", ""), *self._engines])
+        elif self._unset == _DEFAULT:
             # The model's own engine is named in the place of "default".
             others = [each for each in self._engines if each[0] != otherwise.name]
             offer(self.engine, [(otherwise.name, ""), *others])
@@ -87,26 +107,42 @@ class VariantColumn:
 
 
 class VariantGrid:
-    def __init__(self, drafts: Sequence[Draft], act: Act, changed: Callable[[], object]) -> None:
+    """Unless it `has_variants`, it shows the baseline's engine and threads alone, and keeps the rest for later."""
+
+    def __init__(self, act: Act, changed: Callable[[], object]) -> None:
         self._act, self._changed = act, changed
-        self.columns = [VariantColumn(at, draft, act, changed, self._remove) for at, draft in enumerate(drafts)]
-        self._made = len(drafts)
+        self.has_variants = True
+        self._columns: list[VariantColumn] = []
+        self._made = 0
         self._add = button("Add variant", act(self._add_column))
         self._corner = row(self._add)
-        self._labels = [words(each, "setting") for each in SETTINGS]
+        self._labels = [words(each, "setting") for each in (*SETTINGS.values(), OTHER_OPTIONS)]
         self._search = watched(text_box("Find a pass", "Find a pass", classes="bare", live=True), act(self.draw))
         self._all = watched(w.Checkbox(description="Show all", indent=False), act(self.draw))
         self._count = words(classes="faint")
         self._tools = row(words("Passes", "label"), self._count, self._all, self._search)
         self._settings, self._passes = styled(w.GridBox(), "matrix"), styled(w.GridBox(), "matrix")
         self._pass_list = styled(w.VBox([self._passes]), "scroll passes")
+        # They stand outside the list, so that it scrolls under them.
+        self._titles, self._first_title = styled(w.GridBox(), "matrix"), words("Pass", "label")
+        self._title_bar = styled(w.VBox([self._titles]), "scroll titles")
         self._texts: dict[str, Any] = {}
         self._gaps: list[Any] = []
         # A pass stays in sight when its tick is put back, rather than vanish under the pointer.
         self._touched: set[str] = set()
         self.widget = styled(
-            w.VBox([styled(w.VBox([self._settings]), "scroll"), self._tools, self._pass_list]), "stack"
+            w.VBox([styled(w.VBox([self._settings]), "scroll"), self._tools, self._title_bar, self._pass_list]), "stack"
         )
+
+    @property
+    def columns(self) -> list[VariantColumn]:
+        return self._columns if self.has_variants else self._columns[:1]
+
+    def load(self, drafts: Sequence[Draft]) -> None:
+        self._columns = [
+            VariantColumn(at, each, self._act, self._changed, self._remove) for at, each in enumerate(drafts)
+        ]
+        self._made, self._touched = len(drafts), set()
 
     @property
     def passes(self) -> pd.DataFrame:
@@ -119,11 +155,16 @@ class VariantGrid:
 
     def draw(self) -> None:
         tracks = f"minmax(200px, 1fr) repeat({len(self.columns)}, minmax(135px, 150px))"
-        self._settings.layout.grid_template_columns = self._passes.layout.grid_template_columns = tracks
-        cells = [self._corner, *(column.head for column in self.columns)]
+        for grid in (self._titles, self._passes):
+            grid.layout.grid_template_columns = tracks
+        self._settings.layout.grid_template_columns = tracks if self.has_variants else "repeat(3, auto 170px)"
+        mark(self._settings, "lone", not self.has_variants)
+        cells = [self._corner, *(column.head for column in self.columns)] * self.has_variants
         for place, label in enumerate(self._labels):
-            cells += [label, *(column.settings[place] for column in self.columns)]
+            if self.has_variants or self.columns[0].settings[place] is not self.columns[0].level:
+                cells += [label, *(column.settings[place] for column in self.columns)]
         self._settings.children = cells
+        self._titles.children = [self._first_title, *(column.over_passes for column in self.columns)]
         self._add.disabled = len(self.columns) >= _MOST_COLUMNS
         self._draw_passes(self.passes.rename(columns={"pass": "name"}))
 
@@ -156,17 +197,18 @@ class VariantGrid:
         would = f", and {more} more would" if (more := len(active) - active.sum()) else ""
         say(self._count, f"{active.sum()} of {len(passes)} fire on this model{would}. A ticked pass is on.")
         reveal(self._tools, len(passes))
+        reveal(self._title_bar, shown)
         reveal(self._pass_list, shown)
 
     def _add_column(self) -> None:
         base = self.columns[0].draft
         draft = Draft(on=base.on, off=base.off)
-        self.columns.append(VariantColumn(self._made, draft, self._act, self._changed, self._remove))
+        self._columns.append(VariantColumn(self._made, draft, self._act, self._changed, self._remove))
         self._made += 1
         self._changed()
 
     def _remove(self, column: VariantColumn) -> None:
-        self.columns = [each for each in self.columns if each is not column]
+        self._columns = [each for each in self._columns if each is not column]
         self._changed()
 
 

@@ -18,6 +18,7 @@ from perflab.core.result import Result
         view=".view:generate_view",
         plot=".plot:generate_plot",
         annex=shared.GRAPH_ANNEX,
+        experiment=True,
     ),
 )
 def generate(
