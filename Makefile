@@ -4,7 +4,7 @@ BIN := $(if $(filter Windows_NT,$(OS)),Scripts,bin)
 # Each target makes its own environment, .venv-EXTRA, with no more in it than the target needs.
 env = .venv-$(1)/$(BIN)
 
-.PHONY: demo test lab lint test-system test-frameworks test-faults test-calls test-oldest soak bench reference tutorials
+.PHONY: demo test lab lint test-system test-notebook test-frameworks test-faults test-calls test-oldest soak bench reference tutorials examples screenshots
 .PRECIOUS: .venv-%/ready
 
 demo: export PERFLAB_HOME = build/demo/store
@@ -28,6 +28,12 @@ lint: .venv-ci/ready
 
 test-system: .venv-ci/ready
 	$(call env,ci)/python -m pytest -m "system and not soak" --ignore=tests/faults $(ARGS)
+
+# Those of the system tests that drive JupyterLab, again in Notebook 7. `make soak` runs them all.
+MAIN_SCENARIOS = from_a_model_to_a_report or from_the_history or alive_in_a_saved
+test-notebook: export TEST_FRONTEND = notebook
+test-notebook: .venv-ci/ready
+	$(call env,ci)/python -m pytest -m "system and not soak" -k "$(MAIN_SCENARIOS)" tests/system $(ARGS)
 
 test-faults: .venv-ci/ready
 	$(call env,ci)/python -m pytest -m "system and not soak" tests/faults $(ARGS)
@@ -54,6 +60,7 @@ soak: .venv-ci/ready
 	$(call env,ci)/python -m pytest -m "" -rP tests/faults tests/extensions/test_damaged_models.py tests/system/test_install.py $(ARGS)
 	$(call env,ci)/python -m pip install --quiet --no-deps paddle2onnx==2.1.0
 	$(call env,ci)/python -m pytest -m soak --ignore=tests/faults $(ARGS)
+	TEST_FRONTEND=notebook $(call env,ci)/python -m pytest -m system $$(grep -l tests.support.lab tests/system/test_*.py) $(ARGS)
 
 bench: .venv-bench/ready
 	$(call env,bench)/python -m benchmarks $(ARGS)
@@ -63,6 +70,12 @@ reference: .venv-test/ready
 
 tutorials: .venv-ci/ready
 	$(call env,ci)/python -m tests.support.tutorials $(ARGS)
+
+examples: .venv-ci/ready
+	$(call env,ci)/python -m tests.support.examples $(ARGS)
+
+screenshots: .venv-ci/ready
+	$(call env,ci)/python -m tests.support.screenshots
 
 .venv-oldest/ready: pyproject.toml tests/oldest.txt
 	$(PYTHON) -m venv .venv-oldest

@@ -1,4 +1,4 @@
-"""A real JupyterLab on loopback."""
+"""A real JupyterLab on loopback or, with TEST_FRONTEND=notebook, a real Notebook 7."""
 
 import contextlib
 import json
@@ -13,6 +13,12 @@ import psutil
 
 from tests.support.kernel import PATIENCE_S
 
+FRONTEND = os.environ.get("TEST_FRONTEND", "lab")
+# Each one's module, its class of settings, and the start of a notebook's address.
+_MODULE, _APP, _PATH = {
+    "lab": ("jupyterlab", "LabApp", "lab/tree"),
+    "notebook": ("notebook", "JupyterNotebookApp", "notebooks"),
+}[FRONTEND]
 _SESSION = "window.jupyterapp?.shell.currentWidget?.sessionContext"
 
 
@@ -24,15 +30,16 @@ def jupyterlab(folder, theme="Light"):
     (settings / "themes.jupyterlab-settings").write_text(json.dumps({"theme": f"JupyterLab {theme}"}))
     (settings / "notification.jupyterlab-settings").write_text('{"fetchNews": "false", "checkForUpdates": false}')
     private = {f"JUPYTER_{part}_DIR": str(folder / ".jupyter") for part in ("CONFIG", "DATA", "RUNTIME")}
-    options = ["--no-browser", "--ip=127.0.0.1", "--LabApp.extension_manager=readonly", "--expose-app-in-browser"]
+    options = ["--no-browser", "--ip=127.0.0.1", "--LabApp.extension_manager=readonly"]
+    options += [f"--{_APP}.expose_app_in_browser=True"]
     options += ["--allow-root"] if os.geteuid() == 0 else []
     log = folder / ".jupyter/log"
     with log.open("w") as sink:
-        program = [sys.executable, "-m", "jupyterlab", *options]
+        program = [sys.executable, "-m", _MODULE, *options]
         server = psutil.Popen(program, cwd=folder, env=os.environ | private, stdout=sink, stderr=subprocess.STDOUT)
     try:
         base, token = _address(log)
-        yield lambda notebook: f"{base}/tree/{notebook}{token}"
+        yield lambda notebook: f"{base}/{_PATH}/{notebook}{token}"
     finally:
         # Asked politely, the server can wait for ever on a kernel that is still starting.
         for process in [*server.children(recursive=True), server]:
@@ -43,7 +50,7 @@ def jupyterlab(folder, theme="Light"):
 
 def _address(log):
     for _ in range(600):
-        if found := re.search(r"(http://127\.0\.0\.1:\d+/lab)(\?token=\w+)\s", log.read_text()):
+        if found := re.search(r"(http://127\.0\.0\.1:\d+)/(?:lab|tree)(\?token=\w+)\s", log.read_text()):
             return found.groups()
         time.sleep(0.1)
     raise AssertionError(log.read_text())
