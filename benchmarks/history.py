@@ -14,7 +14,7 @@ import pandas as pd
 import perflab
 from benchmarks.figure import Figure, trials
 from perflab.store.packing import Packed
-from tests.support.clicking import click, control, error_in, fill
+from tests.support.clicking import click, control, controls, error_in, fill
 
 _RESULTS, _NAMES = 10_000, 50
 
@@ -34,6 +34,8 @@ def _figures(file: str, repeats: int) -> Iterator[Figure]:
         with contextlib.closing(sqlite3.connect(file)) as link:
             pd.read_sql("SELECT id, name, kind, created, model, notes FROM results", link, parse_dates=["created"])
 
+    indexing_s = _seconds(perflab.runs)
+    yield Figure("indexing them, once", f"{indexing_s:.0f} s")
     view = perflab.dashboard(view="history")
     assert len(view.frame) == _RESULTS
     turn = iter(range(10**9))
@@ -41,6 +43,7 @@ def _figures(file: str, repeats: int) -> Iterator[Figure]:
         "turning a page": (lambda: click(view, "Next"), 1),
         "a search that 200 results match": (lambda: fill(view, "Search", f"nightly-{next(turn) % _NAMES:02}"), 1),
         "a search that all match": (lambda: fill(view, "Search", ["night", "nightly"][next(turn) % 2]), 1),
+        "sorting by name": (lambda: _sort(view), 1),
         "opening the view": (lambda: perflab.dashboard(view="history"), None),
         "the trend of 200 results, drawn": (lambda: _follow(view), None),
     }
@@ -54,8 +57,13 @@ def _figures(file: str, repeats: int) -> Iterator[Figure]:
         )
 
 
+def _sort(view: object) -> None:
+    click(view, next(title for title in ("name", "name ▲", "name ▼") if controls(view, title)))
+
+
 def _follow(view: object) -> None:
     if control(view, "Trend").disabled:
+        fill(view, "Search", "nightly-49")
         fill(view, "nightly-49", True)
     click(view, "Trend")
 

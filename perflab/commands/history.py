@@ -22,14 +22,16 @@ def runs(
     name: Annotated[str | None, Option("only the results with this name", "NAME")] = None,
     kind: Annotated[str | None, Option("only the results of this command", "KIND")] = None,
     search: Annotated[
-        str | None, Option("only those with all these words in their name, notes, model, kind or id", "WORDS")
+        str | None,
+        Option("only those with all these words in their name, notes, model, shapes, variants or passes", "WORDS"),
     ] = None,
 ) -> "pd.DataFrame":
     """List the stored results, oldest first."""
-    from perflab.store.entries import Query, entries_frame
+    from perflab.store.entries import Query
+    from perflab.store.facts import listed_frame, matching
     from perflab.store.history import history
 
-    return entries_frame(history.newest(Query(name, kind, str(search or "")))[::-1])
+    return listed_frame(matching(history.listed(history.newest(Query(name, kind))[::-1]), str(search or "")))
 
 
 @command("%perflab load baseline", "%perflab load run.prof", "%perflab load worker-*.prof --name workers")

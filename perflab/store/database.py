@@ -50,14 +50,8 @@ class Database:
         with self._transaction() as link:
             return _entries(link.execute(statement, [*parameters, -1 if most is None else most]))
 
-    def count_by_kind(self, query: Query) -> dict[str, int]:
-        condition, parameters = query.as_sql()
-        # With the plus, SQLite reads the table in order rather than by way of the index of kinds.
-        statement = f"SELECT kind, count(*) FROM results WHERE {condition} GROUP BY {'+' * bool(parameters)}kind"
-        with self._transaction() as link:
-            return {str(kind): count for kind, count in link.execute(statement, parameters)}
-
-    def load(self, id: str) -> Result | None:
+    def load(self, id: str, lazily: bool = False) -> Result | None:
+        """With `lazily`, a table is unpacked only when it is asked for."""
         with self._transaction() as link:
             if (entry := _entry(link, id)) is None:
                 return None
@@ -68,7 +62,7 @@ class Database:
         try:
             if checksum != packed.checksum:
                 raise PerflabError("it is not what was saved")
-            return packed.unpack()
+            return packed.unpack(lazily)
         except Exception as error:
             cause = f"{in_brief(summarise(error))} `delete {id}` removes it."
             raise PerflabError(f"Result {id} in {str(self.file)!r} is damaged: {cause}") from None

@@ -1,25 +1,22 @@
-"""What a listing says of a result, with the few numbers that stand for it, and which results a listing has."""
+"""A result's row in the store, with the few numbers that stand for it, and which rows are asked for."""
 
 import itertools
 import json
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-import pandas as pd
-
-from perflab.core.frames import TEXT
 from perflab.core.kinds import kind_named
 from perflab.core.paths import whole_text
 from perflab.core.result import Result, cut_short
 
 SHORTEST_ID = 4
-_MOST_WORDS = 50
 MOST_HEADLINES = 12
 _PARTIAL = "the part that ran"
-_TIME = "datetime64[us, UTC]"
+# The verdict of a time that has a profiler's overhead in it.
+PROFILED = "profiled"
 
 
 class Headline(NamedTuple):
@@ -59,11 +56,6 @@ class Entry(NamedTuple):
         return [Headline(*each) for each in json.loads(self.headlines_json)]
 
     @property
-    def ended(self) -> str:
-        """Such as `interrupted`, for code that didn't run to its end."""
-        return self.headlines[0].verdict if self.headlines_json.startswith(f'[["{_PARTIAL}"') else ""
-
-    @property
     def searched(self) -> str:
         """SQLite knows letter case in ASCII alone, so the text is folded here."""
         return "\n".join([self.name, self.kind, self.model, self.notes]).casefold()
@@ -71,14 +63,10 @@ class Entry(NamedTuple):
 
 @dataclass(frozen=True)
 class Query:
-    """Every part that is given must hold.
-
-    Each word of `search` must be in the name, kind, model or notes, or else be the start of the id.
-    """
+    """Every part that is given must hold."""
 
     name: str | None = None
     kind: str | None = None
-    search: str = ""
     since: datetime | None = None
     id_start: str | None = None
 
@@ -88,7 +76,6 @@ class Query:
             and self.kind in (None, entry.kind)
             and entry.id.startswith(self.id_start or "")
             and (self.since is None or entry.created >= self.since)
-            and all(word in entry.searched or entry.id.startswith(_as_id(word)) for word in self._words())
         )
 
     def as_sql(self) -> tuple[str, list[str]]:
@@ -100,18 +87,8 @@ class Query:
             ("id >= ?", self.id_start),
             ("id < ?", self.id_start and self.id_start + "\U0010ffff"),
         ]
-        given = [(test, [value]) for test, value in tests if value is not None]
-        given += [("(instr(searched, ?) OR instr(id, ?) = 1)", [word, _as_id(word)]) for word in self._words()]
-        parameters = [whole_text(each) for _, values in given for each in values]
-        return " AND ".join(test for test, _ in given) or "1", parameters
-
-    def _words(self) -> list[str]:
-        return self.search.casefold().split()[:_MOST_WORDS]
-
-
-def _as_id(word: str) -> str:
-    """A short word would start some ids by chance, so it stands for one that starts none."""
-    return word if len(word) >= SHORTEST_ID else " "
+        given = {test: whole_text(value) for test, value in tests if value is not None}
+        return " AND ".join(given) or "1", list(given.values())
 
 
 def stamp_of(moment: datetime) -> str:
@@ -120,14 +97,19 @@ def stamp_of(moment: datetime) -> str:
 
 
 def headlines_of(result: Result) -> list[Headline]:
-    found = (each for each in _candidates(result) if math.isfinite(each.value) and each.value > 0)
-    if ending := cut_short(result):
+    return first_headlines(all_headlines(result), cut_short(result).removeprefix("was "))
+
+
+def first_headlines(every: Iterable[Headline], ended: str) -> list[Headline]:
+    found = (each for each in every if math.isfinite(each.value) and each.value > 0)
+    if ended:
         # Under a label of its own, it is no point in the trend of whole runs.
-        return [next(found, Headline("", "s", 0.0))._replace(label=_PARTIAL, verdict=ending.removeprefix("was "))]
+        return [next(found, Headline("", "s", 0.0))._replace(label=_PARTIAL, verdict=ended)]
     return list(itertools.islice(found, MOST_HEADLINES))
 
 
-def _candidates(result: Result) -> Iterator[Headline]:
+def all_headlines(result: Result) -> Iterator[Headline]:
+    """What failed is among them, with a value of 0."""
     kind, frame = kind_named(result.kind), result.frame
     yield from kind.load(kind.headlines)(result) if kind.headlines else ()
     for label, column in kind.sums.items():
@@ -141,27 +123,3 @@ def finite(value: object) -> float | None:
     except (TypeError, ValueError):
         return None
     return number if math.isfinite(number) else None
-
-
-def entries_frame(entries: Sequence[Entry]) -> pd.DataFrame:
-    kinds = {"id": TEXT, "name": TEXT, "kind": TEXT, "created": _TIME, "model": TEXT, "notes": TEXT, "ended": TEXT}
-    rows = [(each.id, each.name, each.kind, each.created, each.model, each.notes, each.ended) for each in entries]
-    return pd.DataFrame(rows, columns=list(kinds)).astype(kinds)
-
-
-def trend_frame(entries: Sequence[Entry]) -> pd.DataFrame:
-    """A row for each headline of each result. Times are in `value_s`, and sizes in `value_bytes`."""
-    rows = [(entry.id, entry.created, *each) for entry in entries for each in entry.headlines]
-    table = pd.DataFrame(rows, columns=["id", "created", *Headline._fields])
-    value, timed = table["value"].astype(float), table["unit"] == "s"
-    return (
-        table[["id", "created", "label"]]
-        .astype({"id": TEXT, "created": _TIME, "label": TEXT})
-        .assign(
-            value_s=value.where(timed),
-            low_s=table["low"].astype(float),
-            high_s=table["high"].astype(float),
-            value_bytes=value.where(~timed),
-            verdict=table["verdict"].astype(TEXT),
-        )
-    )

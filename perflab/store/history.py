@@ -3,8 +3,7 @@
 import contextlib
 import os
 import warnings
-from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TypeVar
 
@@ -15,6 +14,8 @@ from perflab.core.paths import whole_text
 from perflab.core.result import Result
 from perflab.store.database import Database
 from perflab.store.entries import SHORTEST_ID, Entry, Query
+from perflab.store.facts import Listed, facts_of
+from perflab.store.index import Index
 from perflab.store.packing import relabel
 
 T = TypeVar("T")
@@ -26,6 +27,7 @@ class History:
         self._made: dict[str, Database] = {}
         self._unsaved: dict[str, Result] = {}
         self._troubles: dict[Path, str] = {}
+        self._index = Index()
         self.latest: Result | None = None
         # The ids of those that were read from a file.
         self.imported: set[str] = set()
@@ -73,9 +75,12 @@ class History:
             return stored
         return sorted(held[::-1] + stored, key=lambda entry: entry.stamp, reverse=True)[:most]
 
-    def count_by_kind(self, query: Query) -> Counter[str]:
-        stored: dict[str, int] = self._read(lambda database: database.count_by_kind(query), {})
-        return Counter(stored) + Counter(entry.kind for entry in self._held(query))
+    def listed(self, entries: Sequence[Entry]) -> list[Listed]:
+        """Each with its facts."""
+        held = {id: facts_of(result) for id, result in list(self._unsaved.items())}
+        stored = [entry.id for entry in entries if entry.id not in held]
+        facts = dict(zip(stored, self._index.facts(_current_database(), stored), strict=True)) | held
+        return [Listed(entry, facts[entry.id]) for entry in entries]
 
     def find(self, key: str) -> Entry:
         """The result with this id, or the latest with this name, or the only one whose id starts so."""
@@ -139,7 +144,8 @@ class History:
     def delete(self, ids: list[str]) -> None:
         stored = [id for id in ids if id not in self._unsaved]
         if stored:
-            _current_database().delete(stored)
+            (database := _current_database()).delete(stored)
+            self._index.forget(database, stored)
         for id in ids:
             self._made.pop(id, None)
             self._unsaved.pop(id, None)

@@ -2,7 +2,8 @@
 
 import json
 import zlib
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple, cast
 
 import pandas as pd
 import pyarrow
@@ -39,14 +40,35 @@ class Packed(NamedTuple):
             crc = zlib.crc32(data, zlib.crc32(name.encode(), crc))
         return crc
 
-    def unpack(self) -> Result:
+    def unpack(self, lazily: bool = False) -> Result:
         if not self.tables:
             raise ValueError("it has no table")
-        entry, tables = self.entry, {name: _table(name, data) for name, data in self.tables}
+        entry, packed = self.entry, _PackedTables(self.tables)
+        tables = cast(dict[str, pd.DataFrame], packed) if lazily else dict(packed)
         meta, findings = dict(json.loads(self.meta)), list(json.loads(self.findings))
         result = Result(entry.kind, entry.name, tables, meta, findings, entry.id, entry.created)
         relabel(result, None, entry.notes)
         return result
+
+
+class _PackedTables(Mapping[str, pd.DataFrame]):
+    def __init__(self, files: list[tuple[str, bytes]]) -> None:
+        self._files = dict(files)
+        self._unpacked: dict[str, pd.DataFrame] = {}
+
+    def __getitem__(self, name: str) -> pd.DataFrame:
+        if name not in self._unpacked:
+            self._unpacked[name] = _table(name, self._files[name])
+        return self._unpacked[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._files
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._files)
+
+    def __len__(self) -> int:
+        return len(self._files)
 
 
 def relabel(result: Result, name: str | None, notes: str | None) -> None:

@@ -1,7 +1,7 @@
 """Tables whose rows can be clicked. Only one page of rows is ever made of widgets, whatever the data's size."""
 
-from collections.abc import Callable, Collection, Mapping
-from typing import Any
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import ipywidgets as w
 import pandas as pd
@@ -10,6 +10,13 @@ from perflab.render.view import Table
 from perflab.widgets.controls import button, mark, markup, reveal, row, say, styled, watched, words
 
 Act = Callable[[Callable[..., object]], Callable[..., None]]
+
+
+class OwnLook(NamedTuple):
+    """Each row's HTML and each column's width in CSS, for a table whose cells have more than their text."""
+
+    rows: Sequence[str]
+    tracks: Sequence[str]
 
 
 class Rows:
@@ -25,7 +32,13 @@ class Rows:
         self.table = Table([])
         self.widget = styled(w.GridBox(), "table ticked" if ticks else "table")
 
-    def show(self, table: Table, picked: Collection[int] = (), marks: Mapping[str, str] | None = None) -> None:
+    def show(
+        self,
+        table: Table,
+        picked: Collection[int] = (),
+        marks: Mapping[str, str] | None = None,
+        own: OwnLook | None = None,
+    ) -> None:
         """`marks` stand after the titles of columns."""
         self.table, rows = table, table.rows
         self._head_pool += map(self._new_head, range(len(self._head_pool), len(table.columns)))
@@ -36,12 +49,15 @@ class Rows:
             mark(head, "barred", column.has_bars)
         for place, (box, cells) in enumerate(zip(self._pool, rows, strict=False)):
             control, text = box.children
-            text.value, control.description = markup("cells", table.columns, cells), cells[0].text
+            text.value = own.rows[place] if own else markup("cells", table.columns, cells)
+            control.description = cells[0].text
             if self._ticks:
                 control.value = place in picked
             mark(box, "picked", place in picked)
         tracks = ["max-content" if column.numeric else "minmax(90px, auto)" for column in table.columns]
-        self.widget.layout.grid_template_columns = " ".join(["max-content"] * self._ticks + tracks)
+        self.widget.layout.grid_template_columns = " ".join(
+            [*["max-content"] * self._ticks, *(own.tracks if own else tracks)]
+        )
         self._heads.children, self.widget.children = self._head_pool, (self._heads, *self._pool)
         for pool, used in ((self._head_pool, len(table.columns) * bool(rows)), (self._pool, len(rows))):
             for place, each in enumerate(pool):

@@ -52,6 +52,18 @@ def test_they_can_be_shown_and_compared_and_the_store_takes_more(stored):
     assert len(perflab.runs()) == 2 * len(stored)
 
 
+def test_they_are_listed_and_found_by_shape_engine_variant_and_pass(stored):
+    runs = perflab.runs().set_index("id")
+    race, ops = perflab.load("baseline"), next(each for each in stored if each.kind == "ops")
+    assert runs.loc[race.id, ["shape", "engine", "figure_of"]].tolist() == ["1x2x3", "onnxruntime", "default"]
+    assert runs.loc[ops.id, "time_s"] == ops.tables["variants"]["unprofiled_s"][0]
+    assert "damaged" not in set(runs["status"])
+    assert list(perflab.runs(search="plain 1x2x3")["id"]) == [race.id]
+    assert list(perflab.runs(search="eliminateidentity", kind="ablate")["kind"]) == ["ablate"]
+    profiles = runs[runs["kind"] == "profile"].set_index("name")
+    assert list(profiles.index[profiles["time_s"].notna()]) == ["sample"]
+
+
 def test_reading_changes_nothing(stored):
     assert Path(".perflab/results.sqlite").read_bytes() == gzip.decompress(
         (FIRST_FORMAT / "results.sqlite.gz").read_bytes()

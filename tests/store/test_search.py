@@ -8,7 +8,8 @@ import pytest
 
 import perflab
 from perflab import PerflabError, PerflabWarning, Result
-from perflab.store.entries import Query, trend_frame
+from perflab.commands.dashboard.trend import trend_frame
+from perflab.store.entries import Query
 from perflab.store.history import history
 
 NOON = datetime(2026, 1, 1, 12, tzinfo=UTC)
@@ -43,7 +44,7 @@ def test_every_word_must_be_found_in_any_letter_case(either_store):
     assert found("%_") == found("STRASSE") == found("50", kind="other") == ["50%_x"]
     assert found("';") == found(last.id[:8]) == [last.name]
     assert found("école 50") == found(os.fsdecode(b"\xff")) == []
-    assert history.count_by_kind(Query(search="50")) == {"note": 1, "other": 1}
+    assert found("50") == ["50%_x", last.name]
 
 
 def test_the_order_is_that_of_the_clock_whatever_the_zone(either_store):
@@ -82,11 +83,11 @@ def test_annotating_never_guesses_and_refuses_what_is_no_name():
     assert perflab.runs()[["name", "notes"]].values.tolist() == [["twin", ""]] * 2
 
 
-def test_a_trend_has_each_variant_of_each_result_without_opening_it():
+def test_a_trend_has_each_variant_of_each_result():
     for median in (2.0, 3.0):
         stored("race", "run", {"variant": ["a", "failed"], "median_s": [median, None], "median_low_s": [1.0, None]})
     stored("library", "size", {"file_bytes": [10, 5]})
-    times = trend_frame(history.entries("race"))
+    times = trend_frame(history.listed(history.entries("race")))
     assert times[["label", "value_s", "low_s"]].values.tolist() == [["a", 2.0, 1.0], ["a", 3.0, 1.0]]
-    assert list(trend_frame(history.entries("library"))["value_bytes"]) == [15]
+    assert list(trend_frame(history.listed(history.entries("library")))["value_bytes"]) == [15]
     assert list(trend_frame([])) == list(times)

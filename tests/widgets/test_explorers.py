@@ -2,6 +2,7 @@ import importlib
 import itertools
 import re
 import sys
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -10,6 +11,9 @@ import pytest
 
 import perflab
 from perflab.commands.profile.explorer import function_source
+from perflab.core import units
+from perflab.core.findings import caveats
+from perflab.render.views import view_of
 from perflab.store.entries import headlines_of
 from tests.support.clicking import click, controls, error_in, fill, markup_of, text_of
 from tests.support.results import of_every_kind
@@ -150,3 +154,25 @@ def test_a_sweep_is_drawn_on_the_chosen_axes_and_the_others_are_held():
     assert list(view.frame["median_s"]) == [2, 4, 6, 8]
     assert "items/s by shape" in text_of(view)
     assert not error_in(view)
+
+
+def test_every_explorer_has_the_headline_and_the_warnings(transformer):
+    made = [of_every_kind()[topic] for topic in ("profile", "ops", "trace")]
+    for result in (*made, perflab.size(transformer), perflab.sweep(transformer, batch=[1, 2], budget=1e-4)):
+        warned = replace(
+            result, findings=caveats("odd", "Do not trust this."), meta=result.meta | {"raised": "OSError"}
+        )
+        view = perflab.dashboard(warned, "explore")
+        for text in (text_of(view), " ".join(repr(view).split())):
+            assert text.count("Do not trust this.") == 1, result.kind
+            assert "".join(view_of(warned).lead.replace("`", "").split()) in "".join(text.replace("`", "").split())
+        assert "raised OSError" in view_of(warned).lead
+
+
+def test_operators_times_are_said_to_be_profiled_and_a_profile_has_its_flame_graph():
+    result = of_every_kind()["ops"]
+    plain = units.seconds(result.tables["variants"]["unprofiled_s"][0])
+    assert f"with the profiler, and {plain} without." in text_of(perflab.dashboard(result))
+    view = perflab.dashboard(of_every_kind()["profile"])
+    assert markup_of(view).count("<iframe") == 1
+    assert "Callers are above their callees" in view._repr_mimebundle_()["text/html"]

@@ -8,6 +8,7 @@ import perflab
 from perflab import Result
 from perflab.store.history import history
 from tests.support.clicking import click, control, controls, error_in, fill, in_sight, markup_of, text_of, turn_to
+from tests.support.made_up import stored_race
 
 HOSTILE = "<img src=x onerror=alert(1)> $\\bad$ 推理"
 
@@ -33,8 +34,8 @@ def test_searching_filtering_and_paging_keep_the_ticks():
     assert "2 picked, 1 of them not on this page" in text_of(view)
     fill(view, "Kind", "odd")
     fill(view, "Made", 24)
-    fill(view, "Search", "RESULT 1")
-    assert list(view.frame["name"]) == ["result 01", "result 11"]
+    fill(view, "Search", "RESULT 11")
+    assert list(view.frame["name"]) == ["result 11"]
     assert list(view.picked["name"]) == ["result 11", "result 00"]
     assert control(view, "result 11").value
     fill(view, "Search", "nothing")
@@ -188,3 +189,55 @@ def test_a_damaged_store_is_named_in_the_view():
     turn_to(bench, "History")
     assert "not a database" in error_in(bench)
     assert "not a database" in repr(bench)
+
+
+def test_a_click_on_a_title_sorts_every_page():
+    for number in range(12):
+        stored_race(f"race {number + 1}", (5 * number % 12 + 1) / 1000, f"{number + 1}x8", hours_ago=number)
+    stored_race("cut", 1e-6, "", hours_ago=20, ended="interrupt")
+    view = perflab.dashboard(view="history")
+    fill(view, "race 3", True)
+    click(view, "figure")
+    assert list(view.frame["time_s"][:12]) == [number / 1000 for number in range(1, 13)]
+    click(view, "figure ▲")
+    assert list(view.frame["name"].iloc[[0, -1]]) == ["race 8", "cut"]
+    assert text_of(view).index("12.0 ms") < text_of(view).index("11.0 ms")
+    click(view, "Next")
+    assert "1.00 µs only the part that ran cancelled" in text_of(view)
+    click(view, "shape")
+    assert list(view.frame["shape"]) == [*(f"{number}x8" for number in range(1, 13)), ""]
+    assert control(view, "race 3").value
+    click(view, "made")
+    assert view.frame["created"].is_monotonic_decreasing
+
+
+def test_the_export_tab_follows_the_ticks_and_keeps_a_choice_until_they_change():
+    first, second, third = (stored(name) for name in "abc")
+    bench = perflab.dashboard()
+    turn_to(bench, "Export")
+    assert len(bench.frame) == 3
+    turn_to(bench, "History")
+    fill(bench, "b", True)
+    turn_to(bench, "Export")
+    assert list(bench.frame["id"]) == [second.id]
+    fill(bench, "Results", "all from this kernel")
+    turn_to(bench, "History")
+    turn_to(bench, "Export")
+    assert len(bench.frame) == 3
+    turn_to(bench, "History")
+    fill(bench, "c", True)
+    turn_to(bench, "Export")
+    fill(bench, "File", "ticked.json")
+    clicked(bench)
+    assert [each.id for each in perflab.load("ticked.json")] == [second.id, third.id]
+
+    # With the ticked ones gone, the next choice in the menu must not be written in their place.
+    perflab.delete([second, third])
+    turn_to(bench, "History")
+    fill(bench, "a", True)
+    turn_to(bench, "Export")
+    stored("d")
+    perflab.delete(first)
+    fill(bench, "File", "other.json")
+    assert error_in(clicked(bench))
+    assert not Path("other.json").exists()

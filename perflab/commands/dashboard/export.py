@@ -7,7 +7,7 @@ from collections.abc import Callable
 import ipywidgets as w
 import pandas as pd
 
-from perflab.commands.dashboard.history import history_table
+from perflab.commands.dashboard.history_table import history_table
 from perflab.core import units
 from perflab.core.errors import PerflabError, PerflabWarning
 from perflab.core.files import as_path
@@ -15,7 +15,8 @@ from perflab.core.paths import without_home
 from perflab.core.result import Result
 from perflab.render.view import View
 from perflab.reports.export import export as write
-from perflab.store.entries import Entry, entries_frame
+from perflab.store.entries import Entry
+from perflab.store.facts import Listed, listed_frame
 from perflab.store.history import history
 from perflab.widgets.charts import fill
 from perflab.widgets.controls import (
@@ -35,6 +36,7 @@ from perflab.widgets.panel import Panel
 
 _FORMATS = {".html": "HTML", ".md": "Markdown", ".pdf": "PDF", ".tex": "LaTeX", ".xlsx": "Excel", ".csv": "CSV"}
 _FORMATS |= {".parquet": "Parquet", ".json": "JSON"}
+_GIVEN = "this result"
 _MOST_LISTED = 8
 _MOST_RESULTS = 1_000
 
@@ -48,6 +50,7 @@ class Export(Panel):
         super().__init__()
         self._choices, self._given = choices, given
         self._offered: Choices = {}
+        self._likeliest: object = None
         act = self._act
         self._what = watched(menu("Results", classes="full"), act(self._draw))
         self._file = watched(text_box("File", value="report.html", classes="wide"), act(self._follow_file))
@@ -70,26 +73,35 @@ class Export(Panel):
     @property
     def frame(self) -> pd.DataFrame:
         """The results that would be written."""
-        return entries_frame(self._choice())
+        return listed_frame(self._listed(self._choice()))
 
     def _choice(self) -> list[Entry]:
         return self._offered.get(self._what.value, [])
 
+    def _listed(self, entries: list[Entry]) -> list[Listed]:
+        return [Listed.of(self._given)] if self._what.value == _GIVEN and self._given else history.listed(entries)
+
     def _refresh(self, likeliest: bool = False) -> None:
+        """The user's own choice lasts until something else is the likeliest, as when other results are ticked."""
+        self._offer()
+        first = next(((title, [each.id for each in entries]) for title, entries in self._offered.items()), None)
+        if first and (likeliest or first != self._likeliest):
+            self._what.index = 0
+        self._likeliest = first
+        self._draw()
+
+    def _offer(self) -> None:
         here = [entry for entry in history.entries() if history.is_from_here(entry.id)]
         given = [Entry.of(self._given)] if self._given else []
-        choices = {"this result": given, **self._choices(), "all from this kernel": here}
+        choices = {_GIVEN: given, **self._choices(), "all from this kernel": here}
         self._offered = {title: entries for title, entries in choices.items() if entries}
         offer(self._what, [(f"{title} ({len(entries):,})", title) for title, entries in self._offered.items()])
-        if likeliest and self._offered:
-            self._what.index = 0
-        self._draw()
 
     def _draw(self) -> None:
         reveal(self._asking, False)
         entries = self._choice()
         context = units.counted(len(entries), "result") + f", the first {_MOST_LISTED}" * (len(entries) > _MOST_LISTED)
-        view = View("To export", context, "", [], [history_table(entries[:_MOST_LISTED])])
+        view = View("To export", context, "", [], [history_table(self._listed(entries[:_MOST_LISTED]))])
         fill(self._pane, view)
         self._keep(view)
 
@@ -105,7 +117,11 @@ class Export(Panel):
         self._format.value = suffix if suffix in _FORMATS else None
 
     def _ask(self) -> None:
-        self._refresh()
+        asked = self._what.value
+        self._offer()
+        self._draw()
+        if asked and self._what.value != asked:
+            raise PerflabError(f"Nothing was written, since there is no longer any result under {asked!r}.")
         if not (count := len(self._choice())):
             raise PerflabError("There is nothing to export. Run an experiment, or tick results in the history.")
         if count > _MOST_RESULTS:

@@ -1,21 +1,23 @@
 """The History view: search the store, and work on the results that are ticked."""
 
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 
 import ipywidgets as w
 import pandas as pd
 
-from perflab.commands.dashboard.trend import trend_view
+from perflab.commands.dashboard.comparison import MOST_COMPARED, comparison_frame, comparison_view
+from perflab.commands.dashboard.history_table import NEWEST_FIRST, history_look, history_table, in_order
+from perflab.commands.dashboard.trend import trend_frame, trend_view
 from perflab.commands.diff import diff
 from perflab.core import units
 from perflab.core.errors import PerflabError
-from perflab.core.paths import clipped
+from perflab.core.kinds import kind_named
 from perflab.core.result import Result
-from perflab.render.view import Column, Table, View
+from perflab.render.view import View
 from perflab.render.views import view_of
-from perflab.store.entries import Entry, Query, entries_frame, trend_frame
+from perflab.store.entries import Entry, Query, stamp_of
+from perflab.store.facts import Listed, listed_frame, matching
 from perflab.store.history import history
 from perflab.widgets.charts import fill
 from perflab.widgets.controls import (
@@ -36,31 +38,51 @@ from perflab.widgets.rows import Pager, Rows
 
 _PAGE = 10
 _AGES = (("any time", 0), ("the last hour", 1), ("the last day", 24), ("the last week", 168), ("the last 30 days", 720))
-_LONGEST_TEXT = 80
+_NEEDS = {
+    "Open": "Explore one result",
+    "Reopen in the form": "Fill the experiment's form with one run's settings",
+    "Compare": f"Set 2 to {MOST_COMPARED} results side by side",
+    "Diff": "Show what changed between two results of one kind",
+    "Trend": "Draw all results with the name and kind of one",
+    "Rename or annotate": "Change one result's name or notes",
+    "Export": "Write the ticked results to a file",
+    "Delete": "Delete the ticked results",
+}
 
 
 class History(Panel):
-    """`result` is the one that was last opened or made by Diff, and `trend` the frame of the last trend."""
+    """`result` is the one that was last opened or made by Diff. `trend` and `comparison` are the last ones' frames.
+
+    It holds a listing of the whole store, so that a search, a sorting or a page reads nothing.
+    """
 
     def __init__(self, result: Result | None = None) -> None:
         super().__init__()
         self.result: Result | None = None
-        self.trend = trend_frame([])
+        self.trend, self.comparison = trend_frame([]), comparison_frame([])
         self._opened: Callable[[Result], object] = self._show_result
+        self._reopened: Callable[[Result], object] | None = None
         self._exported: Callable[[], object] | None = None
-        self._picks: dict[str, Entry] = {}
-        self._page: list[Entry] = []
+        self._picks: dict[str, Listed] = {}
+        self._all: list[Listed] = []
+        self._found: list[Listed] = []
+        self._page: list[Listed] = []
+        self._order = NEWEST_FIRST
         self._detail: list[View] = []
         act = self._act
-        self._search = text_box("Search", "name, notes, model or id", result.name if result else "", "wide", live=True)
-        self._kind, self._age = menu("Kind", [("any", None)]), menu("Made", _AGES)
+        hint = "name, notes, model, shape, variant or pass"
+        self._search = text_box("Search", hint, result.name if result else "", "wide", live=True)
+        self._kind, self._age = menu("Kind", [("any", None)], "filter"), menu("Made", _AGES, "filter")
         for control in (self._search, self._kind, self._age):
             watched(control, act(self._filter))
-        self._rows, self._pager = Rows(act(self._tick), ticks=True), Pager(_PAGE, self._draw, act)
+        self._rows, self._pager = Rows(act(self._tick), act(self._sort), ticks=True), Pager(_PAGE, self._draw, act)
         self._status = words(classes="faint")
-        actions = {"Open": self._open, "Diff": self._diff, "Trend": self._follow, "Rename or annotate": self._edit}
-        actions |= {"Export": self._export, "Delete": self._ask, "Pick all": self._pick_all, "Clear": self._clear}
-        self._buttons = {name: button(name, act(action)) for name, action in actions.items()}
+        actions = {"Open": self._open, "Reopen in the form": self._reopen, "Compare": self._compare}
+        actions |= {"Diff": self._diff, "Trend": self._follow, "Rename or annotate": self._edit}
+        actions |= {"Export": self._export, "Delete": self._ask}
+        self._buttons = {name: button(name, act(action), tooltip=_NEEDS[name]) for name, action in actions.items()}
+        picking = {"Pick all": self._pick_all, "Clear": self._clear}
+        self._buttons |= {name: button(name, act(action), "link") for name, action in picking.items()}
         self._name = text_box("Name", classes="full")
         self._notes = styled(w.Textarea(description="Notes", rows=3, continuous_update=False), "field full")
         saving = row(button("Save", act(self._save), "main"), button("Discard", act(self._draw)))
@@ -71,43 +93,57 @@ class History(Panel):
         self._pane = w.HTML()
         self._lay_out(
             row(self._search, self._kind, self._age, button("Refresh", act(self._refresh))),
-            self._rows.widget,
-            row(styled(self._status, "wide"), self._pager.widget),
-            row(*self._buttons.values()),
+            styled(self._rows.widget, "runs"),
+            row(self._status, *(self._buttons[name] for name in picking), self._pager.widget, classes="tally"),
+            row(*(self._buttons[name] for name in actions)),
             *(self._editor, self._asking, self._notice, self._pane),
         )
         self._close_forms()
         with self._reporting():
-            self._picks = {each.id: each for each in history.newest(Query(id_start=result.id))} if result else {}
             self._refresh()
+            if result:
+                self._picks = {each.entry.id: each for each in self._all if each.entry.id == result.id}
+                self._list()
 
     @property
     def frame(self) -> pd.DataFrame:
-        """All that the search and the filters admit, newest first."""
-        return entries_frame(history.newest(self._query()))
+        """All that the search and the filters admit, in the table's order."""
+        return listed_frame(self._admitted(history.listed(history.newest(Query()))))
 
     @property
     def picked(self) -> pd.DataFrame:
         """The results that are ticked, oldest first."""
-        return entries_frame(self._chosen())
+        return listed_frame(self._ticked())
+
+    def _ticked(self) -> list[Listed]:
+        return sorted(self._picks.values(), key=lambda each: each.entry.stamp)
 
     def _chosen(self) -> list[Entry]:
-        return sorted(self._picks.values(), key=lambda entry: entry.stamp)
+        return [each.entry for each in self._ticked()]
 
-    def _query(self) -> Query:
-        since = datetime.now(UTC) - timedelta(hours=self._age.value) if self._age.value else None
-        return Query(kind=self._kind.value, search=self._search.value, since=since)
+    def _admitted(self, rows: list[Listed]) -> list[Listed]:
+        if kind := self._kind.value:
+            rows = [each for each in rows if each.entry.kind == kind]
+        if hours := self._age.value:
+            since = stamp_of(datetime.now(UTC) - timedelta(hours=hours))
+            rows = [each for each in rows if each.entry.stamp >= since]
+        return in_order(matching(rows, self._search.value), self._order)
 
     def _refresh(self) -> None:
-        offer(self._kind, [("any", None), *((kind, kind) for kind in sorted(history.count_by_kind(Query())))])
-        if self._picks:
-            # A cell or another kernel may have deleted some.
-            self._picks = {each.id: each for each in history.entries() if each.id in self._picks}
+        self._all = history.listed(history.newest(Query()))
+        offer(self._kind, [("any", None), *((kind, kind) for kind in sorted({each.entry.kind for each in self._all}))])
+        # A cell or another kernel may have renamed or deleted some.
+        self._picks = {each.entry.id: each for each in self._all if each.entry.id in self._picks}
+        self._found = self._admitted(self._all)
         self._list()
 
     def _filter(self) -> None:
-        self._pager.start = 0
+        self._found, self._pager.start = self._admitted(self._all), 0
         self._draw()
+
+    def _sort(self, title: str) -> None:
+        self._order = self._order.after_click(title)
+        self._filter()
 
     def _draw(self) -> None:
         self._close_forms()
@@ -119,33 +155,33 @@ class History(Panel):
         reveal(self._asking, False)
 
     def _list(self) -> None:
-        query = self._query()
-        total = history.count_by_kind(query).total()
-        page = self._pager.fit(total)
-        self._page = history.newest(query, page.stop)[page]
-        table = history_table(self._page)
-        self._rows.show(table, [place for place, entry in enumerate(self._page) if entry.id in self._picks])
-        found = units.counted(total, "result") if total else "No results" + " match" * (query != Query())
-        count, unseen = len(self._picks), len(self._picks.keys() - {entry.id for entry in self._page})
+        total = len(self._found)
+        self._page = self._found[self._pager.fit(total)]
+        ids = [each.entry.id for each in self._page]
+        table, look = history_look(self._page)
+        self._rows.show(table, [place for place, id in enumerate(ids) if id in self._picks], self._order.marks, look)
+        found = units.counted(total, "result") if total else "No results" + " match" * bool(self._all)
+        count, unseen = len(self._picks), len(self._picks.keys() - set(ids))
         picked = f"{count:,} picked" + f", {unseen:,} of them not on this page" * bool(unseen)
-        say(
-            self._status,
-            f"{found}. {picked}." if count else f"{found}." + " Tick one, or two for a diff." * bool(total),
-        )
-        usable = dict.fromkeys(("Open", "Trend", "Rename or annotate"), count == 1) | {"Diff": count == 2}
+        say(self._status, f"{found}. {picked}." if count else f"{found}." + " Tick one or more." * bool(total))
+        usable = dict.fromkeys(("Open", "Trend", "Rename or annotate"), count == 1)
+        usable |= {"Reopen in the form": count == 1 and kind_named(self._chosen()[0].kind).experiment}
+        usable |= {"Diff": count == 2, "Compare": count > 1, "Pick all": total > 0}
         for name, control in self._buttons.items():
-            control.disabled = not (usable | {"Pick all": total > 0}).get(name, count > 0)
+            control.disabled = not usable.get(name, count > 0)
         reveal(self._buttons["Export"], self._exported)
-        self._keep(View("History", found + ", newest first" * (total > 1), "", [], [table]), *self._detail)
+        reveal(self._buttons["Reopen in the form"], self._reopened)
+        context = found + f", {self._order}" * (total > 1)
+        self._keep(View("History", context, "", [], [history_table(self._page)]), *self._detail)
 
     def _tick(self, place: int) -> None:
-        entry = self._page[place]
-        if not self._picks.pop(entry.id, None):
-            self._picks[entry.id] = entry
+        chosen = self._page[place]
+        if not self._picks.pop(chosen.entry.id, None):
+            self._picks[chosen.entry.id] = chosen
         self._draw()
 
     def _pick_all(self) -> None:
-        self._picks = {entry.id: entry for entry in history.newest(self._query())}
+        self._picks = {each.entry.id: each for each in self._found}
         self._draw()
 
     def _clear(self) -> None:
@@ -155,6 +191,10 @@ class History(Panel):
     def _open(self) -> None:
         self._opened(history.load(self._chosen()[0].id))
 
+    def _reopen(self) -> None:
+        if self._reopened:
+            self._reopened(history.load(self._chosen()[0].id))
+
     def _export(self) -> None:
         if self._exported:
             self._exported()
@@ -163,11 +203,17 @@ class History(Panel):
         self._show(None)
         self._show_result(diff(*(history.load(entry.id) for entry in self._chosen())))
 
+    def _compare(self) -> None:
+        self._show(None)
+        self._show(comparison_view(ticked := self._ticked()))
+        self.comparison = comparison_frame(ticked)
+
     def _follow(self) -> None:
         (entry,) = self._chosen()
         self._show(None)
-        self.trend = trend_frame(history.newest(Query(entry.name, entry.kind))[::-1])
-        self._show(trend_view(entry.name, entry.kind, self.trend))
+        alike = history.listed(history.newest(Query(entry.name, entry.kind))[::-1])
+        self.trend = trend_frame(alike)
+        self._show(trend_view(entry.name, entry.kind, alike))
 
     def _show_result(self, result: Result) -> None:
         self._show(view_of(result), result)
@@ -178,7 +224,8 @@ class History(Panel):
         self.result, self._detail = result, [view] if view else []
         fill(self._pane, view)
         self._close_forms()
-        self._refresh()
+        # A diff is new to the store.
+        (self._refresh if result else self._list)()
 
     def _edit(self) -> None:
         entry = history.find(self._chosen()[0].id)
@@ -191,8 +238,8 @@ class History(Panel):
             return
         (id,) = self._picks
         history.relabel(id, self._name.value, self._notes.value)
-        self._picks = {id: history.find(id)}
-        self._draw()
+        self._close_forms()
+        self._refresh()
 
     def _ask(self) -> None:
         self._draw()
@@ -210,34 +257,5 @@ class History(Panel):
             history.delete(ids)
         finally:
             self._show(None)
+            self._refresh()
         self._tell(f"Deleted {units.counted(len(ids), 'result')}.")
-
-
-def history_table(entries: Sequence[Entry]) -> Table:
-    texts = {
-        "name": [_brief(each.name) for each in entries],
-        "kind": [each.kind for each in entries],
-        "made": [f"{each.created.astimezone():%Y-%m-%d %H:%M}" for each in entries],
-        "figure": [_figure(each) for each in entries],
-        "verdicts": [_verdicts(each) for each in entries],
-        "notes": [_brief(each.notes) for each in entries],
-        "id": [each.id for each in entries],
-    }
-    whole = ("made", "figure", "id")
-    return Table([Column.of(title, cells, title in whole, title == "id") for title, cells in texts.items()])
-
-
-def _brief(text: str) -> str:
-    text = " ".join(text.split())
-    return clipped(text, _LONGEST_TEXT)
-
-
-def _figure(entry: Entry) -> str:
-    """The first headline: for a race, the baseline's median."""
-    shown = ((units.seconds if each.unit == "s" else units.size)(each.value) for each in entry.headlines)
-    return next(shown, "")
-
-
-def _verdicts(entry: Entry) -> str:
-    counts = Counter(each.verdict for each in entry.headlines if each.verdict not in ("", "baseline"))
-    return ", ".join(verdict if counts.total() == 1 else f"{count} {verdict}" for verdict, count in counts.items())

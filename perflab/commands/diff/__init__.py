@@ -30,7 +30,7 @@ def diff(
 ) -> Result:
     """Show what changed between two results of one kind."""
     from perflab.commands.diff.circumstances import warnings_on
-    from perflab.commands.diff.likeness import unlikenesses, without_gains
+    from perflab.commands.diff.likeness import has_gains, on_other_hosts, unlikenesses, without_gains
     from perflab.commands.diff.tables import diff_tables
     from perflab.store.trust import relying_on
 
@@ -42,13 +42,13 @@ def diff(
     kind = kind_named(a.kind)
     with relying_on(a, b):
         found = (kind.load(kind.diff.make) or diff_tables)(a, b)
-        unlike = unlikenesses(a, b) if kind.diff.make else []
-        found = without_gains(found) if unlike else found
+        partial = [f"{each.name!r} {ending}" for each in (a, b) if (ending := cut_short(each))]
+        unlike = unlikenesses(a, b, found) if has_gains(found) else []
+        found = without_gains(found, None if unlike or partial else on_other_hosts(a, b, found))
         findings = [*caveats("circumstances", *warnings_on(a, b)), *found.findings]
     sides: dict[str, object] = {"of": a.kind, "a": {"id": a.id, "name": a.name}, "b": {"id": b.id, "name": b.name}}
     sides |= {"unlike": unlike} if unlike else {}
-    if partial := [f"{each.name!r} {ending}" for each in (a, b) if (ending := cut_short(each))]:
-        sides["partial"] = " and ".join(partial)
+    sides |= {"partial": " and ".join(partial)} if partial else {}
     return Result(
         "diff", f"{a.name} → {b.name}", found.tables, {"options": {}, "paired": False} | found.meta | sides, findings
     )

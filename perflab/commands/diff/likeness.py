@@ -1,48 +1,57 @@
 """Whether two results measured the same work in the same way. If not, a change between them is no gain."""
 
-from collections.abc import Iterator
+from dataclasses import replace
 
-from perflab.commands.diff.circumstances import other_hardware
+import msgspec
+import pandas as pd
+
+from perflab.commands.diff.times import matched_rows
+from perflab.core.findings import as_findings
 from perflab.core.result import Result
+from perflab.store import circumstances
 
 UNLIKE = "not comparable"
-_SETTINGS = ("engine", "on", "off", "threads", "level", "options")
+_JUDGED = ("faster", "slower", "same", "unclear", "smaller", "larger")
 _MOST_NAMED = 3
 
 
-def unlikenesses(a: Result, b: Result) -> list[str]:
-    """Clauses. A sweep's rows have their own shapes and hosts, and a tuning is there to change the settings."""
-    if a.kind == "size":
-        return []
-    found = [] if "hosts" in a.tables else [*_shapes(a, b), *(f"the machine ({each})" for each in other_hardware(a, b))]
-    return [*found, *(() if a.kind == "tune" else _settings(a, b))][:_MOST_NAMED]
+def unlikenesses(a: Result, b: Result, found: Result) -> list[str]:
+    """Clauses. A sweep's rows each have their own host, and a tuning is there to change the variants' settings."""
+    ignored: dict[str, object] = {"variants": {}} if a.kind == "tune" else {}
+    if "host" in a.frame or not is_timed(found):
+        ignored |= {"machine": {}, "origin": ""}
+    sides = (msgspec.structs.replace(circumstances.circumstances_of(each), **ignored) for each in (a, b))
+    clauses = circumstances.unlikenesses(*sides)
+    if (elsewhere := on_other_hosts(a, b, found)).any() and elsewhere[found.frame["ratio"].notna()].all():
+        clauses.append("the hosts' hardware")
+    return clauses[:_MOST_NAMED]
 
 
-def without_gains(found: Result) -> Result:
-    """What is wrong or fails now still says so."""
-    if "ratio" in (frame := found.frame):
-        judged = frame["verdict"].isin(["faster", "slower", "same", "unclear"])
-        frame[["ratio", "ratio_low", "ratio_high"]] = float("nan")
-        frame["verdict"] = frame["verdict"].mask(judged, UNLIKE)
-    return found
+def is_timed(found: Result) -> bool:
+    return any(name == "ratio" or name.endswith("_s") for name in map(str, found.frame))
 
 
-def _shapes(a: Result, b: Result) -> Iterator[str]:
-    if all("shape" in each.tables.get("inputs", ()) for each in (a, b)):
-        before, after = (
-            dict(zip(each.tables["inputs"]["input"], each.tables["inputs"]["shape"], strict=True)) for each in (a, b)
-        )
-        # A converter may rename the inputs.
-        if sorted(before.values()) != sorted(after.values()) or (before.keys() == after.keys() and before != after):
-            was, now = (", ".join(dict.fromkeys(each.values())) for each in (before, after))
-            yield f"the shapes ({was} → {now})"
+def has_gains(found: Result) -> bool:
+    """A diff of sizes, or of which layers diverge, holds on any machine."""
+    return is_timed(found) or "verdict" in found.frame
 
 
-def _settings(a: Result, b: Result) -> Iterator[str]:
-    before, after = (each.meta.get("variants", {}) for each in (a, b))
-    lone = len(before) == len(after) == 1
-    pairs = [(*before.values(), *after.values())] if lone else [(before[n], after[n]) for n in before if n in after]
-    changes = ((key, was.get(key), now.get(key)) for was, now in pairs for key in _SETTINGS)
-    yield from dict.fromkeys(
-        f"the setting {key!r} ({was or 'default'} → {now or 'default'})" for key, was, now in changes if was != now
+def on_other_hosts(a: Result, b: Result, found: Result) -> pd.Series:
+    """By row of the diff."""
+    if "host" not in a.frame or "ratio" not in found.frame:
+        return pd.Series(False, found.frame.index)
+    pairs = matched_rows(a, b).values()
+    return pd.Series(
+        [bool(was and now) and was["hardware"] != now["hardware"] for was, now in pairs], found.frame.index
     )
+
+
+def without_gains(found: Result, rows: pd.Series | None = None) -> Result:
+    """In those `rows`, or else in all of it. What is wrong or fails now still says so."""
+    frame, chosen = found.frame, pd.Series(True, found.frame.index) if rows is None else rows
+    if "ratio" in frame:
+        frame.loc[chosen, ["ratio", "ratio_low", "ratio_high"]] = float("nan")
+    if "verdict" in frame:
+        frame["verdict"] = frame["verdict"].mask(chosen & frame["verdict"].isin(_JUDGED), UNLIKE)
+    kept = [each for each in as_findings(found.findings) if rows is not None or each.kind != "change"]
+    return replace(found, findings=list(kept))

@@ -4,6 +4,8 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from perflab.commands.diff.likeness import UNLIKE
+from perflab.commands.diff.side_by_side import side_by_side_plot, side_by_side_table
 from perflab.commands.shared.ratios import ratio_columns, row_in_words, row_names
 from perflab.core import units
 from perflab.core.errors import PerflabError
@@ -23,18 +25,34 @@ MOST_ROWS, _MOST_NAMED = 60, 3
 def diff_view(result: Result) -> Layout:
     kind, otherwise = kind_named(result.meta["of"]), tables_diff_view if "changes" in result.tables else plain_layout
     layout: Layout = (kind.load(kind.diff.view) or otherwise)(result)
-    if unlike := result.meta.get("unlike"):
-        faults = changes_in_words(result.frame) if "ratio" in result.frame else []
-        lead = f"No gain or loss is given, since these differ in {' and '.join(unlike)}."
-        layout = layout._replace(lead=" ".join([lead, *faults, "To compare them, race both at once."]))
+    if not (doubts := _why_no_gain(result)):
+        return layout
+    if "changes" in result.tables:
+        return layout._replace(doubts=doubts)
+    frame = result.frame
+    doubts += ["To compare them, race both at once with `run --vs` or `compare`."] * bool(result.meta.get("unlike"))
+    faults, table = (
+        (changes_in_words(frame), times_table(frame)) if "ratio" in frame else ([], side_by_side_table(frame))
+    )
+    # Nothing of the kind's own lead or pictures is kept, since they are all about the change.
+    return Layout(layout.context, " ".join(faults), [table], doubts=[*doubts, *layout.doubts])
+
+
+def _why_no_gain(result: Result) -> list[str]:
+    said = []
     if partial := result.meta.get("partial"):
-        return layout._replace(lead=f"{partial}, so these are not two whole runs. {layout.lead}".strip())
-    return layout
+        said.append(f"{partial}, so these are not two whole runs, and no gain or loss is given.")
+    if unlike := result.meta.get("unlike"):
+        said.append(f"No gain or loss is given, since these differ in {' and '.join(unlike)}.")
+    return said
 
 
 def diff_plot(result: Result) -> "Figure":
     if not (kind := kind_named(result.meta["of"])).diff.plot:
         raise PerflabError("There is no plot for a 'diff' result.")
+    if _why_no_gain(result):
+        frame = result.frame
+        return side_by_side_plot(result, row_names(frame) if "ratio" in frame else list(map(str, frame.iloc[:, 0])))
     figure: Figure = kind.load(kind.diff.plot)(result)
     return figure
 
@@ -42,7 +60,11 @@ def diff_plot(result: Result) -> "Figure":
 def times_diff_view(result: Result) -> Layout:
     frame = result.frame
     said = changes_in_words(frame) or [f"No time is shown to have changed by more than {margin_in_words(result)}."]
-    return Layout(["measured apart, not paired"], " ".join(said), [times_table(frame)])
+    apart = int((frame["verdict"] == UNLIKE).sum()) if not _why_no_gain(result) else 0
+    doubts = [f"No gain or loss is given for {units.counted(apart, 'row')} from other hardware than before."] * bool(
+        apart
+    )
+    return Layout(["measured apart, not paired"], " ".join(said), [times_table(frame)], doubts=doubts)
 
 
 def times_diff_plot(result: Result) -> "Figure":
@@ -61,6 +83,8 @@ def tables_diff_view(result: Result) -> Layout:
     counts = ", ".join(f"{count:,} {status}" for status, count in changed["status"].value_counts().items())
     lead = f"Of {units.counted(len(frame), 'row')}: {counts}." if counts else "The two have the same rows and figures."
     titles = {name: str(name).removesuffix("_s").removesuffix("_bytes").replace("_", " ") for name in frame}
+    if _why_no_gain(result):
+        titles = {name: title for name, title in titles.items() if not name.endswith("change_s")}
     return Layout(["measured apart, not paired"], lead, [frame_table(changed, titles, MOST_ROWS)] * bool(counts))
 
 

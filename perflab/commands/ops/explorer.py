@@ -1,22 +1,29 @@
 """Operators in groups. A click on a group goes into it, down to single nodes."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
-import ipywidgets as w
 import pandas as pd
 
 from perflab.commands.ops.tables import TOP_LEVEL
 from perflab.core import units
 from perflab.core.result import Result
 from perflab.render.frame_tables import frame_table
-from perflab.render.view import Table, View
+from perflab.render.view import Table
 from perflab.render.views import view_of
-from perflab.widgets.controls import button, markup, menu, offer, reveal, row, say, text_box, watched, words
+from perflab.widgets.controls import button, menu, offer, reveal, row, say, text_box, watched, words
+from perflab.widgets.headline import headline
 from perflab.widgets.panel import Panel
 from perflab.widgets.rows import SortedRows
 
 _GROUPS = {"op": "operator", "module": "module", "shapes": "shapes", "device": "device", "node": "node"}
-_FIGURES = {"nodes": "nodes", "calls": "calls", "per_run_s": "a run", "share": "share", "flops_per_s": "FLOP/s"}
+_FIGURES = {
+    "nodes": "nodes",
+    "calls": "calls",
+    "per_run_s": "a profiled run",
+    "share": "share",
+    "flops_per_s": "FLOP/s",
+}
 _UNNAMED = "<not told>"
 
 
@@ -41,7 +48,7 @@ class OpsExplorer(Panel):
         self._crumbs: list[Any] = []
         reveal(self._variant, len(self._variant.options) > 1)
         self._lay_out(
-            w.HTML(markup("heading", self._view.title, self._view.context)),
+            headline(self._view),
             row(self._variant, self._by, self._search),
             *(self._trail, self._groups.widget, self._notice),
         )
@@ -78,12 +85,18 @@ class OpsExplorer(Panel):
         share, took = units.percent(nodes["share"].sum()), units.seconds(nodes["per_run_s"].sum())
         say(
             self._here,
-            f"{took} a run, {share} of the time in operators."
+            f"{took} of a profiled run, {share} of the time in operators. {self._overhead()}"
             + " Click a row to go into it." * (self._by.value != "node"),
         )
         self._trail.children = (*self._crumbs, self._here)
         for depth, crumb in enumerate(self._crumbs):
             reveal(crumb, depth < len(titles))
+
+    def _overhead(self) -> str:
+        variants = self.result.tables["variants"]
+        own = variants[variants["variant"] == self._variant.value].iloc[0]
+        profiled, plain = (units.seconds(own[name]) for name in ("profiled_s", "unprofiled_s"))
+        return f"A whole run takes {profiled} with the profiler, and {plain} without."
 
     def _crumb(self, depth: int) -> Any:
         return button("", self._act(lambda: self._back(depth)), "link")
@@ -119,7 +132,7 @@ class OpsExplorer(Panel):
         view = self._view
         path = [self._variant.value] * (len(self._variant.options) > 1) + [step.group for step in self._steps]
         context = " · ".join([view.context, *path])
-        self._keep(View(view.title, context, view.lead, view.findings, [self._groups.rows.table]))
+        self._keep(replace(view, context=context, blocks=[self._groups.rows.table]))
 
 
 def _grouped(nodes: pd.DataFrame, labels: pd.Series) -> pd.DataFrame:

@@ -12,7 +12,7 @@ from perflab.core.result import Result
 from perflab.engines.operators import Totals
 from perflab.graph.rows import INPUT, OUTPUT, NodeRow
 from perflab.graph.table import graph_table
-from perflab.store.entries import Headline
+from perflab.store.entries import Headline, finite
 from perflab.timeline.operator_calls import NodeTotal
 
 TOP_LEVEL = "<top level>"
@@ -131,6 +131,6 @@ def _side_by_side(a: pd.DataFrame, b: pd.DataFrame) -> pd.DataFrame:
 
 
 def ops_headlines(result: Result) -> Iterator[Headline]:
-    if {"variant", "per_run_s"} <= set(result.frame):
-        for variant, seconds in result.frame.groupby("variant", sort=False)["per_run_s"].sum().items():
-            yield Headline(str(variant), "s", float(seconds))
+    """The time of a run without the profiler, which may add many times as much."""
+    for row in result.tables["variants"].itertuples() if "variants" in result.tables else ():
+        yield Headline(str(row.variant), "s", finite(row.unprofiled_s) or 0.0, verdict="" if row.runs else "failed")

@@ -10,6 +10,7 @@ import pandas as pd
 
 from perflab.core import units
 from perflab.core.errors import PerflabError
+from perflab.core.findings import Finding
 from perflab.core.frames import TEXT
 from perflab.core.result import Result
 from perflab.profiling.places import OWN_CODE, is_cell
@@ -99,7 +100,7 @@ def _findings(a: Result, b: Result, table: pd.DataFrame, after: Profile) -> Iter
             counts = (row.calls_before, row.calls_after)
             differ = counts[0] != counts[1] and not math.isnan(sum(counts))
             calls = f", and from {counts[0]:,} to {units.counted(counts[1], 'call')}" if differ else ""
-            yield f"The largest {title} is in {named(row)}: from {was} to {now}{calls}."
+            yield Finding(f"The largest {title} is in {named(row)}: from {was} to {now}{calls}.", "change")
     if after.unit == "s":
         yield "Each profile is one run, and runs vary. `compare` gives the ratio with an interval."
 

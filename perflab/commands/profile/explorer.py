@@ -1,4 +1,4 @@
-"""A profile to sort and filter, with the callers, callees and source of the function that is clicked."""
+"""A profile: its flame graph, and its functions to sort and filter, with the callers, callees and source of each."""
 
 import inspect
 import itertools
@@ -6,6 +6,7 @@ import os
 import re
 import sys
 import tokenize
+from dataclasses import replace
 from typing import Any
 
 import ipywidgets as w
@@ -17,11 +18,12 @@ from perflab.core.notebook import current_shell
 from perflab.core.result import Result
 from perflab.profiling.profile import Profile, label, place
 from perflab.profiling.tables import KEY
-from perflab.render.view import Cell, Column, Table, View
+from perflab.render.view import Cell, Column, Interactive, Table, View
 from perflab.render.views import view_of
 from perflab.store.history import history
 from perflab.widgets.charts import fill
 from perflab.widgets.controls import markup, menu, row, text_box, watched, words
+from perflab.widgets.headline import headline
 from perflab.widgets.panel import Panel
 from perflab.widgets.rows import SortedRows
 
@@ -49,19 +51,21 @@ class ProfileExplorer(Panel):
         )
         self._functions = SortedRows(self._functions_table, _KEYS, self._choose, act)
         self._callers, self._callees = (SortedRows(self._calls_table, _KEYS, self._choose, act, 6) for _ in range(2))
-        self._chosen, self._pane = w.HTML(), w.HTML()
+        self._chosen, self._pane, flame = w.HTML(), w.HTML(), w.HTML()
+        self._flame = [block for block in self._view.blocks if isinstance(block, Interactive)]
         sides = [
             w.VBox([words(title, "label"), rows.widget])
             for title, rows in (("Callers", self._callers), ("Callees", self._callees))
         ]
         self._lay_out(
-            w.HTML(markup("heading", self._view.title, self._view.context)),
+            *(headline(self._view), flame),
             row(self._search, self._package),
             *(self._functions.widget, self._notice, self._chosen),
             *(row(*sides, classes="pair"), self._pane),
         )
         self._functions.drawn = self._update_twin
         with self._reporting():
+            fill(flame, View("", "", "", [], [*self._flame]))
             self._filter()
             self._choose(next(self._all.itertuples()))
 
@@ -102,10 +106,7 @@ class ProfileExplorer(Panel):
         self._functions.redraw()
 
     def _update_twin(self) -> None:
-        view = self._view
-        self._keep(
-            View(view.title, view.context, view.lead, view.findings, [self._functions.rows.table, *self._source])
-        )
+        self._keep(replace(self._view, blocks=[*self._flame, self._functions.rows.table, *self._source]))
 
     def _functions_table(self, page: pd.DataFrame) -> Table:
         own = self._amounts("self time" if self._profile.unit == "s" else "own memory", page["own"])

@@ -1,6 +1,5 @@
 """A size result: its treemap, and all its rows to sort and filter."""
 
-from dataclasses import replace
 from typing import Any
 
 import ipywidgets as w
@@ -9,10 +8,11 @@ import pandas as pd
 from perflab.commands.size.pictures import treemap_block
 from perflab.core.result import Result
 from perflab.render.frame_tables import frame_table
-from perflab.render.view import Table
+from perflab.render.view import Table, View
 from perflab.render.views import view_of
 from perflab.widgets.charts import fill
 from perflab.widgets.controls import markup, row, text_box, watched
+from perflab.widgets.headline import headline
 from perflab.widgets.panel import Panel
 from perflab.widgets.rows import SortedRows
 
@@ -33,10 +33,10 @@ class SizeExplorer(Panel):
             self._table, {title: name for name, title in self._titles.items()}, self._choose, self._act
         )
         self._chosen, treemap = w.HTML(), w.HTML()
-        self._lay_out(treemap, row(self._search), self._rows.widget, self._chosen, self._notice)
+        self._lay_out(headline(view), treemap, row(self._search), self._rows.widget, self._chosen, self._notice)
         self._keep(view)
         with self._reporting():
-            fill(treemap, replace(view, blocks=[treemap_block(result)]))
+            fill(treemap, View("", "", "", [], [treemap_block(result)]))
             self._filter()
 
     @property

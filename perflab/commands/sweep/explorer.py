@@ -9,10 +9,11 @@ from perflab.commands.shared.ratios import ratio_columns
 from perflab.commands.sweep.plot import scaling_figure
 from perflab.core.result import Result
 from perflab.render.frame_tables import frame_table
-from perflab.render.view import Block
+from perflab.render.view import Block, View
 from perflab.render.views import view_of
 from perflab.widgets.charts import fill, picture
-from perflab.widgets.controls import markup, menu, offer, reveal, row, watched
+from perflab.widgets.controls import menu, offer, reveal, row, watched
+from perflab.widgets.headline import headline
 from perflab.widgets.panel import Panel
 
 _FIGURES = {"tokens_per_s": "tokens/s", "ttft_s": "first token"}
@@ -36,7 +37,7 @@ class SweepExplorer(Panel):
         self._lines = watched(menu("A line for each", classes="roomy"), draw)
         self._held = {axis: watched(menu(axis, _texts(frame[axis]).unique(), "roomy"), draw) for axis in self._axes}
         self._points, self._pane = frame, w.HTML()
-        heading = w.HTML(markup("heading", self._view.title, self._view.context))
+        heading = headline(self._view)
         self._lay_out(heading, row(self._x, self._y, self._lines), row(*self._held.values()), self._notice, self._pane)
         with self._reporting():
             self._draw()
@@ -67,7 +68,7 @@ class SweepExplorer(Panel):
             blocks.insert(
                 0, picture(f"{self._figures[y]} by {x}", scaling_figure(points, x, y, lines), ", ".join(held))
             )
-        fill(self._pane, replace(self._view, title="", context="", lead="", findings=[], blocks=blocks))
+        fill(self._pane, View("", "", "", [], blocks))
         self._keep(replace(self._view, blocks=blocks))
 
 
