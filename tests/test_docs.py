@@ -1,25 +1,13 @@
 """The pages: their links, what is generated for them, and their examples, which run in a real kernel."""
 
-import os
 import re
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
 from perflab.commands import NAMES, find_command
 from perflab.magics.dispatch import read_request
 from tests.support import reference, scenery
-from tests.support.kernel import Kernel
-
-ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
-
-
-def blocks(page, *languages):
-    found = re.findall(r"(?ms)^```(\w+)\n(.*?)^```", page.read_text("utf-8"))
-    return [(language, code) for language, code in found if language in languages]
+from tests.support.examples import LOCAL_PATH, PAGES, ROOT, examples, first_lines, outputs, renewed
 
 
 def test_the_reference_is_what_the_definitions_give():
@@ -34,7 +22,7 @@ def test_the_examples_in_the_reference_parse(name):
 
 
 def test_the_readme_lists_every_page():
-    linked = set(re.findall(r"(?m)^\| \[.+?\]\((.+?)\)", PAGES[0].read_text("utf-8")))
+    linked = set(re.findall(r"\]\((.+?)\)", PAGES[0].read_text("utf-8").partition("\n## The manual\n")[2]))
     assert linked == {page.relative_to(ROOT).as_posix() for page in PAGES[1:]} | {"notebooks/README.md"}
 
 
@@ -47,33 +35,36 @@ def test_links_lead_somewhere(page):
         assert anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
 
 
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_stored_outputs_are_there_and_hold_no_local_path(page):
+    text = page.read_text("utf-8")
+    for output in (text[example.output] for example in examples(text) if example.output):
+        assert output.strip(), "Run: make examples"
+        assert not LOCAL_PATH.search(output)
+
+
+def test_an_output_is_cut_to_its_headline_and_the_top_of_its_table():
+    rows = "\n".join(f"row {number}" for number in range(9))
+    whole = f"run: m\nmeasured for 1 s · id 0123456789ab\n\nIt is\nfaster.\n\n{rows}\n\n* A finding."
+    assert first_lines(whole) == "It is\nfaster.\n\nrow 0\nrow 1\nrow 2\nrow 3\nrow 4\n...\n"
+
+
+@pytest.mark.system
+def test_renewing_writes_each_output_and_nothing_else(tmp_path):
+    form = "# A\n\n```python\nx = 6\n```\n\nSo:\n\n```text\nkept\n```\n\n```python\nx * 7\n```\n\n```text\n{}\n```\n"
+    (page := tmp_path / "page.md").write_text(form.format("stale"))
+    assert renewed(page, tmp_path) == form.format("42")
+
+
 def with_examples():
-    """extensions.md has its own test."""
+    """CONTRIBUTING.md and extensions.md have tests of their own."""
     for page in PAGES:
-        if blocks(page, "python") and page.stem != "extensions":
+        languages = {example.language for example in examples(page.read_text("utf-8"))}
+        if "python" in languages and page.stem not in ("CONTRIBUTING", "extensions"):
             heavy = page.stem in scenery.WITH_FRAMEWORKS
             yield pytest.param(page, marks=pytest.mark.frameworks if heavy else pytest.mark.system, id=page.stem)
 
 
 @pytest.mark.parametrize("page", list(with_examples()))
 def test_the_examples_run(page, tmp_path):
-    with Kernel(tmp_path) as kernel:
-        kernel.run(f"%load_ext perflab\nimport sys; sys.path.append({str(ROOT)!r})")
-        kernel.run(f"from tests.support.scenery import set_up; set_up({page.stem!r}, globals())")
-        for language, code in blocks(page, "python", "sh", "toml", "json"):
-            if language == "python":
-                # In the README, each line is a cell.
-                for cell in code.splitlines() if page.stem == "README" else [code]:
-                    kernel.run(cell)
-            elif language == "sh":
-                for line in re.findall(r"(?m)^perflab (?!.*tcp://HOST).*", code):
-                    done = subprocess.run(["sh", "-c", line], env=shell_environment(), capture_output=True, text=True)
-                    assert done.returncode == 0 or "Failed" in done.stdout, (line, done.stderr)
-            else:
-                Path(file := f"shown.{language}").write_text(code, "utf-8")
-                kernel.run(f"shown = %perflab {'sweep' if language == 'toml' else 'load'} {file}")
-        assert kernel.value("len(__import__('perflab').runs())")
-
-
-def shell_environment():
-    return os.environ | {"PATH": os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])}
+    outputs(page.stem, examples(page.read_text("utf-8")), tmp_path, brief=True)

@@ -4,6 +4,7 @@ import re
 import nbformat
 import pytest
 
+from tests.support.examples import LOCAL_PATH
 from tests.support.tutorials import FOLDER, TUTORIALS, execute, made_static
 
 MOST_BYTES = 400_000
@@ -13,6 +14,7 @@ CLAIMS = {
         r"`embed` \(Cell 3, line \d+\) takes .* mostly in `encoder\.onnx`",
         r"are padding",
         r"The samples are the inputs of",
+        r"samples to calibrate, \d+ to search, \d+ to judge",
     ],
     "02": [r"`token_id` \(Cell 2, line \d+\) takes .* mostly in `vocabulary\.index`", r"mostly in `list\.index`"],
     "03": [r"'int16' and 'int64' return different values"],
@@ -28,7 +30,6 @@ CLAIMS = {
 MEASURED_FIGURE = re.compile(
     r"\d ?(x|times|%) (as )?(fast|slow|less time|more time)|(takes?|took) (about )?[\d.]+ ?(s|ms|µs|us|ns)\b"
 )
-LOCAL_PATH = re.compile(r"(?<![\w.~/-])/(tmp|home|root|work|Users|var|opt|mnt)/|[A-Z]:\\\\Users|\.venv|ipykernel_\d")
 
 
 def sources(notebook, kind):

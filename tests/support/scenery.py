@@ -29,8 +29,15 @@ class Model:
         return [sorted(sentence) for sentence in sentences]
 
 
-def set_up(page, variables):
-    _shorten()
+def set_up(page, variables, brief):
+    """With `brief`, the examples only have to run. Without it, their outputs are for the reader."""
+    if brief:
+        _shorten()
+    if page == "README":
+        # It takes nothing for granted. But with a brief budget, `quantize` may prove no gain and write no file.
+        if brief:
+            perflab.example("small.onnx")
+        return
     model, feed = Model(), dict.fromkeys(("input_ids", "attention_mask"), np.ones((1, 64), "int64"))
     words = [str(number) for number in range(1000)]
     variables |= {"perflab": perflab, "np": np, "json": json, "model": model, "encode": model.forward, "feed": feed}
@@ -39,10 +46,7 @@ def set_up(page, variables):
         perflab.example(f"{name}.onnx")
     for name in ("script", "module", "train"):
         Path(f"{name}.py").write_text("import perflab\nfor _ in range(6): perflab.step()")
-    os.mkdir("real")
-    np.savez("real/one.npz", **feed)
-    for number in range(2, 5) if page == "quantizing" else ():
-        np.savez(f"real/{number}.npz", **feed | {"input_ids": number * feed["input_ids"]})
+    _write_samples(4 if brief else 200)
     for name in ("before", "after"):
         if page == "operators":
             perflab.ops("model.onnx", runs=2, name=name)
@@ -61,11 +65,12 @@ def set_up(page, variables):
             Path(name).write_text('[{"ph": "X", "name": "work", "ts": 0, "dur": 5, "pid": 1, "tid": 1}]')
     if page == "profiling":
         variables["onnxruntime"] = __import__("onnxruntime")
-    if page == "applications":
+    if page == "tuning":
         session = __import__("onnxruntime").InferenceSession("model.onnx")
-        variables |= {"pipeline": lambda request: session.run(None, request), "requests": [feed]}
+        requests = [dict(np.load(file)) for file in Path("real").iterdir()]
+        variables |= {"pipeline": lambda request: session.run(None, request), "requests": requests}
     if page == "language":
-        decoder(name="decoder.onnx")
+        _make_decoder(brief)
     if page == "passes":
         variables["onnx_ir"] = __import__("onnx_ir")
     if page == "size":
@@ -84,6 +89,21 @@ def _shorten():
 
     checks.positive = lambda name, value, **rest: positive(name, 0.1 if name == "budget" else value, **rest)
     sweeping.lay_out = first_point
+
+
+def _write_samples(count):
+    os.mkdir("real")
+    rng = np.random.default_rng(0)
+    for number in range(count):
+        ids = rng.integers(1, 100, (1, rng.integers(16, 129)))
+        np.savez(f"real/{number}.npz", input_ids=ids, attention_mask=np.ones_like(ids))
+
+
+def _make_decoder(brief):
+    if brief:
+        decoder(name="decoder.onnx")
+    else:
+        perflab.convert("hf://HuggingFaceTB/SmolLM2-135M-Instruct", output="decoder.onnx")
 
 
 def _build_libraries():
