@@ -35,7 +35,7 @@ def _figures(file: str, repeats: int) -> Iterator[Figure]:
             pd.read_sql("SELECT id, name, kind, created, model, notes FROM results", link, parse_dates=["created"])
 
     indexing_s = _seconds(perflab.runs)
-    yield Figure("indexing them, once", f"{indexing_s:.0f} s")
+    yield Figure("indexing them, once, as for a store of an older release", f"{indexing_s:.0f} s")
     view = perflab.dashboard(view="history")
     assert len(view.frame) == _RESULTS
     turn = iter(range(10**9))

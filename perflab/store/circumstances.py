@@ -1,5 +1,6 @@
 """What a figure depends on besides the thing measured: shapes, settings and machine. Across those there is no gain."""
 
+import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -48,7 +49,11 @@ def circumstances_of(result: Result) -> Circumstances:
         name: {key: own[key] for key in _OF_A_VARIANT if own.get(key)}
         for name, own in result.meta.get("variants", {}).items()
     }
-    calls = {each["model"]: each["shapes"] for each in _rows(result, "models") if isinstance(each.get("shapes"), str)}
+    # A fresh result may have a tuple where a stored one has a list.
+    settings, variants = json.loads(json.dumps([settings, variants], default=str))
+    calls = {
+        str(each["model"]): each["shapes"] for each in _rows(result, "models") if isinstance(each.get("shapes"), str)
+    }
     machine = machine_of(_rows(result, "hosts") or [result.meta.get("machine", {})], result.id)
     return msgspec.structs.replace(
         machine, shapes=_shapes_of(result), calls=calls, settings=settings, variants=variants

@@ -28,20 +28,21 @@ class Database:
     def file(self) -> Path:
         return self.folder / "results.sqlite"
 
-    def save(self, result: Result) -> None:
-        """Store all of the result or none of it. If the store has its id, that result stays."""
+    def save(self, result: Result) -> bool:
+        """Store all of the result or none of it. If the store has its id, that result stays, and this is False."""
         try:
             packed = Packed.of(result)
         except Exception as error:
             raise PerflabError(f"Can't store {result.name!r}: {in_brief(summarise(error))}") from None
         id, entry = result.id, packed.entry
         with self._transaction(writing=True) as link:
-            if _entry(link, id) is None:
+            if is_new := _entry(link, id) is None:
                 link.execute("INSERT INTO results VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", (*entry, entry.searched))
                 details = id, packed.meta, packed.findings, packed.checksum
                 link.execute("INSERT INTO details VALUES (?, ?, ?, ?)", details)
                 tables = [(id, position, *table) for position, table in enumerate(packed.tables)]
                 link.executemany("INSERT INTO tables VALUES (?, ?, ?, ?)", tables)
+        return is_new
 
     def newest(self, query: Query, most: int | None = None) -> list[Entry]:
         """The results that the query admits, newest first."""

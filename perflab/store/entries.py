@@ -17,6 +17,8 @@ MOST_HEADLINES = 12
 _PARTIAL = "the part that ran"
 # The verdict of a time that has a profiler's overhead in it.
 PROFILED = "profiled"
+# That of a rewrite which gives another answer than its baseline, however fast it is.
+OTHER_VALUE = "other value"
 
 
 class Headline(NamedTuple):

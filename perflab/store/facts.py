@@ -1,6 +1,7 @@
 """What the history shows of a result beyond its row in the store. All of it follows from the result."""
 
 import contextlib
+import json
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -15,11 +16,11 @@ from perflab.core.frames import TEXT
 from perflab.core.paths import whole_text
 from perflab.core.result import Result, cut_short
 from perflab.store.circumstances import Circumstances, circumstances_of, shapes_in_words
-from perflab.store.entries import PROFILED, SHORTEST_ID, Entry, Headline, all_headlines, first_headlines
+from perflab.store.entries import OTHER_VALUE, PROFILED, SHORTEST_ID, Entry, Headline, all_headlines, first_headlines
 
 # Raise it whenever `facts_of` would give something else for a result that is stored already.
 VERSION = 1
-FAULTS = ("wrong", "failed")
+FAULTS = ("wrong", "failed", OTHER_VALUE)
 _MOST_WORDS = 50
 _TIME = "datetime64[us, UTC]"
 
@@ -67,14 +68,14 @@ class Listed(NamedTuple):
 
 def facts_of(result: Result) -> Facts:
     """A result that was edited, or came from a file, may lack anything."""
-    with contextlib.suppress(LookupError, TypeError, ValueError, AttributeError, ArithmeticError):
+    with contextlib.suppress(LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RuntimeError):
         return _facts_of(result)
     return DAMAGED
 
 
 def _facts_of(result: Result) -> Facts:
     ended, circumstances = cut_short(result).removeprefix("was "), circumstances_of(result)
-    every = [each._replace(label=whole_text(each.label)) for each in all_headlines(result)]
+    every = list(all_headlines(result))
     headlines = first_headlines(every, ended)
     first = headlines[0] if headlines else Headline("", "", 0.0)
     caveat = "partial" if ended else first.verdict if first.verdict in (*FAULTS, PROFILED) else ""
@@ -90,12 +91,16 @@ def _facts_of(result: Result) -> Facts:
     ]
     searched = "\n".join(dict.fromkeys(filter(None, words))).casefold()
     # A lone race's only row needs no name.
-    label = "" if len(every) == 1 and first.verdict in ("baseline", "wrong") else first.label
-    return Facts(
-        *map(whole_text, (ended, status, doubts, shape, engine)),  # type: ignore[arg-type]
-        *(first.value, first.unit, "" if ended else label, caveat, whole_text(searched)),
-        *(msgspec.json.encode(each, enc_hook=str).decode() for each in (headlines, circumstances)),
+    label = (
+        ""
+        if len(every) == 1 and (first.verdict == "baseline" or first.label in circumstances.variants)
+        else first.label
     )
+    texts = {"ended": ended, "status": status, "doubts": doubts, "shape": shape, "engine": engine, "searched": searched}
+    texts |= {"unit": first.unit, "label": "" if ended else label, "caveat": caveat}
+    for name, part in (("headlines", headlines), ("circumstances", circumstances)):
+        texts[f"{name}_json"] = json.dumps(msgspec.to_builtins(part, enc_hook=str), ensure_ascii=False, allow_nan=False)
+    return Facts(value=float(first.value), **{name: whole_text(text) for name, text in texts.items()})
 
 
 def _status(result: Result, ended: str, headlines: list[Headline]) -> Iterator[str]:

@@ -39,7 +39,7 @@ class History:
         try:
             if not database.folder.is_absolute():
                 require_working_folder("the store")
-            database.save(result)
+            is_new = database.save(result)
         except BaseException as error:
             self._unsaved[result.id] = result
             if not isinstance(error, PerflabError):
@@ -49,6 +49,8 @@ class History:
                 self._troubles[database.folder] = f"{error} {advice}"
                 warnings.warn_explicit(f"{error} {advice}", PerflabWarning, "perflab", 0)
         else:
+            if is_new:
+                self._index.add(database, result)
             self._catch_up(database)
 
     def _catch_up(self, database: Database) -> None:
@@ -77,7 +79,7 @@ class History:
 
     def listed(self, entries: Sequence[Entry]) -> list[Listed]:
         """Each with its facts."""
-        held = {id: facts_of(result) for id, result in list(self._unsaved.items())}
+        held = {entry.id: facts_of(result) for entry in entries if (result := self._unsaved.get(entry.id))}
         stored = [entry.id for entry in entries if entry.id not in held]
         facts = dict(zip(stored, self._index.facts(_current_database(), stored), strict=True)) | held
         return [Listed(entry, facts[entry.id]) for entry in entries]

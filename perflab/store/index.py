@@ -7,12 +7,13 @@ import contextlib
 import itertools
 import json
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from perflab.core.errors import PerflabError
 from perflab.core.pandas_options import usual_pandas_options
 from perflab.core.progress import Progress
+from perflab.core.result import Result
 from perflab.store.database import Database
 from perflab.store.facts import DAMAGED, VERSION, Facts, facts_of
 
@@ -37,8 +38,13 @@ class Index:
             with Progress("history") as progress, usual_pandas_options():
                 for start in range(0, len(missing), _BATCH):
                     progress.show(start / len(missing), f"indexing {len(missing):,} results, once")
-                    known |= self._add(database, missing[start : start + _BATCH])
+                    known |= self._catch_up(database, missing[start : start + _BATCH])
         return [known.get(id, DAMAGED) for id in ids]
+
+    def add(self, database: Database, result: Result) -> None:
+        """For one that has just been stored. If this fails, the next listing makes up for it."""
+        with usual_pandas_options():
+            _write(database, {result.id: facts_of(result)})
 
     def forget(self, database: Database, ids: Sequence[str]) -> None:
         for id in ids:
@@ -47,21 +53,27 @@ class Index:
             with contextlib.suppress(OSError, sqlite3.Error), _opened(database) as link:
                 link.execute(f"DELETE FROM {_TABLE} WHERE {_WANTED}", [json.dumps(list(ids))])
 
-    def _add(self, database: Database, ids: Sequence[str]) -> dict[str, Facts]:
+    def _catch_up(self, database: Database, ids: Sequence[str]) -> dict[str, Facts]:
         found = {}
         for id in ids:
             with contextlib.suppress(PerflabError):
                 if result := database.load(id, lazily=True):
                     found[id] = facts_of(result)
-        with contextlib.suppress(OSError, sqlite3.Error):
-            with _opened(database) as link:
-                link.execute(_SCHEMA)
-                marks = ", ".join("?" * len(_TYPES))
-                rows = [(id, *facts) for id, facts in found.items()]
-                link.executemany(f"INSERT OR REPLACE INTO {_TABLE} VALUES ({marks})", rows)
-            return found
-        self._unwritten |= {(database.folder, id): facts for id, facts in found.items()}
+        if not _write(database, found):
+            self._unwritten |= {(database.folder, id): facts for id, facts in found.items()}
         return found
+
+
+def _write(database: Database, facts: Mapping[str, Facts]) -> bool:
+    with contextlib.suppress(OSError, sqlite3.Error):
+        with _opened(database) as link:
+            # What a power cut would cost can be made again.
+            link.execute("PRAGMA synchronous = OFF")
+            link.execute(_SCHEMA)
+            rows = [(id, *each) for id, each in facts.items()]
+            link.executemany(f"INSERT OR REPLACE INTO {_TABLE} VALUES ({', '.join('?' * len(_TYPES))})", rows)
+        return True
+    return False
 
 
 def _file(database: Database) -> Path:

@@ -55,6 +55,10 @@ def test_a_partial_or_wrong_run_has_no_figure_and_says_why(made, ended, status):
     assert len(perflab.runs(search=status.split()[-1])) == 1
 
 
+def test_a_faster_rewrite_with_another_answer_is_not_listed_as_faster():
+    assert listed(perflab.compare({"a": lambda: sum(range(9999)), "b": lambda: 1}, 0.05))["status"] == "1 other value"
+
+
 def test_a_crash_is_counted_however_far_down_and_another_variants_figure_is_named():
     times = {f"v{number}": 1.0 for number in range(20)} | {"v0": math.nan, "v19": math.nan}
     row = listed(stored_race("race", times, verdicts={"v0": "failed", "v19": "failed"}))
@@ -65,9 +69,10 @@ def test_no_result_is_opened_twice_and_a_deleted_one_leaves_the_index(monkeypatc
     kept, gone = stored_race("kept", 1.0), stored_race("gone", {"a private name": 1.0})
     first = perflab.runs()
     history.__init__()
+    stored_race("later", 1.0)
     monkeypatch.setattr(Database, "load", lambda *_, **__: pytest.fail("It was opened again."))
-    pd.testing.assert_frame_equal(perflab.runs(), first)
-    perflab.delete(gone.id)
+    pd.testing.assert_frame_equal(perflab.runs()[:2], first)
+    perflab.delete([gone.id, "later"])
     with contextlib.closing(sqlite3.connect(INDEX)) as link:
         (table,) = link.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchone()
         assert link.execute(f"SELECT id FROM {table}").fetchall() == [(kept.id,)]
@@ -85,11 +90,12 @@ def test_the_listing_does_not_depend_on_the_index(harm):
         INDEX.write_bytes(b"x" * 9999 if harm == "overwritten" else content[: len(content) // 2])
     for _ in range(2):
         pd.testing.assert_frame_equal(perflab.runs(), whole)
-    assert harm == "a folder" or INDEX.read_bytes() == content
+    assert harm == "a folder" or INDEX.read_bytes().count(b'[["default"') == 3
 
 
 def test_a_damaged_result_is_marked_and_the_others_are_listed():
     damaged, _ = stored_race("damaged", 1.0), stored_race("sound", 2.0)
     with contextlib.closing(sqlite3.connect(".perflab/results.sqlite")) as link, link:
         link.execute("UPDATE tables SET parquet = x'00' WHERE result = ?", [damaged.id])
+    INDEX.unlink()
     assert perflab.runs()[["status", "time_s"]].fillna(0).values.tolist() == [["damaged", 0], ["", 2]]

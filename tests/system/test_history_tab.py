@@ -1,6 +1,7 @@
 """The History, Explore and Export tabs in real Jupyter, in a window 1100 pixels wide."""
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,7 @@ from playwright.sync_api import expect
 
 import perflab
 from perflab.core import units
+from perflab.store.history import history
 from tests.support.kernel import PATIENCE_S
 from tests.support.lab import jupyterlab, open_notebook, run_cell, write_notebook
 from tests.support.made_up import stored_race
@@ -27,7 +29,7 @@ def test_from_the_history_to_a_comparison_an_explorer_and_a_report(tmp_path, bro
     variants = {"default": {}, "unfused": {"off": ["GeluFusionL2"]}}
     run = perflab.run("model.onnx", variants, shapes={"sequence": 16}, budget=0.01, name="fusion")
     ops = perflab.ops("model.onnx", runs=2, name="operators")
-    perflab.annotate(counted(), name="counted")
+    history.add(replace(counted(), name="counted"))
     write_notebook("bench.ipynb", "%load_ext perflab\n%perflab time --budget 0.01 --name here pass\n%perflab dashboard")
     with jupyterlab(tmp_path) as address:
         page = open_notebook(browser, address("bench.ipynb"), width=1100, height=1800)

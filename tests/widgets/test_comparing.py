@@ -68,7 +68,7 @@ def test_partial_wrong_and_crashed_runs_give_no_gain():
     view = after("Compare")
     assert list(view.comparison["verdict"]) == ["not comparable", "interrupted", "wrong"]
     assert view.comparison["ratio"].isna().all()
-    assert "100 ms only the part that ran" in text_of(view)
+    assert "100 ms (partial)" in text_of(view)
     assert "1 result has no figure" in text_of(view)
 
 
@@ -90,7 +90,7 @@ def test_a_size_holds_on_any_machine_and_kinds_stay_apart(transformer):
     stored_race("race", 1.0)
     view = after("Compare")
     assert list(view.comparison["verdict"]) == ["reference", "same", "not comparable"]
-    assert "between results of race and of size" in text_of(view)
+    assert "between kinds of result (race, size)" in text_of(view)
 
 
 def test_what_cannot_be_compared_is_an_error():

@@ -6,6 +6,7 @@ import pytest
 
 import perflab
 from perflab import Result
+from perflab.store.database import Database
 from perflab.store.history import history
 from tests.support.clicking import click, control, controls, error_in, fill, in_sight, markup_of, text_of, turn_to
 from tests.support.made_up import stored_race
@@ -191,6 +192,18 @@ def test_a_damaged_store_is_named_in_the_view():
     assert "not a database" in repr(bench)
 
 
+def test_a_store_without_an_index_opens_only_a_page_of_results_until_it_is_searched(monkeypatch):
+    for number in range(30):
+        stored_race(f"race {number}", {f"variant{number:02}": 1.0})
+    Path(".perflab/index.sqlite").unlink()
+    opened, load = [], Database.load
+    monkeypatch.setattr(Database, "load", lambda self, id, lazily: opened.append(id) or load(self, id, lazily))
+    view = perflab.dashboard(view="history")
+    assert (len(opened), text_of(view).count("onnxruntime")) == (10, 10)
+    fill(view, "Search", "variant03")
+    assert (len(opened), "race 3 " in text_of(view), "1 result." in text_of(view)) == (30, True, True)
+
+
 def test_a_click_on_a_title_sorts_every_page():
     for number in range(12):
         stored_race(f"race {number + 1}", (5 * number % 12 + 1) / 1000, f"{number + 1}x8", hours_ago=number)
@@ -203,7 +216,7 @@ def test_a_click_on_a_title_sorts_every_page():
     assert list(view.frame["name"].iloc[[0, -1]]) == ["race 8", "cut"]
     assert text_of(view).index("12.0 ms") < text_of(view).index("11.0 ms")
     click(view, "Next")
-    assert "1.00 µs only the part that ran cancelled" in text_of(view)
+    assert "1.00 µs partial cancelled" in text_of(view)
     click(view, "shape")
     assert list(view.frame["shape"]) == [*(f"{number}x8" for number in range(1, 13)), ""]
     assert control(view, "race 3").value

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import pandas as pd
 from matplotlib.figure import Figure
 
-from perflab.commands.dashboard.history_table import amount, caveat_in_words, status_cells
+from perflab.commands.dashboard.history_table import amount, status_cells
 from perflab.commands.dashboard.series import Point, Series, in_series, is_sound, points_of, variant_of, why_apart
 from perflab.commands.diff.likeness import UNLIKE
 from perflab.commands.diff.times import DRIFT
@@ -18,15 +18,14 @@ from perflab.core.findings import caveats
 from perflab.core.frames import TEXT
 from perflab.core.paths import clipped
 from perflab.render.figures import BLUE, TONE_COLOURS, name_rows, new_figure, own_style, tidy
-from perflab.render.view import Block, Cell, Column, Table, View
+from perflab.render.view import Block, Cell, Column, Table, Tone, View
 from perflab.store.circumstances import machine_in_words, settings_in_words, shapes_in_words
 from perflab.store.entries import PROFILED, Headline
 from perflab.store.facts import Listed
 from perflab.timing.intervals import Estimate, difference, judge
 from perflab.widgets.charts import picture
 
-MOST_COMPARED = 50
-_MOST_ROWS, _MOST_BARS, _LONGEST_TEXT = 100, 30, 50
+_MOST_ROWS, _MOST_BARS, _LONGEST_TEXT = 100, 30, 30
 _REFERENCE = "reference"
 _NOT_PAIRED = (
     f"These were not measured in turns, so a change under {units.percent(DRIFT)} is not called one. "
@@ -91,8 +90,6 @@ def _frame(lines: Sequence[_Line]) -> pd.DataFrame:
 
 
 def comparison_view(rows: Sequence[Listed]) -> View:
-    if len(rows) > MOST_COMPARED:
-        raise PerflabError(f"Compare takes at most {MOST_COMPARED} results. Tick fewer, or use Trend.")
     lines, series = _compared(rows)
     if not lines:
         raise PerflabError("None of these has a time or a size to compare. Diff takes two results of any one kind.")
@@ -127,13 +124,15 @@ def _doubts(rows: Sequence[Listed], lines: Sequence[_Line], series: Sequence[Ser
     if apart := why_apart(series):
         yield f"No gain or loss is given between results that differ in {apart}."
     if len(kinds := sorted({row.entry.kind for row in rows})) > 1:
-        yield f"No gain or loss is given between results of {' and of '.join(kinds)}."
+        yield f"No gain or loss is given between kinds of result ({', '.join(kinds)})."
     elif not apart and len(series) > 1 and not any(line.against for line in lines):
         yield "They have no variant in common, so no gain or loss is given."
     if unsound := sum(not is_sound(line.point) for line in lines):
         yield f"{units.counted(unsound, 'figure is', 'figures are')} partial or of wrong outputs, and not compared."
     if empty := len(rows) - len({line.point.row.entry.id for line in lines}):
         yield f"{units.counted(empty, 'result has', 'results have')} no figure."
+    if any(line.verdict == "faster" for line in lines):
+        yield "One result's outputs were not compared with another's."
     if any(line.point.headline.verdict == PROFILED for line in lines):
         yield "A time with the profiler has its overhead in it."
 
@@ -142,26 +141,34 @@ def _called(row: Listed) -> str:
     return f"{clipped(row.entry.name, _LONGEST_TEXT)} ({row.entry.id[:6]})"
 
 
+def _names(lines: Sequence[_Line]) -> list[str]:
+    """Each one's result and, unless all are of one variant, its variant."""
+    labels = ["" if line.point.row.facts.ended else clipped(line.point.headline.label, _LONGEST_TEXT) for line in lines]
+    several = len(set(labels) - {""}) > 1
+    return [
+        _called(line.point.row) + f", {label}" * bool(several and label)
+        for line, label in zip(lines, labels, strict=True)
+    ]
+
+
 def _table(lines: Sequence[_Line], count: int) -> Table:
     def figure(point: Point) -> str:
         caveat = "partial" if point.row.facts.ended else PROFILED * (point.headline.verdict == PROFILED)
-        return f"{amount(point.headline.value, point.headline.unit)} {caveat_in_words(caveat)}".strip()
+        return amount(point.headline.value, point.headline.unit) + f" ({caveat})" * bool(caveat)
 
-    labels = ["" if line.point.row.facts.ended else clipped(line.point.headline.label, _LONGEST_TEXT) for line in lines]
     ratio, interval, _ = ratio_columns(_frame(lines))
-    tones = {"faster": "good", "smaller": "good", "slower": "bad", "larger": "bad", "unclear": "doubt"}
+    tones: dict[str, Tone] = {"faster": "good", "smaller": "good", "slower": "bad", "larger": "bad", "unclear": "doubt"}
     verdicts = [
         Cell(line.verdict, tones.get(line.verdict, "plain" if is_sound(line.point) else "bad")) for line in lines
-    ]  # type: ignore[arg-type]
+    ]
     columns = [
-        Column.of("result", [_called(line.point.row) for line in lines], numeric=False),
-        Column.of("of", labels, numeric=False),
+        Column.of("result", _names(lines), numeric=False),
         Column.of("figure", [figure(line.point) for line in lines]),
         *(ratio, interval, Column("verdict", verdicts, numeric=False)),
-        Column.of("against", [line.against.entry.id[:6] if line.against else "" for line in lines], numeric=False),
     ]
-    note = f"{count - len(lines):,} more rows are in the view's `comparison`." * (count > len(lines))
-    return Table([column for column in columns if any(cell.text for cell in column.cells)], note=note)
+    note = "A ratio is to the reference above it. " * any(line.against for line in lines)
+    note += f"{count - len(lines):,} more rows are in the view's `comparison`." * (count > len(lines))
+    return Table([column for column in columns if any(cell.text for cell in column.cells)], note=note.strip())
 
 
 def _setups(rows: Sequence[Listed]) -> Table:
@@ -210,7 +217,6 @@ def _figure(lines: Sequence[_Line], unit: str) -> Figure:
         if each.low and each.high:
             axes.hlines(place, each.low / scale, each.high / scale, color="black", linewidth=1.2)
     axes.set_xlabel(title)
-    several = len({each.label for each in headlines}) > 1
-    name_rows(axes, [_called(line.point.row) + f", {line.point.headline.label}" * several for line in lines], lines=1)
+    name_rows(axes, _names(lines), lines=1)
     tidy(axes)
     return figure

@@ -6,8 +6,8 @@ from datetime import UTC, datetime, timedelta
 import ipywidgets as w
 import pandas as pd
 
-from perflab.commands.dashboard.comparison import MOST_COMPARED, comparison_frame, comparison_view
-from perflab.commands.dashboard.history_table import NEWEST_FIRST, history_look, history_table, in_order
+from perflab.commands.dashboard.comparison import comparison_frame, comparison_view
+from perflab.commands.dashboard.history_table import NEWEST_FIRST, history_look, history_table, in_order, needs_facts
 from perflab.commands.dashboard.trend import trend_frame, trend_view
 from perflab.commands.diff import diff
 from perflab.core import units
@@ -17,7 +17,7 @@ from perflab.core.result import Result
 from perflab.render.view import View
 from perflab.render.views import view_of
 from perflab.store.entries import Entry, Query, stamp_of
-from perflab.store.facts import Listed, listed_frame, matching
+from perflab.store.facts import Facts, Listed, listed_frame, matching
 from perflab.store.history import history
 from perflab.widgets.charts import fill
 from perflab.widgets.controls import (
@@ -37,11 +37,12 @@ from perflab.widgets.panel import Panel
 from perflab.widgets.rows import Pager, Rows
 
 _PAGE = 10
+_MOST_COMPARED = 50
 _AGES = (("any time", 0), ("the last hour", 1), ("the last day", 24), ("the last week", 168), ("the last 30 days", 720))
 _NEEDS = {
     "Open": "Explore one result",
     "Reopen in the form": "Fill the experiment's form with one run's settings",
-    "Compare": f"Set 2 to {MOST_COMPARED} results side by side",
+    "Compare": f"Set 2 to {_MOST_COMPARED} results side by side",
     "Diff": "Show what changed between two results of one kind",
     "Trend": "Draw all results with the name and kind of one",
     "Rename or annotate": "Change one result's name or notes",
@@ -53,7 +54,7 @@ _NEEDS = {
 class History(Panel):
     """`result` is the one that was last opened or made by Diff. `trend` and `comparison` are the last ones' frames.
 
-    It holds a listing of the whole store, so that a search, a sorting or a page reads nothing.
+    It holds a listing of the whole store, so that a search or a sorting reads it once at most.
     """
 
     def __init__(self, result: Result | None = None) -> None:
@@ -63,15 +64,16 @@ class History(Panel):
         self._opened: Callable[[Result], object] = self._show_result
         self._reopened: Callable[[Result], object] | None = None
         self._exported: Callable[[], object] | None = None
-        self._picks: dict[str, Listed] = {}
-        self._all: list[Listed] = []
-        self._found: list[Listed] = []
-        self._page: list[Listed] = []
+        self._picks: dict[str, Entry] = {}
+        self._all: list[Entry] = []
+        self._with_facts: list[Listed] | None = None
+        self._found: list[Entry] = []
+        self._page: list[Entry] = []
         self._order = NEWEST_FIRST
         self._detail: list[View] = []
         act = self._act
-        hint = "name, notes, model, shape, variant or pass"
-        self._search = text_box("Search", hint, result.name if result else "", "wide", live=True)
+        hint = "name, model, variant, pass…"
+        self._search = text_box("Search", hint, result.name if result else "", "seek", live=True)
         self._kind, self._age = menu("Kind", [("any", None)], "filter"), menu("Made", _AGES, "filter")
         for control in (self._search, self._kind, self._age):
             watched(control, act(self._filter))
@@ -100,10 +102,8 @@ class History(Panel):
         )
         self._close_forms()
         with self._reporting():
+            self._picks = {each.id: each for each in history.newest(Query(id_start=result.id))} if result else {}
             self._refresh()
-            if result:
-                self._picks = {each.entry.id: each for each in self._all if each.entry.id == result.id}
-                self._list()
 
     @property
     def frame(self) -> pd.DataFrame:
@@ -113,13 +113,10 @@ class History(Panel):
     @property
     def picked(self) -> pd.DataFrame:
         """The results that are ticked, oldest first."""
-        return listed_frame(self._ticked())
-
-    def _ticked(self) -> list[Listed]:
-        return sorted(self._picks.values(), key=lambda each: each.entry.stamp)
+        return listed_frame(history.listed(self._chosen()))
 
     def _chosen(self) -> list[Entry]:
-        return [each.entry for each in self._ticked()]
+        return sorted(self._picks.values(), key=lambda entry: entry.stamp)
 
     def _admitted(self, rows: list[Listed]) -> list[Listed]:
         if kind := self._kind.value:
@@ -129,16 +126,27 @@ class History(Panel):
             rows = [each for each in rows if each.entry.stamp >= since]
         return in_order(matching(rows, self._search.value), self._order)
 
+    def _find(self) -> None:
+        """Every result's facts are fetched only if they are needed, since a store may have no index yet."""
+        if self._with_facts is None and (self._search.value.strip() or needs_facts(self._order)):
+            say(self._status, "Reading the index. Results that it lacks are added, which takes a while once.")
+            self._with_facts = history.listed(self._all)
+        unknown = Facts()
+        rows = self._with_facts or [Listed(entry, unknown) for entry in self._all]
+        self._found = [each.entry for each in self._admitted(rows)]
+
     def _refresh(self) -> None:
-        self._all = history.listed(history.newest(Query()))
-        offer(self._kind, [("any", None), *((kind, kind) for kind in sorted({each.entry.kind for each in self._all}))])
+        if (entries := history.newest(Query())) != self._all:
+            self._all, self._with_facts = entries, None
+        offer(self._kind, [("any", None), *((kind, kind) for kind in sorted({each.kind for each in self._all}))])
         # A cell or another kernel may have renamed or deleted some.
-        self._picks = {each.entry.id: each for each in self._all if each.entry.id in self._picks}
-        self._found = self._admitted(self._all)
+        self._picks = {each.id: each for each in self._all if each.id in self._picks}
+        self._find()
         self._list()
 
     def _filter(self) -> None:
-        self._found, self._pager.start = self._admitted(self._all), 0
+        self._find()
+        self._pager.start = 0
         self._draw()
 
     def _sort(self, title: str) -> None:
@@ -157,8 +165,8 @@ class History(Panel):
     def _list(self) -> None:
         total = len(self._found)
         self._page = self._found[self._pager.fit(total)]
-        ids = [each.entry.id for each in self._page]
-        table, look = history_look(self._page)
+        ids, rows = [each.id for each in self._page], history.listed(self._page)
+        table, look = history_look(rows)
         self._rows.show(table, [place for place, id in enumerate(ids) if id in self._picks], self._order.marks, look)
         found = units.counted(total, "result") if total else "No results" + " match" * bool(self._all)
         count, unseen = len(self._picks), len(self._picks.keys() - set(ids))
@@ -172,16 +180,16 @@ class History(Panel):
         reveal(self._buttons["Export"], self._exported)
         reveal(self._buttons["Reopen in the form"], self._reopened)
         context = found + f", {self._order}" * (total > 1)
-        self._keep(View("History", context, "", [], [history_table(self._page)]), *self._detail)
+        self._keep(View("History", context, "", [], [history_table(rows)]), *self._detail)
 
     def _tick(self, place: int) -> None:
         chosen = self._page[place]
-        if not self._picks.pop(chosen.entry.id, None):
-            self._picks[chosen.entry.id] = chosen
+        if not self._picks.pop(chosen.id, None):
+            self._picks[chosen.id] = chosen
         self._draw()
 
     def _pick_all(self) -> None:
-        self._picks = {each.entry.id: each for each in self._found}
+        self._picks = {each.id: each for each in self._found}
         self._draw()
 
     def _clear(self) -> None:
@@ -205,7 +213,9 @@ class History(Panel):
 
     def _compare(self) -> None:
         self._show(None)
-        self._show(comparison_view(ticked := self._ticked()))
+        if len(self._picks) > _MOST_COMPARED:
+            raise PerflabError(f"Compare takes at most {_MOST_COMPARED} results. Tick fewer, or use Trend.")
+        self._show(comparison_view(ticked := history.listed(self._chosen())))
         self.comparison = comparison_frame(ticked)
 
     def _follow(self) -> None:

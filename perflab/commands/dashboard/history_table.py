@@ -17,9 +17,9 @@ from perflab.store.facts import Facts, Listed
 from perflab.widgets.rows import OwnLook
 
 _LONGEST_TEXT = 80
-_CAVEATS = {"partial": "only the part that ran", "profiled": "with the profiler", "wrong": "with wrong outputs"}
+_CAVEATS = {"wrong": "wrong outputs"}
 _TONES: dict[str, Tone] = {"faster": "good", "passed": "good", "same": "plain", "slower": "plain", "unclear": "plain"}
-_TONES |= {"cancelled": "doubt", "warning": "doubt"}
+_TONES |= {"cancelled": "doubt", "warning": "doubt", "unchecked": "doubt", "caveat": "doubt"}
 _NUMBER = re.compile(r"\d+")
 
 
@@ -27,6 +27,12 @@ _NUMBER = re.compile(r"\d+")
 def _naturally(text: str) -> str:
     """So that 8x128 comes before 16x128."""
     return _NUMBER.sub(lambda number: number[0].zfill(12), text.casefold())
+
+
+@functools.lru_cache(maxsize=1_000)
+def _short(model: str) -> str:
+    """A file's name, without its folders."""
+    return _brief(model if "://" in model else PureWindowsPath(model).name or model)
 
 
 def _by_figure(row: Listed) -> object:
@@ -43,13 +49,13 @@ class _Column(NamedTuple):
 
 
 _COLUMNS = {
-    "name": _Column(lambda row: _naturally(row.entry.name), "minmax(80px, 1.5fr)"),
+    "name": _Column(lambda row: _naturally(row.entry.name), "minmax(90px, 1.6fr)"),
     "kind": _Column(lambda row: row.entry.kind, "max-content"),
-    "model": _Column(lambda row: _naturally(_short(row.entry.model)), "minmax(64px, 1.2fr)"),
-    "shape": _Column(lambda row: _naturally(row.facts.shape), "minmax(62px, 0.8fr)"),
-    "engine": _Column(lambda row: row.facts.engine, "minmax(86px, 0.7fr)"),
-    "figure": _Column(_by_figure, "minmax(104px, 0.8fr)"),
-    "status": _Column(lambda row: row.facts.status.lstrip("0123456789 "), "minmax(84px, 1fr)"),
+    "model": _Column(lambda row: _naturally(_short(row.entry.model)), "minmax(70px, 1.25fr)"),
+    "shape": _Column(lambda row: _naturally(row.facts.shape), "minmax(56px, 0.9fr)"),
+    "engine": _Column(lambda row: row.facts.engine, "minmax(82px, 0.8fr)"),
+    "figure": _Column(_by_figure, "minmax(70px, 0.9fr)"),
+    "status": _Column(lambda row: row.facts.status.lstrip("0123456789 "), "minmax(76px, 0.9fr)"),
     "made": _Column(lambda row: row.entry.stamp, "max-content"),
 }
 
@@ -73,6 +79,10 @@ class Order(NamedTuple):
 
 
 NEWEST_FIRST = Order("made", True)
+
+
+def needs_facts(order: Order) -> bool:
+    return order.title not in ("name", "kind", "model", "made")
 
 
 def in_order(rows: list[Listed], order: Order) -> list[Listed]:
@@ -116,7 +126,7 @@ def history_look(rows: Sequence[Listed]) -> tuple[Table, OwnLook]:
 def _drawn(row: Listed) -> str:
     entry, facts = row
     made = entry.created.astimezone()
-    when = f"{made:%b} {made.day}, {made:%H:%M}" if made.year == datetime.now().year else f"{made:%Y-%m-%d}"
+    when = f"{made:%b} {made.day}" if made.year == datetime.now().year else f"{made:%Y-%m-%d}"
     texts = {"name": _brief(entry.name), "notes": _brief(entry.notes), "model": _short(entry.model), "when": when}
     figure, note = _figure(facts)
     return _template().render(entry=entry, facts=facts, figure=figure, note=note, status=status_cells(facts), **texts)
@@ -138,22 +148,12 @@ def amount(value: float, unit: str) -> str:
     return units.seconds(value) if unit == "s" else units.size(value)
 
 
-def caveat_in_words(caveat: str) -> str:
-    return _CAVEATS.get(caveat, caveat)
-
-
 def _figure(facts: Facts) -> tuple[str, str]:
     """The first headline, and what it is of or why it is no plain figure."""
     if not facts.value:
         return "", ""
-    return amount(facts.value, facts.unit), caveat_in_words(facts.caveat) or facts.label
+    return amount(facts.value, facts.unit), _CAVEATS.get(facts.caveat, facts.caveat) or facts.label
 
 
 def _brief(text: str) -> str:
     return clipped(" ".join(text.split()), _LONGEST_TEXT)
-
-
-@functools.lru_cache(maxsize=1_000)
-def _short(model: str) -> str:
-    """A file's name, without its folders."""
-    return _brief(model if "://" in model else PureWindowsPath(model).name or model)

@@ -64,6 +64,7 @@ def times_diff_view(result: Result) -> Layout:
     doubts = [f"No gain or loss is given for {units.counted(apart, 'row')} from other hardware than before."] * bool(
         apart
     )
+    doubts += ["The outputs of the two were not compared."] * bool((frame["verdict"] == "faster").any())
     return Layout(["measured apart, not paired"], " ".join(said), [times_table(frame)], doubts=doubts)
 
 

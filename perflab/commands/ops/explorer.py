@@ -50,7 +50,7 @@ class OpsExplorer(Panel):
         self._lay_out(
             headline(self._view),
             row(self._variant, self._by, self._search),
-            *(self._trail, self._groups.widget, self._notice),
+            *(self._trail, self._here, self._groups.widget, self._notice),
         )
         self._groups.drawn = self._update_twin
         with self._reporting():
@@ -88,7 +88,7 @@ class OpsExplorer(Panel):
             f"{took} of a profiled run, {share} of the time in operators. {self._overhead()}"
             + " Click a row to go into it." * (self._by.value != "node"),
         )
-        self._trail.children = (*self._crumbs, self._here)
+        self._trail.children = tuple(self._crumbs)
         for depth, crumb in enumerate(self._crumbs):
             reveal(crumb, depth < len(titles))
 
