@@ -112,7 +112,7 @@ def test_another_program_gets_its_cpu_time_and_is_not_called_waiting(mode):
     )
     assert result.tables["processes"]["cpu_s"].sum() == pytest.approx(0.5, abs=0.1)
     assert "Child processes computed for" in view_of(result).lead
-    assert "has no stacks of that work" in view_of(result).findings[0]
+    assert "has no stacks of that work" in view_of(result).lead
     assert "waiting" not in repr(result)
 
 

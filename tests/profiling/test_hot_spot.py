@@ -31,7 +31,7 @@ def line_of(function, offset):
 
 
 def test_it_is_the_deepest_own_function_with_most_of_the_time():
-    assert lead(counted()) == "`leaf` (program.py:2) takes 75% of the time."
+    assert lead(counted()).startswith("`leaf` (program.py:2) takes 75% of the time. Counting calls makes small")
     result = folded(
         "main (job.py:1);fit (job.py:5);svd (numpy/linalg.py:9);f (numpy/f.py:1) 8", "main (job.py:1);log (job.py:9) 2"
     )
