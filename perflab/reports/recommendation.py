@@ -17,9 +17,10 @@ class Stance(enum.IntEnum):
     """The higher comes first."""
 
     LOOK = 0
-    KEEP = 1
-    CHANGE = 2
-    STOP = 3
+    AGAIN = 1
+    KEEP = 2
+    CHANGE = 3
+    STOP = 4
 
 
 class Bar(NamedTuple):
@@ -35,7 +36,10 @@ class Bar(NamedTuple):
 
 @dataclass(frozen=True)
 class Recommendation:
-    """`setup` tells apart what it would change to, and `refuted` has those that its result found wrong or slower."""
+    """`setup` tells apart what it would change to, and `refuted` has those that its result found wrong or slower.
+
+    One that is not `is_main`, as on a snippet of code or a check that passed, follows the others of its stance.
+    """
 
     stance: Stance
     subject: str
@@ -46,7 +50,7 @@ class Recommendation:
     axis: str = ""
     speed: float = 1
     on_real_data: bool = True
-    of_a_model: bool = True
+    is_main: bool = True
     setup: str = ""
     refuted: frozenset[str] = frozenset()
     # Filled in by `recommendations`. `place` is that of its result in the report.
@@ -67,7 +71,7 @@ def recommendations(results: Sequence[Result], views: Sequence[View]) -> list[Re
         if kind.recommends and (found := kind.load(kind.recommends)(results[place])):
             every.append(replace(found, doubts=[*found.doubts, *views[place].doubts], place=place))
     standing = [each for age, each in enumerate(every) if not _is_overtaken(each, every[:age], every[age + 1 :])]
-    ranked = sorted(standing, key=lambda each: (each.stance, each.of_a_model, each.on_real_data, each.speed))[::-1]
+    ranked = sorted(standing, key=lambda each: (each.stance, each.is_main, each.on_real_data, each.speed))[::-1]
     best: dict[str, Recommendation] = {}
     for each in ranked:
         best.setdefault(each.subject, each)

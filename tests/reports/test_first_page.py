@@ -3,6 +3,7 @@
 import copy
 import functools
 import itertools
+import math
 import os
 import tempfile
 import uuid
@@ -129,6 +130,7 @@ def test_a_rewrite_with_another_value_is_not_recommended():
     result = perflab.compare({"old": lambda: 1, "new": lambda: 2}, 0.01)
     judged(result.frame, "new", "faster", 0.16)
     (only,) = advised(result)
+    assert [math.isnan(bar.speed) for bar in only.bars] == [False, True]
     assert (only.action, only.gain) == (
         "Keep 'old'.",
         "None is proven. 'new' takes less time, but gives another value.",

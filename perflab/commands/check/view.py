@@ -82,7 +82,7 @@ def check_recommendation(result: Result) -> Recommendation:
         f"{subject} {word} its check against the baseline{f' {baseline!r}' * (baseline != subject)}."
         + " Don't ship it." * (stance == Stance.STOP)
     )
-    found = Recommendation(stance, result.name, action, said, "", setup=result.name)
+    found = Recommendation(stance, result.name, action, said, "", is_main=not meta["passed"], setup=result.name)
     if meta["of"] == "size":
         return found
     accuracy = _accuracy(result)

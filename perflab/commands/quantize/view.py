@@ -145,5 +145,5 @@ def quantize_recommendation(result: Result) -> Recommendation:
     if result.meta["output"]:
         sizes = f"{units.size(result.meta['float_bytes'])} to {units.size(result.meta['file_bytes'])}"
         return replace(found, gain=f"{found.gain} The file goes from {sizes}.")
-    action = f"Keep {found.subject} as it is." if found.stance != Stance.LOOK else found.action
+    action = f"Keep {found.subject} as it is." if found.stance != Stance.AGAIN else found.action
     return replace(found, stance=min(found.stance, Stance.KEEP), action=action, gain=_lead(result), accuracy="")

@@ -58,7 +58,7 @@ def race_recommendation(result: Result, table: str = "summary") -> Recommendatio
         bars_of([base, *rivals], [row["variant"] for row in (base, *rivals)], is_generation(result)),
         f"{'decoding ' * is_generation(result)}speed over {name}",
         on_real_data=not is_generated(result),
-        of_a_model="model" in result.meta,
+        is_main="model" in result.meta,
         refuted=frozenset(_setup(result, row) for row in refuted),
     )
     if best:
@@ -67,7 +67,7 @@ def race_recommendation(result: Result, table: str = "summary") -> Recommendatio
         action = f"Don't use {subject} as {name}: it {_BROKEN[base['verdict']]}."
         return replace(kept, stance=Stance.STOP, action=action, setup=_setup(result, base))
     if cut_short(result) or proven:
-        return replace(kept, stance=Stance.LOOK, action=f"Measure {subject} again before you decide.", gain=_NO_GAIN)
+        return replace(kept, stance=Stance.AGAIN, action=f"Measure {subject} again before you decide.", gain=_NO_GAIN)
     return kept
 
 
@@ -101,11 +101,12 @@ def search_recommendation(result: Result, accuracy: str = "") -> Recommendation:
     """For a command that looks for a better set-up, and may hand one over."""
     meta, subject = result.meta, subject_of(result)
     found = race_recommendation(result) if "summary" in result.tables else None
+    if found is None and cut_short(result):
+        return Recommendation(Stance.AGAIN, subject, f"Search again for {subject}.", _NO_GAIN, "")
     if found is None:
-        stance, action = (Stance.LOOK, "Search again for") if cut_short(result) else (Stance.KEEP, "Keep the set-up of")
-        return Recommendation(
-            stance, subject, f"{action} {subject}.", _NO_GAIN, "", on_real_data=not is_generated(result)
-        )
+        gain = f"{_NO_GAIN} The search found nothing faster within the accuracy limit."
+        action, accuracy = f"Keep {subject} as it is.", rows_in_words(result.frame, result)
+        return Recommendation(Stance.KEEP, subject, action, gain, accuracy, on_real_data=not is_generated(result))
     if found.stance != Stance.CHANGE:
         return found
     if isinstance(output := meta.get("output"), str) and output != meta.get("model"):
@@ -130,6 +131,8 @@ def bars_of(rows: Sequence[Row], names: Sequence[str], by_token: bool = False) -
         time = units.seconds(row.get("median_s", row.get("after_s")), 2)
         time = f"{units.rate(row['tokens_per_s'], 2)} tokens/s" if by_token and time else time
         speed, low, high = (1 / each if each else math.inf for each in (ratio, row["ratio_high"], row["ratio_low"]))
+        # Another answer is no speed-up, and its bar might dwarf the real ones.
+        speed = math.nan if row["verdict"] == "wrong" or row.get("outputs") == DIFFER else speed
         bars.append(Bar(name, speed, low, high, ", ".join(filter(None, [time, cell.text])), cell.tone or "plain"))
     return bars if any(math.isfinite(bar.speed) for bar in bars) else []
 

@@ -100,7 +100,7 @@ def sweep_recommendation(result: Result) -> Recommendation | None:
     real = not is_generated(result)
     if not proven or cut_short(result):
         action = f"For {result.name}, no variant is proven faster than {base!r} at every point."
-        stance = Stance.LOOK if cut_short(result) else Stance.KEEP
+        stance = Stance.AGAIN if cut_short(result) else Stance.KEEP
         return Recommendation(
             stance, result.name, action, _lead(frame), rows_in_words(frame, result), on_real_data=real
         )

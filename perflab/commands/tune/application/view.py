@@ -67,7 +67,7 @@ def application_recommendation(result: Result) -> Recommendation:
     """Each model's own outputs were checked, even where the code's values could not be."""
     rows, models = result.frame.to_dict("records"), result.tables["models"]
     if rows[0]["variant"] == result.meta["default"]:
-        stance = Stance.LOOK if cut_short(result) else Stance.KEEP
+        stance = Stance.AGAIN if cut_short(result) else Stance.KEEP
         return Recommendation(stance, result.name, _verdict(result), f"None is proven. {_bound(result)}", "")
     swapped = models[models["swapped"]].to_dict("records")
     changes = " and ".join(f"{row['model']} as {row['best']!r}" for row in swapped)
