@@ -39,9 +39,13 @@ def names(source: Source) -> pd.DataFrame:
     return _by_name(source.events, source.by)
 
 
+def is_span(events: pd.DataFrame) -> pd.Series:
+    """Whether the user marked it, whatever its category."""
+    return (events["source"] == USER) | (events["category"] == "user")
+
+
 def spans(source: Source) -> pd.DataFrame:
-    events = source.events
-    return _by_name(events[(events["source"] == USER) | (events["category"] == "user")], source.by)
+    return _by_name(source.events[is_span(source.events)], source.by)
 
 
 def operators(source: Source) -> pd.DataFrame:

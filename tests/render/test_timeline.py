@@ -2,6 +2,8 @@ import pytest
 
 import perflab
 from perflab.commands.trace.boxes import drawing
+from perflab.render.view import Table
+from perflab.render.views import view_of
 from tests.support.traces import Clocked, event, written
 
 
@@ -55,3 +57,35 @@ def test_an_empty_trace_says_what_to_do():
     assert "Mark code with perflab.span" in result._repr_html_()
     with pytest.raises(perflab.PerflabError, match="nothing to plot"):
         result.plot()
+
+
+@pytest.mark.parametrize("operators", [0, 1])
+def test_spans_stay_open_and_have_the_colours_of_their_names(operators):
+    with Clocked() as t:
+        for name, category in [("read", "data"), ("split", "user"), ("join", "user"), ("read", "data")]:
+            t.work(name, 1, category)
+        for _ in range(operators):
+            t.work("mm", 1, "operator")
+    tables = [each for each in view_of(t.result).blocks if isinstance(each, Table)]
+    assert {each.columns[0].title for each in tables if not each.title or not each.folded} == {"span", "phase"}
+    drawn = drawing(t.result, 100)
+    assert drawn.boxes["colour"].nunique() == 3 + operators
+    assert dict(drawn.legend) == dict(zip(drawn.boxes["name"], drawn.boxes["colour"], strict=True))
+
+
+def test_a_short_event_with_a_name_of_its_own_keeps_its_box():
+    events = [event("common", 10 * n, 9) for n in range(2000)] + [event("rare", 5001, 1)]
+    boxes = drawing(perflab.load(written(events)), 100).boxes
+    assert boxes.loc[boxes["name"] == "rare", "count"].tolist() == [1]
+
+
+def test_dropped_events_are_in_the_headline_of_the_trace_its_plot_and_its_diff():
+    def traced(limit):
+        return perflab.trace(lambda: [perflab.span("s")(int)() for _ in range(9)], limit=limit, frameworks=False)
+
+    with pytest.warns(perflab.PerflabWarning):
+        cut, whole = traced(4), traced(99)
+    for result in (cut, perflab.diff(whole, cut), perflab.diff(cut, whole)):
+        assert "5 later ones were dropped" in view_of(result).lead
+    assert "5 later ones were dropped" in " ".join(each.get_text() for each in cut.plot().texts)
+    assert (view_of(whole).doubts, whole.plot().texts) == ((), [])

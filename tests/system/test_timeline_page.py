@@ -52,6 +52,28 @@ def test_zoom_pan_and_hover(browser):
     page.close()
 
 
+def test_a_search_counts_merged_events_and_leads_to_a_short_one(browser):
+    events = [event("common", 10 * n, 9) for n in range(9000)] + [event("<i>Rare", 50_001, 1)]
+    page = browser.new_page(viewport={"width": 1100, "height": 900})
+    page.goto(Path(perflab.load(written(events)).export("report.html")).absolute().as_uri())
+    frame = page.frame_locator("iframe")
+    frame.locator("#lanes[width]").wait_for()
+    search, canvas = frame.locator("#search"), frame.locator("#lanes")
+    plain = canvas.screenshot()
+    for text, found in [
+        ("comm", "9,000 events, 81.0 ms in all"),
+        ("?", "no match"),
+        ("<i>r", "1 event, 1.00 µs in all"),
+    ]:
+        search.fill(text)
+        assert frame.locator("#found").inner_text() == found
+    assert canvas.screenshot() != plain
+    search.press("Enter")
+    canvas.hover(position={"x": 500, "y": 47})
+    assert frame.locator("#tip").inner_text().startswith("<i>Rare")
+    page.close()
+
+
 def test_an_untrusted_notebook_shows_the_picture(tmp_path, browser):
     cells = ["%load_ext perflab\nimport perflab", "%%perflab trace\nwith perflab.span('work'): sum(range(99))"]
     nbformat.write(nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells))), "saved.ipynb")

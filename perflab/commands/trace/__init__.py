@@ -155,6 +155,14 @@ def _schedule(word: str, variables: Variables) -> Any:
         raise ValueError("START:END, a variable, or the likes of skip=1,wait=1,warmup=1,record=2,repeat=1") from None
 
 
+def _schedule_word(given: object) -> str | None:
+    if isinstance(given, tuple | list | range):
+        return f"{given.start}:{given.stop}" if isinstance(given, range) else f"{given[0]}:{given[1]}"
+    if not isinstance(given, Schedule) or given.record is None:
+        return None
+    return ",".join(f"{key}={value}" for key, value in dataclasses.asdict(given).items() if value)
+
+
 class TraceMeta(Meta):
     recorded_s: float
     recording: dict[str, Any]
@@ -170,8 +178,8 @@ class TraceMeta(Meta):
         TraceMeta,
         ".view:trace_view",
         ".picture:timeline_plot",
-        sums={"time in spans": "self_s"},
-        diff=Diff(keys=("name", "category"), figures=("total_s", "self_s", "calls")),
+        headlines=".headlines:trace_headlines",
+        diff=Diff(".diff:diff_traces", keys=("name", "category"), figures=("total_s", "self_s", "calls")),
         writers=".formats:WRITERS",
         readers=".formats:READERS",
     ),
@@ -183,7 +191,12 @@ async def trace(
     ],
     schedule: Annotated[
         Schedule | tuple[int, int] | None,
-        Option("the steps to record: START:END, or skip=1,wait=1,warmup=1,record=2,repeat=1", "STEPS", read=_schedule),
+        Option(
+            "the steps to record: START:END, or skip=1,wait=1,warmup=1,record=2,repeat=1",
+            "STEPS",
+            read=_schedule,
+            write=_schedule_word,
+        ),
     ] = None,
     *,
     on_ready: Annotated[

@@ -6,40 +6,31 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from perflab.commands.trace.colours import category_colours, span_colours
 from perflab.core.frames import TEXT
 from perflab.core.result import Result
+from perflab.timeline.views import is_span
 
 _LANE = ["pid", "tid"]
 _MOST_LANES = 24
 _DEEPEST = 12
 _GAP = 0.015
-# From Okabe and Ito's palette. Other categories take the spare colours in turn.
-_COLOURS = {
-    "user": "#E69F00",
-    "data": "#CC79A7",
-    "forward": "#009E73",
-    "backward": "#D55E00",
-    "optimizer": "#F0E442",
-    "operator": "#56B4E9",
-    "kernel": "#0072B2",
-    "framework": "#BBBBBB",
-    "step": "#999999",
-}
-_SPARE = ("#44AA99", "#AA7799", "#99AA44", "#8899DD", "#DD8877", "#77CCBB")
 
 
 @dataclass(frozen=True)
 class Drawing:
-    """`boxes` has `row, left, width, name, category, count, busy_s, detail`. A `count` over 1 is a merged box.
+    """`boxes` has `row, left, width, name, category, count, busy_s, detail, is_span, colour`.
 
+    A `count` over 1 is a merged box.
     `left` and `width` are seconds on an axis from which the stretches between cycles are cut: each of `pieces` is
-    (left, the true time there, length). Each of `lanes` is (title, first row, rows).
+    (left, the true time there, length). Each of `lanes` is (title, first row, rows). `legend` has the colour of
+    each span's name, the longest first, and then that of each other category.
     """
 
     boxes: pd.DataFrame
     lanes: list[tuple[str, int, int]]
     pieces: list[tuple[float, float, float]]
-    colours: dict[str, str]
+    legend: list[tuple[str, str]]
     note: str
 
     @property
@@ -66,23 +57,28 @@ def drawing(result: Result, most: int) -> Drawing:
     several = shown["pid"].nunique() > 1
     titles = [f"{each.process} · {each.thread}" if several else each.thread for each in shown.itertuples()]
     lanes = [("steps", 0, 1)] * bool(len(steps)) + list(zip(titles, tops.tolist(), heights.tolist(), strict=True))
-    boxes = events[["start_s", "duration_s", "name", "category", "detail"]].take(visible)
+    boxes = (
+        events[["start_s", "duration_s", "name", "category", "detail"]].assign(is_span=is_span(events)).take(visible)
+    )
     boxes = pd.concat([steps, boxes.assign(row=tops[lane[visible]] + depth[visible])], ignore_index=True)
     lefts, times, _ = np.array(pieces).T
     piece = (np.searchsorted(times, boxes["start_s"], side="right") - 1).clip(0)
     boxes = boxes.assign(left=boxes["start_s"] - times[piece] + lefts[piece], width=boxes["duration_s"])
     boxes = _thin(boxes.drop(columns=["start_s", "duration_s"]), most, pieces[-1][0] + pieces[-1][2])
-    spare = [each for each in boxes["category"].unique() if each not in _COLOURS]
-    colours = {
-        each: _COLOURS.get(each) or _SPARE[spare.index(each) % len(_SPARE)] for each in boxes["category"].unique()
-    }
+    own = boxes["is_span"].to_numpy(bool)
+    of_spans = span_colours(
+        boxes[own].groupby("name")["busy_s"].sum().sort_values(ascending=False, kind="stable").index
+    )
+    of_others = category_colours(list(boxes.loc[~own, "category"].unique()))
+    boxes["colour"] = np.where(own, boxes["name"].map(of_spans), boxes["category"].map(of_others))
     notes = {
         "Short events are merged, and paler; export to Perfetto to see each one.": (boxes["count"] > 1).any(),
         "The time between cycles is cut out.": len(pieces) > 1,
         f"The {_MOST_LANES} busiest of {len(threads):,} threads are drawn.": len(threads) > _MOST_LANES,
         f"Events more than {_DEEPEST} deep are not drawn.": (depth >= _DEEPEST).any(),
     }
-    return Drawing(boxes, lanes, pieces, colours, " ".join(note for note, applies in notes.items() if applies))
+    legend = [*of_spans.items(), *of_others.items()]
+    return Drawing(boxes, lanes, pieces, legend, " ".join(note for note, applies in notes.items() if applies))
 
 
 def _pieces(result: Result) -> list[tuple[float, float, float]]:
@@ -112,15 +108,19 @@ def _steps(result: Result) -> pd.DataFrame:
         "duration_s": steps["step_s"],
         "name": "step " + steps["step"].astype(TEXT),
     }
-    return pd.DataFrame(columns).assign(category="step", detail="", row=0)
+    return pd.DataFrame(columns).assign(category="step", detail="", is_span=False, row=0)
 
 
 def _thin(boxes: pd.DataFrame, most: int, length: float) -> pd.DataFrame:
     boxes = boxes.assign(count=1, busy_s=boxes["width"])
     if len(boxes) <= most:
         return boxes
+    # The longest event of each name keeps a box of its own, so that a search can lead to it.
+    rank = boxes["width"].to_numpy(float, copy=True)
+    firsts = boxes.groupby("name", sort=False)["width"].idxmax().to_numpy()
+    rank[firsts[np.argsort(-rank[firsts], kind="stable")[: most // 4]]] = np.inf
     longest = np.zeros(len(boxes), dtype=bool)
-    longest[np.argpartition(boxes["width"].to_numpy(), -(most // 2))[-(most // 2) :]] = True
+    longest[np.argpartition(rank, -(most // 2))[-(most // 2) :]] = True
     rest = boxes[~longest]
     row, place = rest["row"].to_numpy(), rest["left"].to_numpy() / (length or 1)
     cells = most * 4
@@ -140,7 +140,7 @@ def _thin(boxes: pd.DataFrame, most: int, length: float) -> pd.DataFrame:
         top=("width", "idxmax"),
     )
     # A merged box takes the name and the colour of its longest event.
-    named = boxes.loc[merged["top"], ["row", "name", "category", "detail"]].set_index(merged.index)
+    named = boxes.loc[merged["top"], ["row", "name", "category", "detail", "is_span"]].set_index(merged.index)
     merged = merged.assign(width=merged["right"] - merged["left"]).drop(columns=["right", "top"]).join(named)
     return pd.concat([merged, boxes[longest]], ignore_index=True)
 

@@ -22,9 +22,9 @@ from perflab.render.view import Image, Interactive
 
 MOST_BOXES = 4000
 _LONGEST_NAME = 80
-_MOST_NAMES_BYTES = 40_000
+_MOST_NAMES_BYTES, _MOST_IN_LEGEND = 40_000, 10
 # As in timeline.js.
-_ROW_PX, _TITLE_PX, _FRAME_PX, _TALLEST_PX = 18, 20, 100, 620
+_ROW_PX, _TITLE_PX, _FRAME_PX, _TALLEST_PX = 18, 20, 120, 640
 _CHARACTERS_ACROSS = 150
 
 
@@ -32,7 +32,7 @@ def timeline_block(result: Result) -> Interactive:
     drawn = drawing(result, MOST_BOXES)
     height = min(_TALLEST_PX, _FRAME_PX + drawn.rows * _ROW_PX + len(drawn.lanes) * _TITLE_PX)
     still = Image("Timeline", lambda: _small_png(_figure(drawn)), note=drawn.note)
-    return Interactive(lambda: html.page("timeline", _data(drawn)), max(height, 170), still)
+    return Interactive(lambda: html.page("timeline", _data(drawn, result.tables["names"])), max(height, 190), still)
 
 
 def timeline_plot(result: Result) -> Figure:
@@ -41,23 +41,35 @@ def timeline_plot(result: Result) -> Figure:
     return _figure(drawing(result, MOST_BOXES))
 
 
-def _data(drawn: Drawing) -> dict[str, object]:
+def _data(drawn: Drawing, names: pd.DataFrame) -> dict[str, object]:
     """Whole nanoseconds and numbered texts, which keep the page small."""
     boxes = drawn.boxes
     codes, texts = pd.factorize(pd.concat([boxes["name"], boxes["detail"]]))
     longest = min(_LONGEST_NAME, max(16, _MOST_NAMES_BYTES // len(texts)))
-    categories = {category: code for code, category in enumerate(drawn.colours)}
+    looks, styles = pd.MultiIndex.from_frame(boxes[["category", "colour"]]).factorize()
+    totals = names.groupby("name")[["calls", "total_s"]].sum()
+    named = totals.reindex(texts[: codes[: len(boxes)].max() + 1])
     left, width, busy = (np.rint(boxes[key].to_numpy(float) * 1e9) for key in ("left", "width", "busy_s"))
-    columns = [boxes["row"], left, width, codes[: len(boxes)], boxes["category"].map(categories), codes[len(boxes) :]]
+    columns = [boxes["row"], left, width, codes[: len(boxes)], looks, codes[len(boxes) :]]
     rows = np.column_stack([*columns, boxes["count"], busy]).astype(np.int64).tolist()
     return {
         "boxes": [row if row[6] > 1 else row[:6] for row in rows],
         "texts": [_cut(text, longest) for text in texts],
-        "categories": [[_cut(name, 30), colour] for name, colour in drawn.colours.items()],
+        "styles": [[_cut(category, 30), colour] for category, colour in styles],
+        "legend": [[_cut(name, longest), colour] for name, colour in _legend(drawn)],
+        "totals": [[int(calls), round(total * 1e9)] if calls > 1 else 0 for calls, total in named.to_numpy(float)],
+        "unsearched": int((~totals.index.isin(texts)).sum()),
         "lanes": [[_cut(title, _LONGEST_NAME), first, count] for title, first, count in drawn.lanes],
         "pieces": np.rint(np.array(drawn.pieces) * 1e9).astype(np.int64).tolist(),
         "note": drawn.note,
     }
+
+
+def _legend(drawn: Drawing) -> list[tuple[str, str]]:
+    """Of many spans it has the longest, which leaves room for the categories."""
+    spans = drawn.boxes.loc[drawn.boxes["is_span"].astype(bool), "name"].nunique()
+    others = drawn.legend[spans:][: _MOST_IN_LEGEND - min(spans, _MOST_IN_LEGEND // 2)]
+    return [*drawn.legend[: min(spans, _MOST_IN_LEGEND - len(others))], *others]
 
 
 def _cut(text: str, most: int) -> str:
@@ -75,10 +87,7 @@ def _figure(drawn: Drawing) -> Figure:
     left = boxes["left"].to_numpy(float) / scale
     right = left + np.maximum(boxes["width"].to_numpy(float), drawn.length / 2000) / scale
     corners = np.stack([np.column_stack([left, left, right, right]), np.add.outer(top, [0, 0.92, 0.92, 0])], axis=2)
-    fills = [
-        to_rgba(drawn.colours[each], 0.45 if n > 1 else 0.9)
-        for each, n in zip(boxes["category"], boxes["count"], strict=True)
-    ]
+    fills = [to_rgba(each, 0.45 if n > 1 else 0.9) for each, n in zip(boxes["colour"], boxes["count"], strict=True)]
     room = (boxes["width"].to_numpy(float) / drawn.length * _CHARACTERS_ACROSS).astype(int)
     axes.add_collection(
         PolyCollection(list(corners), facecolors=fills, edgecolors="white", linewidths=(room > 0) * 0.5)
@@ -93,8 +102,8 @@ def _figure(drawn: Drawing) -> Figure:
     axes.set(xlim=(0, drawn.length / scale), ylim=(rows, 0), yticks=[])
     axes.set_xlabel(f"{'recorded ' * (len(drawn.pieces) > 1)}time ({unit})")
     axes.spines[["top", "right", "left"]].set_visible(False)
-    patches = [Patch(color=colour) for colour in drawn.colours.values()][:10]
-    labels = [_cut(name, 16) for name in drawn.colours][:10]
+    patches = [Patch(color=colour) for _, colour in _legend(drawn)]
+    labels = [_cut(name, 16) for name, _ in _legend(drawn)]
     legend = figure.legend(
         patches, labels, loc="outside upper left", ncols=10, frameon=False, fontsize=8, handlelength=1
     )

@@ -1,4 +1,6 @@
-"""The view of a `trace` result: its most telling summary, the timeline, and the other summaries folded away."""
+"""The view of a `trace` result: its most telling summary, the timeline, the user's spans, and the rest folded away."""
+
+from dataclasses import replace
 
 import pandas as pd
 
@@ -52,10 +54,14 @@ def trace_view(result: Result) -> Layout:
     present = [name for name in _SUMMARIES if len(tables.get(name, ()))]
     if "names" in present and len(tables["names"]) == len(tables.get("spans", ())):
         present.remove("names")
+    # With no operators under them, phases say less than the user's own spans do.
+    if "operators" not in present:
+        present.sort(key=lambda name: name != "spans")
     blocks: list[Block] = []
     for name in present:
         title, columns = _SUMMARIES[name]
-        blocks.append(frame_table(tables[name], columns, _MOST_ROWS, title if blocks else ""))
+        table = frame_table(tables[name], columns, _MOST_ROWS, title if blocks else "")
+        blocks.append(replace(table, folded=False) if blocks and name in ("phases", "spans") else table)
     if events.empty:
         hint = "" if result.findings else "No events. Mark code with perflab.span, or use torch or Paddle."
         return Layout(["no events"], _about_steps(result) or hint, [each for each in blocks if "steps" in present])

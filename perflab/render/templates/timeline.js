@@ -7,9 +7,11 @@ const tops = [];
 DATA.lanes.forEach(([, first, count], lane) => {
   for (let row = first; row < first + count; row++) tops[row] = row * ROW + (lane + 1) * TITLE;
 });
-const boxes = DATA.boxes.map(([row, left, width, name, category, detail, count = 1, busy]) => (
-  { top: tops[row], left, width, name: DATA.texts[name], detail: DATA.texts[detail], category, count, busy }));
+const boxes = DATA.boxes.map(([row, left, width, name, style, detail, count = 1, busy]) => (
+  { top: tops[row], left, width, name: DATA.texts[name], code: name, detail: DATA.texts[detail], style: DATA.styles[style], count, busy }));
 let from = 0, span = LENGTH, pixels = 1, dragged = null;
+// With a search: the numbers of the names that match, and the box that Enter last went to.
+let matched = null, visited = null;
 
 const toX = time => (time - from) / span * pixels;
 const toTime = x => from + x / pixels * span;
@@ -55,19 +57,21 @@ function draw() {
   pixels = canvas.parentElement.clientWidth;
   if (!pixels) return;
   drawAxis();
-  const context = pen(canvas, height);
+  const context = pen(canvas, height), ink = context.strokeStyle = context.fillStyle;
   context.globalAlpha = 0.75;
   for (const [title, first] of DATA.lanes) context.fillText(title, 0, tops[first] - TITLE / 2 + 1);
   for (const box of boxes) {
     const left = Math.max(0, toX(box.left)), width = Math.min(pixels, toX(box.left + box.width)) - left;
     if (width < 0) continue;
-    context.globalAlpha = box.count > 1 ? 0.5 : 1;
-    context.fillStyle = DATA.categories[box.category][1];
-    context.fillRect(left, box.top, width > 3 ? width - 1 : Math.max(width, 0.5), ROW - 1);
+    const faded = matched && !matched.has(box.code);
+    context.globalAlpha = faded ? 0.15 : box.count > 1 ? 0.5 : 1;
+    context.fillStyle = box.style[1];
+    context.fillRect(left, box.top, width > 3 ? width - 1 : Math.max(width, matched && !faded ? 2 : 0.5), ROW - 1);
+    if (box === visited) context.strokeRect(left, box.top, Math.max(width - 1, 2), ROW - 1);
     if (width < 28) continue;
     const label = box.count > 1 ? `${box.count} events` : box.name, room = Math.floor((width - 6) / 6);
-    context.globalAlpha = 1;
-    context.fillStyle = "black";
+    context.globalAlpha = faded ? 0.5 : 1;
+    context.fillStyle = faded || box.count > 1 ? ink : "black";
     context.fillText(label.length > room ? `${label.slice(0, room - 1)}…` : label, left + 3, box.top + ROW / 2, width - 6);
   }
 }
@@ -97,13 +101,40 @@ function explain(event) {
   const merged = box.count > 1, start = duration(trueTime(box.left), Math.min(span / pixels, LENGTH / 1000));
   tip.textContent = [
     merged ? `${box.count} events; the longest is ${box.name}` : box.name,
-    `${duration(merged ? box.busy : box.width)} · ${DATA.categories[box.category][0]} · at ${start}`,
+    `${duration(merged ? box.busy : box.width)} · ${box.style[0]} · at ${start}`,
     merged ? "" : box.detail,
   ].filter(Boolean).join("\n");
   tip.style.left = `${Math.max(0, Math.min(event.clientX + 12, innerWidth - tip.offsetWidth - 2))}px`;
   tip.style.top = `${Math.min(event.clientY + 14, innerHeight - tip.offsetHeight - 2)}px`;
 }
 
+const fit = box => show(box.left - box.width * 0.05, Math.max(NARROWEST_VIEW, box.width * 1.1));
+const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+
+// The figures are those of all the events, merged or not. The times of several names may overlap, so they get no sum.
+function search() {
+  const text = byId("search").value.trim().toLowerCase();
+  const codes = [...DATA.totals.keys()].filter(code => DATA.texts[code].toLowerCase().includes(text));
+  const calls = codes.reduce((sum, code) => sum + (DATA.totals[code][0] || 1), 0);
+  // A name with one event has no totals but its box.
+  const total = DATA.totals[codes[0]]?.[1] ?? boxes.find(box => box.code === codes[0])?.width;
+  const extent = codes.length > 1 ? ` of ${codes.length} names` : total ? `, ${duration(total)} in all` : "";
+  const rest = DATA.unsearched ? `; ${counted(DATA.unsearched, "name")} not drawn, and not searched` : "";
+  byId("found").textContent = text && (codes.length ? counted(calls, "event") + extent : "no match") + rest;
+  [matched, visited] = [text ? new Set(codes) : null, null];
+  draw();
+}
+
+function visit(step) {
+  const hits = boxes.filter(box => matched?.has(box.code)).sort((a, b) => a.left - b.left || a.top - b.top);
+  if (!hits.length) return;
+  visited = hits.at((visited ? hits.indexOf(visited) + step : Math.min(step, 0)) % hits.length);
+  fit(visited);
+  canvas.parentElement.scrollTop = visited.top - canvas.parentElement.clientHeight / 2;
+}
+
+byId("search").oninput = search;
+byId("search").onkeydown = event => { if (event.key === "Enter") visit(event.shiftKey ? -1 : 1); };
 canvas.addEventListener("wheel", event => {
   // A plain wheel still scrolls the notebook. A pinch arrives with ctrlKey set.
   if (event.ctrlKey || event.metaKey) zoom(Math.exp(Math.max(-0.5, Math.min(0.5, event.deltaY / 150))), event.offsetX);
@@ -117,7 +148,7 @@ canvas.onpointermove = event => dragged === null ? explain(event) : show(dragged
 canvas.onpointerleave = () => { tip.hidden = true; };
 canvas.ondblclick = event => {
   const box = boxAt(event);
-  if (box) show(box.left - box.width * 0.05, Math.max(NARROWEST_VIEW, box.width * 1.1));
+  if (box) fit(box);
   else show(0, LENGTH);
 };
 const KEYS = {
@@ -129,10 +160,10 @@ byId("in").onclick = KEYS["+"];
 byId("out").onclick = KEYS["-"];
 byId("all").onclick = KEYS[0];
 
-for (const [name, colour] of DATA.categories) {
-  const swatch = document.createElement("i");
+for (const [name, colour] of DATA.legend) {
+  const entry = byId("legend").appendChild(document.createElement("span")), swatch = document.createElement("i");
   swatch.style.background = colour;
-  byId("legend").append(swatch, name);
+  entry.append(swatch, name);
 }
 byId("note").textContent = DATA.note;
 new ResizeObserver(draw).observe(canvas.parentElement);
