@@ -32,13 +32,15 @@ _NEEDED, _STRINGS, _STRINGS_SIZE, _SONAME, _RPATH, _RUNPATH = 1, 5, 10, 14, 15, 
 _MOST_NEEDED = 10_000
 _DEBUG = re.compile(r"(\.rela?)?\.(z?debug|stab|gdb_index|gnu_debugdata|gnu\.debuglto_)")
 _ROLES: dict[str, Role] = {".symtab": "symbols", ".strtab": "symbols", ".symtab_shndx": "symbols"}
-_ROLES |= dict.fromkeys((".dynsym", ".dynstr", ".hash", ".gnu.hash", ".gnu.version"), "exports")
 # An object file may have a section for each function.
 _ONE_OF_MANY = re.compile(
     r"((?:\.rela?)?\.(?:text|rodata|data\.rel\.ro|data|bss|tdata|tbss|gcc_except_table|ARM\.ex(?:idx|tab))(?![^.]))(.*)"
 )
 _FUNCTION, _SECTION, _FILE, _THREAD_LOCAL_SYMBOL = 2, 3, 4, 6
 _RESERVED, _COMMON = 0xFF00, 0xFFF2
+_HASH, _GNU_HASH, _OWN_VERSIONS, _VERSIONS = 5, 0x6FFFFFF6, 0x6FFFFFFD, 0x6FFFFFFF
+# Python can't import a module without it. Among many exports, one more makes no difference.
+_PYTHONS_ENTRY, _MOST_SEARCHED = "PyInit_", 1000
 # On Arm and MIPS, the lowest bit of a function's address picks the instruction set.
 _ODD_ADDRESSES = (40, 8)
 
@@ -60,7 +62,8 @@ def read_elf(blob: Blob, debug: Blob | None = None) -> Image:
     sections += _headers(elf, segments)
     linkage = None if elf.relocatable else read_linkage(elf)
     stripped = source.find(tables.SYMTAB) is None
-    return Image("ELF", sections, segments, symbols, linkage, count_exports(elf), stripped)
+    exports, export_bytes = measure_exports(elf)
+    return Image("ELF", sections, segments, symbols, linkage, exports, stripped, export_bytes)
 
 
 def read_linkage(elf: Elf) -> Linkage:
@@ -188,11 +191,32 @@ def read_symbols(source: Elf, target: Elf) -> tuple[Symbols, int]:
     return symbols, int(size[common].sum())
 
 
-def count_exports(elf: Elf) -> int:
+def measure_exports(elf: Elf) -> tuple[int, int]:
+    """The names that could be hidden, and their part of the dynamic tables. Imports share those tables, and stay."""
     if (index := elf.find(tables.DYNSYM)) is None:
-        return 0
-    table = _table(elf, index)
-    return int(np.count_nonzero((table["section"] != 0) & (table["info"] >> 4 != 0)))
+        return 0, 0
+    table, entry = _table(elf, index), elf.dtype("symbol").itemsize
+    own = (table["section"] != 0) & (table["section"] < _RESERVED) & (table["info"] >> 4 != 0)
+    if (found := elf.find(_VERSIONS)) is not None:
+        # A program defines its copy of a library's variable, such as stdout, under a version that it only needs.
+        versions = elf.content(found, "its table of versions")
+        numbers = versions.table(0, versions.size // 2, np.dtype(f"{elf.order}u2"), "its table of versions") & 0x7FFF
+        defined = int(elf.sections["info"][elf.sections["type"] == _OWN_VERSIONS].max(initial=1))
+        own[: len(numbers)] &= numbers[: len(own)] <= defined
+        entry += 2
+    if not own.any():
+        return 0, 0
+    names, starts = elf.content(int(elf.sections[index]["link"]), "its table of names"), table["name"][own].astype(int)
+    if len(starts) <= _MOST_SEARCHED:
+        starts = np.array([at for at in starts.tolist() if names.text(at, len(_PYTHONS_ENTRY)) != _PYTHONS_ENTRY], int)
+    if not len(starts):
+        return 0, 0
+    # A name may be stored as the end of a longer one.
+    ordered = np.sort(starts)
+    ends, first = np.unique(names.string_ends(ordered), return_index=True)
+    sizes = {kind: int(elf.sections["size"][elf.sections["type"] == kind].sum()) for kind in (_HASH, _GNU_HASH)}
+    hashed = sizes[_HASH] // len(table) * len(starts) + sizes[_GNU_HASH] * len(starts) // int(own.sum())
+    return len(starts), entry * len(starts) + int((ends + 1 - ordered[first]).sum()) + hashed
 
 
 def _table(elf: Elf, index: int) -> NDArray[Any]:

@@ -66,7 +66,7 @@ class Image:
     linkage: Linkage | None = None
     exports: int = 0
     stripped: bool = False
-    # Where the table of exports is a part of some section.
+    # Where the table of exports is a part of some sections.
     export_bytes: int = 0
 
 

@@ -123,10 +123,11 @@ def test_what_could_go(native):
     sections, symbols = (result.frame.groupby(level)["file_bytes"].sum() for level in ("section", "symbol"))
     savings = result.tables["savings"].set_index("what")
     training = ["phi::AddGradKernel(int const*)", "phi::adam_step(int)", "paddle::primitive::AddVjp(int)"]
-    assert savings["file_bytes"].to_dict() == {
+    dynamic = sections[[".dynsym", ".dynstr", ".hash", ".gnu.hash"]].sum()
+    assert 0.9 * dynamic < savings.loc["exported names", "file_bytes"] < dynamic
+    assert savings["file_bytes"].drop("exported names").to_dict() == {
         "debug info": sections.filter(like=".debug_").sum(),
         "symbol tables": sections[[".symtab", ".strtab"]].sum(),
-        "exported names": sections[[".dynsym", ".dynstr", ".hash", ".gnu.hash"]].sum(),
         "training-only code": symbols[training].sum(),
         "largest template families": symbols.filter(like="Scale<").min(),
     }

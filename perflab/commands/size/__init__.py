@@ -1,13 +1,13 @@
 import os
 from collections.abc import Mapping, Sequence
 from types import ModuleType
-from typing import Annotated, Any
+from typing import Annotated, Any, NotRequired
 
 from perflab.commands.shared.defining import command
 from perflab.commands.shared.options import Name
-from perflab.commands.size.question import LEVELS, ask
+from perflab.commands.size.question import COLLECTIONS, DEFAULT, LEVELS, ask
 from perflab.commands.syntax import readers
-from perflab.commands.syntax.definition import Option, Variables
+from perflab.commands.syntax.definition import Option, Variables, given_values
 from perflab.core.kinds import Diff, Kind, Meta
 from perflab.core.progress import Progress
 from perflab.core.result import Result
@@ -39,6 +39,8 @@ class SizeMeta(Meta):
     packed_bytes: int | None
     file_count: int
     symbol_count: int
+    stripped: NotRequired[bool]
+    leads_with: NotRequired[str]
 
 
 @command(
@@ -102,6 +104,8 @@ def size(
         with Progress("size") as progress:
             new, old = (on_disk(each, scratch, progress) for each in (path, base))
         result = size_result(new, question, old, find_model)
+    if "by" not in given_values() and question.by == DEFAULT and result.meta["input"] in COLLECTIONS:
+        result.meta["leads_with"] = "file"
     # It is not refused, because `check` repeats the options of a stored baseline.
     if depth != _USUAL_DEPTH and not any("namespace" in table for table in result.tables.values()):
         result.findings.append("--depth had no effect, since nothing is broken down by namespace. Add --by namespace.")

@@ -4,7 +4,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter
 
 from perflab.commands.size.pictures import graph_picture, shortened
-from perflab.commands.size.view import MOST_ROWS
+from perflab.commands.size.view import MOST_ROWS, leading
 from perflab.core import units
 from perflab.core.errors import PerflabError
 from perflab.core.result import Result
@@ -16,7 +16,7 @@ def size_plot(result: Result, part: str | None = None) -> Figure:
         return graph_picture(result)
     if part is not None:
         raise PerflabError(f"A size result has no picture of {part!r:.60}. Call plot() or plot('graph').")
-    top = result.frame[:MOST_ROWS]
+    top = leading(result).frame[:MOST_ROWS]
     figure = new_figure(len(top), 0.32)
     axes = figure.subplots()
     if "change_bytes" in top:

@@ -14,6 +14,9 @@ LEVELS = (
     *("namespace", "template", "symbol", "group", "module", "dtype", "weight"),
 )
 DEFAULT = ("section",)
+# The levels that go by the names of symbols, and the inputs that are many files.
+BY_NAME = {"symbol", "namespace", "template", "group"}
+COLLECTIONS = ("package", "wheel", "zip file", "folder", "CMake build")
 
 
 @dataclass(frozen=True)

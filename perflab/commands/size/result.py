@@ -18,11 +18,11 @@ from perflab.binary.rollup import amounts_of, breakdown, tree
 from perflab.binary.savings import savings, training_only
 from perflab.binary.subject import Subject, read_subject
 from perflab.binary.weights import ModelReader
-from perflab.commands.size.diff import change_findings
-from perflab.commands.size.question import DEFAULT, Question
+from perflab.commands.size.diff import ONE_IS_STRIPPED, change_findings
+from perflab.commands.size.question import BY_NAME, COLLECTIONS, DEFAULT, Question
 from perflab.core import units
 from perflab.core.errors import PerflabError
-from perflab.core.findings import advice, caveats, notes
+from perflab.core.findings import Finding, advice, caveats, notes
 from perflab.core.progress import Progress
 from perflab.core.result import Result
 
@@ -72,9 +72,11 @@ def _result(subject: Subject, old: Subject | None, question: Question, isolated:
         main = breakdown(both, question.by, amounts, question.top)
         tables = {"rows": main.frame, "tree": tree(both, _tree_levels(question.by, both), amounts)}
         tables |= _side_tables(own, subject)
+        if old and subject.kind in COLLECTIONS and question.by == DEFAULT:
+            tables["file_changes"] = breakdown(both, ["file"], amounts, _ROWS_KEPT).frame
         could_go, evidence = savings(own, subject, training.result)
     meta = _meta(own, subject, question) | {"rest_rows": main.rest_rows, "rest_largest_bytes": main.rest_largest}
-    findings: list[str] = [*notes("graph", *answers), *caveats("unread", *_caveats(own, subject, question, meta))]
+    findings: list[str] = [*notes("graph", *answers), *_caveats(own, subject, question, meta)]
     if old:
         meta |= {"base": old.name} | {name: int(amounts[name].sum()) for name in ("base_file_bytes", "base_vm_bytes")}
         findings += [*change_findings(main.frame), *base_caveats(subject, old, question)]
@@ -122,6 +124,7 @@ def _meta(inventory: Inventory, subject: Subject, question: Question) -> dict[st
         "vm_bytes": int(inventory.vm_bytes.sum()),
         "packed_bytes": subject.packed_bytes,
         "file_count": inventory.count("file"),
+        "stripped": bool(subject.reading.stripped),
         "symbol_count": int(inventory.symbols.sum()),
         "code_bytes": int(inventory.file_bytes[code].sum()),
         "covered_code_bytes": int(inventory.file_bytes[code & inventory.symbols].sum()),
@@ -181,9 +184,24 @@ def _cut(graph: Graph, links: list[tuple[str, str]], dropped: pd.DataFrame) -> s
     return sentence
 
 
-def _caveats(inventory: Inventory, subject: Subject, question: Question, meta: Mapping[str, Any]) -> Iterator[str]:
-    reading = subject.reading
-    yield from _notes(reading)
+def _caveats(inventory: Inventory, subject: Subject, question: Question, meta: Mapping[str, Any]) -> Iterator[Finding]:
+    """Those of the kind "unread" qualify the rows that were asked for, and so go into the headline."""
+    by_name = bool(BY_NAME & set(question.by))
+    yield from caveats("unread", *_notes(subject.reading))
+    symbols = _on_symbols(inventory, subject.reading, question, meta)
+    yield from caveats("unread", *symbols) if by_name else notes("symbols", *symbols)
+    yield from caveats("unread", *_on_levels(inventory, question))
+    asks_the_graph = question.why or question.cuts or question.graph
+    yield from caveats("unread" if asks_the_graph else "libraries", *_on_graph(subject))
+    gaps = int(
+        inventory.file_bytes[(inventory.labels("segment").codes > 0) & (inventory.labels("section").codes == 0)].sum()
+    )
+    if meta["code_bytes"] and gaps > max(_MUCH_BYTES, meta["file_bytes"] / 50):
+        cause = "padding, or old tables that a tool such as patchelf left behind"
+        yield from notes("padding", f"{units.size(gaps)} is in no section: {cause}.")
+
+
+def _on_symbols(inventory: Inventory, reading: Reading, question: Question, meta: Mapping[str, Any]) -> Iterator[str]:
     sections = inventory.labels("section")
     if LTO in sections.texts(np.unique(sections.codes)):
         yield "It was built with -flto, and holds the compiler's own form of the code. Measure what is linked from it."
@@ -199,16 +217,14 @@ def _caveats(inventory: Inventory, subject: Subject, question: Question, meta: M
         yield "It is stripped, and has no sections of code to go by. `--by segment` shows what is loaded."
     elif meta["code_bytes"] - meta["covered_code_bytes"] > max(_MUCH_BYTES, meta["code_bytes"] / 5):
         yield f"Symbols cover {units.percent(meta['covered_code_bytes'] / meta['code_bytes'])} of the code."
-    gaps = int(
-        inventory.file_bytes[(inventory.labels("segment").codes > 0) & (inventory.labels("section").codes == 0)].sum()
-    )
-    if meta["code_bytes"] and gaps > max(_MUCH_BYTES, meta["file_bytes"] / 50):
-        yield f"{units.size(gaps)} is in no section: padding, or old tables that a tool such as patchelf left behind."
-    if {"symbol", "namespace", "template", "group"} & set(question.by):
+    if BY_NAME & set(question.by):
         if "Mach-O" in reading.formats:
             yield "Mach-O symbols have no sizes. Each is an estimate: the distance to the next."
         if "PE" in reading.formats:
             yield "A PE file has no symbols with sizes, so its bytes are unattributed."
+
+
+def _on_levels(inventory: Inventory, question: Question) -> Iterator[str]:
     for level in question.by:
         if level in _NEEDS and not inventory.labels(level).codes.any():
             yield f"There is nothing to break down by {level}: that takes {_NEEDS[level]}."
@@ -216,6 +232,9 @@ def _caveats(inventory: Inventory, subject: Subject, question: Question, meta: M
         labels = inventory.labels("group")
         if unused := [name for name in question.groups if name not in labels.texts(np.unique(labels.codes))]:
             yield f"No name falls in {some(unused)}. A name goes to the first group whose pattern is found in it."
+
+
+def _on_graph(subject: Subject) -> Iterator[str]:
     if graph := subject.graph:
         unsized = [name for name in graph.reach() if graph.targets[name].file_bytes is None]
         if missing := [name for name in unsized if graph.targets[name].type == "not found"]:
@@ -225,11 +244,12 @@ def _caveats(inventory: Inventory, subject: Subject, question: Question, meta: M
 
 
 def base_caveats(new: Subject, old: Subject, question: Question) -> Iterator[str]:
-    yield from (f"In the base: {note}" for note in _notes(old.reading))
+    yield from caveats("unread", *(f"In the base: {note}" for note in _notes(old.reading)))
     if bool(new.reading.stripped) != bool(old.reading.stripped):
-        yield "Only one side is stripped, so a symbol can seem added or removed when only its name is."
+        yield from caveats("unread", ONE_IS_STRIPPED)
     if "unit" in question.by and not _units(new) & _units(old):
-        yield "The two share no compile unit's path. Build both from one folder, or with -ffile-prefix-map."
+        remedy = "Build both from one folder, or with -ffile-prefix-map."
+        yield from caveats("unread", f"The two share no compile unit's path. {remedy}")
     if new.graph and old.graph and not question.graph:
         sides = (new.graph.targets, old.graph.targets)
         now, before = ({name for name, each in side.items() if each.type != "input"} for side in sides)

@@ -1,5 +1,6 @@
 """The views of a `size` result, and of the difference between two."""
 
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -8,6 +9,7 @@ from perflab.binary.levels import UNATTRIBUTED
 from perflab.binary.rollup import REST
 from perflab.commands.size.pictures import graph_blocks, shortened, treemap_block
 from perflab.core import units
+from perflab.core.findings import as_findings
 from perflab.core.result import Result
 from perflab.render.frame_tables import frame_table, share_cell
 from perflab.render.view import Block, Cell, Column, Layout, Table, Tone
@@ -30,19 +32,55 @@ _SIDE_TABLES = {
 
 
 def size_view(result: Result) -> Layout:
-    meta, levels = result.meta, result.meta["options"]["by"]
-    context = [meta["input"], f"by {', '.join(levels)}"]
+    meta, first = result.meta, leading(result)
+    context = [meta["input"], f"by {', '.join(first.meta['options']['by'])}"]
     context += [units.counted(count, noun) for noun in ("file", "symbol") if (count := meta[f"{noun}_count"]) > 1]
     asked, folded = graph_blocks(result)
     if "base" in meta:
-        return Layout(context, _change(result), [_changes(result), *asked, treemap_block(result), *folded])
-    return Layout(
-        context, _lead(result), [_rows(result), *asked, treemap_block(result), *_side_tables(result), *folded]
-    )
+        blocks = [_changes(first), *asked, treemap_block(result), *_by_section(result, first), *folded]
+        return Layout(context, _change(first), blocks)
+    blocks = [_rows(first), *asked, treemap_block(result), *_side_tables(first), *folded]
+    return Layout(context, _lead(first), blocks, doubts=_unnamed(first))
 
 
 def size_diff_view(result: Result) -> Layout:
-    return Layout([f"size by {', '.join(result.meta['options']['by'])}"], _change(result), [_changes(result)])
+    first = leading(result)
+    is_partial = first.frame[["file_bytes", "base_file_bytes"]].isna().any(axis=None)
+    is_partial |= first is result and any(each.kind == "unlisted" for each in as_findings(result.findings))
+    return Layout(
+        [f"size by {', '.join(first.meta['options']['by'])}"],
+        _change(first),
+        [_changes(first), *_by_section(result, first)],
+        doubts=["That total is exact, but only the largest rows were stored, so others may have changed too."]
+        * bool(is_partial),
+    )
+
+
+def leading(result: Result) -> Result:
+    """The result with the table that is shown first as its frame: for a package, that of its files."""
+    files = result.tables.get("file_changes" if "base" in result.meta else "files")
+    if files is None or result.meta.get("leads_with") != "file":
+        return result
+    meta = result.meta | {"options": result.meta["options"] | {"by": ["file"]}}
+    return replace(result, tables=result.tables | {"rows": files.assign(label=files["file"])}, meta=meta)
+
+
+def _by_section(result: Result, first: Result) -> list[Block]:
+    return [] if first is result else [replace(_changes(result), title="Sections")]
+
+
+def _unnamed(result: Result) -> list[str]:
+    """A part with no name may be larger than the one that the lead names."""
+    frame, by = result.frame, result.meta["options"]["by"]
+    nameless, named = frame.loc[frame["label"] == UNATTRIBUTED, "share"].sum(), _named(frame)
+    if named.empty or nameless <= named["share"].iloc[0]:
+        return []
+    return [f"The breakdown is partial: {units.percent(nameless)} of the bytes belong to no {by[0]}."]
+
+
+def _named(frame: pd.DataFrame) -> pd.DataFrame:
+    nameless = [UNATTRIBUTED, REST, "[no group]", "[not a template]", "[headers]", "[not loaded]"]
+    return frame[~frame["label"].isin(nameless)]
 
 
 def signed(change: float) -> str:
@@ -63,14 +101,9 @@ def _lead(result: Result) -> str:
         total = f"{_size(meta['file_bytes'])} on disk" + f" and {_size(meta['vm_bytes'])} in memory" * bool(
             meta["vm_bytes"]
         )
-    named = frame[
-        ~frame["label"].isin([UNATTRIBUTED, REST, "[no group]", "[not a template]", "[headers]", "[not loaded]"])
-    ]
-    largest = [
-        f" The largest named part is {shortened(row.label, 80)}, at {share_cell(row.share).text}."
-        for row in named[:1].itertuples()
-    ]
-    return f"It is {total}.{''.join(largest)}"
+    parts = [f"{shortened(row.label, 80)}, at {share_cell(row.share).text}" for row in _named(frame)[:1].itertuples()]
+    noun = "file" if meta["options"]["by"] == ["file"] else "named part"
+    return f"It is {total}." + "".join(f" The largest {noun} is {part}." for part in parts)
 
 
 def _change(result: Result) -> str:
@@ -110,6 +143,8 @@ def _rows(result: Result) -> Table:
     shown = _shown(result)
     columns = [*_names(result, shown), Column.of("in the file", [_size(each) for each in shown["file_bytes"]])]
     columns.append(Column("share", [share_cell(each) for each in shown["share"]]))
+    if "packed_bytes" in shown:
+        columns.append(Column.of("packed", [_size(each) for each in shown["packed_bytes"]]))
     if result.meta["vm_bytes"]:
         columns.append(Column.of("in memory", [_size(each) for each in shown["vm_bytes"]]))
     if shown["symbols"].any():
