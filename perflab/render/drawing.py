@@ -16,6 +16,6 @@ def plot_of(result: Result, plot: "Callable[[Result], Figure] | None" = None) ->
         from perflab.render.figures import figure_of, own_style, quiet_png
 
         with own_style():
-            return quiet_png((plot or figure_of)(result))
+            return quiet_png(plot(result) if plot else figure_of(result, alone=False))
 
     return draw

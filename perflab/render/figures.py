@@ -1,5 +1,6 @@
 """What all figures share. They are made without pyplot, and under matplotlib's defaults, whatever the user's are."""
 
+import base64
 import contextlib
 import io
 import textwrap
@@ -15,6 +16,7 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 
 from perflab.core import units
+from perflab.core.doubts import doubts_of, unfinished
 from perflab.core.errors import PerflabError
 from perflab.core.interrupts import InterruptGuard
 from perflab.core.kinds import kind_named
@@ -22,6 +24,7 @@ from perflab.core.paths import clipped
 from perflab.core.result import Result
 from perflab.core.settings import own_settings
 from perflab.render import fonts
+from perflab.render.html import templates
 from perflab.render.text import printable
 
 # From Okabe and Ito's palette, which colour-blind readers can tell apart.
@@ -31,6 +34,7 @@ COLOURS = (BLUE, "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#777777
 MARKERS = "os^Dv<>"
 TONE_COLOURS = {"good": "#009E73", "bad": "#D55E00", "doubt": "#E69F00", "plain": "#777777"}
 PRINT_DPI = 150
+_DOUBT_INK = "#8A5A00"
 _styling = threading.RLock()
 
 
@@ -50,6 +54,12 @@ class Picture(Figure):
     def _repr_png_(self) -> bytes:
         with InterruptGuard(), own_settings():
             return to_png(self)
+
+    def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, str]:
+        """A kernel can't know the theme, and a saved notebook may be opened in another, so the page adapts it."""
+        with InterruptGuard(), own_settings():
+            png = base64.b64encode(to_png(self)).decode()
+            return {"image/png": png, "text/html": templates().get_template("plot.html").render(png=png)}
 
     def draw(self, renderer: Any) -> None:
         with own_settings(), own_style():
@@ -121,11 +131,22 @@ def bar_figure(names: list[str], values: list[float], title: str, unit: str = "s
 
 
 @own_style()
-def figure_of(result: Result, part: str | None = None) -> Figure:
+def figure_of(result: Result, part: str | None = None, alone: bool = True) -> Figure:
+    """A figure that stands `alone`, and not under the result's headline, has that headline's doubts on it."""
     kind = kind_named(result.kind)
     if part is not None and not kind.plot_part:
         raise PerflabError(f"This result has no picture of {part!r}. Call plot() with no argument.")
     if not kind.plot:
         raise PerflabError(f"There is no plot for a {result.kind!r} result.")
     figure: Figure = kind.load(kind.plot)(result) if part is None else kind.load(kind.plot_part)(result, part)
+    if alone and (doubts := " ".join(filter(None, [unfinished(result), *doubts_of(result)]))):
+        _caption(figure, doubts)
     return figure
+
+
+def _caption(figure: Figure, text: str) -> None:
+    lines = textwrap.wrap(printable(text), int(figure.get_figwidth() * 13), max_lines=3, placeholder=" …")
+    figure.set_figheight(figure.get_figheight() + 0.2 * len(lines))
+    # A figure's title and a legend above its axes would be laid out on top of each other.
+    write = figure.supxlabel if figure.legends or figure.texts else figure.suptitle
+    write("\n".join(lines), x=0.01, ha="left", size=9, color=_DOUBT_INK, parse_math=False)

@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import perflab
 from perflab.timing.caveats import Values
 
 
@@ -57,3 +58,8 @@ def test_values_that_cannot_be_compared_are_not_called_a_match():
     for name in "ab":
         seen.add(name, object())
     assert set(seen.statuses.values()) == {"not checked"}
+
+
+def test_the_plot_gives_no_plain_verdict_to_a_rival_with_another_value():
+    result = perflab.compare({"a": lambda: 1, "b": lambda: 2}, 0.01)
+    assert result.plot().axes[1].texts[1].get_text().endswith(", other value")

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from perflab.commands.shared.ratios import TONES
+from perflab.commands.shared.ratios import TONES, verdict_cell
 from perflab.core import units
 from perflab.core.errors import PerflabError
 from perflab.core.result import Result
@@ -39,11 +39,12 @@ def draw_ratios(
 ) -> None:
     axes.axvspan(1 - margin, 1 + margin, color="0.88")
     axes.axvline(1, color="0.5", linewidth=0.8)
-    for position, row in enumerate(frame.itertuples()):
-        colour = TONE_COLOURS[tones.get(row.verdict, "plain")]
-        axes.plot([row.ratio_low, row.ratio_high], [position, position], color=colour, linewidth=2.5)
-        axes.plot(row.ratio, position, "o", color=colour)
-        axes.text(1.02, position, row.verdict, transform=axes.get_yaxis_transform(), va="center")
+    for position, row in enumerate(frame.to_dict("records")):
+        verdict = verdict_cell(row, tones)
+        colour = TONE_COLOURS[verdict.tone or "plain"]
+        axes.plot([row["ratio_low"], row["ratio_high"]], [position, position], color=colour, linewidth=2.5)
+        axes.plot(row["ratio"], position, "o", color=colour)
+        axes.text(1.02, position, verdict.text, transform=axes.get_yaxis_transform(), va="center")
     lows = frame["ratio_low"].clip(lower=frame["ratio"] / _WIDEST_SHOWN)
     highs = frame["ratio_high"].clip(upper=frame["ratio"] * _WIDEST_SHOWN)
     ends = np.concatenate([frame["ratio"], lows, highs, [1 - margin, 1 + margin]])
