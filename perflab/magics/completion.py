@@ -7,6 +7,7 @@ from typing import Any
 from IPython.core import completer
 
 from perflab.commands import NAMES, find_command
+from perflab.commands.syntax import readers
 from perflab.commands.syntax.definition import Option
 from perflab.commands.syntax.parsing import inner_options, split_words
 from perflab.core.errors import PerflabError
@@ -46,8 +47,13 @@ def _matches(line: str) -> tuple[str, list[str]] | None:
     if offer is None:
         return None
     typed, candidates = offer
-    matches = [text for text in dict.fromkeys(candidates) if text.lower().startswith(typed.lower())]
-    return typed, [text for text in matches if text.startswith(typed)] or matches
+    matches = [text for text in dict.fromkeys(candidates) if _begins(text.lower(), typed.lower())]
+    return typed, [text for text in matches if _begins(text, typed)] or matches
+
+
+def _begins(word: str, typed: str) -> bool:
+    """A name with spaces in it is offered in quotes, whether or not one has been typed."""
+    return word.startswith(typed) or word.startswith(f'"{typed}')
 
 
 def _offer(line: str) -> tuple[str, Iterable[str]] | None:
@@ -63,7 +69,7 @@ def _offer(line: str) -> tuple[str, Iterable[str]] | None:
     if quoted:
         outer = next((each for each in options if each.inner and each.flag in (typed.rstrip("="), *done[-1:])), None)
         if outer is None:
-            return None
+            return None if typed else _offer_among(options, done, f'"{quoted[2]}', nested=False)
         options, (done, typed) = inner_options(options, outer), _split(quoted[2])
     return _offer_among(options, done, typed, nested=bool(quoted))
 
@@ -90,17 +96,18 @@ def _offer_among(
     if typed.startswith("-") or (nested and not typed):
         return typed, [*flags] if nested else [*flags, "--help"]
     # A word that starts none of ours may be code, a variable or a path.
-    words = [each for each in _words_for(placed[0]) if each.startswith(typed)] if placed and not nested else []
+    words = [each for each in _words_for(placed[0]) if _begins(each, typed)] if placed and not nested else []
     return (typed, words) if words and (typed or placed[0].choices()) else None
 
 
 def _words_for(option: Option) -> list[str]:
     words = ["cell"] * (option.form == "code" or option.takes_cell)
-    if option.metavar.split()[:1] in (["RESULT"], ["BASELINE"], ["BEFORE"], ["AFTER"]):
+    if option.read in readers.OF_RESULTS or option.metavar.startswith("RESULT"):
         from perflab.store.entries import Query
         from perflab.store.history import history
 
-        words += [each.name for each in history.newest(Query(), _MOST_RESULTS) if not re.search(r"[\s'\"]", each.name)]
+        names = (each.name for each in history.newest(Query(), _MOST_RESULTS))
+        words += [f'"{name}"' if re.search(r"[\s']", name) else name for name in names if '"' not in name]
     return [*option.choices(), *map(_Possible, words)]
 
 

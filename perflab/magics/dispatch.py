@@ -14,7 +14,7 @@ from IPython.display import display
 
 from perflab.commands import find_command
 from perflab.commands.shared.defining import calling, showing_partial_results
-from perflab.commands.shared.help import command_help, overview
+from perflab.commands.shared.help import by_task, command_help, overview
 from perflab.commands.syntax.definition import Call, Command, Option, Variables
 from perflab.commands.syntax.parsing import Invocation, parse, split_words
 from perflab.commands.syntax.scripts import as_main
@@ -40,12 +40,12 @@ async def dispatch(shell: Any, line: str, cell: str | None, local_ns: dict[str, 
 async def _dispatch(
     shell: Any, line: str, cell: str | None, local_ns: dict[str, Any] | None, stack: contextlib.ExitStack
 ) -> Any:
-    first, *topics = line.partition("#")[0].split() or ["help"]
-    if first in ("--help", "-h", "help"):
+    first, *topics = line.partition("#")[0].split() or [""]
+    if first in ("", "--help", "-h", "help"):
         if cell is not None:
             raise PerflabError("%%perflab needs a command, as in: %%perflab profile")
         pages = [command_help(find_command(name), in_shell=False, extra=[OUT]) for name in topics]
-        return print("\n\n".join(pages) or overview(in_shell=False))
+        return print("\n\n".join(pages) or (overview(in_shell=False) if first else by_task()))
     at_top_level = local_ns is None or local_ns is shell.user_ns
     variables = shell.user_ns if at_top_level else shell.user_ns | local_ns
     line, earlier = _without_earlier_cell(line, variables)

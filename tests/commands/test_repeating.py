@@ -89,6 +89,7 @@ CELLS = {
     "%perflab ops session --inputs feed --runs 1": [],
     "p = %perflab profile serve()|%perflab ops p.models[0] --runs 1": [],
     "%perflab view graph p.models[0]": [],
+    "%%perflab profile\nserve()\nserve()|perflab.ops(perflab.last().models[0], runs=1)": [],
     "%perflab optimize small.onnx --on idle --metric distance --tolerance 0.1|%perflab view graph": [],
     "perflab.ops('small.onnx', variants={'1': {'threads': 1}, 'own': {'on': [idle]}}, runs=1)": [],
     f"%perflab time {QUICK} (secret, pin, peek(), sorted(changed), np.pi)": ["secret", "pin", "peek", "changed"],
@@ -246,3 +247,13 @@ def test_an_offered_line_names_what_it_needs():
         ", with your `INPUTS` (a dict of 1 item): `%perflab layers m.onnx --inputs INPUTS`"
     )
     assert offer(layers, {"a": "--"}) == ": `import perflab; perflab.layers(a='--')`"
+
+
+def test_an_object_that_raises_when_looked_at_is_named_as_a_need():
+    class Touchy:
+        def __getattr__(self, name):
+            raise RuntimeError(name)
+
+    touchy = Touchy()
+    meta = perflab.time(lambda: id(touchy), 0.001).meta
+    assert (meta["command"], meta["needs"]) == ("%perflab time --budget 0.001 id(touchy)", {"touchy": "a Touchy"})

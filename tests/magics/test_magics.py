@@ -13,7 +13,9 @@ from tests.support.kernel import PATIENCE_S, Kernel
 def test_alone_it_lists_the_commands_on_one_screen(kernel):
     listing = kernel.run("%perflab").printed
     assert all(f"%perflab {name}" in listing for name in NAMES)
-    assert len(listing.splitlines()) <= len(NAMES) + 4
+    assert len(listing.splitlines()) <= 24
+    assert max(map(len, listing.splitlines())) <= 80
+    assert "Time a piece of code." in kernel.run("%perflab help").printed
     assert "--shape NAME=SIZES" in kernel.run("%perflab run --help").printed == kernel.run("%perflab help run").printed
 
 
@@ -43,8 +45,11 @@ def test_completion(kernel, line, endings):
 
 def test_the_names_of_results_complete(kernel):
     kernel.run("%perflab time --budget 0.01 --name earlier_one pass")
-    for line in ("%perflab diff earli", "%perflab view graph earli", "%perflab export a.html b earli"):
-        assert f"{line}er_one" in kernel.complete(line)
+    for start in ("diff", "diff a", "view graph", "export a.html b", "load", "callers f", "check m.onnx", "dashboard"):
+        assert f"%perflab {start} earlier_one" in kernel.complete(f"%perflab {start} earli")
+    kernel.run("%perflab time --budget 0.01 --name 'two words' pass")
+    for line in ("%perflab diff tw", '%perflab diff "two w'):
+        assert '%perflab diff "two words"' in kernel.complete(line)
 
 
 def test_paths_complete_too(kernel):

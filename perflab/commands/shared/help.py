@@ -7,10 +7,43 @@ from perflab.commands import NAMES, find_command
 from perflab.commands.syntax.definition import Command, Option
 
 _WIDTH = 100
+_TITLE = "perflab: profile code, race models, keep the evidence."
+_ACROSS = 3
+# A command that is not here is listed under "more".
+_TASKS = {
+    "find the slow part": "profile trace ops",
+    "look closer": "view callers callees summary",
+    "time Python code": "time compare",
+    "race models": "run generate sweep",
+    "make one faster": "tune quantize optimize",
+    "study its passes": "passes ablate",
+    "find a wrong output": "layers bisect",
+    "convert, or shrink": "convert size",
+    "catch a regression": "diff check",
+    "keep results": "runs load last annotate delete",
+    "click, or report": "dashboard export",
+    "set up": "example doctor cache",
+}
+
+
+def by_task() -> str:
+    """Short and narrow enough for a notebook on a laptop."""
+    tasks = {task: names.split() for task, names in _TASKS.items()}
+    tasks["more"] = [name for name in NAMES if not any(name in names for names in tasks.values())]
+    lines, indent, width = [_TITLE, ""], max(map(len, tasks)) + 2, max(map(len, NAMES)) + 2
+    for task, names in tasks.items():
+        for at in range(0, len(names), _ACROSS):
+            commands = "".join(f"%perflab {name:{width}}" for name in names[at : at + _ACROSS])
+            lines.append(f"{task * (not at):{indent}}{commands}".rstrip())
+    more = [
+        "%perflab help          says what each command does.",
+        "%perflab help COMMAND  gives its options, with examples.",
+    ]
+    return "\n".join([*lines, "", *more])
 
 
 def overview(in_shell: bool) -> str:
-    lines = ["perflab: profile code, race models, keep the evidence.", ""]
+    lines = [_TITLE, ""]
     width = max(map(len, NAMES)) + len(_door(in_shell)) + 3
     for command in map(find_command, NAMES):
         summary = textwrap.shorten(command.description.splitlines()[0], _WIDTH + 10 - width, placeholder=" …")

@@ -61,6 +61,9 @@ class Setup:
             trial._add(name, value)
         except _LiveError as error:
             return described(value) + (f" that uses {error.args[0]}" if error.args[0] != name else "")
+        except Exception:
+            # The user's objects may raise when they are looked at.
+            return described(value)
         if sum(each.count("\n") + 1 for each in dict.fromkeys(trial.statements)) > _MOST_LINES:
             return described(value)
         self.statements, self.held = list(dict.fromkeys(trial.statements)), trial.held
@@ -239,9 +242,10 @@ def described(value: Any) -> str:
     if inspect.isroutine(value) or isinstance(value, functools.partial):
         return "a function"
     noun = "class" if isinstance(value, type) else "text" if isinstance(value, str) else type(value).__name__
-    if isinstance(shape := getattr(value, "shape", None), tuple | list) and shape:
-        kind = str(getattr(value, "dtype", "")).rpartition(".")[2]
-        noun = f"{'array' if noun == 'ndarray' else noun} of {'x'.join(map(str, shape))} {kind}".rstrip()
-    elif type(value) in (list, tuple, dict, set):
+    with contextlib.suppress(Exception):
+        if isinstance(shape := value.shape, tuple | list) and shape:
+            kind = str(getattr(value, "dtype", "")).rpartition(".")[2]
+            noun = f"{'array' if noun == 'ndarray' else noun} of {'x'.join(map(str, shape))} {kind}".rstrip()
+    if type(value) in (list, tuple, dict, set):
         noun += f" of {units.counted(len(value), 'item')}"
     return f"{'an' if noun[0] in 'aeiouAEIOU' else 'a'} {noun}"

@@ -11,6 +11,8 @@ from perflab.commands.syntax.definition import Variables
 from perflab.core import units
 from perflab.core.errors import PerflabError, summarise
 
+# With an id after it, this is a name that a variable can have, and that finds a live profile without one.
+PROFILE_PREFIX = "profile_"
 _PROFILES_MODEL = re.compile(r"(.+)\.models\[(.+)\]")
 
 
@@ -51,7 +53,9 @@ def _profiles_model(owner: str, key: str, variables: Variables) -> Any:
     from perflab.models.recorded import live_profile
 
     result = variables.get(owner)
-    if not isinstance(result, Result) and (result := live_profile(owner)) is None:
+    if not isinstance(result, Result) and not (
+        result := live_profile(owner) or live_profile(owner.removeprefix(PROFILE_PREFIX))
+    ):
         raise PerflabError(f"No variable or profile {owner!r} has models here. Those of earlier profiles are gone.")
     return result.models[int(key) if re.fullmatch(r"-?\d+", key) else key.strip("\"'")]
 
@@ -84,6 +88,10 @@ def result_or_model(word: str, variables: Variables) -> Any:
     value = variable_or_word(word, variables)
     is_model = value is not word and (isinstance(value, str | os.PathLike) or recorded(value) or identify(value))
     return value if is_model else result_or_name(word, variables)
+
+
+# Those for which a word may be the name of a stored result.
+OF_RESULTS = (result_or_name, result_or_subject, result_or_model)
 
 
 def _evaluated(word: str, variables: Variables) -> Any:

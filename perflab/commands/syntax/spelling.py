@@ -26,7 +26,6 @@ from perflab.models.recorded import RecordedModel, live_profile, recorded
 _BARE = re.compile(r"(?!--|-h$)[\w@%+=:,./~-]+(\[\d+\])?")
 _DATA = ("inputs", "samples", "prompts")
 _BOUND_TO_AN_ENGINE = ("on", "off", "level", "options")
-_TAKE_RESULTS = (readers.result_or_name, readers.result_or_model, readers.result_or_subject)
 _MOST_ITEMS = 200
 
 
@@ -198,12 +197,12 @@ class _Speller:
         """The word for what outlives this process: a text, a file, a package, or a result in the store."""
         if isinstance(value, str | os.PathLike) and not _is_data(value, role or option.name):
             self.own_passes(option, os.fsdecode(value), role or option.name)
-            return (self.afresh and option.read in _TAKE_RESULTS and _id_of(value)) or os.fsdecode(value)
+            return (self.afresh and option.read in readers.OF_RESULTS and _id_of(value)) or os.fsdecode(value)
         if isinstance(value, ModuleType) and option.metavar != "FUNCTION":
             return value.__name__.partition(".")[0]
         if isinstance(value, Result):
             # Where a model is wanted, a result stands for the file that it wrote.
-            return _id_of(value) if option.read in _TAKE_RESULTS else _file_of(value)
+            return _id_of(value) if option.read in readers.OF_RESULTS else _file_of(value)
         return _sessions_file(value) if self.afresh and (role or option.name) not in _DATA else None
 
     def own_passes(self, option: Option, text: str, role: str) -> None:
@@ -221,7 +220,7 @@ class _Speller:
         profile = self.names.variables.get(owner) or live_profile(owner)
         if not self.afresh or not isinstance(profile, Result):
             return None if self.afresh else word
-        self.profiles.add(name := self.names.of(profile, "PROFILE"))
+        self.profiles.add(name := self.names.of(profile, readers.PROFILE_PREFIX + profile.id))
         return f"{name}.{rest}"
 
     def python(self, value: Any, role: str, option: Option) -> str:
