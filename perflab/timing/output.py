@@ -17,7 +17,7 @@ from perflab.core.notebook import current_shell
 
 # Showing text costs more than much code takes, so a first call's waits until it has been timed, or for this long.
 _HELD_S = 0.5
-_MOST_SHOWN_LATE = 1000
+_MOST_BYTES_LATE, _MOST_LINES_LATE = 1000, 5
 _ABSENT = object()
 
 
@@ -31,7 +31,7 @@ class _Tally(io.RawIOBase):
     def write(self, data: Any) -> int:
         if text := bytes(data):
             self.lines += text.count(b"\n")
-            self.start += text[: _MOST_SHOWN_LATE - len(self.start)]
+            self.start += text[: _MOST_BYTES_LATE - len(self.start)]
             self.is_open_line = not text.endswith(b"\n")
         return len(text)
 
@@ -49,8 +49,8 @@ class RepeatedOutput:
         self._sinks = [io.TextIOWrapper(io.BufferedWriter(each), "utf-8", "replace", "") for each in self._tallies]
         self._native: IO[bytes] | None = None
         self._native_tally = _Tally()
-        self._displays = 0
-        self._has_shown_stderr = False
+        self._displays = self._shown_late = 0
+        self._has_shown = [False, False]
 
     @contextlib.contextmanager
     def shown(self) -> Iterator[None]:
@@ -69,7 +69,7 @@ class RepeatedOutput:
                 return getattr(stream, name)(*text)
             if text and not isinstance(text[0], str):
                 raise TypeError(f"write() argument must be str, not {type(text[0]).__name__}")
-            self._has_shown_stderr |= any(text) and stream is sys.stderr
+            self._has_shown[stream is sys.stderr] |= any(text)
             if time.monotonic() < due and os.getpid() == pid:
                 held.append(functools.partial(method, *text))
                 return len(text[0]) if text else None
@@ -92,35 +92,38 @@ class RepeatedOutput:
         with contextlib.ExitStack() as stack:
             self._divert_descriptors(stack)
             for stream, sink in zip((sys.stdout, sys.stderr), self._sinks, strict=True):
+                stack.callback(sink.flush)
                 _shadow(stack, stream, write=sink.write, flush=sink.flush)
             if shell := current_shell():
                 _shadow(stack, shell.display_pub, publish=self._count_display, clear_output=lambda wait=False: None)
             if pyplot := sys.modules.get("matplotlib.pyplot"):
                 stack.callback(self._close_figures, pyplot, set(pyplot.get_fignums()))
             yield
+        self._show_what_is_new()
 
     def close(self) -> None:
-        """A warning that only later calls gave is shown now, or it would never be seen."""
-        for sink in self._sinks:
-            sink.flush()
         if self._native:
             self._native.close()
             self._native = None
-        if (start := self._tallies[1].start) and not self._has_shown_stderr and sys.stderr:
-            self._has_shown_stderr = True
-            print(*dict.fromkeys(start.decode(errors="replace").splitlines()[:10]), sep="\n", file=sys.stderr)
 
     @property
     def findings(self) -> list[Finding]:
-        for sink in self._sinks:
-            sink.flush()
         lines = sum(each.lines + each.is_open_line for each in (*self._tallies, self._native_tally))
+        lines -= self._shown_late
         counts = [units.counted(count, noun) for count, noun in ((lines, "line"), (self._displays, "display")) if count]
         return advice(
             "printing",
-            f"Only the first call's output is shown. Later calls gave {' and '.join(counts)} more, which went nowhere: "
+            f"Output is shown only once. Later calls gave {' and '.join(counts)} more, which went nowhere: "
             "the times include making that output, but not showing it.",
         ) * bool(counts)
+
+    def _show_what_is_new(self) -> None:
+        """A stream on which the first call was silent gets its first few lines, or a late warning would go unseen."""
+        for number, (tally, stream) in enumerate(zip(self._tallies, (sys.stdout, sys.stderr), strict=True)):
+            if tally.start and stream and not self._has_shown[number]:
+                lines = dict.fromkeys(tally.start.decode(errors="replace").splitlines()[:_MOST_LINES_LATE])
+                self._has_shown[number], self._shown_late = True, self._shown_late + len(lines)
+                print(*lines, sep="\n", file=stream, flush=True)
 
     def _divert_descriptors(self, stack: contextlib.ExitStack) -> None:
         # Without a temporary folder, or with a closed descriptor, native output is left as it is.
