@@ -1,6 +1,10 @@
+import gc
 import os
+import re
 from pathlib import Path
 
+import ipywidgets as w
+import numpy as np
 import onnx
 import pytest
 from hypothesis import given
@@ -9,13 +13,23 @@ from hypothesis import strategies as st
 import perflab
 from perflab import PerflabError
 from perflab.commands import find_command
-from perflab.commands.dashboard.drafts import Draft, run_arguments
-from perflab.commands.dashboard.model_picker import models_in, models_on_disk
+from perflab.commands.dashboard.drafts import Draft, arguments_of
+from perflab.commands.dashboard.nearby import offers
+from perflab.commands.dashboard.opening import _close
+from perflab.commands.dashboard.wording import in_form_terms
 from perflab.commands.syntax.spelling import spell
+from perflab.core.findings import Finding, Weight
 from perflab.engines import registry
 from perflab.magics.dispatch import read_request
 from perflab.models.variants import resolve_variants
-from tests.support.clicking import click, control, controls, error_in, fill, markup_of, settle, text_of
+from perflab.render.html import view_as_html
+from perflab.render.view import Cell
+from perflab.render.views import view_of
+from perflab.widgets.charts import Ratio, ratio_chart
+from tests.support.clicking import click, control, controls, error_in, fill, markup_of, settle, text_of, turn_to
+from tests.support.decoders import decoder, greedy_by_numpy, made
+from tests.support.kernel import Kernel
+from tests.support.layered import chain, rows
 from tests.support.models import RELU, saved
 from tests.support.plugins import register
 from tests.support.processes import workers_alive
@@ -62,8 +76,8 @@ def test_untick_a_pass_run_and_open_the_result_again():
     settle()
     assert not error_in(view)
     assert list(view.frame["variant"]) == ["baseline", "off GeluFusionL2"]
-    assert f"verdict baseline {view.frame['verdict'][1]} max error" in text_of(view)
-    for part in ("ratio 1 ", "95% interval", "peak memory", "Erf nodes 0 2 (+2)", view.line):
+    assert markup_of(view).index("pl-chart") < markup_of(view).index("perflab-result") < markup_of(view).index("Level")
+    for part in ("95% interval", "peak memory", "Erf nodes 0 2 (+2)", view.line):
         assert part in text_of(view)
         assert part in " ".join(repr(view).split())
     measured = {name: {**each, "model": None} for name, each in view.result.meta["variants"].items()}
@@ -73,7 +87,7 @@ def test_untick_a_pass_run_and_open_the_result_again():
     assert again.frame.equals(view.frame)
     assert "Erf nodes 0 2 (+2)" in text_of(again)
     assert variants_of(again.line) == variants_of(view.line)
-    assert "--shape input_ids=1x16" in again.line
+    assert again.line == view.line
     assert "This line repeats the experiment" in text_of(again)
     fill(again, "Threads of variant 1", "2")
     assert "The form differs from what gave the result" in text_of(again)
@@ -129,6 +143,7 @@ def test_errors_appear_in_the_view_and_go_when_they_are_mended():
         ("Threads of variant 1", "many", "Threads takes a whole number, not 'many'"),
         ("Other options of variant 1", "--tolerance 1", "belongs in the baseline's column"),
         ("Other options of the baseline", "--threads 1", "has a control of its own"),
+        ("Tolerance", "little", "Tolerance takes a share"),
         ("Other options of the baseline", "--no-chek", "Did you mean '--no-check'"),
     ]:
         fill(view, label, typed)
@@ -149,7 +164,7 @@ ON_BY_DEFAULT = st.sets(st.sampled_from(["ConstantFolding", "ReshapeFusion"]))
 @given(st.lists(st.tuples(OFF_BY_DEFAULT, ON_BY_DEFAULT), min_size=1, max_size=4))
 def test_the_line_gives_each_column_exactly_its_ticks(ticks):
     drafts = [Draft(on=tuple(sorted(on)), off=tuple(sorted(off))) for on, off in ticks]
-    line = spell(find_command("run"), run_arguments({"model": "m.onnx"}, drafts, {}), {})
+    line = spell(find_command("run"), arguments_of(find_command("run"), {"model": "m.onnx"}, drafts, {}), {})
     for (on, off), variant in zip(ticks, variants_of(line).values(), strict=True):
         assert set(variant["on"]) & {"GeluApproximation", "fold_shapes"} == on
         assert set(variant["off"]) & {"ConstantFolding", "ReshapeFusion"} == off
@@ -160,11 +175,187 @@ def test_models_are_found_among_variables_and_files(transformer):
         os.makedirs(Path(name).parent, exist_ok=True)
         Path(name).touch()
     os.symlink(".", "loop", target_is_directory=True)
-    assert models_on_disk() == ["a.ONNX", "deep/er/b.onnx", "ir.xml"]
     proto = onnx.load(transformer)
     variables = {"proto": proto, "_": proto, "path": transformer, "text": "a", "function": variants_of, "os": os}
-    assert models_in(variables) == ["proto", "path"]
+    assert [word for _, word in offers(variables)["model"] if ".models[" not in word] == [
+        *("proto", "path"),
+        *("a.ONNX", "deep/er/b.onnx", "ir.xml"),
+    ]
     assert perflab.dashboard(model=proto).experiment.line.startswith("%perflab run MODEL")
+
+
+def test_data_and_metrics_are_found_and_nothing_else():
+    class Touchy:
+        dtype = "float32"
+
+    for name in ("real/0.npz", "real/1.npz", "one.npy", "rows.csv", "prompts.txt"):
+        os.makedirs(Path(name).parent, exist_ok=True)
+        Path(name).touch()
+    variables = {"__name__": "__main__", "feeds": rows(2), "feed": rows(1)[0], "texts": ["a"], "In": ["x = 1"]}
+    variables |= {"once": iter(rows(2)), "count": 3, "empty": [], "touchy": Touchy(), "join": os.path.samefile}
+    exec("def gap(a, b): pass\ndef alone(a): pass", variables)
+    found = {name: [word for _, word in each if ".models[" not in word] for name, each in offers(variables).items()}
+    assert found == {
+        "model": [],
+        "samples": ["feeds", "feed", "one.npy", "real", "rows.csv"],
+        "inputs": ["feed", "one.npy", "real/0.npz", "real/1.npz"],
+        "prompts": ["texts", "prompts.txt", "rows.csv"],
+        "metric": ["gap"],
+    }
+
+
+@pytest.mark.parametrize(
+    ("said", "shown"),
+    [
+        ("It should decide it: --budget 12.", "It should decide it: set “Budget” to 12."),
+        ("If not, use --margin 2.5%.", "If not, set “Margin” to 2.5%."),
+        ("Try --threads 2. Leave out --level.", "Set “Threads” to 2. Clear “Level”."),
+        ("Say so: --metric top1 --tolerance 0.1", "Say so: set “Metric” to top1 and “Tolerance” to 0.1"),
+        ("A larger --budget times more.", "A larger “Budget” times more."),
+        ("Pass --inputs, or sizes with --shape.", "Fill in “Inputs”, or sizes with “Shapes”."),
+        ("Or pass --no-check (check=False).", "Or set “Metric” to “don't check”."),
+        ("Add --option device=cuda.", "Add --option device=cuda (in “Other options”)."),
+        ("It's 'a --budget 1', so see `%perflab layers m --tolerance 1` or --no-deps.", None),
+    ],
+)
+def test_advice_names_the_fields_and_leaves_names_and_lines_alone(said, shown):
+    reworded = in_form_terms(Finding(said, "unclear", Weight.CAVEAT), find_command("run"))
+    assert (reworded, reworded.kind, reworded.weight) == (shown or said, "unclear", Weight.CAVEAT)
+
+
+def test_the_chart_puts_each_bar_on_its_side_of_one_and_escapes_names():
+    nan, plain = float("nan"), Cell("", "plain")
+    figures = {"base": (1, 1, 1), "<b>": (0.5, 0.5, 0.5), "slow": (2, 0.001, 2), "failed": (nan, nan, nan)}
+    chart = ratio_chart([Ratio(name, *ends, "", "", plain) for name, ends in figures.items()], 0.02, "")
+    bars = re.findall(r'pl-ratio" style="position:absolute;left:([\d.]+)%;width:([\d.]+)%', chart)
+    assert bars == [("0.00", "50.00"), ("50.00", "50.00")]
+    assert "&lt;b&gt;" in chart
+    assert "nan" not in chart
+
+
+@pytest.mark.system
+def test_a_wrong_variant_has_the_results_own_headline_and_warnings_and_its_line_runs_afresh():
+    write_samples()
+    view = perflab.dashboard(view="experiment")
+    fill(view, "Models found", "chain.onnx")
+    fill(view, "Samples found", "real")
+    settle()
+    fill(view, "Find a pass", "int8")
+    for label, value in {"Metric": "cosine", "Tolerance": "1e-9", "Aggregate": "mean", "Budget": "50ms"}.items():
+        fill(view, label, value)
+    fill(view, "quantize_int8 in variant 1", True)
+    click(view, "Run")
+    settle()
+    options, own = view.result.meta["options"], view_of(view.result)
+    assert [options[each] for each in ("metric", "tolerance", "aggregate", "samples")] == ["cosine", 1e-9, "mean", 12]
+    assert view.frame["verdict"][1] == "wrong"
+    assert own.lead in text_of(view)
+    assert markup_of(view).count("perflab-warning") == view_as_html(own).count("perflab-warning") > 0
+    assert any("raise --tolerance" in each for each in own.findings)
+    assert "raise “Tolerance”" in text_of(view)
+    assert "raise --tolerance" in " ".join(repr(view).split())
+
+    assert perflab.dashboard(view.result).line == view.line
+    assert afresh(view.line, "again.meta['options']") == options
+
+
+def afresh(line, expression):
+    with Kernel(Path.cwd()) as kernel:
+        kernel.run("%load_ext perflab")
+        kernel.run(f"again = {line}")
+        return kernel.value(expression)
+
+
+def write_samples():
+    chain(2)
+    os.mkdir("real")
+    for number, feed in enumerate(rows(12)):
+        np.savez(f"real/{number}.npz", **feed)
+
+
+@pytest.mark.system
+def test_a_generation_is_set_up_by_clicking_and_its_line_runs_afresh():
+    view = perflab.dashboard(view="experiment", model=decoder())
+    assert not controls(view, "Prompts")
+    fill(view, "Task", "Generate text")
+    assert not controls(view, "Samples")
+    click(view, "Run")
+    settle()
+    assert "It needs prompts" in error_in(view)
+    assert "--prompts" not in error_in(view)
+    for label, value in {"Prompts": "w5 w9", "New tokens": "3", "Budget": "50ms", "Threads of variant 1": "1"}.items():
+        fill(view, label, value)
+    click(view, "Run")
+    settle()
+    assert made(view.result, "threads 1") == [greedy_by_numpy("w5 w9", 3)]
+    assert "threads 1: first token" in text_of(view)
+    assert afresh(view.line, "list(again.tables['texts']['tokens'])") == list(view.result.tables["texts"]["tokens"])
+    # A result doesn't hold a typed prompt.
+    again = perflab.dashboard(view.result)
+    assert (control(again, "Prompts").value, control(again, "New tokens").value) == ("", "3")
+    assert "The form differs" in text_of(again)
+
+
+@pytest.mark.system
+def test_a_stored_command_is_never_evaluated_when_it_is_reopened():
+    result = perflab.run(saved(RELU), budget=0.01)
+    code = "\"open('ran', 'w').write\""
+    result.meta["command"] += f" --metric {code} --sync {code}"
+    view = perflab.dashboard(result)
+    assert "The form differs" in text_of(view)
+    assert not Path("ran").exists()
+
+
+@pytest.mark.system
+def test_every_dashboard_can_cancel_the_run_in_progress_and_only_its_own_takes_its_form(transformer, stuck_engine):
+    before = workers_alive()
+    first, earlier = (perflab.dashboard(view="experiment", model=transformer) for _ in range(2))
+    fill(first, "Engine of the baseline", "stuck")
+    fill(first, "Threads of the baseline", "1")
+    click(first, "Run")
+    wait_until(Path("stuck").exists)
+    again, other = perflab.dashboard().experiment, perflab.dashboard(view="experiment", model=saved(RELU))
+    click(earlier, "Run")
+    assert again.line == first.line != other.line
+    for view in (again, other, earlier):
+        assert control(view, "Run").disabled
+        assert "Running" in text_of(view)
+        assert ("another dashboard" in text_of(view)) == (view is not again)
+    first.close()
+    assert not again._jobs.job.cancelled
+    click(other, "Cancel")
+    settle()
+    assert "Cancelled." in text_of(again)
+    assert not any(control(view, "Run").disabled for view in (again, other, earlier))
+    assert workers_alive() <= before
+
+
+@pytest.mark.system
+def test_the_history_reopens_a_run_in_the_form():
+    result = perflab.run(saved(RELU), {"": {}, "threads 1": {"threads": 1}}, budget=0.01, check=False, name="old")
+    bench = perflab.dashboard()
+    fill(bench, "Task", "Quantise")
+    turn_to(bench, "History")
+    fill(bench, "old", True)
+    click(bench, "Reopen in the form")
+    settle()
+    assert bench.experiment.result.id == result.id
+    assert [control(bench, each).value for each in ("Task", "Metric")] == ["Race variants", "don't check"]
+    assert control(bench, "Threads of variant 1").value == "1"
+    assert "This line repeats the experiment" in text_of(bench)
+
+
+def test_a_closed_view_leaves_no_widget_behind():
+    def alive():
+        return {each.model_id: each for each in gc.get_objects() if isinstance(each, w.Widget) and each.comm}
+
+    before = alive()
+    view = perflab.dashboard(view="experiment")
+    click(view, "Add variant")
+    click(view, "✕")
+    fill(view, "Task", "Quantise")
+    _close(view)
+    assert not [type(each) for each in alive().values() if each.model_id not in before]
 
 
 def test_a_view_that_does_not_suit_is_refused():

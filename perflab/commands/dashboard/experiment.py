@@ -70,7 +70,7 @@ class Experiment(Panel):
         self._fields = Fields(self._act, self._edited, self._look_again)
         self._grid = VariantGrid(self._act, self._edited)
         self._grid.load([Draft(), Draft()])
-        self._line, self._live, self._verdict, self._outcome = w.HTML(), w.HTML(), w.HTML(), styled(w.VBox(), "outcome")
+        self._line, self._live, self._outcome = w.HTML(), w.HTML(), styled(w.VBox(), "outcome")
         self._run = button("Run", self._act(self._start), "main")
         self._jobs = JobBar(self._reporting, self._draw_live)
         budget, name = self._fields.controls["budget"], self._fields.controls["name"]
@@ -102,6 +102,7 @@ class Experiment(Panel):
     def close(self) -> None:
         if jobs := getattr(self, "_jobs", None):
             jobs.leave()
+            self._grid.close()
         super().close()
 
     def _reopen(self, result: Result) -> None:
@@ -249,15 +250,15 @@ class Experiment(Panel):
         self._edited(list_passes=job.value is not None or not is_own)
 
     def _show(self, result: Result | None) -> None:
-        for each in self._outcome.children[1:]:
+        self.result, before, self._outcome.children = result, self._outcome.children, []
+        for each in before:
             dismantle(each)
-        self.result, self._outcome.children = result, []
         if not result:
             return
         view, chart = outcome_view(result), final_chart(result)
-        self._verdict.value = chart + view_as_html(view_in_form_terms(view, task_of(result)))
+        shown = w.HTML(chart + view_as_html(view_in_form_terms(view, task_of(result))))
         graph = [each for each in graph_opener(result, self) if each is not self._notice]
-        self._outcome.children = [self._verdict, *graph]
+        self._outcome.children = [shown, *graph]
         reveal(self._outcome, True)
         # The twin has no form, so its advice keeps the flags.
         command = result.meta.get("command")

@@ -25,7 +25,7 @@ _TYPED = {
     "tokenizer": ("the one beside the model", "wide"),
     "tolerance": ("default", "short"),
     "margin": ("2%", "narrow"),
-    "output": ("beside the model", "wide"),
+    "output": ("a new file in this folder", "wide"),
     "budget": ("", "narrow"),
     "name": ("the model's name", "roomy"),
 }

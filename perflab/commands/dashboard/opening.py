@@ -35,10 +35,12 @@ def open_view(result: Result | None, view: str | None, model: object) -> Panel:
 
 
 def _close(widget: w.Widget) -> None:
-    for part in (*getattr(widget, "children", ()), *(getattr(widget, name, None) for name in ("layout", "style"))):
+    """A view goes before its parts, so that no job of its own reports to a closed widget."""
+    parts = (*getattr(widget, "children", ()), *(getattr(widget, name, None) for name in ("layout", "style")))
+    widget.close()
+    for part in parts:
         if isinstance(part, w.Widget):
             _close(part)
-    widget.close()
 
 
 def _panel(result: Result | None, view: str | None, model: object) -> Panel:

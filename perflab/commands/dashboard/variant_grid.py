@@ -14,6 +14,7 @@ from perflab.engines.protocol import Engine
 from perflab.engines.registry import engine_names, find_engine
 from perflab.widgets.controls import (
     button,
+    dismantle,
     mark,
     markup,
     menu,
@@ -57,8 +58,11 @@ class VariantColumn:
         self.settings = (self.engine, self.level, self.threads, self.more)
         for control in (self.name, *self.settings):
             watched(control, act(changed))
-        close = button("✕", act(lambda: remove(self)), tooltip=f"Remove {self.title}")
-        self.head = row(self.name, close, classes="named") if number else words("Baseline", "head")
+        if number:
+            cross = button("✕", act(lambda: remove(self)), tooltip=f"Remove {self.title}")
+            self.head = row(self.name, cross, classes="named")
+        else:
+            self.head = words("Baseline", "head")
         self._title, self._unnamed = words(classes="head"), self.title.capitalize() if number else "Baseline"
 
     @property
@@ -86,6 +90,10 @@ class VariantColumn:
         offer(self.level, [(self._unset, ""), *((each, each) for each in engine.levels)])
         self.level.disabled = not engine.levels
         return engine
+
+    def close(self) -> None:
+        for widget in (self.head, self.name, self._title, *self.settings, *self._boxes.values()):
+            dismantle(widget)
 
     def toggles(self, name: str) -> bool:
         return name in self._on or name in self._off
@@ -138,7 +146,16 @@ class VariantGrid:
     def columns(self) -> list[VariantColumn]:
         return self._columns if self.has_variants else self._columns[:1]
 
+    def close(self) -> None:
+        """Also the widgets that are out of sight."""
+        self.load([])
+        for widget in (self._corner, self._first_title, *self._labels, *self._texts.values(), *self._gaps):
+            dismantle(widget)
+
     def load(self, drafts: Sequence[Draft]) -> None:
+        self._settings.children = self._titles.children = self._passes.children = ()
+        for column in self._columns:
+            column.close()
         self._columns = [
             VariantColumn(at, each, self._act, self._changed, self._remove) for at, each in enumerate(drafts)
         ]
@@ -209,7 +226,10 @@ class VariantGrid:
 
     def _remove(self, column: VariantColumn) -> None:
         self._columns = [each for each in self._columns if each is not column]
-        self._changed()
+        try:
+            self._changed()
+        finally:
+            column.close()
 
 
 def _switches(column: VariantColumn) -> list[tuple[str, tuple[bool, bool]]]:
