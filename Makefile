@@ -30,7 +30,7 @@ test-system: .venv-ci/ready
 	$(call env,ci)/python -m pytest -m "system and not soak" --ignore=tests/faults $(ARGS)
 
 # Those of the system tests that drive JupyterLab, again in Notebook 7. `make soak` runs them all.
-MAIN_SCENARIOS = from_a_model_to_a_report or from_the_history or alive_in_a_saved
+MAIN_SCENARIOS = from_a_model_to_a_report or from_the_history
 test-notebook: export TEST_FRONTEND = notebook
 test-notebook: .venv-ci/ready
 	$(call env,ci)/python -m pytest -m "system and not soak" -k "$(MAIN_SCENARIOS)" tests/system $(ARGS)
