@@ -230,4 +230,7 @@ def test_a_profiles_model_is_quantised_by_clicking(tmp_path, browser):
         ).to_be_visible()
         expect(form.get_by_text(perflab.last().id)).to_be_visible()
         assert perflab.last().meta["parts"]["given"] == 15
+        page.evaluate(f"void {NOTEBOOK}.sessionContext.shutdown()")
+        expect(page.locator(".perflab-saved").get_by_role("img", name="Speed against error")).to_be_visible()
+        expect(form).to_be_hidden()
         page.close()

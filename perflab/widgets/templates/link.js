@@ -31,11 +31,19 @@ function cancel(model, event) {
   kernel.sendControlMessage({ channel: "control", header, parent_header: {}, metadata: {}, content: { bar } });
 }
 
+// The widgets' manager marks a view so when its kernel restarts, but not when it is shut down or changed.
+function disconnect(model) {
+  for (const view of document.querySelectorAll(`.pl-view-${model.get("key")}`)) {
+    view.classList.add("jupyter-widgets-disconnected");
+  }
+}
+
 export default {
   initialize({ model }) {
     const clicked = (event) => cancel(model, event);
     document.addEventListener("click", clicked, true);
     model.on("change:twin", () => keepTwin(model));
+    model.widget_manager.kernel?.disposed.connect(() => disconnect(model));
     keepTwin(model);
     return () => document.removeEventListener("click", clicked, true);
   },
