@@ -8,12 +8,12 @@ import pandas as pd
 from perflab.accuracy.comparison import DIFFER
 from perflab.commands.shared.generation_view import by_phase
 from perflab.commands.shared.mix_view import load_context, ratio_basis
-from perflab.commands.shared.ratios import caveat_of, ratio_columns, row_in_words
+from perflab.commands.shared.ratios import caveat_of, is_unchecked, ratio_columns, row_in_words
 from perflab.core import units
 from perflab.core.environment import engine_in_words
 from perflab.core.result import Result
 from perflab.render.view import Block, Cell, Column, Layout, Listing, Table
-from perflab.store.entries import MOST_HEADLINES, Headline, finite
+from perflab.store.entries import OTHER_VALUE, Headline, finite
 from perflab.timing.load import load_of
 
 # A percentile is shown only where about one sample lies beyond it.
@@ -82,10 +82,20 @@ def race_headlines(result: Result) -> Iterator[Headline]:
     """A sweep has each variant at many points."""
     frame = by_phase(result.frame)
     names = [each for each in result.meta.get("axes", ()) if each in frame] or ["variant"]
-    for row in frame[:MOST_HEADLINES].to_dict("records") if {"variant", "median_s"} <= set(frame) else ():
+    for values in frame.to_numpy(object).tolist() if {"variant", "median_s"} <= set(frame) else ():
+        row = dict(zip(frame, values, strict=True))
         low, high = (finite(row.get(f"median_{end}_s")) for end in ("low", "high"))
         label = ", ".join(str(row[name]) for name in names)
-        yield Headline(label, "s", finite(row["median_s"]) or 0.0, low, high, str(row.get("verdict", "")))
+        yield Headline(label, "s", finite(row["median_s"]) or 0.0, low, high, _headline_verdict(row))
+
+
+def _headline_verdict(row: dict[Any, Any]) -> str:
+    verdict = str(row.get("verdict", ""))
+    if row.get("outputs") == DIFFER and verdict not in ("wrong", "failed"):
+        return OTHER_VALUE
+    if verdict == "faster" and (is_unchecked(row) or caveat_of(row)):
+        return "faster but unchecked" if is_unchecked(row) else "faster with a caveat"
+    return verdict
 
 
 def changes_block(changes: pd.DataFrame) -> list[Block]:
