@@ -9,6 +9,8 @@ from nbconvert import HTMLExporter
 from playwright.sync_api import expect
 
 import perflab
+from perflab.render.views import view_of
+from tests.support.decoders import PROMPTS, decoder
 from tests.support.kernel import PATIENCE_S
 from tests.support.lab import command, jupyterlab, open_notebook, run_cell, write_notebook
 from tests.support.layered import chain
@@ -207,26 +209,48 @@ p = %perflab profile [session.run(None, feed) for feed in feeds]
 %perflab dashboard --view experiment"""
 
 
-def test_a_profiles_model_is_quantised_by_clicking(tmp_path, browser):
+def generate_text(form):
+    button(form, "Generate text").click()
+    form.get_by_label("Models found").select_option("lm/model.onnx")
+    form.get_by_label("Prompts found").select_option("prompts.txt")
+    type_in(form, "New tokens", "1")
+    type_in(form, "Budget", "100ms")
+    expect(form.locator(".pl-line")).to_contain_text("--prompts prompts.txt --new-tokens 1 --budget 0.1")
+    button(form, "Run").click()
+    expect(form.get_by_role("alert")).to_contain_text("“New tokens” must be at least 2")
+    type_in(form, "New tokens", "3")
+    expect(form.locator(".pl-line")).to_contain_text("--new-tokens 3")
+    button(form, "Run").click()
+    expect(form.locator(".pl-chart").get_by_text("again: first token")).to_be_visible()
+    expect(form.get_by_text(view_of(perflab.last()).lead)).to_be_visible()
+
+
+def test_text_is_generated_and_a_profiles_model_quantised_by_clicking(tmp_path, browser):
     chain(2)
+    decoder()
+    Path("prompts.txt").write_text("\n".join(PROMPTS), "utf-8")
     write_notebook("bench.ipynb", PROFILED)
     with jupyterlab(tmp_path) as address:
         page = open_notebook(browser, address("bench.ipynb"), height=2400)
         run_cell(page, 0)
         form = page.locator(".pl-panel").first
+        generate_text(form)
         button(form, "Quantise").click()
         expect(form.get_by_label("Recipe")).to_be_visible()
         form.get_by_label("Models found").select_option("p.models[0] (chain.onnx)")
+        type_in(form, "Prompts", "")
+        form.get_by_label("Samples found").select_option("feeds (variable)")
         form.get_by_label("Metric").select_option("gap (your function)")
+        form.get_by_label("Aggregate").select_option("worst")
         form.get_by_label("Recipe").select_option("quantize_int8")
         type_in(form, "Tolerance", "0.5")
         type_in(form, "Budget", "1")
-        line = "%perflab quantize p.models[0] --metric gap --tolerance 0.5 --budget 1 --recipe quantize_int8"
-        expect(form.locator(".pl-line")).to_have_text(line)
+        line = "%perflab quantize p.models[0] --samples feeds --metric gap --tolerance 0.5 --budget 1"
+        expect(form.locator(".pl-line")).to_have_text(f"{line} --aggregate worst --recipe quantize_int8")
         button(form, "Run").click()
         expect(form.get_by_role("img", name="Speed against error")).to_be_visible()
         expect(
-            form.get_by_text("This line repeats the experiment, in a kernel that has p.models[0] and gap")
+            form.get_by_text("This line repeats the experiment, in a kernel that has p.models[0] and feeds and gap")
         ).to_be_visible()
         expect(form.get_by_text(perflab.last().id)).to_be_visible()
         assert perflab.last().meta["parts"]["given"] == 15
