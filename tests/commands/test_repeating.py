@@ -54,6 +54,9 @@ async def nap():
 def peek():
     return len(secret)
 
+def greet():
+    return "hush"
+
 def distance(a, b):
     return float(np.abs(a["y"] - b["y"]).max())
 
@@ -94,6 +97,7 @@ CELLS = {
     "perflab.ops('small.onnx', variants={'1': {'threads': 1}, 'own': {'on': [idle]}}, runs=1)": [],
     f"%perflab time {QUICK} (secret, pin, peek(), sorted(changed), np.pi)": ["secret", "pin", "peek", "changed"],
     "perflab.time(job.run, 0.001)": ["job"],
+    "perflab.time(greet, 0.001)": ["greet"],
     "%perflab trace --no-frameworks --on-ready seen.append N = N + 0": ["seen", "N"],
     "%perflab ops proto --inputs real --runs 1": ["proto", "real"],
     "q = %perflab profile session.run(None, real)|%perflab ops q.models[0] --runs 1": ["q"],

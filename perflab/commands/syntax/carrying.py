@@ -154,13 +154,15 @@ class Setup:
             node.args.defaults = [
                 ast.Name(each.arg) for each in node.args.args[len(node.args.args) - len(node.args.defaults) :]
             ]
+            if origins.holds_data(ast.unparse(node)):
+                raise _LiveError(name)
             self._settings(own)
             return self._with_its_names(f"{name} = {ast.unparse(node)}", function.__globals__ | own)
         if not (found := _source_of(function)):
             raise _LiveError(name)
         title, source = found
         own = own_variables(function) if isinstance(function, FunctionType) else {}
-        if "nonlocal " in source or self.held.setdefault(title, value) is not value:
+        if "nonlocal " in source or origins.holds_data(source) or self.held.setdefault(title, value) is not value:
             raise _LiveError(name)
         self._settings(own)
         self._with_its_names(source, vars(sys.modules["__main__"]) | own)
@@ -203,9 +205,9 @@ def _source_of(value: Any) -> tuple[str, str] | None:
         source = "".join(linecache.getlines(code.co_filename))
         nodes = (each for each in ast.walk(parsed(source)) if isinstance(each, _Definition))
         found = [(each, source) for each in nodes if (each.name, _start(each)) == (code.co_name, code.co_firstlineno)]
-    elif isinstance(value, type) and getattr(sys.modules["__main__"], value.__name__, None) is value:
-        found = [each for each in origins.statements_with(value.__name__) if isinstance(each[0], ast.ClassDef)]
-        found = [each for each in found if getattr(each[0], "name", "") == value.__name__]
+    elif isinstance(value, type) and vars(sys.modules["__main__"]).get(title := value.__name__) is value:
+        named = origins.statements_with(title)
+        found = [(each, cell) for each, cell in named if isinstance(each, ast.ClassDef) and each.name == title]
     if not found or not isinstance(node := found[-1][0], _Definition):
         return None
     text = textwrap.dedent("\n".join(found[-1][1].split("\n")[_start(node) - 1 : node.end_lineno]))

@@ -2,6 +2,7 @@
 
 import ast
 import linecache
+import os
 import re
 import sys
 from collections.abc import Iterator
@@ -19,6 +20,8 @@ _FUNCTIONS = (
 )
 _METHODS = "astype reshape tolist copy float long"
 _A_TYPE = re.compile(r"(u?int|b?float|bool)\d*")
+_NAMING = re.compile(r"\b(span|graph_pass)$")
+_LONGEST_SHAPE = 5
 _A_COMMAND = re.compile(r"_magic\('perflab'|\bperflab\.\w+\(|PerflabMagics")
 _A_CHANGE = (
     r"\b{0}(\.(sort|append|extend|insert|pop|remove|reverse|clear|update|add|fill|resize|\w+_)\(|(\[.*\])? *[-+*/|&@]="
@@ -78,6 +81,25 @@ def formula_of(name: str, variables: Variables, is_number: bool = False) -> str 
         if change.search(text) or not (is_deferred or only_reads):
             return None
     return ast.unparse(made)
+
+
+def holds_data(source: str) -> bool:
+    """Whether the code has words or a row of numbers written out in it, which may be private.
+
+    Docstrings, keys, the names of spans, passes, types and execution providers, and paths that exist are not counted.
+    """
+    nodes = list(ast.walk(parsed(source)))
+    harmless: set[ast.AST | None] = {key for each in nodes if isinstance(each, ast.Dict) for key in each.keys}
+    harmless |= {each.slice for each in nodes if isinstance(each, ast.Subscript)}
+    harmless |= {each.value for each in nodes if isinstance(each, ast.Expr)}
+    naming = (each for each in nodes if isinstance(each, ast.Call) and _NAMING.search(ast.unparse(each.func)))
+    harmless |= {part for each in naming for part in ast.walk(each)}
+    rows = (each.elts for each in nodes if isinstance(each, ast.List | ast.Tuple | ast.Set))
+    texts = (each.value for each in nodes if isinstance(each, ast.Constant) and each not in harmless)
+    return any(sum(isinstance(item, ast.Constant) for item in row) > _LONGEST_SHAPE for row in rows) or any(
+        re.search(r"[^\W_]{4}", text) and not text.endswith("ExecutionProvider") and not os.path.exists(text)
+        for text in map(str, filter(_is_text, texts))
+    )
 
 
 def _binds(statement: ast.stmt, name: str) -> bool:

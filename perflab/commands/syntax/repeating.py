@@ -38,7 +38,7 @@ def repeat(
     `typed` is the cell that was recorded, for a call that has no code among its arguments.
     """
     line = spelt(command, arguments, variables, typed, afresh=True)
-    setup, names, needs = Setup(f"{line.head}\n{line.code}"), line.names, {}
+    setup, names, needs = Setup(f"{line.head}\n{line.code}"), line.names, dict[str, str]()
     # What the code has assigned is no longer what it started from.
     assigned = assigned_names(line.python)[0] if command.recorder or command.cell else set()
     for name, value in names.used.items():
