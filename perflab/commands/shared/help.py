@@ -9,7 +9,7 @@ from perflab.commands.syntax.definition import Command, Option
 _WIDTH = 100
 _TITLE = "perflab: profile code, race models, keep the evidence."
 _ACROSS = 3
-# A command that is not here is listed under "more".
+# A command that is not here is listed last, with its own sentence.
 _TASKS = {
     "find the slow part": "profile trace ops",
     "look closer": "view callers callees summary",
@@ -29,12 +29,13 @@ _TASKS = {
 def by_task() -> str:
     """Short and narrow enough for a notebook on a laptop."""
     tasks = {task: names.split() for task, names in _TASKS.items()}
-    tasks["more"] = [name for name in NAMES if not any(name in names for names in tasks.values())]
+    others = [name for name in NAMES if not any(name in names for names in tasks.values())]
     lines, indent, width = [_TITLE, ""], max(map(len, tasks)) + 2, max(map(len, NAMES)) + 2
     for task, names in tasks.items():
         for at in range(0, len(names), _ACROSS):
             commands = "".join(f"%perflab {name:{width}}" for name in names[at : at + _ACROSS])
             lines.append(f"{task * (not at):{indent}}{commands}".rstrip())
+    lines += [f"%perflab {name}: {find_command(name).description.splitlines()[0]}" for name in others]
     more = [
         "%perflab help          says what each command does.",
         "%perflab help COMMAND  gives its options, with examples.",
