@@ -172,7 +172,7 @@ def _picture(result: Result, part: str | None) -> Image | None:
     from perflab.render.figures import PRINT_DPI, figure_of, quiet_png
 
     try:
-        figure = figure_of(result, part)
+        figure = figure_of(result, part, alone=False)
     except PerflabError:
         return None  # Not every kind has a plot.
     return Image("", lambda: quiet_png(figure, PRINT_DPI))

@@ -65,7 +65,7 @@ def _lines(lines: pd.DataFrame, profile: str) -> Table:
         Column.of("where", _places(lines), numeric=False, code=True),
         Column.of("code", [code[:80] for code in lines["code"]], numeric=False, code=True),
     ]
-    return Table(columns, "The costliest lines", f"`load {profile}` shows the whole profile.")
+    return Table(columns, "The costliest lines", f"`%perflab load {profile}` shows the whole profile.")
 
 
 def _functions(functions: pd.DataFrame) -> list[Block]:

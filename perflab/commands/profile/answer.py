@@ -160,7 +160,7 @@ def models_table(result: Result) -> list[Table]:
         f"{parts['after_s']} after the last. "
     )
     word = "" if models.are_gone else models[0].word(vars(sys.modules["__main__"]))
-    note += f"For the time by operator: `%perflab ops {word}`" if word else GONE
+    note += f"For the time by operator, in this kernel: `%perflab ops {word}`" if word else GONE
     titles = {name: name for name in ("model", "engine", "settings", "calls")} | {"total_s": "time", "share": "share"}
     return [frame_table(result.tables["models"], titles | {"shapes": "shapes"}, _MOST_MODELS, note=note)]
 
