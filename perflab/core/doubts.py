@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from perflab.core.findings import as_findings
+from perflab.core.findings import as_findings, is_warning
 from perflab.core.result import Result, cut_short
 
 if TYPE_CHECKING:
@@ -58,7 +58,7 @@ def unfinished(result: Result) -> str:
 
 
 def doubts_of(result: Result) -> list[str]:
-    findings = as_findings(result.findings)
+    findings = filter(is_warning, as_findings(result.findings))
     is_lone = "median_s" in result.frame and len(result.frame) == 1
     gists = _GIST | _OF_A_LONE_TIME if is_lone else _GIST
     said = (each if each.kind in _WHOLE else gists.get(each.kind, "") for each in findings)

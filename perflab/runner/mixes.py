@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from perflab.core import units
-from perflab.core.findings import Finding, caveats
+from perflab.core.findings import Finding, caveats, notes
 from perflab.core.frames import TEXT
 from perflab.timing.intervals import FINAL_ALPHA, Estimate, judge, mean_interval
 from perflab.workloads.samples.mix import Samples
@@ -16,6 +16,7 @@ _BANDS = 3
 _BY_SIZE = {"variant": TEXT, "smallest": "int64", "largest": "int64", "median_s": float}
 _BY_SIZE |= dict.fromkeys(("ratio", "ratio_low", "ratio_high"), float) | {"verdict": TEXT}
 # Past this share of the time at work, a queue takes very long to settle.
+_MOST_OF_A_MIX = 0.8
 _NEARLY_FULL = 0.9
 
 
@@ -78,7 +79,7 @@ def coverage(mix: pd.DataFrame, count: int) -> list[Finding]:
         f"The budget had room to time {fewest:,} of the {count:,} samples, spread evenly over their sizes. "
         "A larger --budget times more."
     )
-    return caveats("part of the mix", text) * (fewest < count)
+    return (caveats if fewest < _MOST_OF_A_MIX * count else notes)("part of the mix", text) * (fewest < count)
 
 
 def overloads(frame: pd.DataFrame, rate: float) -> list[Finding]:
