@@ -13,7 +13,7 @@ from tests.support.tutorials import FOLDER, TUTORIALS
 
 DOCS = FOLDER.parent / "docs"
 HEIGHT = 820
-_RACE = '--threads 1 --metric cosine --tolerance 0.01 --vs "--on quantize_int8" --vs "--level none"'
+_RACE = '--threads 1 --budget 10 --metric cosine --tolerance 0.01 --vs "--on quantize_int8" --vs "--level none"'
 _DASHBOARD = [f"race = %perflab run p.models[0] {_RACE}", "%perflab dashboard race"]
 
 
@@ -21,14 +21,14 @@ def take_all(browser, folder):
     cells = [cell.source for cell in nbformat.read(TUTORIALS[0], 4).cells if cell.cell_type == "code"] + _DASHBOARD
     write_notebook(folder / "pictures.ipynb", *cells)
     with jupyterlab(folder, "Dark") as address:
-        page = open_notebook(browser, address("pictures.ipynb"), width=1400, height=2400)
+        page = open_notebook(browser, address("pictures.ipynb"), width=1520, height=2400)
         for number, code in enumerate(cells):
             run_cell(page, number)
             assert not (errors := page.locator(".jp-OutputArea-output .ansi-red-fg").all_inner_texts()), (code, errors)
             if "%perflab profile" in code:
                 _take_cell(page, "iframe", "notebook.png")
         _take_cell(page, ".pl-panel input[type=checkbox]", "dashboard.png")
-    report = browser.new_page(viewport={"width": 1050, "height": HEIGHT})
+    report = browser.new_page(viewport={"width": 1170, "height": HEIGHT})
     report.goto((folder / "report.html").as_uri())
     report.screenshot(path=DOCS / "report.png")
 
