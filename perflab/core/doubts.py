@@ -43,6 +43,7 @@ _OF_A_LONE_TIME = {
     "drift": "The times drifted during the run.",
 }
 _CROWDED = "The machine was busy, which favours the set-up with fewer threads."
+_CROWDED_ENGINES = "The machine was busy, which slows some engines far more than others, so the gain may be overstated."
 _ROUGH, _WIDE = "The interval is wide, so the size of that change is rough.", 1.5
 
 
@@ -63,14 +64,19 @@ def doubts_of(result: Result) -> list[str]:
     gists = _GIST | _OF_A_LONE_TIME if is_lone else _GIST
     said = (each if each.kind in _WHOLE else gists.get(each.kind, "") for each in findings)
     race = result.tables.get("summary", result.frame)
-    return list(dict.fromkeys(filter(None, [*said, _CROWDED * is_crowded(result), _ROUGH * _is_rough(race)])))
+    engines = {each.get("engine") for each in result.meta.get("variants", {}).values()}
+    busy = _CROWDED if is_crowded(result) else _CROWDED_ENGINES * (_is_busy(result) and len(engines) > 1)
+    return list(dict.fromkeys(filter(None, [*said, busy, _ROUGH * _is_rough(race)])))
 
 
 def is_crowded(result: Result) -> bool:
     """Taking turns evens out a busy machine only between rivals that want as many cores."""
     race = result.tables.get("summary", result.frame)
-    is_busy = any(each.kind == "busy machine" for each in as_findings(result.findings))
-    return is_busy and "threads" in race and race["threads"].nunique() > 1
+    return _is_busy(result) and "threads" in race and race["threads"].nunique() > 1
+
+
+def _is_busy(result: Result) -> bool:
+    return any(each.kind == "busy machine" for each in as_findings(result.findings))
 
 
 def _is_rough(race: "pd.DataFrame") -> bool:

@@ -15,8 +15,9 @@ from perflab.workloads.samples.mix import Samples
 _BANDS = 3
 _BY_SIZE = {"variant": TEXT, "smallest": "int64", "largest": "int64", "median_s": float}
 _BY_SIZE |= dict.fromkeys(("ratio", "ratio_low", "ratio_high"), float) | {"verdict": TEXT}
-# Past this share of the time at work, a queue takes very long to settle.
+# Samples are timed evenly over their sizes, so from this share on, the rest would change little.
 _MOST_OF_A_MIX = 0.8
+# Past this share of the time at work, a queue takes very long to settle.
 _NEARLY_FULL = 0.9
 
 

@@ -129,7 +129,7 @@ def busy_machine(foreign_cores: float, cores: int) -> list[Finding]:
     return caveats(
         "busy machine",
         f"The machine was busy: other processes used {foreign_cores:.1f} of {units.counted(cores, 'core')}. "
-        "Ratios between equal thread counts allow for that, but times may be high; measure again when it is idle.",
+        "Times may be high, and so may a ratio between engines or thread counts; measure again when it is idle.",
     ) * (foreign_cores >= _BUSY_SHARE * cores)
 
 

@@ -1,6 +1,8 @@
 """Whatever would make a headline untrue is in the headline, in every view and format."""
 
+import copy
 import itertools
+from dataclasses import replace
 
 import pandas as pd
 import pytest
@@ -10,7 +12,7 @@ from perflab import Result
 from perflab.core.findings import advice, caveats
 from perflab.render.views import view_of
 from tests.support.documents import READERS, text_of
-from tests.support.results import work
+from tests.support.results import of_every_kind, work
 
 
 def interrupted_race():
@@ -91,3 +93,18 @@ def test_a_warning_is_named_one_where_it_can_have_no_sign(ending):
 def test_markdown_folds_all_but_three_findings():
     result = Result("odd", "odd", {"main": pd.DataFrame({"a": [1]})}, findings=caveats("doubt", *"ABCDE"))
     assert "C\n\n<details><summary>2 more to note, with 2 warnings" in result.export("r.md").read_text("utf-8")
+
+
+def test_a_busy_machine_is_in_the_headline_of_a_race_between_engines():
+    race = perflab.run(perflab.example("m.onnx"), {"a": {}, "b": {"level": "none"}}, budget=1e-4)
+    race.meta["variants"]["b"]["engine"] = "torch"
+    assert "slows some engines" not in view_of(replace(race, findings=[])).lead
+    race.findings = caveats("busy machine", "Others used the cores.")
+    assert "slows some engines" in view_of(race).lead
+
+
+def test_a_profiler_that_seems_to_speed_a_model_up_is_doubted():
+    ops = copy.deepcopy(of_every_kind()["ops"])
+    for overhead, is_doubted in ((1.1, False), (0.55, True)):
+        ops.tables["variants"]["overhead"] = overhead
+        assert ("pace changed" in view_of(ops).lead) == is_doubted

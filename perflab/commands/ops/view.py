@@ -14,6 +14,8 @@ from perflab.render.view import Block, Cell, Column, Layout, Table
 
 MOST_ROWS = 12
 _MOST_MODULES = 30
+_LEAST_OVERHEAD = 0.85
+_UNSTEADY = "A profiler can't make a run faster, so the machine's pace changed, and these times are rough."
 _PHASES = {"prompt": "A prompt of {prompt_tokens:,} tokens", "decoding": "A step of decoding"}
 _RATES = {"flops_per_s": "FLOP/s", "bytes_per_s": "memory rate"}
 _TYPES = {"op": "operator", "nodes": "nodes", "calls": "calls", "per_run_s": "a run", "share": "share"}
@@ -65,7 +67,10 @@ def ops_view(result: Result) -> Layout:
         [engines, units.counted(good[0].runs, "run") + f" over {samples:,} samples" * (samples > 1)],
         " ".join([*sentences, _overhead(good)]),
         blocks,
-        doubts=[f"{name!r} failed." for name in variants.loc[variants["runs"] == 0, "variant"].unique()],
+        doubts=[
+            *(f"{name!r} failed." for name in variants.loc[variants["runs"] == 0, "variant"].unique()),
+            *[_UNSTEADY] * any(each.overhead < _LEAST_OVERHEAD for each in good),
+        ],
     )
 
 

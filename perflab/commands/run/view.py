@@ -15,6 +15,7 @@ from perflab.timing.load import load_of
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+_MOST_COLUMNS = 10
 _DEVICE: dict[str, tuple[str, Callable[[float], str]]] = {
     "to_device_s": ("to device", units.seconds),
     "from_device_s": ("from device", units.seconds),
@@ -34,9 +35,14 @@ def run_view(result: Result) -> Layout:
     main += [
         *metric_column(result),
         column(rows, "max error", lambda row: "" if math.isnan(row.max_error) else f"{row.max_error:.2g}"),
-        column(rows, "threads", lambda row: "" if math.isnan(row.threads) else f"{row.threads:.0f}"),
         column(rows, "peak memory", lambda row: units.size(row.peak_rss_bytes)),
     ]
+    threads = column(rows, "threads", lambda row: "" if math.isnan(row.threads) else f"{row.threads:.0f}")
+    # A mix and a metric add columns, and the table must still fit a notebook.
+    if len(main) < _MOST_COLUMNS or frame["threads"].nunique() > 1:
+        main.insert(-1, threads)
+    else:
+        more.append(threads)
     pairs = list(zip((setup["engine"] for setup in setups), rows, strict=True))
     if any("python" in setup for setup in setups):
         main.insert(1, Column.of("engine", [f"{engine} {row.engine_version}" for engine, row in pairs], numeric=False))
