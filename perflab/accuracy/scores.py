@@ -10,6 +10,7 @@ import numpy as np
 
 from perflab.core import units
 
+TOO_FEW = "Those are too few"
 WORST, MEAN = AGGREGATES = ("worst", "mean")
 _DOUBT = 0.05
 # If none of this many is over a limit, at most one input in ten is.

@@ -5,12 +5,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from perflab.core.findings import as_findings
 from perflab.core.kinds import kind_named
 from perflab.core.result import Result
 from perflab.render.view import Tone, View
 
 # More would not fit on the first page.
 _MOST = 3
+# Findings that leave a result true, but matter to whoever ships what it recommends.
+_OF_A_CHANGE = ("full range",)
 
 
 class Stance(enum.IntEnum):
@@ -19,8 +22,9 @@ class Stance(enum.IntEnum):
     LOOK = 0
     AGAIN = 1
     KEEP = 2
-    CHANGE = 3
-    STOP = 4
+    TRY = 3
+    CHANGE = 4
+    STOP = 5
 
 
 class Bar(NamedTuple):
@@ -51,6 +55,7 @@ class Recommendation:
     speed: float = 1
     on_real_data: bool = True
     is_main: bool = True
+    is_unsure: bool = False
     setup: str = ""
     refuted: frozenset[str] = frozenset()
     # Filled in by `recommendations`. `place` is that of its result in the report.
@@ -69,7 +74,7 @@ def recommendations(results: Sequence[Result], views: Sequence[View]) -> list[Re
     for place in sorted(range(len(results)), key=lambda place: results[place].created):
         kind = kind_named(results[place].kind)
         if kind.recommends and (found := kind.load(kind.recommends)(results[place])):
-            every.append(replace(found, doubts=[*found.doubts, *views[place].doubts], place=place))
+            every.append(replace(_hedged(found, results[place], views[place]), place=place))
     standing = [each for age, each in enumerate(every) if not _is_overtaken(each, every[:age], every[age + 1 :])]
     ranked = sorted(standing, key=lambda each: (each.stance, each.is_main, each.on_real_data, each.speed))[::-1]
     best: dict[str, Recommendation] = {}
@@ -77,6 +82,18 @@ def recommendations(results: Sequence[Result], views: Sequence[View]) -> list[Re
         best.setdefault(each.subject, each)
     deciding = [each for each in best.values() if each.stance > Stance.LOOK]
     return deciding[:_MOST] or list(best.values())[:1]
+
+
+def _hedged(found: Recommendation, result: Result, view: View) -> Recommendation:
+    """A change whose accuracy rests on too few samples, or on made-up ones though it is lossy, is only worth a try."""
+    findings, doubts = as_findings(result.findings), list(view.doubts)
+    if found.stance != Stance.CHANGE:
+        return replace(found, doubts=doubts)
+    doubts += [each for each in findings if each.kind in _OF_A_CHANGE]
+    if found.is_unsure:
+        action = f"Test on more of your own data first. If it holds, {found.action[0].lower()}{found.action[1:]}"
+        return replace(found, stance=Stance.TRY, action=action, doubts=doubts)
+    return replace(found, doubts=doubts)
 
 
 def _is_overtaken(own: Recommendation, earlier: list[Recommendation], later: list[Recommendation]) -> bool:

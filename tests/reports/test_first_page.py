@@ -206,3 +206,16 @@ def test_other_code_under_one_name_is_another_experiment():
     perflab.time(lambda: work(1), 0.01, name="step")
     perflab.time(lambda: work(2), 0.01, name="step")
     assert perflab.export("r.html").read_text("utf-8").count("<h2 id=") == 2
+
+
+def test_a_lossy_gain_that_was_checked_on_made_up_inputs_is_only_worth_a_try():
+    assert advised(race(max_error=0.05))[0].action.startswith("Test on more of your own data first. If it holds, run")
+    assert advised(race(max_error=0.05, samples=50))[0].action.startswith("Run")
+
+
+def test_a_ratio_of_means_stands_beside_means():
+    mix = race(samples=50)
+    mix.meta["options"]["mix"] = 50
+    mix.frame["throughput_per_s"] = [100.0, 200.0, 50.0]
+    assert "The mean time goes from 10 ms to 5.0 ms." in advised(mix)[0].gain
+    assert next(each for each in repr(mix).splitlines() if each.startswith("plain ")).split()[5:7] == ["20", "ms"]

@@ -53,7 +53,7 @@ def test_zoom_pan_and_hover(browser):
 
 
 def test_a_search_counts_merged_events_and_leads_to_a_short_one(browser):
-    events = [event("common", 10 * n, 9) for n in range(9000)] + [event("<i>Rare", 50_001, 1)]
+    events = [event("common", 10 * n, 9) for n in range(9000)] + [event("<i>Rare", 50_001, 1, "disk")]
     page = browser.new_page(viewport={"width": 1100, "height": 900})
     page.goto(Path(perflab.load(written(events)).export("report.html")).absolute().as_uri())
     frame = page.frame_locator("iframe")
@@ -63,6 +63,7 @@ def test_a_search_counts_merged_events_and_leads_to_a_short_one(browser):
     for text, found in [
         ("comm", "9,000 events, 81.0 ms in all"),
         ("?", "no match"),
+        ("disk", "1 event, 1.00 µs in all"),
         ("<i>r", "1 event, 1.00 µs in all"),
     ]:
         search.fill(text)

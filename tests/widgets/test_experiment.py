@@ -297,6 +297,24 @@ def test_a_generation_is_set_up_by_clicking_and_its_line_runs_afresh():
 
 
 @pytest.mark.system
+@pytest.mark.system
+def test_quantising_asks_before_it_replaces_a_file():
+    write_samples()
+    Path("precious.onnx").write_bytes(b"mine")
+    view = perflab.dashboard(view="experiment", model="chain.onnx")
+    for label, value in {"Task": "Quantise", "Samples": "real", "Budget": "1", "Write to": "precious.onnx"}.items():
+        fill(view, label, value)
+    click(view, "Run")
+    assert "'precious.onnx' exists already." in text_of(view)
+    click(view, "Keep it")
+    settle()
+    assert (view.result, Path("precious.onnx").read_bytes(), controls(view, "Replace")) == (None, b"mine", [])
+    click(view, "Run")
+    click(view, "Replace")
+    settle()
+    assert view.result.kind == "quantize"
+
+
 def test_a_stored_command_is_never_evaluated_when_it_is_reopened():
     result = perflab.run(saved(RELU), budget=0.01)
     code = "\"open('ran', 'w').write\""

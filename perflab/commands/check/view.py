@@ -91,6 +91,6 @@ def check_recommendation(result: Result) -> Recommendation:
         found,
         gain=said.removesuffix(accuracy).strip(),
         accuracy=next((f"Outputs differ: {reason}." for reason in wrong), accuracy),
-        bars=bars_of(frame.to_dict("records"), row_names(frame)),
+        bars=bars_of(result, frame.to_dict("records"), row_names(frame)),
         axis="speed over the baseline",
     )

@@ -1,5 +1,6 @@
 """The Experiment view: set up a race, a quantisation or a generation by clicking, run it, and read the result."""
 
+import os
 import pkgutil
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -26,7 +27,7 @@ from perflab.models.files import model_of
 from perflab.render.html import view_as_html
 from perflab.render.view import Listing, View
 from perflab.store.history import history
-from perflab.widgets.controls import button, dismantle, markup, reveal, row, styled
+from perflab.widgets.controls import button, dismantle, is_revealed, markup, reveal, row, say, styled, words
 from perflab.widgets.jobs import Job, JobBar
 from perflab.widgets.panel import Panel
 
@@ -75,8 +76,19 @@ class Experiment(Panel):
         self._jobs = JobBar(self._reporting, self._draw_live)
         budget, name = self._fields.controls["budget"], self._fields.controls["name"]
         controls = row(self._run, self._jobs.cancel, budget, name, self._jobs.progress)
+        self._question = words()
+        answers = button("Replace", self._act(self._replace), "danger"), button("Keep it", self._act(self._edited))
+        self._asking = row(self._question, *answers, classes="notice bad")
+        reveal(self._asking, False)
         self._lay_out(
-            self._fields.widget, controls, self._notice, self._live, self._outcome, self._grid.widget, self._line
+            self._fields.widget,
+            controls,
+            self._asking,
+            self._notice,
+            self._live,
+            self._outcome,
+            self._grid.widget,
+            self._line,
         )
         with self._reporting():
             self._fields.look()
@@ -132,13 +144,14 @@ class Experiment(Panel):
     def _edited(self, list_passes: bool = True) -> None:
         self.line = self._line.value = ""
         fields = self._fields
+        reveal(self._asking, False)
         try:
             fields.draw()
             self._grid.has_variants = "variants" in options_of(fields.task)
             self._match_surveys(list_passes)
             if fields.typed["model"].strip():
                 self.line, needed = line_of(fields.task, fields.typed, self._arguments(), fields.variables)
-                caption = _CHANGED if self._ran not in ("", self.line) else _REPEATS
+                caption = _CHANGED if self._ran not in ("", self.line) and not self._running else _REPEATS
                 where = f", in a kernel that has {' and '.join(needed)}" * bool(needed)
                 self._line.value = markup("line", f"{caption}{where}:", self.line)
         finally:
@@ -191,12 +204,21 @@ class Experiment(Panel):
         else:
             self._tell("Cancelled. Look again lists the passes.")
 
-    def _start(self) -> None:
+    def _replace(self) -> None:
+        # A click that crossed with an edit of the form is no answer.
+        if is_revealed(self._asking):
+            reveal(self._asking, False)
+            self._start(may_replace=True)
+
+    def _start(self, may_replace: bool = False) -> None:
         if self._running:
             return
         if other := _unfinished_run():
             return self._take_up(other, is_own=False)
         fields, task, arguments = self._fields, self._fields.task, self._arguments()
+        if not may_replace and (output := arguments.get("output")) and os.path.lexists(os.path.expanduser(output)):
+            say(self._question, f"{str(output)!r} exists already.")
+            return reveal(self._asking, True)
         function = pkgutil.resolve_name(f"{task.function.__module__}:{task.name}")
         job = Job("Running", lambda: function(**arguments))
         drafts, margin = [each.draft for each in self._grid.columns], options_of(task)["margin"].default
@@ -221,6 +243,7 @@ class Experiment(Panel):
         self._running, self._run.disabled, self._surveying = run, True, None
         # The live chart takes the place of the last result.
         reveal(self._outcome, not is_own)
+        self._line.value = self._line.value and markup("line", "This line is running:", run.line)
         self._jobs.follow(run.job, lambda job: self._ended(run, is_own))
 
     def _draw_live(self) -> None:

@@ -49,11 +49,11 @@ class _Column(NamedTuple):
 
 
 _COLUMNS = {
-    "name": _Column(lambda row: _naturally(row.entry.name), "minmax(90px, 1.6fr)"),
+    "name": _Column(lambda row: _naturally(row.entry.name), "minmax(78px, 1.5fr)"),
     "kind": _Column(lambda row: row.entry.kind, "max-content"),
     "model": _Column(lambda row: _naturally(_short(row.entry.model)), "minmax(70px, 1.25fr)"),
     "shape": _Column(lambda row: _naturally(row.facts.shape), "minmax(56px, 0.9fr)"),
-    "engine": _Column(lambda row: row.facts.engine, "minmax(82px, 0.8fr)"),
+    "engine": _Column(lambda row: row.facts.engine, "minmax(94px, 0.9fr)"),
     "figure": _Column(_by_figure, "minmax(70px, 0.9fr)"),
     "status": _Column(lambda row: row.facts.status.lstrip("0123456789 "), "minmax(76px, 0.9fr)"),
     "made": _Column(lambda row: row.entry.stamp, "max-content"),

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from perflab.commands.shared.generation_view import by_phase
+from perflab.commands.shared.mix_view import judged_time
 from perflab.commands.shared.ratios import ratio_texts, verdict_cell
 from perflab.core import units
 from perflab.core.result import Result
@@ -14,7 +15,7 @@ from perflab.timing.tables import Standing
 from perflab.widgets.charts import Ratio, ratio_chart
 
 _MOST_OPERATORS = 8
-_LEGEND = "Time as a ratio to {!r}. Lines are 95% intervals, and the grey band is the margin."
+_LEGEND = "{} as a ratio to {!r}. Lines are 95% intervals, and the grey band is the margin."
 _NOT_YET = "Still measuring, so there are no verdicts yet. "
 
 
@@ -27,8 +28,10 @@ def final_chart(result: Result) -> str:
     for row in by_phase(race).to_dict("records"):
         ends = row["ratio"], row["ratio_low"], row["ratio_high"]
         ratio, interval = ratio_texts(*ends, row["verdict"])
-        rows.append(Ratio(row["variant"], *ends, ratio, _detail(interval, row["median_s"]), verdict_cell(row)))
-    return ratio_chart(rows, result.meta["options"]["margin"], _LEGEND.format(race["variant"].iloc[0]))
+        word, seconds = judged_time(result, row)
+        rows.append(Ratio(row["variant"], *ends, ratio, _detail(interval, seconds), verdict_cell(row)))
+    legend = _LEGEND.format(f"The {word} time", race["variant"].iloc[0])
+    return ratio_chart(rows, result.meta["options"]["margin"], legend)
 
 
 def live_chart(standings: Sequence[Standing], margin: float) -> str:
@@ -39,11 +42,11 @@ def live_chart(standings: Sequence[Standing], margin: float) -> str:
         ratio, interval = ratio_texts(*ends, "")
         state = Cell(each.state, "bad" if each.state == "failed" else "plain")
         rows.append(Ratio(each.variant, *ends, ratio or "…", _detail(interval, each.median_s), state))
-    return ratio_chart(rows, margin, _NOT_YET + _LEGEND.format(rows[0].name)) if rows else ""
+    return ratio_chart(rows, margin, _NOT_YET + _LEGEND.format("Time", rows[0].name)) if rows else ""
 
 
-def _detail(interval: str, median_s: float) -> str:
-    return f"({interval})" * bool(interval) + ("" if math.isnan(median_s) else f" · {units.seconds(median_s, 2)}")
+def _detail(interval: str, seconds: float) -> str:
+    return f"({interval})" * bool(interval) + ("" if math.isnan(seconds) else f" · {units.seconds(seconds, 2)}")
 
 
 def outcome_view(result: Result) -> View:

@@ -1,7 +1,8 @@
 """Variants as columns, with a row for each setting and each pass."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import ipywidgets as w
@@ -195,13 +196,17 @@ class VariantGrid:
             and (wanted or self._all.value or each.rewrites > 0 or _untold(each) or each.name in self._touched)
         ]
         known = [dict(_switches(column)) for column in self.columns]
+        owned = {pair for column in self.columns if column.survey for pair in _owners(column.survey)}
+        shared = {name for name, count in Counter(name for name, _ in owned).items() if count > 1}
         cells: list[Any] = []
         gaps = 0
         for each in shown:
             if each.name not in self._texts:
                 self._texts[each.name] = w.HTML()
             text = self._texts[each.name]
-            text.value = markup("graph_pass", each.name, _state(each), each.rewrites > 0, each.description)
+            # Two engines may each have a pass of this name.
+            state = _state(each) + f" in {each.owner}" * (each.name in shared)
+            text.value = markup("graph_pass", each.name, state, each.rewrites > 0, each.description)
             cells.append(text)
             for column, switches in zip(self.columns, known, strict=True):
                 gaps += each.name not in switches
@@ -235,6 +240,10 @@ class VariantGrid:
 def _switches(column: VariantColumn) -> list[tuple[str, tuple[bool, bool]]]:
     rows = column.survey.passes[["pass", "enabled", "switchable"]].values.tolist() if column.survey else []
     return [(name, (bool(enabled), bool(switchable))) for name, enabled, switchable in rows]
+
+
+def _owners(survey: Survey) -> Iterable[tuple[str, str]]:
+    return zip(survey.passes["pass"], survey.passes["owner"], strict=True)
 
 
 def _untold(each: Any) -> bool:

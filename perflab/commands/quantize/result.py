@@ -118,6 +118,11 @@ def quantize_result(search: LayerSearch, verdict: Verdict, counts: Mapping[str, 
         # The default is checked on only a few samples, which is no doubt about the winner.
         idle = own_findings(verdict.default or Comparison(), None, repr(plan.variants[0].name))
         findings += [each for each in as_findings(own) if each.kind not in _OF_NO_USE and each not in idle]
+    if any(each.kind == "too few samples" for each in as_findings(findings)):
+        share = f"{counts['verdict']:,} of your {counts['given']:,} samples"
+        findings += advice(
+            "verdict's share", f"Only {share} were kept for the verdict, so give more in that proportion."
+        )
     late = f"It took {units.seconds(wall_s, 2)}, past the budget: a verdict needs one recipe, and fresh workers."
     findings += notes("overrun", late) * (wall_s > 1.1 * plan.budget)
     findings += [each for each in as_findings(cache.staging.notes) if each.kind == "converted input"]

@@ -4,8 +4,9 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 
+from perflab.accuracy.scores import TOO_FEW
 from perflab.commands.shared.generation_view import gain_in_words, generation_blocks, generation_columns, is_generation
-from perflab.commands.shared.mix_view import ratio_title
+from perflab.commands.shared.mix_view import mean_column, ratio_title
 from perflab.commands.shared.node_names import with_modules
 from perflab.commands.shared.race_view import race_headlines
 from perflab.commands.shared.ratios import ratio_columns
@@ -93,9 +94,11 @@ def _lead(result: Result) -> str:
 def unseen_accuracy(result: Result) -> str:
     meta, noun = result.meta, "prompts" if is_generation(result) else "samples"
     said = f"On unseen {noun}, {meta['accuracy']}. {meta['uncertainty'] or ''}".strip()
-    if any(each.kind == "too few samples" for each in as_findings(result.findings)):
-        return f"{said} Those are too few {noun} to support that limit."
-    return said
+    return said + f" {TOO_FEW} {noun} to support that limit." * _has_too_few(result)
+
+
+def _has_too_few(result: Result) -> bool:
+    return any(each.kind == "too few samples" for each in as_findings(result.findings))
 
 
 def _race_table(result: Result) -> Table:
@@ -107,6 +110,7 @@ def _race_table(result: Result) -> Table:
         [
             Column.of("model", list(race["variant"]), numeric=False),
             *(Column.of(name, [units.seconds(each, 2) for each in race[f"{name}_s"]]) for name in ("median", "p95")),
+            *mean_column(result, race),
             *ratio_columns(race, ratio_title(result)),
             Column.of("error", ["" if math.isnan(each) else f"{each:.2g}" for each in errors]),
             Column.of("peak memory", list(map(units.size, race["peak_rss_bytes"]))),
@@ -144,6 +148,6 @@ def quantize_recommendation(result: Result) -> Recommendation:
     found = search_recommendation(result, unseen_accuracy(result) if result.meta["output"] else "")
     if result.meta["output"]:
         sizes = f"{units.size(result.meta['float_bytes'])} to {units.size(result.meta['file_bytes'])}"
-        return replace(found, gain=f"{found.gain} The file goes from {sizes}.")
+        return replace(found, gain=f"{found.gain} The file goes from {sizes}.", is_unsure=_has_too_few(result))
     action = f"Keep {found.subject} as it is." if found.stance != Stance.AGAIN else found.action
     return replace(found, stance=min(found.stance, Stance.KEEP), action=action, gain=_lead(result), accuracy="")

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from perflab.commands.shared.mix_view import ratio_title, size_blocks, size_plot
+from perflab.commands.shared.mix_view import mean_column, ratio_title, size_blocks, size_plot
 from perflab.commands.shared.race_view import changes_block, column, metric_column, race_columns, race_layout
 from perflab.commands.shared.ratios import rows_in_words
 from perflab.core import units
@@ -28,8 +28,10 @@ def run_view(result: Result) -> Layout:
     rows = list(frame.itertuples())
     main, more = race_columns(frame, rows, ratio_title(result))
     load = load_of(result.meta["options"])
-    if load.varies or load.concurrency > 1:
+    if load.rate or load.concurrency > 1 or load.goal == "throughput":
         main.insert(3, more.pop(3))
+    else:
+        main[3:3] = mean_column(result, frame)
     if load.rate:
         main.insert(4, column(rows, "mean wait", lambda row: units.seconds(row.wait_s, 2)))
     main += [

@@ -1,6 +1,9 @@
 """What the view of a race shows of its load, and of time against the input's size."""
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
+
+import pandas as pd
 
 from perflab.commands.shared.ratios import ratio_columns
 from perflab.core import units
@@ -35,6 +38,24 @@ def ratio_basis(result: Result) -> str:
     if load.goal == "p95":
         return " at p95"
     return " over the mix" if load.mix else " under that load" if load.statistic else ""
+
+
+def judged_time(result: Result, row: Mapping[Any, Any]) -> tuple[str, float]:
+    """The name of the time that a row's ratio is of, and its value. Another one might seem to contradict the ratio."""
+    load = load_of(result.meta.get("options", {}))
+    if load.goal == "p95" and "p95_s" in row:
+        return "p95", row["p95_s"]
+    if not load.statistic or "throughput_per_s" not in row or "ttft_s" in row:
+        return "median", row.get("median_s", row.get("after_s"))
+    if load.rate:
+        return "mean", row["wait_s"] + row["utilisation"] * load.concurrency / load.rate
+    return "mean", load.concurrency / row["throughput_per_s"]
+
+
+def mean_column(result: Result, frame: pd.DataFrame) -> list[Column]:
+    """Where the ratios are of means."""
+    times = [judged_time(result, row) for row in frame.to_dict("records")]
+    return [Column.of("mean", [units.seconds(each, 2) for _, each in times])] * (times[0][0] == "mean")
 
 
 def size_blocks(result: Result) -> list[Block]:

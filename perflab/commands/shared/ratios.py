@@ -1,12 +1,13 @@
 """Ratios, their verdicts and the output check, as columns and in words. Any frame with those columns will do."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pandas as pd
 
 from perflab.accuracy.comparison import DIFFER, MATCH, NOT_CHECKED
+from perflab.accuracy.scores import TOO_FEW
 from perflab.core import units
 from perflab.core.findings import as_findings
 from perflab.core.result import Result
@@ -114,9 +115,20 @@ def rows_in_words(frame: pd.DataFrame, result: Result) -> str:
             said.append(f"{subject} match: {account}.")
         else:
             said.append(_match(subject, worst[figure], worst.get("error_limit"), figure.replace("_", " ")))
-        is_rounding = all(row["max_error"] <= _ROUNDING for row in right)
-        said += [_MADE_UP] * (is_generated(result) and not is_rounding)
+        said += [_MADE_UP] * _is_made_up(right, result)
     return " ".join(said)
+
+
+def _is_made_up(rows: Sequence[Mapping[Any, Any]], result: Result) -> bool:
+    return is_generated(result) and not all(row["max_error"] <= _ROUNDING for row in rows)
+
+
+def is_unsure(frame: pd.DataFrame, result: Result) -> bool:
+    """Whether the match of these rows rests on too few samples, or on generated ones though it is lossy."""
+    if "max_error" not in frame:
+        return False
+    rows = frame.to_dict("records")
+    return _is_made_up(rows, result) or any(TOO_FEW in str(row.get("accuracy")) for row in rows)
 
 
 def is_generated(result: Result) -> bool:

@@ -10,11 +10,12 @@ import pandas as pd
 
 from perflab.accuracy.comparison import DIFFER, MATCH
 from perflab.commands.shared.generation_view import in_words, is_generation
-from perflab.commands.shared.mix_view import ratio_basis
+from perflab.commands.shared.mix_view import judged_time, ratio_basis
 from perflab.commands.shared.ratios import (
     caveat_of,
     gain_texts,
     is_generated,
+    is_unsure,
     meta_in_words,
     rows_in_words,
     verdict_cell,
@@ -55,7 +56,7 @@ def race_recommendation(result: Result, table: str = "summary") -> Recommendatio
         f"For {subject}, keep {name}." if "model" in result.meta else f"Keep {name}.",
         " ".join([_NO_GAIN, *(_why_not(row, result) for row in rivals[:2])]),
         _accuracy(result, frame[frame["variant"] == base["variant"]]),
-        bars_of([base, *rivals], [row["variant"] for row in (base, *rivals)], is_generation(result)),
+        bars_of(result, [base, *rivals], [row["variant"] for row in (base, *rivals)]),
         f"{'decoding ' * is_generation(result)}speed over {name}",
         on_real_data=not is_generated(result),
         is_main="model" in result.meta,
@@ -78,12 +79,12 @@ def _changed(kept: Recommendation, result: Result, base: Row, best: Row, frame: 
         rates = (units.rate(row["tokens_per_s"], 2) for row in (base, best))
         gain = f"Against {against}, it {in_words(best)}. Tokens a second go from {' to '.join(rates)}."
     else:
-        medians = " to ".join(units.seconds(row["median_s"], 2) for row in (base, best))
+        (word, before), (_, after) = judged_time(result, base), judged_time(result, best)
         speed, interval = gain_texts(best)
         gain = (
             f"{speed} times as fast as {against}{ratio_basis(result)}{f' (95% interval: {interval})' * bool(interval)}."
         )
-        gain += f" The median time goes from {medians}."
+        gain += f" The {word} time goes from {units.seconds(before, 2)} to {units.seconds(after, 2)}."
     return replace(
         kept,
         stance=Stance.CHANGE,
@@ -91,7 +92,8 @@ def _changed(kept: Recommendation, result: Result, base: Row, best: Row, frame: 
         if "model" in result.meta
         else f"Use {name} in place of {base['variant']!r}.",
         gain=gain,
-        accuracy=_accuracy(result, frame[frame["variant"] == best["variant"]]),
+        accuracy=_accuracy(result, own := frame[frame["variant"] == best["variant"]]),
+        is_unsure=is_unsure(own, result),
         speed=1 / best["ratio"],
         setup=_setup(result, best),
     )
@@ -111,8 +113,12 @@ def search_recommendation(result: Result, accuracy: str = "") -> Recommendation:
         return found
     if isinstance(output := meta.get("output"), str) and output != meta.get("model"):
         engine = engine_in_words(meta["best"], meta["versions"])
-        action = f"Replace {subject} with {short_label(output)!r}, run on {engine} as {found.bars[1].name!r}."
-        found = replace(found, action=action)
+        name, threads = found.bars[1].name, meta["best"].get("threads")
+        engine += f" with {units.counted(threads, 'thread')}" if threads and "threads" not in name else ""
+        action = f"Replace {subject} with {short_label(output)!r}, run on {engine}."
+        found = replace(
+            found, action=action, gain=f"As {name!r}, it is {found.gain}" if found.gain[0].isdigit() else found.gain
+        )
     return replace(found, accuracy=accuracy or found.accuracy)
 
 
@@ -124,12 +130,12 @@ def written_recommendation(result: Result) -> Recommendation | None:
     return Recommendation(Stance.LOOK, subject_of(result), action, "It was not measured.", meta_in_words(result))
 
 
-def bars_of(rows: Sequence[Row], names: Sequence[str], by_token: bool = False) -> list[Bar]:
+def bars_of(result: Result, rows: Sequence[Row], names: Sequence[str]) -> list[Bar]:
     bars = []
     for row, name in zip(rows[:_MOST_BARS], names, strict=False):
         cell, ratio = verdict_cell(row), 1.0 if row["verdict"] == "baseline" else row["ratio"]
-        time = units.seconds(row.get("median_s", row.get("after_s")), 2)
-        time = f"{units.rate(row['tokens_per_s'], 2)} tokens/s" if by_token and time else time
+        time = units.seconds(judged_time(result, row)[1], 2)
+        time = f"{units.rate(row['tokens_per_s'], 2)} tokens/s" if "tokens_per_s" in row and time else time
         speed, low, high = (1 / each if each else math.inf for each in (ratio, row["ratio_high"], row["ratio_low"]))
         # Another answer is no speed-up, and its bar might dwarf the real ones.
         speed = math.nan if row["verdict"] == "wrong" or row.get("outputs") == DIFFER else speed

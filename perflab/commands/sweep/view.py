@@ -8,7 +8,15 @@ import pandas as pd
 from perflab.accuracy.comparison import MATCH
 from perflab.commands.shared.generation_view import generation_columns
 from perflab.commands.shared.race_view import engines_of, metric_column
-from perflab.commands.shared.ratios import PLACES, gain_texts, is_generated, ratio_columns, row_names, rows_in_words
+from perflab.commands.shared.ratios import (
+    PLACES,
+    gain_texts,
+    is_generated,
+    is_unsure,
+    ratio_columns,
+    row_names,
+    rows_in_words,
+)
 from perflab.commands.shared.recommending import bars_of
 from perflab.core import units
 from perflab.core.result import Result, cut_short
@@ -114,8 +122,9 @@ def sweep_recommendation(result: Result) -> Recommendation | None:
         f"{' to '.join(gains)} times as fast as {base!r}{' in decoding' * ('ttft_s' in frame)}, "
         f"over {units.counted(len(rows), 'point')}.",
         rows_in_words(best, result),
-        bars_of(rows, row_names(best), "ttft_s" in frame),
+        bars_of(result, rows, row_names(best)),
         f"speed over {base!r}",
         1 / best["ratio"].max(),
         real,
+        is_unsure=is_unsure(best, result),
     )

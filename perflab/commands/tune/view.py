@@ -13,7 +13,7 @@ from perflab.commands.shared.generation_view import (
     generation_context,
     is_generation,
 )
-from perflab.commands.shared.mix_view import ratio_title, size_blocks
+from perflab.commands.shared.mix_view import mean_column, ratio_title, size_blocks
 from perflab.commands.shared.race_view import engines_of, measured_for, race_context
 from perflab.commands.shared.ratios import ratio_columns, ratio_texts, rows_in_words
 from perflab.commands.shared.recommending import search_recommendation
@@ -42,6 +42,7 @@ def tune_view(result: Result) -> Layout:
         Column.of("median", [units.seconds(row.median_s, 2) for row in rows]),
         Column.of("p95", [units.seconds(row.p95_s, 2) for row in rows]),
         *[Column.of("calls/s", [units.rate(row.throughput_per_s, 2) for row in rows])] * (options["concurrency"] > 1),
+        *mean_column(result, frame) * (options["concurrency"] == 1),
         *ratio_columns(frame, ratio_title(result)),
         *_errors(frame),
         Column.of("peak memory", [units.size(row.peak_rss_bytes) for row in rows]),

@@ -114,7 +114,8 @@ const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count =
 // The figures are those of all the events, merged or not. The times of several names may overlap, so they get no sum.
 function search() {
   const text = byId("search").value.trim().toLowerCase();
-  const codes = [...DATA.totals.keys()].filter(code => DATA.texts[code].toLowerCase().includes(text));
+  const byCategory = new Set(boxes.filter(box => box.style[0].toLowerCase() === text).map(box => box.code));
+  const codes = [...DATA.totals.keys()].filter(code => byCategory.has(code) || DATA.texts[code].toLowerCase().includes(text));
   const calls = codes.reduce((sum, code) => sum + (DATA.totals[code][0] || 1), 0);
   // A name with one event has no totals but its box.
   const total = DATA.totals[codes[0]]?.[1] ?? boxes.find(box => box.code === codes[0])?.width;

@@ -64,7 +64,7 @@ _STYLES = {
 }
 _STYLES |= {"minor": _style(REGULAR, 7.5, leftIndent=11, spaceBefore=1, textColor=_GREY)}
 _MARK = "#FAEDBF"
-_TONES: dict[Stance, Tone] = {Stance.CHANGE: "good", Stance.STOP: "bad"}
+_TONES: dict[Stance, Tone] = {Stance.CHANGE: "good", Stance.TRY: "doubt", Stance.STOP: "bad"}
 # In points. Beside other results, a plot is for a glance.
 _TALLEST_OF_SEVERAL = 130
 

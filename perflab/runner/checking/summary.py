@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from perflab.accuracy.comparison import Comparison, listed
+from perflab.accuracy.scores import TOO_FEW
 from perflab.core.findings import Finding, Weight, caveats
 from perflab.core.frames import TEXT
 from perflab.runner.checking.reference import Reference
@@ -32,7 +33,7 @@ def check_columns(comparisons: Sequence[Comparison]) -> dict[str, Any]:
 def _account(found: Comparison) -> str | None:
     if found.differs or not found.scores:
         return None
-    return found.account + f". Those are too few {found.scores.noun}s to support that limit" * bool(found.scores.doubt)
+    return found.account + f". {TOO_FEW} {found.scores.noun}s to support that limit" * bool(found.scores.doubt)
 
 
 def accuracy_tables(comparisons: Mapping[str, Comparison | None]) -> dict[str, pd.DataFrame]:

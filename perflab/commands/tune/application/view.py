@@ -78,7 +78,7 @@ def application_recommendation(result: Result) -> Recommendation:
         f"In the application, run {changes}.",
         f"The whole code is {_gain(rows[0])}. The median time goes from {medians}.",
         _values(result),
-        bars_of(rows[::-1], [row["variant"] for row in rows[::-1]]),
+        bars_of(result, rows[::-1], [row["variant"] for row in rows[::-1]]),
         "speed over the code as it is",
         1 / rows[0]["ratio"],
     )
