@@ -27,6 +27,7 @@ _WHOLE = {
 _GIST = {
     "few matched": "Few tensors could be compared, so the cause may lie earlier.",
     "gap": "Some tensors just before that could not be compared, so the cause may lie there.",
+    "labels": "This metric does not count changed labels.",
     "left out": "Not all of its values were compared.",
     "other outputs": "Not every output was compared in full.",
     "other state": "The application runs the model otherwise than it ran here.",

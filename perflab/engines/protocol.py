@@ -119,7 +119,8 @@ class Tunables:
     """What `tune` tries beside threads and switching passes off. Each is laid over the settings that lead so far.
 
     `static` fixes the inputs' shapes, `concurrent` is for many requests at once, and `frugal` for a cap on memory.
-    `unlikely` ones are exact and seldom pay, so they get what time is left.
+    `unlikely` ones are exact and seldom pay, so they get what time is left. `among_others` is not tried: with those
+    options, a winner leaves the cores to another engine in the same process.
     """
 
     static: Settings | None = None
@@ -128,6 +129,7 @@ class Tunables:
     concurrent: tuple[Settings, ...] = ()
     frugal: tuple[Settings, ...] = ()
     unlikely: tuple[Settings, ...] = ()
+    among_others: Mapping[str, Any] = field(default_factory=dict)
 
 
 class Exposure(NamedTuple):

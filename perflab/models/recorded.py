@@ -88,6 +88,8 @@ class RecordedModel:
     def findings(self, on_its_inputs: bool, samples: int) -> list[Finding]:
         """For a result that was measured on it, with so many samples."""
         said, calls = [], self._calls
+        if self._calls.description.file is None and (origin := next(iter(self._calls.description.aliases), "")):
+            said += notes("origin", f"{self.name} was loaded from {without_home(origin)!r}.")
         if on_its_inputs and samples:
             which = "all" if samples == calls.calls else f"{samples:,} of the"
             said += notes(

@@ -17,7 +17,9 @@ def gain_chart(recommendation: Recommendation) -> bytes:
     for place, bar in enumerate(bars):
         if math.isfinite(bar.speed):
             axes.barh(place, bar.speed, 0.62, color=TONE_COLOURS[bar.tone], alpha=0.85)
-            axes.hlines(place, bar.low, min(bar.high, longest * _WIDEST_SHOWN), color="0.15", linewidth=1.2)
+            axes.hlines(place, bar.low, end := min(bar.high, longest * _WIDEST_SHOWN), color="0.15", linewidth=1.2)
+            if end < bar.high:
+                axes.plot(end, place, ">", color="0.15", markersize=5)
         axes.text(1.01, place, bar.label, transform=axes.get_yaxis_transform(), va="center", parse_math=False)
     axes.axvline(1, color="0.5", linewidth=0.8)
     axes.set_xlim(left=0)

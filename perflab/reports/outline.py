@@ -10,6 +10,7 @@ from typing import Any
 
 from perflab.core import units
 from perflab.core.errors import PerflabError
+from perflab.core.findings import as_findings
 from perflab.core.kinds import kind_named
 from perflab.core.repeats import introduction
 from perflab.core.result import Result
@@ -194,6 +195,7 @@ def _recipe(result: Result) -> Recipe:
     origin = f"{verb} {result.created:%Y-%m-%d at %H:%M} UTC, id {result.id}."
     if "model" in meta and str(meta["model"]) not in meta.get("command", ""):
         origin += f" Model: {meta['model']}."
+    origin += "".join(f" {each}" for each in as_findings(result.findings) if each.kind == "origin")
     if meta.get("command"):
         origin += f" {introduction(meta)}"
     return Recipe(f"{result.kind}: {result.name}", origin, meta.get("command", ""))

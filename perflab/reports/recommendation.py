@@ -1,6 +1,7 @@
 """What a report's reader should do. Each kind says what its own result suggests, and here the weightiest are picked."""
 
 import enum
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -12,6 +13,8 @@ from perflab.render.view import Tone, View
 
 # More would not fit on the first page.
 _MOST = 3
+# That is for whoever debugs it.
+_WHICH_SAMPLE = re.compile(r"; the worst is samples\[\d+\](?=\.)")
 # Findings that leave a result true, but matter to whoever ships what it recommends.
 _OF_A_CHANGE = ("full range",)
 
@@ -64,7 +67,7 @@ class Recommendation:
 
     @property
     def facts(self) -> list[tuple[str, str]]:
-        facts = {"Gain": self.gain, "Accuracy": self.accuracy, "Caveats": " ".join(self.doubts)}
+        facts = {"Gain": self.gain, "Accuracy": _WHICH_SAMPLE.sub("", self.accuracy), "Caveats": " ".join(self.doubts)}
         return [(label, text) for label, text in facts.items() if text]
 
 

@@ -100,7 +100,7 @@ CELLS = {
     "perflab.time(greet, 0.001)": ["greet"],
     "%perflab trace --no-frameworks --on-ready seen.append N = N + 0": ["seen", "N"],
     "%perflab ops proto --inputs real --runs 1": ["proto", "real"],
-    "q = %perflab profile session.run(None, real)|%perflab ops q.models[0] --runs 1": ["q"],
+    "q = %perflab profile session.run(None, real)|%perflab ops q.models[0] --runs 1": ["session", "real"],
 }
 # For every kind, what follows its name on a line, and its Python arguments.
 KINDS = {

@@ -44,6 +44,8 @@ def test_a_module_is_answered_by_another_engine_until_it_changes(monkeypatch):
     result = perflab.tune(work, budget=AMPLE, engine="torch,onnxruntime", threads=1)
     assert result.frame[["variant", "outputs"]].iloc[0].tolist() == ["tuned", "match"], result
     (winner,) = swapping._by_result[result]
+    assert winner.settings.options["session.force_spinning_stop"] == 1
+    assert "session.force_spinning_stop" in result.meta["code"]["Wasteful"]
     expected, before = module(rows[0]), winner.answered
     with result.applied():
         torch.testing.assert_close(found := module(rows[0]), expected, atol=1e-3, rtol=1e-4)

@@ -12,6 +12,7 @@ from perflab import Result
 from perflab.core.findings import advice, caveats
 from perflab.render.views import view_of
 from tests.support.documents import READERS, text_of
+from tests.support.models import saved
 from tests.support.results import of_every_kind, work
 
 
@@ -108,3 +109,20 @@ def test_a_profiler_that_seems_to_speed_a_model_up_is_doubted():
     for overhead, is_doubted in ((1.1, False), (0.55, True)):
         ops.tables["variants"]["overhead"] = overhead
         assert ("pace changed" in view_of(ops).lead) == is_doubted
+
+
+def test_a_cosine_on_class_scores_says_that_it_counts_no_labels():
+    def lead(output, metric):
+        file = saved(f"net (float[2,5] x) => (float[2,5] {output}) {{ {output} = Tanh(x) }}", f"{output}.onnx")
+        return view_of(perflab.run(file, metric=metric, budget=1e-4)).lead
+
+    said = [lead("logits", "cosine"), lead("logits", "top1"), lead("embedding", "cosine")]
+    assert ["changed labels" in each for each in said] == [True, False, False]
+
+
+def test_a_check_against_stored_times_claims_only_what_those_can_show():
+    base = perflab.run(file := perflab.example("m.onnx"), budget=1e-4)
+    passed = perflab.check(file, base, threshold=0.05, budget=1e-4)
+    for paired, threshold in ((True, "5%"), (False, "10%")):
+        passed.frame["paired"] = paired
+        assert f"No regression of more than {threshold} is shown" in view_of(passed).lead

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pandas as pd
 
+from perflab.commands.diff.times import DRIFT
 from perflab.commands.diff.view import MOST_ROWS, changes_in_words, margin_in_words, times_table
 from perflab.commands.shared.mix_view import load_context
 from perflab.commands.shared.ratios import is_unchecked, row_names, rows_in_words
@@ -31,9 +32,7 @@ def check_view(result: Result) -> Layout:
         blocks: list[Block] = [Table([*frame_table(frame, titles, 1).columns, mark])]
         return Layout([], lead, blocks + [frame_table(moved, parts, 15, "What changed")] * bool(len(moved)))
     said = (
-        [f"No regression of more than {margin_in_words(result)} is shown.", _accuracy(result)]
-        if passed
-        else _causes(frame)
+        [f"No regression of more than {_threshold(result)} is shown.", _accuracy(result)] if passed else _causes(frame)
     )
     how = {True: "raced side by side", False: "from stored times, not paired"}
     context = [how[each] for each in frame.loc[frame["ratio"].notna(), "paired"].unique()]
@@ -44,6 +43,14 @@ def check_view(result: Result) -> Layout:
     ]
     table = times_table(frame)
     return Layout(context, " ".join([f"{word}.", *said]).strip(), [Table([*table.columns, mark], note=table.note)])
+
+
+def _threshold(result: Result) -> str:
+    """Stored times can show only a change that is larger than a machine's drift."""
+    is_stored = not result.frame.loc[result.frame["ratio"].notna(), "paired"].all()
+    return (
+        units.percent(DRIFT) if is_stored and result.meta["options"]["threshold"] < DRIFT else margin_in_words(result)
+    )
 
 
 def _accuracy(result: Result) -> str:

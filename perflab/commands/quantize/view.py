@@ -124,9 +124,10 @@ def _left_table(result: Result) -> Table:
         layers=("node", "size"), time_s=("float_s", "sum"), weights=("weights", "sum")
     )
     shares = (units.percent(round(meta[f"{each}_share"], 2)) for each in ("time", "weight"))
-    title = "Quantised: {} of the float model's time, and {} of its weights".format(*shares)
+    whose = "The quantised layers" if meta["output"] else "In the nearest candidate, the quantised layers"
+    title = "{} had {} of the float model's time, and {} of its weights".format(whose, *shares)
     if is_generation(result):
-        title = f"Quantised: {units.percent(round(meta['weight_share'], 2))} of the float model's weights"
+        title = f"{whose} have {units.percent(round(meta['weight_share'], 2))} of the float model's weights"
         own = frame.groupby(["precision", frame["reason"].fillna("")]).agg(
             layers=("node", "size"), weights=("weights", "sum")
         )

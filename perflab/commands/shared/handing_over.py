@@ -3,12 +3,14 @@
 import os
 import re
 import shutil
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from perflab.core.paths import without_home
 from perflab.core.progress import Progress
 from perflab.engines.pretrained import is_pretrained
+from perflab.engines.protocol import Settings
 from perflab.engines.server import WorkerServer
 from perflab.graph.files import weights_name
 from perflab.models.drafts import Output
@@ -53,7 +55,8 @@ def hand_over(
                 language.write_beside(draft)
             files = output.publish(draft)
         path = str(files[0])
-    worker, loading = context.pool.runner_of(variant), (winner.file, variant.settings, shown := without_home(path))
+    settings = variant.settings if language else settings_in_use(winner, plan.variants[0].engine.name)
+    worker, loading = context.pool.runner_of(variant), (winner.file, settings, shown := without_home(path))
     if language:
         code = worker.ask(WorkerServer.generation_recipe, *loading, context.cache.decoder_spec(variant, winner.file))
     else:
@@ -61,6 +64,14 @@ def hand_over(
     if code and shown != path:
         code = "import os\n" + re.sub(r"'~[^']*'", lambda text: f"os.path.expanduser({text[0]})", code)
     return {"output": path if files else None, "code": code, **(written_meta(files) if files else {})}
+
+
+def settings_in_use(winner: PreparedVariant, own_engine: str) -> Settings:
+    """A winner was timed alone. In the place of another engine's model, it must share the cores with that engine."""
+    engine, settings = winner.variant.engine, winner.variant.settings
+    if engine.name == own_engine:
+        return settings
+    return replace(settings, options={**engine.tunables(winner.file).among_others, **settings.options})
 
 
 def _copy(model: Path, draft: Path) -> None:

@@ -42,9 +42,11 @@ def ratio_texts(ratio: float, low: float, high: float, verdict: str) -> tuple[st
 
 
 def gain_texts(row: Mapping[Any, Any]) -> tuple[str, str]:
-    """How many times as fast a row is, and the interval of that."""
-    gain, low, high = (1 / row[key] if row[key] else math.inf for key in ("ratio", "ratio_high", "ratio_low"))
-    return ratio_texts(gain, low, high, row.get("verdict", "faster"))
+    """How many times as fast a row is, and the interval of that. As in a headline, it is of the printed ratio."""
+    verdict, ends = row.get("verdict", "faster"), (row["ratio_low"], row["ratio_high"])
+    printed = float(ratio_texts(row["ratio"], *ends, verdict)[0])
+    gain, high, low = (1 / each if each else math.inf for each in (printed, *ends))
+    return ratio_texts(gain, low, high, verdict)
 
 
 def ratio_columns(frame: pd.DataFrame, title: str = "ratio", tones: dict[str, Tone] = TONES) -> list[Column]:

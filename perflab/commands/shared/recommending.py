@@ -81,9 +81,8 @@ def _changed(kept: Recommendation, result: Result, base: Row, best: Row, frame: 
     else:
         (word, before), (_, after) = judged_time(result, base), judged_time(result, best)
         speed, interval = gain_texts(best)
-        gain = (
-            f"{speed} times as fast as {against}{ratio_basis(result)}{f' (95% interval: {interval})' * bool(interval)}."
-        )
+        basis = ratio_basis(result).replace("over the mix", "on your samples")
+        gain = f"{speed} times as fast as {against}{basis}{f' (95% interval: {interval})' * bool(interval)}."
         gain += f" The {word} time goes from {units.seconds(before, 2)} to {units.seconds(after, 2)}."
     return replace(
         kept,

@@ -43,7 +43,7 @@ def repeat(
     assigned = assigned_names(line.python)[0] if command.recorder or command.cell else set()
     for name, value in names.used.items():
         if isinstance(value, Result | RecordedModel):
-            lack = _result(name, value, setup, name in line.profiles)
+            lack = _result(name, value, setup, name in line.profiles, needs)
         elif name in assigned and not (callable(value) or isinstance(value, type(sys))):
             lack = described(value)
         else:
@@ -88,8 +88,13 @@ def _as_call(head: str, code: str) -> str:
     return f'get_ipython().run_cell_magic("perflab", {head.partition(" ")[2]!r}, {text})'
 
 
-def _result(name: str, value: Result | RecordedModel, setup: Setup, for_its_models: bool) -> str | None:
-    """A stored result is loaded. The inputs of a profile's models are not stored, so the profile is made again."""
+def _result(
+    name: str, value: Result | RecordedModel, setup: Setup, for_its_models: bool, needs: dict[str, str]
+) -> str | None:
+    """A stored result is loaded. The inputs of a profile's models are not stored, so the profile is made again.
+
+    What that takes is added to the `needs`.
+    """
     if isinstance(value, RecordedModel):
         return f"the model {value.name} of a profile, with its inputs"
     if not for_its_models and not live_profile(value.id):
@@ -98,11 +103,12 @@ def _result(name: str, value: Result | RecordedModel, setup: Setup, for_its_mode
         setup.statements.append(f"{name} = %perflab load {value.id}")
         return None
     cell = value.meta.get("command", "")
-    if value.kind != "profile" or value.meta.get("needs") != {} or cell.startswith("perflab "):
+    if value.kind != "profile" or "needs" not in value.meta or cell.startswith("perflab "):
         return f"the {value.kind} {value.id} with the inputs of its models: run its code again"
     if cell.startswith("%%"):
         head, _, code = cell.partition("\n")
         cell = _as_call(head, code)
+    needs |= value.meta["needs"]
     setup.statements += [f"{cell}\n{name} = %perflab last"]
     return None
 

@@ -52,6 +52,8 @@ _TUNABLES = Tunables(
     concurrent=(Settings(options={"session.intra_op.allow_spinning": 0}),),
     frugal=(Settings(options={"enable_cpu_mem_arena": False}), Settings(options={"session.disable_prepacking": 1})),
     unlikely=tuple(Settings(options={key: value}) for key, value in _SELDOM_PAY),
+    # Otherwise its threads spin for some 60 ms after each call, and slow whatever the application does next.
+    among_others={"session.force_spinning_stop": 1},
 )
 
 

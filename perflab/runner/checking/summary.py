@@ -1,6 +1,7 @@
 """What every command's result says of its output check: columns, options and findings."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -13,6 +14,7 @@ from perflab.core.frames import TEXT
 from perflab.runner.checking.reference import Reference
 
 UNCHECKED = Finding("Outputs were not checked.", "not checked", Weight.CAVEAT)
+_SCORES = re.compile(r"logit|prob|score|class", re.IGNORECASE)
 
 
 def check_columns(comparisons: Sequence[Comparison]) -> dict[str, Any]:
@@ -82,6 +84,12 @@ def reference_findings(reference: Reference) -> list[Finding]:
     ):
         names = ", ".join(map(repr, left[:4])) + ", …" * (len(left) > 4)
         findings += caveats("other outputs", f"{metric.name} doesn't suit {names}, of which only the form was checked.")
+    if metric and metric.name == "cosine" and (scores := next(filter(_SCORES.search, reference.measured), None)):
+        findings += caveats(
+            "labels",
+            f"The output {scores!r} seems to hold class scores, and a small cosine distance can still change the top "
+            "class. If the labels are what you ship, use --metric top1.",
+        )
     if reference.terms.metric and reference.feed.generated and not reference.sampled:
         findings += caveats("generated", "A metric on generated inputs says little. Pass real ones with --samples.")
     if not reference.gaps:

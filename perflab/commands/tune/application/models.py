@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from perflab.accuracy.metrics.cosine import Cosine
-from perflab.commands.shared.handing_over import hand_over
+from perflab.commands.shared.handing_over import hand_over, settings_in_use
 from perflab.commands.tune.tuning import Tuned, TunePlan, search_and_confirm
 from perflab.core.errors import PerflabError
 from perflab.core.progress import Watcher, watched_by
@@ -27,7 +27,8 @@ from perflab.runner.group import PreparedVariant
 from perflab.runner.plan import checked_plan
 
 NOTHING_FASTER, TOO_SMALL = "nothing was faster", "not tuned: it has too little of the time"
-_OUT_OF_TIME = "out of time: no other set-up was timed. Pass a larger --budget"
+OUT_OF_TIME = "out of time: no other set-up was timed. Pass a larger --budget"
+NO_TIME_LEFT = "not tuned: no time was left. Pass a larger --budget"
 # Where the user's metric takes only the code's values, this keeps out the set-ups that could never hold it.
 _ROUGH = Terms(0.05, metric=Cosine())
 
@@ -69,7 +70,8 @@ class Part:
         else:
             if self.tuned.winner is self.tuned.default:
                 outcomes = self.tuned.result.tables["search"]["outcome"][1:]
-                self.outcome = _OUT_OF_TIME if set(outcomes) == {"out of time"} else NOTHING_FASTER
+                untried = set(outcomes) == {"out of time"} or (outcomes.empty and not self.tuned.search.exhausted)
+                self.outcome = OUT_OF_TIME if untried else NOTHING_FASTER
 
     def candidates(self, hooks: dict[str, Hook]) -> Iterator[tuple[PreparedVariant, Winner]]:
         """The winner and then, if that is lossy, the best that isn't. Each is loaded as it is asked for."""
@@ -99,7 +101,7 @@ class Part:
         winner = Winner(
             hook,
             identity,
-            variant.settings,
+            settings_in_use(prepared, self.calls.engine),
             {name: getattr(each, "dtype", None) for name, each in values.items()},
             list(prepared.feed.values),
             {name: (samples and samples.ranges(name)) or (shape, shape) for name, shape in shapes.items()},

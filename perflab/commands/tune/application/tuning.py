@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from perflab.commands.tune.application.code import Code, Judge
-from perflab.commands.tune.application.models import TOO_SMALL, Part, terms_for_models
+from perflab.commands.tune.application.models import NO_TIME_LEFT, TOO_SMALL, Part, terms_for_models
 from perflab.commands.tune.application.racing import AS_IT_IS, TUNED, Swaps
 from perflab.commands.tune.application.result import application_result, decide
 from perflab.commands.tune.tuning import TunePlan
@@ -62,7 +62,7 @@ def tune_application(given: Callable[[], object] | Snippet, plan: TunePlan, time
             seconds = (left_s() - reserved_s) * part.share / shares
             if place and (part.share < _LEAST_SHARE or seconds < _LEAST_BUDGET_S):
                 is_small = part.share < _LEAST_SHARE
-                part.outcome = TOO_SMALL if is_small else "not tuned: no time was left. Pass a larger --budget"
+                part.outcome = TOO_SMALL if is_small else NO_TIME_LEFT
                 continue
             part.budget_s = max(seconds, min(_LEAST_BUDGET_S, race.budget))
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from perflab.accuracy.comparison import MATCH
 from perflab.commands.shared.ratios import gain_texts, ratio_columns
 from perflab.commands.shared.recommending import bars_of
-from perflab.commands.tune.application.models import NOTHING_FASTER, TOO_SMALL
+from perflab.commands.tune.application.models import NO_TIME_LEFT, NOTHING_FASTER, OUT_OF_TIME, TOO_SMALL
 from perflab.core import units
 from perflab.core.findings import as_findings
 from perflab.core.result import Result, cut_short
@@ -57,18 +57,22 @@ def _verdict(result: Result) -> str:
         if len(result.frame) == 1 and _nothing_faster(result):
             skipped = any(each.kind == "search" for each in as_findings(result.findings))
             why = "nothing faster was found, but not all could be tried" if skipped else "no model had a faster set-up"
+        elif len(result.frame) == 1 and (late := _out_of_time(result)):
+            why = f"the budget ended before another set-up of {late} could be timed. Pass a larger --budget"
         return " ".join([f"The code stays as it is: {why}.", *apart])
     swapped = " and ".join(f"`{name}`" for name in models.loc[models["swapped"], "model"])
     said = f"With the winner{'s' * (' and ' in swapped)} for {swapped} swapped in, the code is {_gain(first)}."
-    return " ".join([said, _values(result), "`with result.applied():` swaps them in.", *apart])
+    return " ".join(
+        [said, _values(result), "To swap them in, run `t = %perflab last` and then `with t.applied():`.", *apart]
+    )
 
 
 def application_recommendation(result: Result) -> Recommendation:
     """Each model's own outputs were checked, even where the code's values could not be."""
     rows, models = result.frame.to_dict("records"), result.tables["models"]
     if rows[0]["variant"] == result.meta["default"]:
-        stance = Stance.AGAIN if cut_short(result) else Stance.KEEP
-        return Recommendation(stance, result.name, _verdict(result), f"None is proven. {_bound(result)}", "")
+        stance = Stance.AGAIN if cut_short(result) or _out_of_time(result) else Stance.KEEP
+        return Recommendation(stance, result.name, _verdict(result), "None is proven.", "")
     swapped = models[models["swapped"]].to_dict("records")
     changes = " and ".join(f"{row['model']} as {row['best']!r}" for row in swapped)
     medians = " to ".join(units.seconds(row["median_s"], 2) for row in rows[::-1])
@@ -82,6 +86,11 @@ def application_recommendation(result: Result) -> Recommendation:
         "speed over the code as it is",
         1 / rows[0]["ratio"],
     )
+
+
+def _out_of_time(result: Result) -> str:
+    models = result.tables["models"]
+    return " or ".join(f"`{name}`" for name in models.loc[models["outcome"].isin([OUT_OF_TIME, NO_TIME_LEFT]), "model"])
 
 
 def _nothing_faster(result: Result) -> bool:
