@@ -90,7 +90,9 @@ def failure(error: BaseException, stage: str) -> PerflabError:
     seen = [error]
     while not isinstance(error, PerflabError) and error.__cause__ and error.__cause__ not in seen:
         seen.append(error := error.__cause__)
-    return PerflabError(f"The conversion failed in the stage {stage!r}: {in_brief(summarise(error))}")
+    # The check's message is perflab's own, and ends with a line to run.
+    cause = summarise(error) if stage == "check" and isinstance(error, PerflabError) else in_brief(summarise(error))
+    return PerflabError(f"The conversion failed in the stage {stage!r}: {cause}")
 
 
 def _with_state(function: Callable[..., Any], *arguments: object) -> Any:

@@ -113,7 +113,11 @@ def test_diff_sets_two_results_side_by_side_for_one_run(monkeypatch):
     assert ("modules" in after.tables, after.frame["calls"].tolist()) == (False, [11])
     changes = perflab.diff("before", "after")
     assert changes.frame.sort_values("op").iloc[:, :3].values.tolist() == [["Identity", 1, 0], ["Neg", 1, 1]]
-    assert "1 → 0" in changes._repr_html_()
+    assert "No gain or loss is given" in changes._repr_html_()
+    assert [each.split()[:3] for each in repr(changes).splitlines() if each.startswith("Identity")] == [
+        ["Identity", "1", "0"]
+    ]
+    assert "Operators take" in perflab.diff("after", perflab.ops(path, runs=2))._repr_html_()
     assert changes.plot().axes
 
 

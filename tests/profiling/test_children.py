@@ -102,7 +102,7 @@ def test_without_py_spy_those_get_their_cpu_time_and_the_cure():
     result = profiled(MAP, before, after="pool.terminate()")
     assert not result.tables["processes"]["sampled"].any()
     assert result.tables["processes"]["cpu_s"].sum() > 1.1
-    assert "'profilers' extra" in view_of(result).findings[0]
+    assert "'profilers' extra" in view_of(result).lead
 
 
 @pytest.mark.parametrize("mode", ["sample", pytest.param("calls", marks=pytest.mark.system)])
