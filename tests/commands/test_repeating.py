@@ -1,5 +1,6 @@
 """Each result's command runs in a kernel that has nothing but the extension, or names all that it lacks."""
 
+import ast
 import re
 import shlex
 import subprocess
@@ -11,6 +12,7 @@ import pytest
 
 import perflab
 from perflab.commands import NAMES, find_command
+from perflab.commands.syntax import origins
 from perflab.core.repeats import introduction, magic_line
 from tests.support.decoders import decoder
 from tests.support.every_kind import SMALL
@@ -261,3 +263,31 @@ def test_an_object_that_raises_when_looked_at_is_named_as_a_need():
     touchy = Touchy()
     meta = perflab.time(lambda: id(touchy), 0.001).meta
     assert (meta["command"], meta["needs"]) == ("%perflab time --budget 0.001 id(touchy)", {"touchy": "a Touchy"})
+
+
+@pytest.mark.parametrize(
+    ("formula", "has_values"),
+    [
+        ("{'x': [[0.123456] * 64]}", True),
+        ("[[4711] * 8]", True),
+        ("[pin] * N", True),
+        ("np.ones((1, 8)) * pin", True),
+        ("np.zeros(8) + 0.37", True),
+        ("np.arange(0.37, 9)", True),
+        ("{'x': [[1] * N]}", False),
+        ("np.random.default_rng(7).standard_normal((N, 64)).reshape(-1, 8)", False),
+    ],
+)
+def test_a_formula_with_a_value_in_it_is_data(formula, has_values):
+    assert origins._has_values(ast.parse(formula, mode="eval").body, {"pin": 31337, "N": 8}) == has_values
+
+
+def test_a_report_holds_no_input_that_was_written_as_a_formula(tmp_path):
+    with Kernel(tmp_path) as kernel:
+        kernel.run("%load_ext perflab\n%perflab example m.onnx")
+        kernel.run("feed = {'input_ids': [[777] * 8], 'attention_mask': [[1] * 8]}")
+        kernel.run("r = %perflab ops m.onnx --inputs feed --runs 1")
+        assert kernel.value("(r.meta['command'], list(r.meta['needs']))") == (
+            "%perflab ops m.onnx --inputs feed --runs 1",
+            ["feed"],
+        )

@@ -293,9 +293,11 @@ def test_the_line_that_the_display_offers_gives_the_operators(kernel, transforme
     assert "%perflab ops p.models[0]" in kernel.run(f"p = %perflab profile {cell}\np").value["text/html"]
     for line in ("%perflab ops p.models[0]", '%perflab ops p.models["transformer"]'):
         kernel.run(f"o = {line} --runs 1")
-        assert kernel.value("(set(o.tables['inputs']['shape']), o.meta['command'])") == (
+        facts = "set(o.tables['inputs']['shape']), o.meta['command'].splitlines()[-2:], [*o.meta['needs']]"
+        assert kernel.value(f"({facts})") == (
             {"3x11"},
-            "%perflab ops p.models[0] --runs 1",
+            ["p = %perflab last", "%perflab ops p.models[0] --runs 1"],
+            ["app"],
         )
     kernel.run("o = %perflab ops app.session --runs 1")
     assert kernel.value("o.name") == "transformer.onnx"

@@ -32,7 +32,9 @@ def check_view(result: Result) -> Layout:
         blocks: list[Block] = [Table([*frame_table(frame, titles, 1).columns, mark])]
         return Layout([], lead, blocks + [frame_table(moved, parts, 15, "What changed")] * bool(len(moved)))
     said = (
-        [f"No regression of more than {_threshold(result)} is shown.", _accuracy(result)] if passed else _causes(frame)
+        [f"No regression of more than {_threshold(result)} is shown.", _accuracy(result)]
+        if passed
+        else _causes(frame, result.meta["options"].get("check", True))
     )
     how = {True: "raced side by side", False: "from stored times, not paired"}
     context = [how[each] for each in frame.loc[frame["ratio"].notna(), "paired"].unique()]
@@ -65,9 +67,9 @@ def _accuracy(result: Result) -> str:
     return " ".join(filter(None, [*broken[:3], rows_in_words(frame, result)]))
 
 
-def _causes(frame: pd.DataFrame) -> list[str]:
+def _causes(frame: pd.DataFrame, checks_outputs: bool) -> list[str]:
     failing = frame[~frame["passed"]]
-    unproven = any(map(is_unchecked, failing.to_dict("records")))
+    unproven = checks_outputs and any(map(is_unchecked, failing.to_dict("records")))
     said = changes_in_words(
         failing[
             failing["verdict"].isin(["wrong", "failed"]) | failing.get("regressed", failing["verdict"] == "slower")

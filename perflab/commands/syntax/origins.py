@@ -6,6 +6,7 @@ import os
 import re
 import sys
 from collections.abc import Iterator
+from numbers import Number
 from types import ModuleType
 
 from perflab.commands.syntax.definition import Variables
@@ -15,9 +16,13 @@ from perflab.core.notebook import current_shell
 _BUILT_IN = "range list tuple set dict sorted reversed zip enumerate str int float bytes bytearray len sum min max abs"
 _LIBRARIES = ("numpy", "torch", "paddle", "random", "math")
 _FUNCTIONS = (
-    "arange linspace ones zeros full eye identity ones_like zeros_like rand randn randint random normal uniform "
+    "arange linspace ones zeros eye identity ones_like zeros_like rand randn randint random normal uniform "
     "standard_normal integers permutation randperm randrange default_rng sqrt"
 )
+# All the numbers that these take are sizes, bounds or seeds.
+_OF_SIZES = "range arange ones zeros eye identity rand randn randint random standard_normal integers permutation "
+_OF_SIZES += "randperm randrange default_rng reshape bytes bytearray"
+_PLAIN: tuple[object, ...] = (0, 1)
 _METHODS = "astype reshape tolist copy float long"
 _A_TYPE = re.compile(r"(u?int|b?float|bool)\d*")
 _NAMING = re.compile(r"\b(span|graph_pass)$")
@@ -72,6 +77,8 @@ def formula_of(name: str, variables: Variables, is_number: bool = False) -> str 
     if len(set(map(ast.unparse, bindings))) != 1 or not isinstance(made := bindings[-1], ast.Assign):
         return None
     if list(map(ast.unparse, made.targets)) != [name] or not _generates(made.value, variables):
+        return None
+    if not is_number and _has_values(made.value, variables):
         return None
     change = re.compile(_A_CHANGE.format(re.escape(name)))
     for each in [] if is_number else statements:
@@ -131,6 +138,25 @@ def _generates(value: ast.expr, variables: Variables) -> bool:
         ):
             return False
     return not isinstance(value, ast.Name) and _calls_only_known(value, variables)
+
+
+def _has_values(value: ast.expr, variables: Variables) -> bool:
+    """Whether any number in it but 0 and 1 is more than a size, as in `[[0.37] * 64]` or `np.ones(8) * pin`."""
+    sizes: set[ast.AST] = set()
+    for each in ast.walk(value):
+        if isinstance(each, ast.Call) and ast.unparse(each.func).rpartition(".")[2] in _OF_SIZES.split():
+            sizes |= {part for given in (*each.args, *each.keywords) for part in ast.walk(given)}
+        elif isinstance(each, ast.BinOp) and isinstance(each.op, ast.Mult) and isinstance(each.left, ast.List):
+            sizes |= set(ast.walk(each.right))
+    numbers = (
+        (each, each.value if isinstance(each, ast.Constant) else variables.get(each.id))
+        for each in ast.walk(value)
+        if isinstance(each, ast.Constant | ast.Name)
+    )
+    return any(
+        isinstance(number, Number) and number not in _PLAIN and not (each in sizes and isinstance(number, int))
+        for each, number in numbers
+    )
 
 
 def _is_text(value: object) -> bool:
