@@ -70,6 +70,11 @@ def doubts_of(result: Result) -> list[str]:
     return list(dict.fromkeys(filter(None, [*said, busy, _ROUGH * _is_rough(race)])))
 
 
+def all_doubts(result: Result) -> tuple[str, ...]:
+    """For a view or a plot that stands without the result's headline."""
+    return tuple(filter(None, [unfinished(result), *doubts_of(result)]))
+
+
 def is_crowded(result: Result) -> bool:
     """Taking turns evens out a busy machine only between rivals that want as many cores."""
     race = result.tables.get("summary", result.frame)

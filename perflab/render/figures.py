@@ -16,7 +16,7 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 
 from perflab.core import units
-from perflab.core.doubts import doubts_of, unfinished
+from perflab.core.doubts import all_doubts
 from perflab.core.errors import PerflabError
 from perflab.core.interrupts import InterruptGuard
 from perflab.core.kinds import kind_named
@@ -139,7 +139,7 @@ def figure_of(result: Result, part: str | None = None, alone: bool = True) -> Fi
     if not kind.plot:
         raise PerflabError(f"There is no plot for a {result.kind!r} result.")
     figure: Figure = kind.load(kind.plot)(result) if part is None else kind.load(kind.plot_part)(result, part)
-    if alone and (doubts := " ".join(filter(None, [unfinished(result), *doubts_of(result)]))):
+    if alone and (doubts := " ".join(all_doubts(result))):
         _caption(figure, doubts)
     return figure
 

@@ -7,7 +7,7 @@ import pandas as pd
 from perflab.commands.diff.times import DRIFT
 from perflab.commands.diff.view import MOST_ROWS, changes_in_words, margin_in_words, times_table
 from perflab.commands.shared.mix_view import load_context
-from perflab.commands.shared.ratios import is_unchecked, row_names, rows_in_words
+from perflab.commands.shared.ratios import BROKEN, is_unchecked, row_names, rows_in_words
 from perflab.commands.shared.recommending import bars_of
 from perflab.core import units
 from perflab.core.result import Result
@@ -50,19 +50,16 @@ def check_view(result: Result) -> Layout:
 def _threshold(result: Result) -> str:
     """Stored times can show only a change that is larger than a machine's drift."""
     is_stored = not result.frame.loc[result.frame["ratio"].notna(), "paired"].all()
-    return (
-        units.percent(DRIFT) if is_stored and result.meta["options"]["threshold"] < DRIFT else margin_in_words(result)
-    )
+    return units.percent(max(result.meta["options"]["threshold"], DRIFT)) if is_stored else margin_in_words(result)
 
 
 def _accuracy(result: Result) -> str:
     frame = result.frame
     rows = zip(row_names(frame), frame.to_dict("records"), strict=True)
-    words = {"wrong": "gives wrong outputs", "failed": "fails to run"}
     broken = [
-        f"{name!r} {words[row['verdict']]}, as in the baseline."
+        f"{name!r} {BROKEN[row['verdict']]}, as in the baseline."
         for name, row in rows
-        if row["verdict"] in words and row["passed"]
+        if row["verdict"] in BROKEN and row["passed"]
     ]
     return " ".join(filter(None, [*broken[:3], rows_in_words(frame, result)]))
 

@@ -6,7 +6,7 @@ import pandas as pd
 
 from perflab.commands.diff.likeness import UNLIKE
 from perflab.commands.diff.side_by_side import side_by_side_plot, side_by_side_table
-from perflab.commands.shared.ratios import ratio_columns, row_in_words, row_names
+from perflab.commands.shared.ratios import BROKEN, ratio_columns, row_in_words, row_names
 from perflab.core import units
 from perflab.core.errors import PerflabError
 from perflab.core.kinds import kind_named
@@ -108,11 +108,10 @@ def times_table(frame: pd.DataFrame) -> Table:
 
 
 def changes_in_words(frame: pd.DataFrame, every_failure: bool = False) -> list[str]:
-    words = {"wrong": "gives wrong outputs", "failed": "fails to run"}
     said = [
-        f"{name!r} now {words.get(row['verdict']) or row_in_words(row)}.".replace(" now is ", " is now ")
+        f"{name!r} now {BROKEN.get(row['verdict']) or row_in_words(row)}.".replace(" now is ", " is now ")
         for name, (_, row) in zip(row_names(frame), frame.iterrows(), strict=True)
-        if row["verdict"] in (*words, "faster", "slower")
+        if row["verdict"] in (*BROKEN, "faster", "slower")
         and (row["verdict"] != "failed" or row["before_s"] > 0 or every_failure)
     ]
     return said[:_MOST_NAMED] + [f"{len(said) - _MOST_NAMED:,} more changed."] * (len(said) > _MOST_NAMED)

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from perflab.commands.profile.snakeviz import snakeviz_page
 from perflab.commands.profile.view import context_of, heated_sources, hot_spots, packages, profile_flame
-from perflab.core.doubts import doubts_of, unfinished
+from perflab.core.doubts import all_doubts
 from perflab.core.errors import PerflabError
 from perflab.core.result import Result, cut_short
 from perflab.profiling import callgraph
@@ -28,7 +28,7 @@ def part_view(result: Result, part: str) -> View:
     if not profile.whole and part != "lines":
         raise PerflabError(f"The profile {result.name!r} has nothing in it to show. Try --mode calls.")
     context = " · ".join(filter(None, [cut_short(result), *context_of(result), f"id {result.id}"]))
-    doubts = tuple(filter(None, [unfinished(result), *doubts_of(result)]))
+    doubts = all_doubts(result)
     return View(f"{part}: {result.name}", context, " ".join(doubts), [], PARTS[part](result, profile), doubts)
 
 

@@ -14,6 +14,7 @@ from perflab.core.result import Result
 from perflab.render.view import Cell, Column, Tone
 
 TONES: dict[str, Tone] = {"faster": "good", "slower": "bad", "wrong": "bad", "failed": "bad", "unclear": "doubt"}
+BROKEN = {"wrong": "gives wrong outputs", "failed": "fails to run"}
 _WIDEST = 100
 # Rounding is much the same on any input. A larger error is not.
 _ROUNDING = 1e-4

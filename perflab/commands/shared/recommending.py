@@ -12,6 +12,7 @@ from perflab.accuracy.comparison import DIFFER, MATCH
 from perflab.commands.shared.generation_view import in_words, is_generation
 from perflab.commands.shared.mix_view import judged_time, ratio_basis
 from perflab.commands.shared.ratios import (
+    BROKEN,
     caveat_of,
     gain_texts,
     is_generated,
@@ -29,7 +30,6 @@ from perflab.reports.recommendation import Bar, Recommendation, Stance
 
 Row = Mapping[Any, Any]
 _MOST_BARS = 6
-_BROKEN = {"wrong": "gives wrong outputs", "failed": "fails to run"}
 _NO_GAIN = "None is proven."
 
 
@@ -37,9 +37,9 @@ def subject_of(result: Result) -> str:
     return short_label(result.meta["model"]) if result.meta.get("model") else result.name
 
 
-def race_recommendation(result: Result, table: str = "summary") -> Recommendation | None:
+def race_recommendation(result: Result) -> Recommendation | None:
     """The fastest row that is proven both faster and right, or else the baseline. A lone row recommends nothing."""
-    frame = result.tables[table]
+    frame = result.tables["summary"]
     rows = frame.to_dict("records")
     base = next((row for row in rows if row["variant"] == result.meta.get("default")), rows[0])
     rivals = sorted((row for row in rows if row is not base), key=_rank)
@@ -49,7 +49,7 @@ def race_recommendation(result: Result, table: str = "summary") -> Recommendatio
     proven = [row for row in rivals if _is_proven(row)]
     fair = (row for row in proven if not (is_crowded(result) and row["threads"] < base["threads"]))
     best = None if cut_short(result) else next(fair, None)
-    refuted = (row for row in rows if row["verdict"] in (*_BROKEN, "slower"))
+    refuted = (row for row in rows if row["verdict"] in (*BROKEN, "slower"))
     kept = Recommendation(
         Stance.KEEP,
         subject,
@@ -64,8 +64,8 @@ def race_recommendation(result: Result, table: str = "summary") -> Recommendatio
     )
     if best:
         return _changed(kept, result, base, best, frame)
-    if base["verdict"] in _BROKEN:
-        action = f"Don't use {subject} as {name}: it {_BROKEN[base['verdict']]}."
+    if base["verdict"] in BROKEN:
+        action = f"Don't use {subject} as {name}: it {BROKEN[base['verdict']]}."
         return replace(kept, stance=Stance.STOP, action=action, setup=_setup(result, base))
     if cut_short(result) or proven:
         return replace(kept, stance=Stance.AGAIN, action=f"Measure {subject} again before you decide.", gain=_NO_GAIN)
@@ -152,8 +152,8 @@ def _rank(row: Row) -> tuple[bool, float]:
 
 def _why_not(row: Row, result: Result) -> str:
     name = repr(row["variant"])
-    if row["verdict"] in _BROKEN:
-        return f"{name} {_BROKEN[row['verdict']]}."
+    if row["verdict"] in BROKEN:
+        return f"{name} {BROKEN[row['verdict']]}."
     if row["verdict"] == "faster":
         why = "gives another value" if row.get("outputs") == DIFFER else "is not shown to give the same answers"
         return f"{name} takes less time, but {caveat_of(row) or why}."
